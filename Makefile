@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STUBS := clients
+PROTOC = $(BIN)/python -m grpc_tools.protoc -I protos \
+	--plugin=protoc-gen-mypy=$(BIN)/protoc-gen-mypy --plugin=protoc-gen-mypy_grpc=$(BIN)/protoc-gen-mypy_grpc \
+	--python_out=$(STUBS) --grpc_python_out=$(STUBS) --mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS)
+
+.PHONY: run test lint stubs bench
+
+# RECORDING and GALLERY reach the shell as environment variables, so any path stays a path.
+run: .venv/all.installed
+	@mkdir -p out
+ifdef RECORDING
+	$(BIN)/whowhere replay "$$RECORDING" $(if $(GALLERY),--gallery "$$GALLERY") \
+		--narrate --out out/people.jsonl --video out/people.mp4
+else
+	$(BIN)/whowhere demo --out out/demo.jsonl --video out/demo.mp4
+endif
+
+test: .venv/dev.installed
+	$(BIN)/pytest
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/buf lint protos
+	$(BIN)/buf format --diff --exit-code protos
+
+stubs: .venv/dev.installed
+	$(PROTOC) protos/whowhere/v1/*.proto
+
+bench: .venv/dev.installed
+	$(BIN)/python benchmarks/interfaces.py
+
+.venv/%.installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

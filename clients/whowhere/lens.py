@@ -1,0 +1,98 @@
+"""A camera's intrinsics, and projection through its lens. The models are OpenCV's and ROS's."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from whowhere.errors import InvalidInputError
+from whowhere.geometry import Floats
+from whowhere.v1 import sensors_pb2
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    """Pixels. `distortion` is k1 k2 p1 p2 k3 k4 k5 k6, or k1 k2 k3 k4 for a fisheye."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, ...] = ()
+    fisheye: bool = False
+
+    def resized(self, width: int, height: int) -> Intrinsics:
+        """The same camera, for frames that were scaled."""
+        if (width, height) == (self.width, self.height):
+            return self
+        across, down = width / self.width, height / self.height
+        if not math.isclose(across, down, rel_tol=0.02):
+            raise InvalidInputError(
+                f"the frame is {width}x{height}, but the calibration is for {self.width}x{self.height}"
+            )
+        scaled = replace(self, fx=self.fx * across, fy=self.fy * down, cx=self.cx * across, cy=self.cy * down)
+        return replace(scaled, width=width, height=height)
+
+    def project(self, points: Floats) -> Floats:
+        """The pixels of points that lie in front of the camera, given in its optical frame."""
+        x, y = points[..., 0] / points[..., 2], points[..., 1] / points[..., 2]
+        radius = np.maximum(np.hypot(x, y), 1e-12)
+        valid = np.minimum(radius, self._turning_radius)
+        # Past the turning radius the lens's scale there is kept, so that points go on outwards.
+        scale = self._bent(valid) / valid
+        u, v = x * scale, y * scale
+        if not self.fisheye:
+            p1, p2 = self._coefficients[2:4]
+            x, y = x * valid / radius, y * valid / radius
+            u = u + 2 * p1 * x * y + p2 * (valid**2 + 2 * x * x)
+            v = v + p1 * (valid**2 + 2 * y * y) + 2 * p2 * x * y
+        return np.stack([self.fx * u + self.cx, self.fy * v + self.cy], axis=-1)
+
+    @property
+    def _coefficients(self) -> tuple[float, ...]:
+        return self.distortion + (0.0,) * (8 - len(self.distortion))
+
+    def _bent(self, radius: Floats) -> Floats:
+        if self.fisheye:
+            angle = np.arctan(radius)
+            return np.asarray(angle * np.polyval([*self._coefficients[3::-1], 1], angle**2))
+        k1, k2, _, _, k3, k4, k5, k6 = self._coefficients
+        return np.asarray(
+            radius * np.polyval([k3, k2, k1, 1], radius**2) / np.polyval([k6, k5, k4, 1], radius**2)
+        )
+
+    @cached_property
+    def _turning_radius(self) -> float:
+        """Where the fitted polynomial turns back, and would fold people beside the camera into its image."""
+        radii = np.tan(np.linspace(0.001, 1.55, 1000))
+        return float(radii[np.argmin(np.append(np.diff(self._bent(radii)) > 0, False))])
+
+    def to_proto(self) -> sensors_pb2.Intrinsics:
+        return sensors_pb2.Intrinsics(
+            width=self.width,
+            height=self.height,
+            fx=self.fx,
+            fy=self.fy,
+            cx=self.cx,
+            cy=self.cy,
+            lens=sensors_pb2.LENS_MODEL_FISHEYE if self.fisheye else sensors_pb2.LENS_MODEL_RADIAL_TANGENTIAL,
+            distortion=self.distortion,
+        )
+
+    @classmethod
+    def from_proto(cls, message: sensors_pb2.Intrinsics) -> Intrinsics:
+        fisheye = message.lens == sensors_pb2.LENS_MODEL_FISHEYE
+        most = 4 if fisheye else 8
+        if len(message.distortion) > most:
+            raise InvalidInputError(f"the lens model has {most} coefficients, not {len(message.distortion)}")
+        pinhole = message.fx, message.fy, message.cx, message.cy
+        if not all(abs(value) < 1e9 for value in (*pinhole, *message.distortion)):
+            raise InvalidInputError("the intrinsics hold NaN, infinity or a value past 1e9")
+        if min(message.width, message.height, message.fx, message.fy) <= 0:
+            raise InvalidInputError("the intrinsics' size and focal lengths must be above 0")
+        return cls(message.width, message.height, *pinhole, tuple(message.distortion), fisheye)
