@@ -1,0 +1,3 @@
+"""The four services, and the runtime that they share."""
+
+NAMES = ("gateway", "tracker", "detector", "identity")

@@ -1,0 +1,74 @@
+"""From a service's name and flags to a running service."""
+
+import asyncio
+import importlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+import pydantic
+import structlog
+from pydantic_settings import SettingsError
+
+from whowhere.errors import InvalidInputError, WhowhereError
+from whowhere_services import NAMES
+from whowhere_services.runtime.server import serve
+from whowhere_services.runtime.settings import ServiceSettings
+
+
+def _configure_logs(service: str, level: str) -> None:
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.format_exc_info,
+            structlog.processors.JSONRenderer(),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
+    structlog.contextvars.bind_contextvars(service=service)
+
+
+def _read_settings(kind: type[ServiceSettings], service: str, flags: Sequence[str]) -> ServiceSettings:
+    prefix = f"WHOWHERE_{service.upper()}_"
+    try:
+        settings = kind(  # type: ignore[call-arg]
+            _cli_parse_args=list(flags),
+            _cli_prog_name=f"whowhere serve {service}",
+            _env_prefix=prefix,
+            _env_parse_none_str="none",
+        )
+    except SettingsError as error:
+        raise InvalidInputError(str(error)) from None
+    except pydantic.ValidationError as error:
+        faults = (f"{fault['loc'][0]} is {fault['input']!r}: {fault['msg']}" for fault in error.errors())
+        raise InvalidInputError("; ".join(faults)) from None
+    _configure_logs(service, settings.log_level)
+    for variable in os.environ:
+        # Not an error: Kubernetes sets variables with this prefix for a Service of the same name.
+        if variable.startswith(prefix) and variable.removeprefix(prefix).lower() not in kind.model_fields:
+            structlog.get_logger().warning("unknown setting", variable=variable)
+    return settings
+
+
+def launch(service: str, flags: Sequence[str]) -> None:
+    """Each service's `service` module has `Settings`, and `running(settings)`, which gives a `Service`."""
+    if service not in NAMES:
+        raise InvalidInputError(f"{service!r} is none of the services: {', '.join(NAMES)}")
+    module = importlib.import_module(f"whowhere_services.{service}.service")
+    settings = _read_settings(module.Settings, service, flags)
+
+    async def run() -> None:
+        async with module.running(settings) as running:
+            await serve(running, settings)
+
+    try:
+        asyncio.run(run())
+    except WhowhereError as error:
+        if not settings.supervised:
+            raise
+        print(json.dumps({"error": str(error)}), flush=True)
+        sys.exit(1)

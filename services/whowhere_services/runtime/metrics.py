@@ -1,0 +1,17 @@
+"""Prometheus metrics. Label values are fixed in the code, never a caller's text."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+CALLS = Counter("whowhere_calls", "Finished calls.", ["method", "status"])
+OPEN_CALLS = Gauge("whowhere_open_calls", "Calls and streams in progress.", ["method"])
+CALL_SECONDS = Histogram(
+    "whowhere_call_seconds", "Time to answer a single call.", ["method"], buckets=_SECONDS
+)
+STAGE_SECONDS = Histogram(
+    "whowhere_stage_seconds", "Time for one reading in a stage.", ["stage"], buckets=_SECONDS
+)
+READINGS = Counter("whowhere_readings", "Readings that came in on streams.", ["kind"])
+RESULTS = Counter("whowhere_results", "Results made for streams.")
+DROPS = Counter("whowhere_drops", "Readings and results that were not used.", ["kind", "reason"])

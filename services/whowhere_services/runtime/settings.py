@@ -1,0 +1,35 @@
+"""Settings that every service has. A flag wins over the environment."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+LISTEN_HELP = "HOST:PORT for gRPC. Port 0 takes a free one."
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError("it must be HOST:PORT")
+    return host, int(port)
+
+
+Address = Annotated[str, AfterValidator(lambda address: "{}:{}".format(*split_address(address)))]
+
+
+class ServiceSettings(BaseSettings):
+    model_config = SettingsConfigDict(
+        cli_kebab_case=True, cli_implicit_flags=True, cli_parse_none_str="none", cli_exit_on_error=False
+    )
+
+    listen: Address = Field(description=LISTEN_HELP)
+    metrics: Address = Field("127.0.0.1:0", description="HOST:PORT for Prometheus. Port 0 takes a free one.")
+    drain_s: float = Field(5.0, ge=0, description="Seconds that open calls get to finish after SIGTERM.")
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="The least that is logged."
+    )
+    supervised: bool = Field(
+        False,
+        description="Report the start as a JSON line on standard output; stop when standard input closes.",
+    )
