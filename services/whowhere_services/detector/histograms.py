@@ -1,0 +1,46 @@
+"""From a mask of changed pixels to boxes, by its column and row histograms."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Region = tuple[slice, slice]
+
+# Shares of the image's height.
+_LEAST_HEIGHT = 0.04
+_BRIDGED_ROWS = 0.02
+# A column with less than this share of the highest one is a shadow, an arm, or the gap between two people.
+_VALLEY = 0.2
+_DEEPEST_CUT = 4
+
+
+def regions(mask: Mask) -> list[Region]:
+    """The rows and columns of each person-sized patch."""
+    height, width = mask.shape
+    return list(_cut(mask, (slice(0, height), slice(0, width)), _DEEPEST_CUT))
+
+
+def _runs(flags: Mask, offset: int, bridged: float = 0) -> list[slice]:
+    """Runs of true flags. A gap no longer than `bridged` does not end one."""
+    places = np.flatnonzero(flags) + offset
+    groups = np.split(places, np.flatnonzero(np.diff(places) > bridged + 1) + 1)
+    return [slice(int(group[0]), int(group[-1]) + 1) for group in groups if len(group)]
+
+
+def _cut(mask: Mask, region: Region, depth: int, valley: float = 0.0) -> Iterator[Region]:
+    """Cut by columns, then by rows, and again in each part: the paper does it once, for one person."""
+    rows, columns = region
+    histogram = mask[region].sum(axis=0)
+    for band in _runs(histogram > valley * histogram.max(), columns.start):
+        for level in _runs(np.asarray(mask[rows, band].any(axis=1)), rows.start, _BRIDGED_ROWS * len(mask)):
+            part = level, band
+            if level.stop - level.start < _LEAST_HEIGHT * len(mask):
+                continue
+            if valley:
+                yield part
+            elif part == region or not depth:
+                yield from _cut(mask, part, 0, _VALLEY)
+            else:
+                yield from _cut(mask, part, depth - 1)
