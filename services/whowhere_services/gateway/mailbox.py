@@ -1,0 +1,39 @@
+"""A bounded queue in which the newest wins."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator
+from typing import Generic, TypeVar
+
+from whowhere_services.runtime import metrics
+
+Item = TypeVar("Item")
+
+
+class Mailbox(Generic[Item]):
+    """For one reader. Putting never waits: when it is full, the oldest item is dropped and counted."""
+
+    def __init__(self, size: int, kind: str, reason: str) -> None:
+        self._items: deque[Item] = deque(maxlen=size)
+        self._changed = asyncio.Event()
+        self._closed = False
+        self._drops = metrics.DROPS.labels(kind, reason)
+
+    def put(self, item: Item) -> None:
+        if len(self._items) == self._items.maxlen:
+            self._drops.inc()
+        self._items.append(item)
+        self._changed.set()
+
+    def close(self) -> None:
+        """The reader gets what is left, and then its loop ends."""
+        self._closed = True
+        self._changed.set()
+
+    async def __aiter__(self) -> AsyncIterator[Item]:
+        while self._items or not self._closed:
+            if self._items:
+                yield self._items.popleft()
+            else:
+                self._changed.clear()
+                await self._changed.wait()
