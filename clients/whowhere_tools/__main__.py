@@ -1,0 +1,37 @@
+"""The `whowhere` command. Every expected failure ends here, as one line."""
+
+import os
+import signal
+import sys
+
+# Read once, as the libraries load. Idle worker threads spin, and native logs would bury our one line.
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    # glibc would hand each frame's memory back to the kernel, and fault it in again for the next.
+    "MALLOC_TOP_PAD_": str(16 * 2**20),
+    "GRPC_VERBOSITY": "NONE",
+    "OPENCV_LOG_LEVEL": "SILENT",
+    "OPENCV_FFMPEG_LOGLEVEL": "-8",
+}
+
+
+def main() -> None:
+    os.environ.update(_ENVIRONMENT | os.environ)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    from whowhere.errors import WhowhereError
+
+    try:
+        from whowhere_tools.cli import app
+
+        app(prog_name="whowhere")
+    except WhowhereError as error:
+        sys.exit(f"whowhere: {error}")
+    except OSError as error:
+        sys.exit(f"whowhere: {error.filename}: {error.strerror}" if error.filename else f"whowhere: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"whowhere: this needs {error.name}; install whowhere with its [all] extra")
+
+
+if __name__ == "__main__":
+    main()

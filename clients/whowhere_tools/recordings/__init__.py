@@ -1,0 +1,42 @@
+"""Recordings: ROS bags and video files, read as a robot's readings."""
+
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from whowhere.errors import InvalidInputError
+from whowhere.readings import Reading, SensorKind
+from whowhere.results import Problem
+from whowhere_tools.recordings.bag import Bag
+from whowhere_tools.recordings.topics import LEAVE_OUT
+from whowhere_tools.recordings.video import Video
+
+
+class Recording(Protocol):
+    @property
+    def kinds(self) -> Collection[SensorKind]: ...
+
+    @property
+    def result_count(self) -> int:
+        """About how many scans it has or, with no laser, colour frames."""
+
+    @property
+    def seconds(self) -> float: ...
+
+    def readings(self) -> Iterator[Reading | Problem]:
+        """Streamed from the start, each time it is called. A message that cannot be read is a Problem."""
+
+
+def open_recording(path: Path, topics: Mapping[SensorKind, str | None]) -> Bag | Video:
+    """`topics` holds the user's choices; the rest are found."""
+    if not path.exists():
+        raise InvalidInputError(f"{path} does not exist")
+    if path.name == "metadata.yaml":
+        return Bag(path.parent, topics)
+    if path.is_dir() or path.suffix in (".bag", ".mcap", ".db3"):
+        return Bag(path, topics)
+    if any(topic not in (None, LEAVE_OUT) for topic in topics.values()):
+        raise InvalidInputError(
+            f"{path} is not a bag (.bag, .mcap, .db3 or a folder), so it has no topics to choose"
+        )
+    return Video(path)

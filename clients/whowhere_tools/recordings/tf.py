@@ -1,0 +1,59 @@
+"""A recording's tree of frames, and which of them are the robot's base and its odometry."""
+
+from collections.abc import Collection
+
+from whowhere.geometry import Transform
+
+# REP 120: base_footprint is on the floor, where whowhere's base frame belongs.
+_BASE_NAMES = ("base_footprint", "base_link")
+
+
+class FrameTree:
+    """The newest transform of each frame in its parent."""
+
+    def __init__(self) -> None:
+        self._edges: dict[str, tuple[str, Transform]] = {}
+
+    def __contains__(self, child: str) -> bool:
+        return child in self._edges
+
+    def set(self, parent: str, child: str, transform: Transform) -> None:
+        self._edges[child] = parent, transform
+
+    def chain(self, frame: str) -> list[str]:
+        """The frame, its parent, and so on to the root."""
+        frames = [frame]
+        while frames[-1] in self._edges and (parent := self._edges[frames[-1]][0]) not in frames:
+            frames.append(parent)
+        return frames
+
+    def lookup(self, parent: str, child: str) -> Transform | None:
+        """Where `child` lies in `parent`; None if no path joins them."""
+        above = self.chain(parent)
+        shared = next((frame for frame in self.chain(child) if frame in above), None)
+        return None if shared is None else self._in(shared, parent).inverse() @ self._in(shared, child)
+
+    def odometry_edge(self, sensor: str, moving: Collection[str]) -> tuple[str, str] | None:
+        """The odometry frame and its child. `moving` holds the frames that are published on /tf."""
+        for child in reversed(self.chain(sensor)):
+            if (
+                child in moving
+                and "odom" not in child
+                and ("odom" in self._edges[child][0] or child.endswith(_BASE_NAMES))
+            ):
+                parent = self._edges[child][0]
+                if not parent.endswith(_BASE_NAMES):
+                    return parent, child
+        return None
+
+    def base(self, body: str) -> str:
+        """The base frame of the robot whose topmost frame is `body`."""
+        frames = [frame for frame in (body, *self._edges) if body in self.chain(frame)]
+        return next((frame for name in _BASE_NAMES for frame in frames if frame.endswith(name)), body)
+
+    def _in(self, ancestor: str, frame: str) -> Transform:
+        total = Transform()
+        while frame != ancestor:
+            frame, step = self._edges[frame]
+            total = step @ total
+        return total

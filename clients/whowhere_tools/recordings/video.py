@@ -1,0 +1,50 @@
+"""A video file, as a colour camera with no calibration. Its stamps are presentation times, from 0."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+
+from whowhere.errors import InvalidInputError
+from whowhere.readings import Frame, SensorKind
+from whowhere.results import Problem
+
+
+class Video:
+    kinds = (SensorKind.COLOR,)
+    summary = "color from the video"
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._opened() as capture:
+            if not capture.grab():
+                raise InvalidInputError(
+                    f"{path} is neither a video nor a bag (.bag, .mcap, .db3 or a folder)"
+                )
+            self.result_count = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 1)
+            self.seconds = self.result_count / (capture.get(cv2.CAP_PROP_FPS) or 10)
+
+    def readings(self) -> Iterator[Frame | Problem]:
+        with self._opened() as capture:
+            first_ms, stamp_ns, count = None, 0, 0
+            while (grabbed := capture.read())[0]:
+                milliseconds = capture.get(cv2.CAP_PROP_POS_MSEC)
+                first_ms = milliseconds if first_ms is None else first_ms
+                stamp_ns = round((milliseconds - first_ms) * 1e6)
+                yield Frame.color(stamp_ns, cv2.cvtColor(grabbed[1], cv2.COLOR_BGR2RGB))
+                count += 1
+        # OpenCV ends a damaged file just as it ends a whole one, and its frame count is an estimate.
+        if count < 0.9 * self.result_count - 1:
+            yield Problem(
+                "color", stamp_ns, f"the video ends after {count} of its {self.result_count} frames"
+            )
+
+    @contextmanager
+    def _opened(self) -> Iterator[cv2.VideoCapture]:
+        # Absolute, so that FFmpeg never takes a name with a colon for an address.
+        capture = cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG)
+        try:
+            yield capture
+        finally:
+            capture.release()

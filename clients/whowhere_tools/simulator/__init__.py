@@ -1,0 +1,1 @@
+"""A seeded robot among furniture and people, with ground truth."""

@@ -1,0 +1,128 @@
+"""A simulated robot's readings, with the truth about each."""
+
+import cmath
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from whowhere.geometry import Box, Transform
+from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, SensorKind
+from whowhere_tools.labels import Label
+from whowhere_tools.simulator import sensors
+from whowhere_tools.simulator.figures import CAST, Figure
+from whowhere_tools.simulator.solids import Solid
+from whowhere_tools.simulator.world import World
+
+START_NS = 1_700_000_000 * 10**9
+_TICK_NS = 20_000_000
+_TICKS_PER_READING = 5
+# Like real sensors, the three are out of step: poses come every other tick, and frames 60 ms after scans.
+_CAMERA_TICK = 3
+
+_CALIBRATIONS = (
+    Calibration("laser", SensorKind.LASER, sensors.LASER_MOUNT),
+    Calibration("color", SensorKind.COLOR, sensors.CAMERA_MOUNT, sensors.COLOR),
+    Calibration("depth", SensorKind.DEPTH, sensors.CAMERA_MOUNT, sensors.DEPTH),
+    Calibration("thermal", SensorKind.THERMAL, sensors.CAMERA_MOUNT, sensors.THERMAL),
+)
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Where a person is in the drifting odometry frame; and, for a colour frame, the box of what shows."""
+
+    label: Label
+    box: Box | None = None
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Scans and frames at 10 Hz and poses at 25 Hz. The same fields give the same readings."""
+
+    seed: int = 0
+    seconds: float = 30.0
+    figures: Sequence[Figure] = CAST
+    kinds: Collection[SensorKind] = tuple(SensorKind)
+    parked: bool = False
+
+    @property
+    def result_count(self) -> int:
+        return round(self.seconds * 1e9 / _TICK_NS / _TICKS_PER_READING)
+
+    def readings(self) -> Iterator[Reading]:
+        return (reading for reading, _ in self.with_truth())
+
+    def with_truth(self) -> Iterator[tuple[Reading, list[Truth]]]:
+        world = World(self.seed, self.figures)
+        if self.parked:
+            world.robot.speed = world.robot.turn_rate = 0.0
+        # One source of noise each, so that leaving a sensor out changes no other.
+        noise = {kind: np.random.default_rng([self.seed, kind.value]) for kind in SensorKind}
+        odometry = Transform()
+        yield from ((calibration, []) for calibration in _CALIBRATIONS if calibration.kind in self.kinds)
+        for tick in range(self.result_count * _TICKS_PER_READING):
+            stamp_ns, robot = START_NS + tick * _TICK_NS, world.robot.pose
+            drift = odometry @ robot.inverse()
+            if tick % 2 == 0 and SensorKind.ODOMETRY in self.kinds:
+                yield Pose(stamp_ns, odometry), []
+            if tick % _TICKS_PER_READING == 0 and SensorKind.LASER in self.kinds:
+                scan = sensors.scan(world.solids(), robot, stamp_ns, noise[SensorKind.LASER])
+                yield scan, [Truth(label) for label in _labels(world, drift, stamp_ns)]
+            if tick % _TICKS_PER_READING == _CAMERA_TICK and any(kind in self.kinds for kind in CAMERAS):
+                solids = world.solids()
+                picture = sensors.render(solids, robot, sensors.COLOR)
+                if SensorKind.COLOR in self.kinds:
+                    frame = Frame.color(stamp_ns, sensors.color(solids, picture, noise[SensorKind.COLOR]))
+                    boxes = _boxes(solids, picture, len(self.figures))
+                    yield frame, list(map(Truth, _labels(world, drift, stamp_ns), boxes))
+                if SensorKind.DEPTH in self.kinds:
+                    yield Frame.depth(stamp_ns, sensors.depth(picture, noise[SensorKind.DEPTH])), []
+                if SensorKind.THERMAL in self.kinds:
+                    yield (
+                        Frame.thermal(stamp_ns, sensors.thermal(solids, picture, noise[SensorKind.THERMAL])),
+                        [],
+                    )
+            world.step(_TICK_NS / 1e9)
+            odometry @= _as_wheels_count_it(robot.inverse() @ world.robot.pose, noise[SensorKind.ODOMETRY])
+
+
+def introductions(figures: Sequence[Figure], seed: int, views: int = 30) -> tuple[list[Reading], list[Label]]:
+    """A short recording to enrol from: each person alone in front of the robot, in many places and poses."""
+    rng = np.random.default_rng(seed)
+    readings: list[Reading] = list(_CALIBRATIONS[:2])
+    labels: list[Label] = []
+    for figure in figures:
+        world = World(seed, [figure])
+        robot, (person,) = world.robot, world.people
+        for _ in range(views):
+            stamp_ns = START_NS + len(labels) * 10**9
+            robot.place = complex(rng.uniform(2, 8), 2.5)
+            person.place = robot.place + cmath.rect(rng.uniform(1.8, 6), rng.uniform(-0.2, 0.2))
+            person.heading, person.walked_m = rng.uniform(0, math.tau), rng.uniform(0, 10)
+            solids = world.solids()
+            rgb = sensors.color(solids, sensors.render(solids, robot.pose, sensors.COLOR), rng)
+            readings += [Pose(stamp_ns, robot.pose), Frame.color(stamp_ns, rgb)]
+            labels += _labels(world, Transform(), stamp_ns)
+    return readings, labels
+
+
+def _as_wheels_count_it(step: Transform, rng: np.random.Generator) -> Transform:
+    """The wheels count 1 % too far and veer a little, and slip at random."""
+    turn = step.yaw * 1.01 + step.x * (0.004 + rng.normal(0, 0.02))
+    return Transform.planar(step.x * rng.normal(1.01, 0.02), step.y, turn)
+
+
+def _labels(world: World, drift: Transform, stamp_ns: int) -> list[Label]:
+    places = [drift @ person.pose for person in world.people]
+    return [
+        Label(stamp_ns, figure.name, at.x, at.y) for figure, at in zip(world.figures, places, strict=True)
+    ]
+
+
+def _boxes(solids: Sequence[Solid], picture: sensors.Picture, people: int) -> Iterator[Box | None]:
+    owners = np.array([*(solid.person for solid in solids), -1, -1], np.int8).take(picture.solid)
+    for person in range(people):
+        rows, columns = (np.flatnonzero((owners == person).any(axis=axis)).tolist() for axis in (1, 0))
+        yield Box(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1) if rows else None
