@@ -69,8 +69,9 @@ def test_people_behind_beside_or_on_the_camera_have_no_view():
 def test_a_hidden_or_cut_off_person_is_not_clear():
     views = CAMERA.views([(5, 0), (2.5, 0), (3, 2.45), (5, -2)])
     assert [view.is_clear for view in views] == [False, True, False, True]
-    near, far = views_of_boxes([Box(100, 100, 150, 250), Box(110, 90, 150, 200)], 640, 480)
-    assert (near.is_clear, far.is_clear) == (True, False)
+    near, behind, at_the_edge = Box(100, 100, 150, 250), Box(110, 90, 150, 200), Box(400, 300, 500, 480)
+    views = views_of_boxes([near, behind, at_the_edge], 640, 480)
+    assert [view.is_clear for view in views] == [True, False, False]
 
 
 def test_a_crop_is_upright_and_not_mirrored_when_the_camera_is_upside_down():

@@ -54,11 +54,21 @@ class View:
 
 def views_of_boxes(boxes: Sequence[Box], width: int, height: int) -> list[View | None]:
     """None for a box outside the image. On one floor, the person whose feet are lower in it is nearer."""
-    meshes = [
-        np.stack(np.meshgrid(box.x0 + _COLUMNS * box.width, box.y0 + _ROWS * box.height), axis=-1)
-        for box in boxes
-    ]
-    return _views(meshes, [-box.y1 for box in boxes], width, height)
+    views = _views([_card_in(box) for box in boxes], [-box.y1 for box in boxes], width, height)
+    found: list[View | None] = []
+    for view, box in zip(views, boxes, strict=True):
+        # A detector's box ends at the image's edge, however much of the person lies beyond it.
+        is_whole = box.intersection(Box(1, 1, width - 1, height - 1)) == box
+        found.append(
+            view and View(view.mesh, box.intersection(Box(0, 0, width, height)), view.visible * is_whole)
+        )
+    return found
+
+
+def _card_in(box: Box) -> Floats:
+    """As wide as a projected person of that height, so that both kinds of crop match one gallery."""
+    across = (box.x0 + box.x1) / 2 + (_COLUMNS - 0.5) * box.height * _WIDTH_M / _HEIGHT_M
+    return np.stack(np.meshgrid(across, box.y0 + _ROWS * box.height), axis=-1)
 
 
 def _views(
