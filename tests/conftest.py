@@ -19,7 +19,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def crops():
     """Of the simulated people, by name."""
-    return crops_by_person(*introductions([*ENROLLED, NO_ONE], seed=1), report=pytest.fail)
+    return crops_by_person(*introductions([*ENROLLED, NO_ONE], seed=0), report=pytest.fail)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import signal
 import subprocess
 import time
@@ -81,22 +82,25 @@ def test_rate_paces_a_replay(tmp_path, services):
     assert time.monotonic() - start > 3
 
 
-def test_a_video_file_gives_named_boxes_under_its_presentation_times(tmp_path, services, gallery):
+def test_a_video_file_gives_named_boxes_under_its_presentation_times(tmp_path):
+    _, *frames = Simulation(seconds=10, kinds=[SensorKind.COLOR], parked=True).with_truth()
     writer = cv2.VideoWriter(str(tmp_path / "door.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (640, 480))
-    for frame in Simulation(seconds=18, kinds=[SensorKind.COLOR], parked=True).readings():
-        if isinstance(frame, Frame):
-            writer.write(frame.pixels()[..., ::-1].copy())
+    for number, (frame, truth) in enumerate(frames):
+        writer.write(frame.pixels()[..., ::-1].copy())
+        for person in (each for each in truth if each.box and number < 60):
+            x0, y0, x1, y1 = person.box
+            save(tmp_path / "known" / person.label.person / f"{number}.png", frame.pixels()[y0:y1, x0:x1])
     writer.release()
+    succeed("enroll", "known", cwd=tmp_path)
     results = json_lines(
-        succeed("replay", tmp_path / "door.avi", "--gallery", gallery, "--video", tmp_path / "out.mp4")
+        succeed("replay", "door.avi", "--gallery", "gallery.db", "--video", "out.mp4", cwd=tmp_path)
     )
-    named = [person for result in results for person in result["people"] if person["name"]]
     assert [(each["stamp_ns"], each["frame"]) for each in results] == [
-        (k * TENTH, "image") for k in range(180)
+        (k * TENTH, "image") for k in range(100)
     ]
-    assert {(each["x"], each["y"], each["vx"], each["vy"], len(each["box"])) for each in named} == {
-        (None, None, None, None, 4)
-    }
+    (person,) = results[75]["people"]
+    assert [person[key] for key in ("name", "x", "y", "vx", "vy")] == ["green_top", None, None, None, None]
+    assert person["box"] == pytest.approx(frames[75][1][1].box, abs=20)
 
 
 def test_enrol_from_folders_then_identify(tmp_path):
@@ -120,6 +124,8 @@ def test_enrol_from_folders_then_identify(tmp_path):
     assert [list(each) for each in answers[2]["candidates"]] == [["name", "score"]] * 2
     assert (done.returncode, "asked/b.jpg: the image cannot be decoded" in done.stderr) == (1, True)
     assert succeed("identify", "asked/a.png", cwd=tmp_path).startswith("asked/a.png: grün [red] ")
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "gr\\xfcn" in succeed("identify", "asked/a.png", cwd=tmp_path, env=ascii_only)
 
 
 def test_a_bad_picture_stops_an_enrolment_before_anything_is_stored(tmp_path):

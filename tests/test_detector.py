@@ -88,16 +88,16 @@ def test_switching_the_lights_is_two_seconds_of_blindness_and_no_person(detector
 
 
 def test_most_simulated_walkers_are_found_from_a_parked_robot(detector):
-    frames = list(Simulation(seconds=18, kinds=[SensorKind.COLOR], parked=True).with_truth())[1:]
+    frames = list(Simulation(seconds=12, kinds=[SensorKind.COLOR], parked=True).with_truth())[1:]
     answers = detector.detect_stream(frame for frame, _ in frames)
     hits = [
         any(overlap(box, person.box) > 0.5 for box in boxes(found))
         for (_, truth), found in list(zip(frames, answers, strict=True))[20:]
         for person in truth
-        if person.box and person.box.height > 80 and person.label.person != "purple_top"
+        if person.box and person.box.height > 80
     ]
     assert len(hits) > 100
-    assert np.mean(hits) > 0.5
+    assert np.mean(hits) > 0.8
 
 
 @pytest.mark.parametrize(

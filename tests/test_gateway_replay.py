@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from support import ENROLLED, NO_ONE, TENTH, legs_scan, replayed, slowed, started
+from support import NO_ONE, TENTH, legs_scan, replayed, slowed, started
 from whowhere import (
     Calibration,
     Frame,
@@ -288,15 +288,15 @@ def test_a_replay_fails_when_it_cannot_ask_for_names(services, readings, tmp_pat
         replayed(client, readings)
 
 
-def test_a_fixed_camera_alone_gives_tracked_and_named_boxes(gateway):
-    frames = Simulation(seconds=18, kinds=[SensorKind.COLOR], parked=True).readings()
+def test_a_fixed_camera_alone_gives_tracked_boxes_and_tells_a_stranger(gateway):
+    frames = Simulation(seconds=10, kinds=[SensorKind.COLOR], parked=True).readings()
     results, problems = replayed(gateway, (each for each in frames if isinstance(each, Frame)))
     people = [person for result in results for person in result.people]
-    assert (len(results), problems) == (180, [])
+    assert (len(results), problems) == (100, [])
     assert [each.blind for each in results[:6]] == [True] * 5 + [False]
     assert {each.frame for each in results} == {"image"}
     assert all(person.track.box and person.track.motion is None for person in people)
-    assert {person.name for person in people} & {figure.name for figure in ENROLLED}
+    assert [person.identity for person in results[80].people] == [Identity.STRANGER]
 
 
 def test_a_moving_camera_alone_is_blind(gateway):

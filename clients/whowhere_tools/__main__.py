@@ -18,6 +18,8 @@ _ENVIRONMENT = {
 
 def main() -> None:
     os.environ.update(_ENVIRONMENT | os.environ)
+    # A name or a path that the terminal cannot encode must not end a command.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     from whowhere.errors import WhowhereError
 

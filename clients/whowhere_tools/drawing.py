@@ -15,7 +15,9 @@ from whowhere_tools.lines import caption
 HEIGHT, CAMERA_WIDTH = 480, 640
 SIZE = CAMERA_WIDTH + HEIGHT, HEIGHT
 
-_REACH_M = 6.5
+_REACH_M = 5.5
+# The plot is centred this far in front of the robot, where its camera looks.
+_AHEAD_M = 2.0
 _TRAIL = 25
 _PAPER, _GRID, _INK = (24, 27, 33), (42, 46, 55), (215, 219, 226)
 _COLORS = {
@@ -68,8 +70,10 @@ class Painter:
             )
             return panel
 
+        centre = robot @ Transform(x=_AHEAD_M)
+
         def pixels(points: ArrayLike) -> list[Pixel]:
-            offsets = (np.reshape(points, (-1, 2)) - (robot.x, robot.y)) * (1, -1)
+            offsets = (np.reshape(points, (-1, 2)) - (centre.x, centre.y)) * (1, -1)
             return list(
                 map(
                     tuple, np.rint((offsets / _REACH_M + 1) * HEIGHT / 2).clip(-1e4, 1e4).astype(int).tolist()
@@ -77,7 +81,7 @@ class Painter:
             )
 
         for metres in range(-math.ceil(_REACH_M), math.ceil(_REACH_M) + 1):
-            ((u, v),) = pixels((round(robot.x) + metres, round(robot.y) + metres))
+            ((u, v),) = pixels((round(centre.x) + metres, round(centre.y) + metres))
             cv2.line(panel, (u, 0), (u, HEIGHT), _GRID)
             cv2.line(panel, (0, v), (HEIGHT, v), _GRID)
         for u, v in pixels(returns):
@@ -86,6 +90,7 @@ class Painter:
         cv2.fillPoly(panel, [np.array(pixels(outline))], (90, 170, 255), cv2.LINE_AA)
 
         earlier, self._trails = self._trails, {}
+        tags = []
         for person in result.people:
             if motion := person.track.motion:
                 trail = self._trails[person.track.number] = earlier.get(
@@ -98,7 +103,9 @@ class Painter:
                 cv2.arrowedLine(panel, (u, v), ahead, color, 2, cv2.LINE_AA, tipLength=0.3)
                 cv2.circle(panel, (u, v), 10, color, 2 if person.track.seen else 1, cv2.LINE_AA)
                 if 0 <= u < HEIGHT and 0 <= v < HEIGHT:
-                    self._tag(panel, person, (u - 10, v - 14))
+                    tags.append((person, (u - 10, v - 14)))
+        for person, corner in sorted(tags, key=lambda tag: tag[0].name is not None):
+            self._tag(panel, person, corner)
         self._write(panel, f"frame {result.frame}, 1 m grid", (12, HEIGHT - 12), _INK)
         return panel
 

@@ -63,7 +63,7 @@ def up(
 @app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False
 )
-def serve(context: typer.Context, name: Annotated[str, Argument(metavar="NAME")] = "--help") -> None:
+def serve(context: typer.Context, name: Annotated[str, Argument(metavar="NAME")]) -> None:
     """Run one service: gateway, tracker, detector or identity.
 
     For its settings: whowhere serve NAME --help

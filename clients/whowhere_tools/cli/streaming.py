@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -49,6 +49,7 @@ def replay(
     needs += ["identity"] if gallery else []
     with address_of("gateway", gateway, gallery, needs) as address:
         _stream(address, recording, outputs, f"Replaying {recording.summary}.")
+    _say_written(outputs)
 
 
 def demo(seed: int, seconds: float, outputs: Outputs) -> None:
@@ -59,11 +60,19 @@ def demo(seed: int, seconds: float, outputs: Outputs) -> None:
         local_services(NAMES, Path(folder, "gallery.db")) as services,
     ):
         say(f"The four services are up. Enrolling the simulated people, all but {stranger.name}.")
-        readings, labels = introductions([figure for figure in CAST if figure is not stranger], seed + 1)
+        readings, labels = introductions([figure for figure in CAST if figure is not stranger], seed)
         enroll_all(services["identity"].address, crops_by_person(readings, labels, ProblemLog().report))
-        _stream(
-            services["gateway"].address, Simulation(seed, seconds), outputs, "The simulated robot sets off."
-        )
+        gateway = services["gateway"].address
+        _stream(gateway, Simulation(seed, seconds), outputs, "The simulated robot sets off.")
+        parked = Simulation(seed, seconds, kinds=[SensorKind.COLOR], parked=True)
+        greeting = "Now it is parked with only its colour camera, so the detector finds the people."
+        _stream(gateway, parked, replace(outputs, out=None, video=None), greeting)
+    _say_written(outputs)
+
+
+def _say_written(outputs: Outputs) -> None:
+    if written := [str(path) for path in (outputs.out, outputs.video) if path]:
+        say(f"Wrote {' and '.join(written)}.")
 
 
 def _refuse_to_overwrite(inputs: Iterable[Path | None], outputs: Outputs) -> None:
@@ -117,5 +126,4 @@ def _stream(address: str, recording: Recording, outputs: Outputs, greeting: str)
             if outputs.narrate and told_second != (second := (result.stamp_ns - first.stamp_ns) // 10**9):
                 told_second = second
                 print(f"{second:4} s  {lines.people_text(result)}", flush=True)
-    written = " and ".join(str(path) for path in (outputs.out, outputs.video) if path)
-    say(f"{count} results in {time.monotonic() - started:.1f} s." + (f" Wrote {written}." if written else ""))
+    say(f"{count} results in {time.monotonic() - started:.1f} s.")

@@ -55,9 +55,7 @@ class Simulation:
         return (reading for reading, _ in self.with_truth())
 
     def with_truth(self) -> Iterator[tuple[Reading, list[Truth]]]:
-        world = World(self.seed, self.figures)
-        if self.parked:
-            world.robot.speed = world.robot.turn_rate = 0.0
+        world = World(self.seed, self.figures, parked=self.parked)
         # One source of noise each, so that leaving a sensor out changes no other.
         noise = {kind: np.random.default_rng([self.seed, kind.value]) for kind in SensorKind}
         odometry = Transform()
@@ -88,7 +86,7 @@ class Simulation:
             odometry @= _as_wheels_count_it(robot.inverse() @ world.robot.pose, noise[SensorKind.ODOMETRY])
 
 
-def introductions(figures: Sequence[Figure], seed: int, views: int = 30) -> tuple[list[Reading], list[Label]]:
+def introductions(figures: Sequence[Figure], seed: int, views: int = 40) -> tuple[list[Reading], list[Label]]:
     """A short recording to enrol from: each person alone in front of the robot, in many places and poses."""
     rng = np.random.default_rng(seed)
     readings: list[Reading] = list(_CALIBRATIONS[:2])
@@ -98,8 +96,14 @@ def introductions(figures: Sequence[Figure], seed: int, views: int = 30) -> tupl
         robot, (person,) = world.robot, world.people
         for _ in range(views):
             stamp_ns = START_NS + len(labels) * 10**9
-            robot.place = complex(rng.uniform(2, 8), 2.5)
-            person.place = robot.place + cmath.rect(rng.uniform(1.8, 6), rng.uniform(-0.2, 0.2))
+            # Along the loop and across it, so that the walls behind the person vary.
+            along, across = (
+                (complex(rng.uniform(2, 8), 2.5), 0.0, 6.0),
+                (complex(rng.uniform(2.5, 4.2), 5.5), -math.pi / 2, 4.0),
+            )
+            robot.place, robot.heading, farthest = along if len(labels) % 2 else across
+            bearing = robot.heading + rng.uniform(-0.2, 0.2)
+            person.place = robot.place + cmath.rect(rng.uniform(1.8, farthest), bearing)
             person.heading, person.walked_m = rng.uniform(0, math.tau), rng.uniform(0, 10)
             solids = world.solids()
             rgb = sensors.color(solids, sensors.render(solids, robot.pose, sensors.COLOR), rng)

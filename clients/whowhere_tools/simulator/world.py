@@ -70,11 +70,14 @@ def _walker(rng: np.random.Generator, direction: int, side: int, share: float) -
 class World:
     """Every fourth person stands; the others walk. The seed sets the furniture, the places and the speeds."""
 
-    def __init__(self, seed: int, figures: Sequence[Figure]) -> None:
+    def __init__(self, seed: int, figures: Sequence[Figure], *, parked: bool = False) -> None:
         rng = np.random.default_rng(seed)
         self.figures = figures
         self.furniture = rooms.build(rng)
-        self.robot = Mover(_CORNERS[0] - 0.5, 0.0, speed=0.55, turn_rate=0.7)
+        # Parked, it stands inside the loop and looks across it.
+        self.robot = (
+            Mover(4.2 + 5.9j, -math.pi / 2, 0.0) if parked else Mover(_CORNERS[0] - 0.5, 0.0, 0.55, 0.7)
+        )
         self.people: list[Mover] = []
         for index in range(len(figures)):
             if index % 4 == 3 and index // 4 < len(_STANDING_SPOTS):
