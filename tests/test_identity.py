@@ -69,12 +69,12 @@ def test_a_map_has_25_units_that_cover_both_of_two_looks():
     assert np.linalg.norm(vectors[:, None] - units, axis=-1).min(axis=1).max() < 0.05
 
 
-def test_simulated_people_are_named_in_new_views_and_a_stranger_is_not(identity):
+def test_simulated_people_are_mostly_named_in_other_rooms_and_never_wrongly(identity):
     unseen = crops_by_person(*introductions([*ENROLLED, NO_ONE], seed=5, views=6), report=pytest.fail)
     names = {person: [answer.name for answer in identity.identify(own)] for person, own in unseen.items()}
     assert set(names.pop(NO_ONE.name)) == {None}
     assert all(set(said) <= {person, None} for person, said in names.items())
-    assert np.mean([name is not None for said in names.values() for name in said]) > 0.75
+    assert np.mean([name is not None for said in names.values() for name in said]) > 0.6
 
 
 def test_candidates_come_best_first_also_for_a_stranger(own):

@@ -61,5 +61,7 @@ def test_the_wheel_is_a_light_sdk_and_with_all_its_extras_runs_the_demo(inside, 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this copy is not a git checkout")
 def test_an_install_from_git_runs_the_demo(inside, tmp_path):
-    inside("pip", "install", "--no-compile", f"whowhere[all] @ git+{ROOT.as_uri()}")
+    # Older pip refuses this form of requirement without a host.
+    url = ROOT.as_uri().replace("file://", "git+file://localhost")
+    inside("pip", "install", "--no-compile", f"whowhere[all] @ {url}")
     check_the_demo(inside, tmp_path)
