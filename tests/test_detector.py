@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from support import TENTH
+from support import TENTH, overlap
 from whowhere import Box, DetectorClient, Frame, Image, InvalidInputError, Problem, SensorKind
 from whowhere_services.detector.background import Background
 from whowhere_tools.simulator.simulation import Simulation
@@ -14,11 +14,6 @@ def scene(*boxes, noise=2.0, light=140.0, seed=0):
     for x0, y0, x1, y1 in boxes:
         pixels[y0:y1, x0:x1] = 20, 30, 60
     return pixels.clip(0, 255).astype("u1")
-
-
-def overlap(a, b):
-    common = a.intersection(b).area
-    return common / (a.area + b.area - common)
 
 
 def boxes(found):

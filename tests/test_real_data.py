@@ -7,18 +7,13 @@ import zipfile
 import numpy as np
 import pytest
 
-from support import json_lines, refusal, succeed
+from support import json_lines, overlap, refusal, succeed
 from whowhere import Box
 
 
 def rows(path):
     with path.open() as file:
         return list(csv.DictReader(file))
-
-
-def overlap(a, b):
-    common = a.intersection(b).area
-    return common / (a.area + b.area - common)
 
 
 def test_people_enrolled_in_one_classroom_recording_are_found_and_named_in_the_other(shared, tmp_path):
