@@ -22,7 +22,7 @@ from whowhere_tools.enrolment import crops_by_person
 from whowhere_tools.film import Film
 from whowhere_tools.local import local_services
 from whowhere_tools.playback import without_problems
-from whowhere_tools.recordings import Recording, open_recording
+from whowhere_tools.recordings import Recording, has_bag_name, open_recording
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation, introductions
 
@@ -78,8 +78,7 @@ def _say_written(outputs: Outputs) -> None:
 def _refuse_to_overwrite(inputs: Iterable[Path | None], outputs: Outputs) -> None:
     taken = [path.resolve() for path in inputs if path]
     for output in filter(None, (outputs.out, outputs.video)):
-        is_bag = output.suffix in (".bag", ".mcap", ".db3") or output.name == "metadata.yaml"
-        if is_bag or output.resolve() in taken:
+        if has_bag_name(output) or output.resolve() in taken:
             raise InvalidInputError(
                 f"{output} is a recording's name, an input or the other output; choose another"
             )

@@ -11,6 +11,8 @@ from whowhere_tools.recordings.bag import Bag
 from whowhere_tools.recordings.topics import LEAVE_OUT
 from whowhere_tools.recordings.video import Video
 
+_BAG_METADATA = "metadata.yaml"
+
 
 class Recording(Protocol):
     @property
@@ -27,14 +29,16 @@ class Recording(Protocol):
         """Streamed from the start, each time it is called. A message that cannot be read is a Problem."""
 
 
+def has_bag_name(path: Path) -> bool:
+    return path.suffix in (".bag", ".mcap", ".db3") or path.name == _BAG_METADATA
+
+
 def open_recording(path: Path, topics: Mapping[SensorKind, str | None]) -> Bag | Video:
     """`topics` holds the user's choices; the rest are found."""
     if not path.exists():
         raise InvalidInputError(f"{path} does not exist")
-    if path.name == "metadata.yaml":
-        return Bag(path.parent, topics)
-    if path.is_dir() or path.suffix in (".bag", ".mcap", ".db3"):
-        return Bag(path, topics)
+    if path.is_dir() or has_bag_name(path):
+        return Bag(path.parent if path.name == _BAG_METADATA else path, topics)
     if any(topic not in (None, LEAVE_OUT) for topic in topics.values()):
         raise InvalidInputError(
             f"{path} is not a bag (.bag, .mcap, .db3 or a folder), so it has no topics to choose"

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from whowhere.errors import InvalidInputError
 from whowhere.images import Image, decoded_rgb
-from whowhere.results import Problem
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
 from whowhere_services.detector.background import Background, FixedCamera
 from whowhere_services.runtime import metrics
+from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
 
@@ -52,10 +52,7 @@ def _detect_next(camera: FixedCamera, frame: sensors_pb2.Frame) -> detector_pb2.
     try:
         found = camera.detect(Image(frame.image).rgb(), frame.stamp_ns)
     except InvalidInputError as error:
-        metrics.DROPS.labels("color", "invalid").inc()
-        return detector_pb2.DetectStreamResponse(
-            problem=Problem(frame.sensor, frame.stamp_ns, str(error)).to_proto()
-        )
+        return detector_pb2.DetectStreamResponse(problem=dropped_as_invalid("color", frame, error).to_proto())
     metrics.RESULTS.inc()
     return detector_pb2.DetectStreamResponse(detections=found.to_proto())
 

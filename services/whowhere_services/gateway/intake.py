@@ -13,6 +13,7 @@ from whowhere_services.gateway.rig import Rig
 from whowhere_services.gateway.sensors import SensorHealth
 from whowhere_services.gateway.timeline import JumpWatch
 from whowhere_services.runtime import metrics
+from whowhere_services.runtime.problems import dropped_as_invalid
 
 _KINDS = {kind.value: kind for kind in SensorKind}
 
@@ -57,8 +58,7 @@ class Intake:
         try:
             yield
         except InvalidInputError as error:
-            metrics.DROPS.labels(source.kind or "unknown", "invalid").inc()
-            self._report(Problem(source.sensor, source.stamp_ns, str(error)))
+            self._report(dropped_as_invalid(str(source.kind or "unknown"), source, error))
 
     def used(self, reading: Reading, fault: str = "") -> None:
         """`fault` is what kept it from full use. It is reported when it starts, and stays in the status."""

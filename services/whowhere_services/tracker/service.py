@@ -7,11 +7,11 @@ from functools import partial
 from pydantic import Field
 
 from whowhere.errors import InvalidInputError
-from whowhere.results import Problem
 from whowhere.tracker import ImageBoxes, PlacedScan
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
 from whowhere_services.runtime import metrics
+from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
 from whowhere_services.tracker.tracking import Tracking
@@ -44,11 +44,8 @@ def _answer(tracking: Tracking, request: tracker_pb2.TrackRequest) -> tracker_pb
             ImageBoxes.from_proto(request.boxes) if is_boxes else PlacedScan.from_proto(request.scan)
         )
     except InvalidInputError as error:
-        metrics.DROPS.labels(kind, "invalid").inc()
         source = request.boxes if is_boxes else request.scan.scan
-        return tracker_pb2.TrackResponse(
-            problem=Problem(source.sensor, source.stamp_ns, str(error)).to_proto()
-        )
+        return tracker_pb2.TrackResponse(problem=dropped_as_invalid(kind, source, error).to_proto())
     metrics.RESULTS.inc()
     return tracker_pb2.TrackResponse(tracks=tracks.to_proto())
 
