@@ -5,7 +5,8 @@ from pathlib import Path
 import cv2
 
 from whowhere.errors import InvalidInputError
-from whowhere.readings import Frame, Scan, SensorKind
+from whowhere.images import Pixels
+from whowhere.readings import Scan, SensorKind
 from whowhere.results import People
 from whowhere_tools import drawing
 from whowhere_tools.playback import Playback
@@ -30,20 +31,22 @@ class Film:
         self._painter = drawing.Painter()
         self._stamp_ns: int | None = None
         self._scan: Scan | None = None
-        self._frame: Frame | None = None
+        self._pixels: Pixels | None = None
 
     def add(self, result: People) -> None:
+        new_frame = None
         while self._stamp_ns != result.stamp_ns and (moment := next(self._playback.moments, None)):
             self._stamp_ns = moment[0].stamp_ns
             for reading in moment:
                 if isinstance(reading, Scan):
                     self._scan = reading
                 elif reading.kind is SensorKind.COLOR:
-                    self._frame = reading
+                    new_frame = reading
         placement = self._playback.rig.placement(result.stamp_ns)
         returns = placement.laser.apply(self._scan.points())[:, :2] if self._scan else None
-        pixels = self._playback.pixels(self._frame) if self._frame else None
-        picture = self._painter.paint(result, pixels, returns, placement.base or placement.laser)
+        if new_frame:
+            self._pixels = self._playback.pixels(new_frame)
+        picture = self._painter.paint(result, self._pixels, returns, placement.base or placement.laser)
         self._writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
 
     def close(self) -> None:

@@ -27,13 +27,15 @@ def _person(person: Person) -> dict[str, object]:
 
 def _sensor(status: SensorStatus) -> dict[str, object]:
     age = None if status.age_s is None else round(status.age_s, 3)
-    fields = {
+    fields: dict[str, object] = {
         "sensor": status.sensor,
         "kind": str(status.kind),
         "state": status.state.name.lower(),
         "age_s": age,
     }
-    return {**fields, "cause": status.cause} if status.cause else {**fields}
+    if status.cause:
+        fields["cause"] = status.cause
+    return fields
 
 
 def people_json(result: People) -> str:

@@ -36,8 +36,9 @@ def enroll_folder(folder: Path, gallery: Path | None, identity: str | None) -> N
         limits.checked_name(name, f"the folder name {name!r}")
         for path in own:
             read_image(path)
+    crops = {name: (Image.from_file_bytes(path.read_bytes()) for path in own) for name, own in paths.items()}
     with address_of("identity", identity, _own_gallery(gallery, identity)) as address:
-        enroll_all(address, {name: map(read_image, own) for name, own in paths.items()})
+        enroll_all(address, crops)
 
 
 def enroll_recording(
@@ -110,12 +111,6 @@ def detect(path: Path, background: Path, min_score: float, detector: str | None,
             except InvalidInputError as error:
                 pictures.fail(f"{file}: {error}")
             else:
-                print(
-                    line(
-                        file,
-                        replace(
-                            found, people=tuple(each for each in found.people if each.score >= min_score)
-                        ),
-                    )
-                )
+                strong = tuple(each for each in found.people if each.score >= min_score)
+                print(line(file, replace(found, people=strong)))
     pictures.finish()

@@ -31,17 +31,17 @@ def train_map(views: Vectors) -> Map:
     som.train(views, _TRAINING_STEPS, random_order=True)
     # Views that are close in order are often near copies from one walk.
     near_copies = np.triu(np.tri(len(views), k=len(views) // 4, dtype=bool), -(len(views) // 4))
-    apart = np.where(near_copies, np.inf, _distances(views, views))
+    apart = np.where(near_copies, np.inf, _distances(views, views, _squares(views)))
     spacing = np.median(apart.min(axis=1)) if len(views) > 1 else 0
     return Map(np.asarray(som.get_weights(), np.float32).reshape(-1, LENGTH), float(spacing))
 
 
-def _distances(these: Vectors, those: Vectors) -> Vectors:
-    squared = (
-        np.einsum("ij,ij->i", these, these)[:, None]
-        - 2 * these @ those.T
-        + np.einsum("ij,ij->i", those, those)
-    )
+def _squares(rows: Vectors) -> Vectors:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+
+
+def _distances(these: Vectors, those: Vectors, those_squares: Vectors) -> Vectors:
+    squared = _squares(these)[:, None] - 2 * these @ those.T + those_squares
     return np.asarray(np.sqrt(squared.clip(0)))
 
 
@@ -49,6 +49,7 @@ class Ensemble:
     def __init__(self, maps: Mapping[str, Map]) -> None:
         self._names = sorted(maps)
         self._units = np.array([maps[name].units for name in self._names], np.float32).reshape(-1, LENGTH)
+        self._unit_squares = _squares(self._units)
         # The farthest that a match may be. Where people's own views lie far apart, so will a true match.
         spacing = np.median([each.spacing for each in maps.values()] or [0])
         self._reach = float(np.clip(spacing, _LEAST_REACH, _MOST_REACH))
@@ -56,7 +57,8 @@ class Ensemble:
     def identify(self, vector: Vectors) -> Identification:
         if not self._names:
             return Identification(None, ())
-        distances = _distances(vector[None], self._units).reshape(len(self._names), -1).min(axis=1)
+        to_units = _distances(vector[None], self._units, self._unit_squares)
+        distances = to_units.reshape(len(self._names), -1).min(axis=1)
         best = np.argsort(distances, kind="stable")[:_CANDIDATES]
         runner_up = distances[best[1]] if len(best) > 1 else np.inf
         is_known = distances[best[0]] < min(self._reach, _MOST_OF_RUNNER_UP * runner_up)
