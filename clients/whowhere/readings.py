@@ -34,6 +34,7 @@ class SensorKind(enum.Enum):
 
 CAMERAS = (SensorKind.COLOR, SensorKind.DEPTH, SensorKind.THERMAL)
 IMAGE_FRAME = "image"
+MAP_FRAME = "map"
 
 
 def checked_frame(text: str) -> str:
@@ -164,22 +165,29 @@ class Frame:
 
 @dataclass(frozen=True)
 class Pose:
-    """The robot's base frame in the odometry frame, which `frame` names."""
+    """The robot's base frame in the odometry frame, which `frame` names; and that frame in the map."""
 
     stamp_ns: int
     base: Transform
     frame: str = "odom"
+    map: Transform | None = None
 
     kind = SensorKind.ODOMETRY
     sensor = "odometry"
 
     def to_proto(self) -> sensors_pb2.Pose:
-        return sensors_pb2.Pose(stamp_ns=self.stamp_ns, frame=self.frame, base=self.base.to_proto())
+        return sensors_pb2.Pose(
+            stamp_ns=self.stamp_ns,
+            frame=self.frame,
+            base=self.base.to_proto(),
+            map=self.map.to_proto() if self.map else None,
+        )
 
     @classmethod
     def from_proto(cls, message: sensors_pb2.Pose) -> Pose:
         frame = checked_frame(message.frame)
-        return cls(message.stamp_ns, Transform.from_proto(message.base, "the pose"), frame)
+        in_map = Transform.from_proto(message.map, "the map pose") if message.HasField("map") else None
+        return cls(message.stamp_ns, Transform.from_proto(message.base, "the pose"), frame, in_map)
 
 
 @dataclass(frozen=True)

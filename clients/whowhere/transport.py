@@ -37,6 +37,14 @@ Response = TypeVar("Response")
 AnyClient = TypeVar("AnyClient", bound="Client")
 
 
+def open_channel(address: str) -> grpc.Channel:
+    return grpc.insecure_channel(address, CHANNEL_OPTIONS)
+
+
+def open_async_channel(address: str) -> grpc.aio.Channel:
+    return grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+
+
 class Client:
     """A connection to one service. Close it, or use it in a `with` block."""
 
@@ -46,7 +54,7 @@ class Client:
         """`timeout_s` bounds single calls; streams have no deadline."""
         self.address = address or DEFAULT_ADDRESSES[self.service]
         self._timeout_s = timeout_s
-        self._channel = grpc.insecure_channel(self.address, CHANNEL_OPTIONS)
+        self._channel = open_channel(self.address)
 
     def close(self) -> None:
         self._channel.close()

@@ -1,13 +1,12 @@
 """Results as lines of text: JSON for programs, and plain words for people."""
 
 import json
-from pathlib import Path
 
 from whowhere.geometry import Box
-from whowhere.results import Detections, Identification, Identity, People, Person, SensorStatus
+from whowhere.results import Identity, People, Person, SensorStatus
 
 
-def _box(box: Box) -> list[int]:
+def box_json(box: Box) -> list[int]:
     return [round(edge) for edge in box]
 
 
@@ -21,7 +20,7 @@ def _person(person: Person) -> dict[str, object]:
     fields["name"] = person.name
     fields["confidence"] = round(person.confidence, 3)
     if track.box:
-        fields["box"] = _box(track.box)
+        fields["box"] = box_json(track.box)
     return fields
 
 
@@ -64,25 +63,3 @@ def people_text(result: People) -> str:
         elif box := person.track.box:
             places.append(f"{caption(person)} at ({(box.x0 + box.x1) / 2:.0f}, {box.y1:.0f}) px")
     return ", ".join(places) or "nobody"
-
-
-def identification_json(file: Path, answer: Identification) -> str:
-    candidates = [{"name": each.name, "score": round(each.score, 4)} for each in answer.candidates]
-    return json.dumps({"file": str(file), "name": answer.name, "candidates": candidates})
-
-
-def identification_text(file: Path, answer: Identification) -> str:
-    nearest = "".join(f" (nearest: {each.name}, {each.score:.2f})" for each in answer.candidates[:1])
-    return f"{file}: {answer.name or 'stranger'}{nearest}"
-
-
-def detections_json(file: Path, found: Detections) -> str:
-    people = [{"box": _box(each.box), "score": round(each.score, 4)} for each in found.people]
-    return json.dumps({"file": str(file), "present": found.present, "people": people, "blind": found.blind})
-
-
-def detections_text(file: Path, found: Detections) -> str:
-    if found.blind:
-        return f"{file}: blind, since most of it differs from the background"
-    boxes = "".join(f", {_box(each.box)} ({each.score:.2f})" for each in found.people)
-    return f"{file}: {'somebody' if found.present else 'nobody'}{boxes}"

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from whowhere.errors import UnavailableError
+from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere_services import NAMES
 
 _DRAIN_S = 1
@@ -48,12 +48,29 @@ class LocalService:
             self.process.communicate()
 
 
+def _flags(changes: Sequence[str]) -> dict[str, list[str]]:
+    """From texts such as tracker.method=minima to each service's flags."""
+    flags: dict[str, list[str]] = {name: [] for name in NAMES}
+    for change in changes:
+        name, _, setting = change.partition(".")
+        if name not in flags or not setting:
+            raise InvalidInputError(
+                f"--set {change} must be SERVICE.SETTING=VALUE, for one of {', '.join(NAMES)}"
+            )
+        flags[name].append(f"--{setting}")
+    return flags
+
+
 @contextmanager
 def local_services(
-    names: Collection[str], gallery: Path | None = None, first_port: int = 0
+    names: Collection[str],
+    gallery: Path | None = None,
+    first_port: int = 0,
+    changes: Sequence[str] | None = None,
 ) -> Iterator[dict[str, LocalService]]:
     """Start the named services on loopback: on free ports, or on consecutive ones from `first_port`."""
     services: dict[str, LocalService] = {}
+    changed = _flags(changes or ())
     with ExitStack() as stack:
 
         def start(name: str, *flags: str) -> None:
@@ -62,7 +79,7 @@ def local_services(
                 f"--listen=127.0.0.1:{port}",
                 f"--metrics=127.0.0.1:{port and port + _METRICS_PORT_OFFSET}",
             ]
-            services[name] = LocalService(name, [*ports, *flags])
+            services[name] = LocalService(name, [*ports, *flags, *changed[name]])
             stack.callback(services[name].stop)
 
         backends = NAMES[1:]

@@ -25,21 +25,35 @@ class DetectRequest(_message.Message):
 
     COLOR_FIELD_NUMBER: _builtins.int
     BACKGROUND_FIELD_NUMBER: _builtins.int
+    DEPTH_FIELD_NUMBER: _builtins.int
+    THERMAL_FIELD_NUMBER: _builtins.int
+    CALIBRATIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def color(self) -> _sensors_pb2.Image: ...
     @_builtins.property
     def background(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
         """The same view with nobody in it. From several frames the camera's noise is learned too."""
 
+    @_builtins.property
+    def depth(self) -> _sensors_pb2.Image: ...
+    @_builtins.property
+    def thermal(self) -> _sensors_pb2.Image: ...
+    @_builtins.property
+    def calibrations(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Calibration]:
+        """At most one for each kind of camera. Without them, the images are taken to show the same view."""
+
     def __init__(
         self,
         *,
         color: _sensors_pb2.Image | None = ...,
         background: _abc.Iterable[_sensors_pb2.Image] | None = ...,
+        depth: _sensors_pb2.Image | None = ...,
+        thermal: _sensors_pb2.Image | None = ...,
+        calibrations: _abc.Iterable[_sensors_pb2.Calibration] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["color", b"color"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["color", b"color", "depth", b"depth", "thermal", b"thermal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["background", b"background", "color", b"color"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["background", b"background", "calibrations", b"calibrations", "color", b"color", "depth", b"depth", "thermal", b"thermal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -150,20 +164,58 @@ class Detection(_message.Message):
 
     BOX_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
     score: _builtins.float
     """From 0 to 1; higher is more like a person."""
     @_builtins.property
     def box(self) -> _sensors_pb2.Box: ...
+    @_builtins.property
+    def position(self) -> Global___Position:
+        """Present where depth and intrinsics give it."""
+
     def __init__(
         self,
         *,
         box: _sensors_pb2.Box | None = ...,
         score: _builtins.float = ...,
+        position: Global___Position | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "position", b"position"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "position", b"position", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Detection: _TypeAlias = Detection  # noqa: Y015
+
+@_typing.final
+class Position(_message.Message):
+    """The middle of a body: in the base frame if the cameras' mounts are given, else in the optical frame."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    Z_FIELD_NUMBER: _builtins.int
+    DEVIATION_FIELD_NUMBER: _builtins.int
+    x: _builtins.float
+    """Metres."""
+    y: _builtins.float
+    z: _builtins.float
+    deviation: _builtins.float
+    """The standard deviation along the camera's ray, in metres."""
+    def __init__(
+        self,
+        *,
+        x: _builtins.float = ...,
+        y: _builtins.float = ...,
+        z: _builtins.float = ...,
+        deviation: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deviation", b"deviation", "x", b"x", "y", b"y", "z", b"z"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Position: _TypeAlias = Position  # noqa: Y015

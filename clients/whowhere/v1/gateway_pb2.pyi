@@ -92,17 +92,21 @@ class Open(_message.Message):
 
     ROBOT_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
+    RECORD_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     mode: Global___Mode.ValueType
+    record: _builtins.bool
+    """Store a replay's sightings and events too. A live stream's are always stored."""
     def __init__(
         self,
         *,
         robot: _builtins.str = ...,
         mode: Global___Mode.ValueType = ...,
+        record: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["mode", b"mode", "robot", b"robot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mode", b"mode", "record", b"record", "robot", b"robot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -177,16 +181,20 @@ class WatchRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ROBOT_FIELD_NUMBER: _builtins.int
+    WITH_SCENE_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     """If empty, every robot."""
+    with_scene: _builtins.bool
+    """Also send what the robot's sensors show."""
     def __init__(
         self,
         *,
         robot: _builtins.str = ...,
+        with_scene: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["robot", b"robot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["robot", b"robot", "with_scene", b"with_scene"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -197,20 +205,106 @@ class WatchResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PEOPLE_FIELD_NUMBER: _builtins.int
+    SCENE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def people(self) -> Global___People: ...
+    @_builtins.property
+    def scene(self) -> Global___Scene:
+        """If asked for, up to ten times a second for each robot."""
+
     def __init__(
         self,
         *,
         people: Global___People | None = ...,
+        scene: Global___Scene | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["people", b"people"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["people", b"people", "scene", b"scene"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["people", b"people"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["people", b"people", "scene", b"scene"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WatchResponse: _TypeAlias = WatchResponse  # noqa: Y015
+
+@_typing.final
+class Scene(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POINTS_FIELD_NUMBER: _builtins.int
+    COLOR_FIELD_NUMBER: _builtins.int
+    points: _builtins.bytes
+    """The newest returns of every laser: metres in the result's frame, as little-endian float32 x and y."""
+    @_builtins.property
+    def color(self) -> _sensors_pb2.Frame:
+        """The colour frame that the result's boxes are in, as the robot sent it. Absent if it was sent before."""
+
+    def __init__(
+        self,
+        *,
+        points: _builtins.bytes = ...,
+        color: _sensors_pb2.Frame | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["color", b"color"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["color", b"color", "points", b"points"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Scene: _TypeAlias = Scene  # noqa: Y015
+
+@_typing.final
+class ConfirmRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOT_FIELD_NUMBER: _builtins.int
+    STREAM_ID_FIELD_NUMBER: _builtins.int
+    TRACK_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    robot: _builtins.str
+    stream_id: _builtins.str
+    track: _builtins.int
+    name: _builtins.str
+    confidence: _builtins.float
+    """Above 0, up to 1: how likely the caller is to be right. If absent, 1. Under 0.9, no outfit is learned."""
+    def __init__(
+        self,
+        *,
+        robot: _builtins.str = ...,
+        stream_id: _builtins.str = ...,
+        track: _builtins.int = ...,
+        name: _builtins.str = ...,
+        confidence: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence", "name", b"name", "robot", b"robot", "stream_id", b"stream_id", "track", b"track"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
+
+Global___ConfirmRequest: _TypeAlias = ConfirmRequest  # noqa: Y015
+
+@_typing.final
+class ConfirmResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEARNED_FIELD_NUMBER: _builtins.int
+    learned: _builtins.int
+    """How many of the track's crops were learned."""
+    def __init__(
+        self,
+        *,
+        learned: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["learned", b"learned"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConfirmResponse: _TypeAlias = ConfirmResponse  # noqa: Y015
 
 @_typing.final
 class People(_message.Message):
@@ -227,6 +321,9 @@ class People(_message.Message):
     BLIND_FIELD_NUMBER: _builtins.int
     SENSORS_FIELD_NUMBER: _builtins.int
     IMAGE_STAMP_NS_FIELD_NUMBER: _builtins.int
+    DEGRADED_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    MAP_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     stream_id: _builtins.str
     """New for each stream. A track's key is robot, stream id and number."""
@@ -243,6 +340,18 @@ class People(_message.Message):
     def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Person]: ...
     @_builtins.property
     def sensors(self) -> _containers.RepeatedCompositeFieldContainer[Global___SensorStatus]: ...
+    @_builtins.property
+    def degraded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The services that do not answer just now, such as "identity"."""
+
+    @_builtins.property
+    def base(self) -> _sensors_pb2.Transform:
+        """The robot's base frame in `frame`, where that is known."""
+
+    @_builtins.property
+    def map(self) -> _sensors_pb2.Transform:
+        """`frame` in the frame "map", where the robot is localised."""
+
     def __init__(
         self,
         *,
@@ -255,10 +364,13 @@ class People(_message.Message):
         blind: _builtins.bool = ...,
         sensors: _abc.Iterable[Global___SensorStatus] | None = ...,
         image_stamp_ns: _builtins.int | None = ...,
+        degraded: _abc.Iterable[_builtins.str] | None = ...,
+        base: _sensors_pb2.Transform | None = ...,
+        map: _sensors_pb2.Transform | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "image_stamp_ns", b"image_stamp_ns"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "image_stamp_ns", b"image_stamp_ns", "map", b"map"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "blind", b"blind", "frame", b"frame", "image_stamp_ns", b"image_stamp_ns", "mode", b"mode", "people", b"people", "robot", b"robot", "sensors", b"sensors", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "blind", b"blind", "degraded", b"degraded", "frame", b"frame", "image_stamp_ns", b"image_stamp_ns", "map", b"map", "mode", b"mode", "people", b"people", "robot", b"robot", "sensors", b"sensors", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__image_stamp_ns: _TypeAlias = _typing.Literal["image_stamp_ns"]  # noqa: Y015
     _WhichOneofArgType__image_stamp_ns: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns"]  # noqa: Y015
@@ -274,11 +386,14 @@ class Person(_message.Message):
     IDENTITY_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
     identity: Global___IdentityState.ValueType
     name: _builtins.str
     """Present only for IDENTITY_STATE_KNOWN. No two people in a result share it."""
     confidence: _builtins.float
     """From 0 to 1: the share of recent evidence that backs `identity`. 0 while undecided."""
+    label: _builtins.str
+    """For a stranger: an anonymous label, which is the same if they come back within minutes."""
     @_builtins.property
     def track(self) -> _tracker_pb2.Track: ...
     def __init__(
@@ -288,10 +403,11 @@ class Person(_message.Message):
         identity: Global___IdentityState.ValueType = ...,
         name: _builtins.str | None = ...,
         confidence: _builtins.float = ...,
+        label: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "name", b"name", "track", b"track"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "confidence", b"confidence", "identity", b"identity", "name", b"name", "track", b"track"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "confidence", b"confidence", "identity", b"identity", "label", b"label", "name", b"name", "track", b"track"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
     _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015

@@ -45,6 +45,11 @@ class GatewayStub:
                 request_serializer=whowhere_dot_v1_dot_gateway__pb2.WatchRequest.SerializeToString,
                 response_deserializer=whowhere_dot_v1_dot_gateway__pb2.WatchResponse.FromString,
                 _registered_method=True)
+        self.Confirm = channel.unary_unary(
+                '/whowhere.v1.Gateway/Confirm',
+                request_serializer=whowhere_dot_v1_dot_gateway__pb2.ConfirmRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_gateway__pb2.ConfirmResponse.FromString,
+                _registered_method=True)
 
 
 class GatewayServicer:
@@ -65,6 +70,13 @@ class GatewayServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Confirm(self, request, context):
+        """Says who a track is, and learns their present outfit from it. A new name enrols a new person.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GatewayServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -77,6 +89,11 @@ def add_GatewayServicer_to_server(servicer, server):
                     servicer.Watch,
                     request_deserializer=whowhere_dot_v1_dot_gateway__pb2.WatchRequest.FromString,
                     response_serializer=whowhere_dot_v1_dot_gateway__pb2.WatchResponse.SerializeToString,
+            ),
+            'Confirm': grpc.unary_unary_rpc_method_handler(
+                    servicer.Confirm,
+                    request_deserializer=whowhere_dot_v1_dot_gateway__pb2.ConfirmRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_gateway__pb2.ConfirmResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -134,6 +151,33 @@ class Gateway:
             '/whowhere.v1.Gateway/Watch',
             whowhere_dot_v1_dot_gateway__pb2.WatchRequest.SerializeToString,
             whowhere_dot_v1_dot_gateway__pb2.WatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Confirm(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Gateway/Confirm',
+            whowhere_dot_v1_dot_gateway__pb2.ConfirmRequest.SerializeToString,
+            whowhere_dot_v1_dot_gateway__pb2.ConfirmResponse.FromString,
             options,
             channel_credentials,
             insecure,

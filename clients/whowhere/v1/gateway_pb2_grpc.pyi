@@ -37,6 +37,8 @@ class GatewayStub:
     """The first request is `open`. A newer stream of the same robot ends this one with ABORTED."""
     Watch: _grpc.UnaryStreamMultiCallable[_gateway_pb2.WatchRequest, _gateway_pb2.WatchResponse]
     """Results from now on. A watcher that reads slowly misses the oldest."""
+    Confirm: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]
+    """Says who a track is, and learns their present outfit from it. A new name enrols a new person."""
 
 @_typing.type_check_only
 class GatewayAsyncStub(GatewayStub):
@@ -47,6 +49,8 @@ class GatewayAsyncStub(GatewayStub):
     """The first request is `open`. A newer stream of the same robot ends this one with ABORTED."""
     Watch: _aio.UnaryStreamMultiCallable[_gateway_pb2.WatchRequest, _gateway_pb2.WatchResponse]  # type: ignore[assignment]
     """Results from now on. A watcher that reads slowly misses the oldest."""
+    Confirm: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]  # type: ignore[assignment]
+    """Says who a track is, and learns their present outfit from it. A new name enrols a new person."""
 
 class GatewayServicer(metaclass=_abc_1.ABCMeta):
     """Turns a robot's readings into people."""
@@ -66,5 +70,13 @@ class GatewayServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_gateway_pb2.WatchResponse], _abc.AsyncIterator[_gateway_pb2.WatchResponse]]:
         """Results from now on. A watcher that reads slowly misses the oldest."""
+
+    @_abc_1.abstractmethod
+    def Confirm(
+        self,
+        request: _gateway_pb2.ConfirmRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.ConfirmResponse, _abc.Awaitable[_gateway_pb2.ConfirmResponse]]:
+        """Says who a track is, and learns their present outfit from it. A new name enrols a new person."""
 
 def add_GatewayServicer_to_server(servicer: GatewayServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

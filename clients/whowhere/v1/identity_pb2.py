@@ -25,25 +25,35 @@ _sym_db = _symbol_database.Default()
 from whowhere.v1 import sensors_pb2 as whowhere_dot_v1_dot_sensors__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awhowhere/v1/identity.proto\x12\x0bwhowhere.v1\x1a\x19whowhere/v1/sensors.proto\"@\n\rEnrollRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12!\n\x05\x63rops\x18\x02 \x03(\x0b\x32\x12.whowhere.v1.Image\"\x1f\n\x0e\x45nrollResponse\x12\r\n\x05views\x18\x01 \x01(\r\"4\n\x0fIdentifyRequest\x12!\n\x05\x63rops\x18\x01 \x03(\x0b\x32\x12.whowhere.v1.Image\"H\n\x10IdentifyResponse\x12\x34\n\x0fidentifications\x18\x01 \x03(\x0b\x32\x1b.whowhere.v1.Identification\"X\n\x0eIdentification\x12\x11\n\x04name\x18\x01 \x01(\tH\x00\x88\x01\x01\x12*\n\ncandidates\x18\x02 \x03(\x0b\x32\x16.whowhere.v1.CandidateB\x07\n\x05_name\"(\n\tCandidate\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x32\x96\x01\n\x08Identity\x12\x41\n\x06\x45nroll\x12\x1a.whowhere.v1.EnrollRequest\x1a\x1b.whowhere.v1.EnrollResponse\x12G\n\x08Identify\x12\x1c.whowhere.v1.IdentifyRequest\x1a\x1d.whowhere.v1.IdentifyResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awhowhere/v1/identity.proto\x12\x0bwhowhere.v1\x1a\x19whowhere/v1/sensors.proto\"@\n\rEnrollRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12!\n\x05\x63rops\x18\x02 \x03(\x0b\x32\x12.whowhere.v1.Image\"\x1f\n\x0e\x45nrollResponse\x12\r\n\x05views\x18\x01 \x01(\r\"_\n\x0fIdentifyRequest\x12!\n\x05\x63rops\x18\x01 \x03(\x0b\x32\x12.whowhere.v1.Image\x12\x10\n\x08\x65xpected\x18\x02 \x03(\t\x12\x17\n\x0fwith_signatures\x18\x03 \x01(\x08\"k\n\x10IdentifyResponse\x12\x34\n\x0fidentifications\x18\x01 \x03(\x0b\x32\x1b.whowhere.v1.Identification\x12\x0f\n\x07missing\x18\x02 \x03(\t\x12\x10\n\x08\x65nrolled\x18\x03 \x01(\r\"k\n\x0eIdentification\x12\x11\n\x04name\x18\x01 \x01(\tH\x00\x88\x01\x01\x12*\n\ncandidates\x18\x02 \x03(\x0b\x32\x16.whowhere.v1.Candidate\x12\x11\n\tsignature\x18\x03 \x01(\x0c\x42\x07\n\x05_name\";\n\tCandidate\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x11\n\tlog_ratio\x18\x03 \x01(\x02\"]\n\rRecordRequest\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.whowhere.v1.Event\x12(\n\tsightings\x18\x02 \x03(\x0b\x32\x15.whowhere.v1.Sighting\"\x10\n\x0eRecordResponse\"\xc7\x01\n\x08Sighting\x12\r\n\x05robot\x18\x01 \x01(\t\x12\x11\n\tstream_id\x18\x02 \x01(\t\x12\r\n\x05track\x18\x03 \x01(\x04\x12\x10\n\x08stamp_ns\x18\x04 \x01(\x03\x12\x11\n\x04name\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05label\x18\x06 \x01(\t\x12\x12\n\nconfidence\x18\x07 \x01(\x02\x12\r\n\x05\x66rame\x18\x08 \x01(\t\x12\x0e\n\x01x\x18\t \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x01y\x18\n \x01(\x01H\x02\x88\x01\x01\x42\x07\n\x05_nameB\x04\n\x02_xB\x04\n\x02_y\"V\n\x05\x45vent\x12$\n\x04kind\x18\x01 \x01(\x0e\x32\x16.whowhere.v1.EventKind\x12\'\n\x08sighting\x18\x02 \x01(\x0b\x32\x15.whowhere.v1.Sighting*\x89\x01\n\tEventKind\x12\x1a\n\x16\x45VENT_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13\x45VENT_KIND_APPEARED\x10\x01\x12\x19\n\x15\x45VENT_KIND_IDENTIFIED\x10\x02\x12\x17\n\x13\x45VENT_KIND_STRANGER\x10\x03\x12\x13\n\x0f\x45VENT_KIND_LEFT\x10\x04\x32\xd9\x01\n\x08Identity\x12\x41\n\x06\x45nroll\x12\x1a.whowhere.v1.EnrollRequest\x1a\x1b.whowhere.v1.EnrollResponse\x12G\n\x08Identify\x12\x1c.whowhere.v1.IdentifyRequest\x1a\x1d.whowhere.v1.IdentifyResponse\x12\x41\n\x06Record\x12\x1a.whowhere.v1.RecordRequest\x1a\x1b.whowhere.v1.RecordResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'whowhere.v1.identity_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_EVENTKIND']._serialized_start=949
+  _globals['_EVENTKIND']._serialized_end=1086
   _globals['_ENROLLREQUEST']._serialized_start=70
   _globals['_ENROLLREQUEST']._serialized_end=134
   _globals['_ENROLLRESPONSE']._serialized_start=136
   _globals['_ENROLLRESPONSE']._serialized_end=167
   _globals['_IDENTIFYREQUEST']._serialized_start=169
-  _globals['_IDENTIFYREQUEST']._serialized_end=221
-  _globals['_IDENTIFYRESPONSE']._serialized_start=223
-  _globals['_IDENTIFYRESPONSE']._serialized_end=295
-  _globals['_IDENTIFICATION']._serialized_start=297
-  _globals['_IDENTIFICATION']._serialized_end=385
-  _globals['_CANDIDATE']._serialized_start=387
-  _globals['_CANDIDATE']._serialized_end=427
-  _globals['_IDENTITY']._serialized_start=430
-  _globals['_IDENTITY']._serialized_end=580
+  _globals['_IDENTIFYREQUEST']._serialized_end=264
+  _globals['_IDENTIFYRESPONSE']._serialized_start=266
+  _globals['_IDENTIFYRESPONSE']._serialized_end=373
+  _globals['_IDENTIFICATION']._serialized_start=375
+  _globals['_IDENTIFICATION']._serialized_end=482
+  _globals['_CANDIDATE']._serialized_start=484
+  _globals['_CANDIDATE']._serialized_end=543
+  _globals['_RECORDREQUEST']._serialized_start=545
+  _globals['_RECORDREQUEST']._serialized_end=638
+  _globals['_RECORDRESPONSE']._serialized_start=640
+  _globals['_RECORDRESPONSE']._serialized_end=656
+  _globals['_SIGHTING']._serialized_start=659
+  _globals['_SIGHTING']._serialized_end=858
+  _globals['_EVENT']._serialized_start=860
+  _globals['_EVENT']._serialized_end=946
+  _globals['_IDENTITY']._serialized_start=1089
+  _globals['_IDENTITY']._serialized_end=1306
 # @@protoc_insertion_point(module_scope)

@@ -45,6 +45,11 @@ class IdentityStub:
                 request_serializer=whowhere_dot_v1_dot_identity__pb2.IdentifyRequest.SerializeToString,
                 response_deserializer=whowhere_dot_v1_dot_identity__pb2.IdentifyResponse.FromString,
                 _registered_method=True)
+        self.Record = channel.unary_unary(
+                '/whowhere.v1.Identity/Record',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.RecordRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.RecordResponse.FromString,
+                _registered_method=True)
 
 
 class IdentityServicer:
@@ -64,6 +69,13 @@ class IdentityServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Record(self, request, context):
+        """Stores what a gateway saw. A call may be repeated.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_IdentityServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -76,6 +88,11 @@ def add_IdentityServicer_to_server(servicer, server):
                     servicer.Identify,
                     request_deserializer=whowhere_dot_v1_dot_identity__pb2.IdentifyRequest.FromString,
                     response_serializer=whowhere_dot_v1_dot_identity__pb2.IdentifyResponse.SerializeToString,
+            ),
+            'Record': grpc.unary_unary_rpc_method_handler(
+                    servicer.Record,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.RecordRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.RecordResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -133,6 +150,33 @@ class Identity:
             '/whowhere.v1.Identity/Identify',
             whowhere_dot_v1_dot_identity__pb2.IdentifyRequest.SerializeToString,
             whowhere_dot_v1_dot_identity__pb2.IdentifyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Record(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/Record',
+            whowhere_dot_v1_dot_identity__pb2.RecordRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.RecordResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -36,6 +36,8 @@ class IdentityStub:
     Enroll: _grpc.UnaryUnaryMultiCallable[_identity_pb2.EnrollRequest, _identity_pb2.EnrollResponse]
     """Adds a person, or more views of one. A call is stored whole or not at all, and may be repeated."""
     Identify: _grpc.UnaryUnaryMultiCallable[_identity_pb2.IdentifyRequest, _identity_pb2.IdentifyResponse]
+    Record: _grpc.UnaryUnaryMultiCallable[_identity_pb2.RecordRequest, _identity_pb2.RecordResponse]
+    """Stores what a gateway saw. A call may be repeated."""
 
 @_typing.type_check_only
 class IdentityAsyncStub(IdentityStub):
@@ -45,6 +47,8 @@ class IdentityAsyncStub(IdentityStub):
     Enroll: _aio.UnaryUnaryMultiCallable[_identity_pb2.EnrollRequest, _identity_pb2.EnrollResponse]  # type: ignore[assignment]
     """Adds a person, or more views of one. A call is stored whole or not at all, and may be repeated."""
     Identify: _aio.UnaryUnaryMultiCallable[_identity_pb2.IdentifyRequest, _identity_pb2.IdentifyResponse]  # type: ignore[assignment]
+    Record: _aio.UnaryUnaryMultiCallable[_identity_pb2.RecordRequest, _identity_pb2.RecordResponse]  # type: ignore[assignment]
+    """Stores what a gateway saw. A call may be repeated."""
 
 class IdentityServicer(metaclass=_abc_1.ABCMeta):
     """Keeps the gallery, and tells people apart by their appearance. It stores no image."""
@@ -63,5 +67,13 @@ class IdentityServicer(metaclass=_abc_1.ABCMeta):
         request: _identity_pb2.IdentifyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_identity_pb2.IdentifyResponse, _abc.Awaitable[_identity_pb2.IdentifyResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def Record(
+        self,
+        request: _identity_pb2.RecordRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.RecordResponse, _abc.Awaitable[_identity_pb2.RecordResponse]]:
+        """Stores what a gateway saw. A call may be repeated."""
 
 def add_IdentityServicer_to_server(servicer: IdentityServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -296,6 +296,7 @@ class Pose(_message.Message):
     STAMP_NS_FIELD_NUMBER: _builtins.int
     FRAME_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
+    MAP_FIELD_NUMBER: _builtins.int
     stamp_ns: _builtins.int
     """Nanoseconds on the robot's clock."""
     frame: _builtins.str
@@ -304,16 +305,21 @@ class Pose(_message.Message):
     def base(self) -> Global___Transform:
         """The base frame in the odometry frame."""
 
+    @_builtins.property
+    def map(self) -> Global___Transform:
+        """The odometry frame in the frame "map", if the robot is localised. It may jump."""
+
     def __init__(
         self,
         *,
         stamp_ns: _builtins.int = ...,
         frame: _builtins.str = ...,
         base: Global___Transform | None = ...,
+        map: Global___Transform | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "map", b"map"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "frame", b"frame", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "frame", b"frame", "map", b"map", "stamp_ns", b"stamp_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,6 +25,7 @@ class TrackRequest(_message.Message):
 
     SCAN_FIELD_NUMBER: _builtins.int
     BOXES_FIELD_NUMBER: _builtins.int
+    OBSERVATIONS_FIELD_NUMBER: _builtins.int
     RESTART_FIELD_NUMBER: _builtins.int
     restart: _builtins.bool
     """Forget every track first, as after a jump in time. A change of frame does the same."""
@@ -32,18 +33,21 @@ class TrackRequest(_message.Message):
     def scan(self) -> Global___PlacedScan: ...
     @_builtins.property
     def boxes(self) -> Global___ImageBoxes: ...
+    @_builtins.property
+    def observations(self) -> Global___Observations: ...
     def __init__(
         self,
         *,
         scan: Global___PlacedScan | None = ...,
         boxes: Global___ImageBoxes | None = ...,
+        observations: Global___Observations | None = ...,
         restart: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "reading", b"reading", "scan", b"scan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "observations", b"observations", "reading", b"reading", "scan", b"scan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "reading", b"reading", "restart", b"restart", "scan", b"scan"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "observations", b"observations", "reading", b"reading", "restart", b"restart", "scan", b"scan"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_reading: _TypeAlias = _typing.Literal["scan", "boxes"]  # noqa: Y015
+    _WhichOneofReturnType_reading: _TypeAlias = _typing.Literal["scan", "boxes", "observations"]  # noqa: Y015
     _WhichOneofArgType_reading: _TypeAlias = _typing.Literal["reading", b"reading"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_reading) -> _WhichOneofReturnType_reading | None: ...
 
@@ -56,6 +60,7 @@ class PlacedScan(_message.Message):
     SCAN_FIELD_NUMBER: _builtins.int
     FRAME_FIELD_NUMBER: _builtins.int
     LASER_FIELD_NUMBER: _builtins.int
+    MAP_FIELD_NUMBER: _builtins.int
     frame: _builtins.str
     """The name of the frame to track in. If empty, the sensor's name."""
     @_builtins.property
@@ -64,20 +69,150 @@ class PlacedScan(_message.Message):
     def laser(self) -> _sensors_pb2.Transform:
         """The laser frame in that frame, at the scan's stamp. If absent, the two are the same."""
 
+    @_builtins.property
+    def map(self) -> _sensors_pb2.Transform:
+        """That frame in the frame "map", if the robot is localised."""
+
     def __init__(
         self,
         *,
         scan: _sensors_pb2.Scan | None = ...,
         frame: _builtins.str = ...,
         laser: _sensors_pb2.Transform | None = ...,
+        map: _sensors_pb2.Transform | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["laser", b"laser", "scan", b"scan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["laser", b"laser", "map", b"map", "scan", b"scan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "laser", b"laser", "scan", b"scan"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "laser", b"laser", "map", b"map", "scan", b"scan"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PlacedScan: _TypeAlias = PlacedScan  # noqa: Y015
+
+@_typing.final
+class Observations(_message.Message):
+    """The people that a sensor other than a laser found at one moment. They may be up to a second late."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SENSOR_FIELD_NUMBER: _builtins.int
+    STAMP_NS_FIELD_NUMBER: _builtins.int
+    FRAME_FIELD_NUMBER: _builtins.int
+    PEOPLE_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
+    MAP_FIELD_NUMBER: _builtins.int
+    sensor: _builtins.str
+    stamp_ns: _builtins.int
+    """Nanoseconds on the robot's clock."""
+    frame: _builtins.str
+    """The name of the frame to track in. It must be the scans' frame, or the tracks start anew."""
+    @_builtins.property
+    def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Observation]: ...
+    @_builtins.property
+    def coverage(self) -> Global___Coverage:
+        """Where the sensor would have found a person. If absent, finding nobody says nothing."""
+
+    @_builtins.property
+    def map(self) -> _sensors_pb2.Transform:
+        """That frame in the frame "map", if the robot is localised."""
+
+    def __init__(
+        self,
+        *,
+        sensor: _builtins.str = ...,
+        stamp_ns: _builtins.int = ...,
+        frame: _builtins.str = ...,
+        people: _abc.Iterable[Global___Observation] | None = ...,
+        coverage: Global___Coverage | None = ...,
+        map: _sensors_pb2.Transform | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "map", b"map"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "frame", b"frame", "map", b"map", "people", b"people", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Observations: _TypeAlias = Observations  # noqa: Y015
+
+@_typing.final
+class Observation(_message.Message):
+    """One person's place on the floor, in the frame of the enclosing message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    XX_FIELD_NUMBER: _builtins.int
+    XY_FIELD_NUMBER: _builtins.int
+    YY_FIELD_NUMBER: _builtins.int
+    PROBABILITY_FIELD_NUMBER: _builtins.int
+    x: _builtins.float
+    """Metres."""
+    y: _builtins.float
+    """Metres."""
+    xx: _builtins.float
+    """The covariance of x and y, in square metres."""
+    xy: _builtins.float
+    yy: _builtins.float
+    probability: _builtins.float
+    """From 0 to 1: how likely it is that this is a person."""
+    def __init__(
+        self,
+        *,
+        x: _builtins.float = ...,
+        y: _builtins.float = ...,
+        xx: _builtins.float = ...,
+        xy: _builtins.float = ...,
+        yy: _builtins.float = ...,
+        probability: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["probability", b"probability", "x", b"x", "xx", b"xx", "xy", b"xy", "y", b"y", "yy", b"yy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Observation: _TypeAlias = Observation  # noqa: Y015
+
+@_typing.final
+class Coverage(_message.Message):
+    """A sector of the floor, in the frame of the enclosing message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    HEADING_FIELD_NUMBER: _builtins.int
+    HALF_ANGLE_FIELD_NUMBER: _builtins.int
+    NEAR_FIELD_NUMBER: _builtins.int
+    FAR_FIELD_NUMBER: _builtins.int
+    x: _builtins.float
+    """The sensor's place, in metres."""
+    y: _builtins.float
+    heading: _builtins.float
+    """The sector's middle: radians from x towards y."""
+    half_angle: _builtins.float
+    """Radians from the middle to each side."""
+    near: _builtins.float
+    """Metres from the sensor."""
+    far: _builtins.float
+    def __init__(
+        self,
+        *,
+        x: _builtins.float = ...,
+        y: _builtins.float = ...,
+        heading: _builtins.float = ...,
+        half_angle: _builtins.float = ...,
+        near: _builtins.float = ...,
+        far: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["far", b"far", "half_angle", b"half_angle", "heading", b"heading", "near", b"near", "x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
 
 @_typing.final
 class ImageBoxes(_message.Message):
@@ -141,22 +276,32 @@ class Tracks(_message.Message):
     STAMP_NS_FIELD_NUMBER: _builtins.int
     FRAME_FIELD_NUMBER: _builtins.int
     TRACKS_FIELD_NUMBER: _builtins.int
+    MATCHES_FIELD_NUMBER: _builtins.int
+    DOUBTFUL_FIELD_NUMBER: _builtins.int
     stamp_ns: _builtins.int
     """The reading's stamp: nanoseconds on the robot's clock."""
     frame: _builtins.str
     """The name of the frame that the tracks are in."""
+    doubtful: _builtins.int
+    """How many candidates in a camera's last coverage are neither reported nor ruled out."""
     @_builtins.property
     def tracks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Track]: ...
+    @_builtins.property
+    def matches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each of the request's observations, the number of the track in `tracks` that took it, or 0."""
+
     def __init__(
         self,
         *,
         stamp_ns: _builtins.int = ...,
         frame: _builtins.str = ...,
         tracks: _abc.Iterable[Global___Track] | None = ...,
+        matches: _abc.Iterable[_builtins.int] | None = ...,
+        doubtful: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "stamp_ns", b"stamp_ns", "tracks", b"tracks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["doubtful", b"doubtful", "frame", b"frame", "matches", b"matches", "stamp_ns", b"stamp_ns", "tracks", b"tracks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -170,10 +315,14 @@ class Track(_message.Message):
     SEEN_FIELD_NUMBER: _builtins.int
     MOTION_FIELD_NUMBER: _builtins.int
     BOX_FIELD_NUMBER: _builtins.int
+    PROBABILITY_FIELD_NUMBER: _builtins.int
+    SENSORS_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """From 1. A stream never uses a number twice."""
     seen: _builtins.bool
     """False while the track is only predicted."""
+    probability: _builtins.float
+    """From 0 to 1: how likely it is that this is a person."""
     @_builtins.property
     def motion(self) -> Global___Motion:
         """Absent in the frame "image"."""
@@ -182,6 +331,10 @@ class Track(_message.Message):
     def box(self) -> _sensors_pb2.Box:
         """Present where a camera sees the person."""
 
+    @_builtins.property
+    def sensors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The sensors that found this person in the last second."""
+
     def __init__(
         self,
         *,
@@ -189,10 +342,12 @@ class Track(_message.Message):
         seen: _builtins.bool = ...,
         motion: Global___Motion | None = ...,
         box: _sensors_pb2.Box | None = ...,
+        probability: _builtins.float = ...,
+        sensors: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "motion", b"motion"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "motion", b"motion", "number", b"number", "seen", b"seen"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "motion", b"motion", "number", b"number", "probability", b"probability", "seen", b"seen", "sensors", b"sensors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

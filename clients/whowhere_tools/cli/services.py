@@ -1,7 +1,7 @@
 """`up`, and how the other commands reach a service."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -28,17 +28,25 @@ def up(gallery: Path, port: int) -> None:
 
 @contextmanager
 def address_of(
-    name: str, given: str | None, gallery: Path | None = None, needs: Collection[str] = ()
+    name: str,
+    given: str | None,
+    gallery: Path | None = None,
+    needs: Collection[str] = (),
+    changes: Sequence[str] | None = None,
 ) -> Iterator[str]:
     """The address that the user gave, or that of a service started for the occasion."""
     if given and gallery:
         raise InvalidInputError(
             f"--gallery and --{name} exclude each other: a running service has its own gallery"
         )
+    if given and changes:
+        raise InvalidInputError(
+            f"--set and --{name} exclude each other: a running service has its own settings"
+        )
     if given:
         yield given
     else:
-        with local_services([name, *needs], gallery) as services:
+        with local_services([name, *needs], gallery, changes=changes) as services:
             yield services[name].address
 
 

@@ -15,8 +15,8 @@ from whowhere.readings import Reading, SensorKind
 from whowhere.results import Mode
 from whowhere_services import NAMES
 from whowhere_tools import lines
+from whowhere_tools.cli.gallery import enroll_all
 from whowhere_tools.cli.services import address_of, existing_gallery
-from whowhere_tools.cli.stills import enroll_all
 from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
 from whowhere_tools.enrolment import crops_by_person
 from whowhere_tools.film import Film

@@ -11,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from whowhere.errors import UnavailableError, from_rpc_error
 from whowhere.images import Image
 from whowhere.results import Identification
-from whowhere.transport import CHANNEL_OPTIONS
+from whowhere.transport import open_async_channel
 from whowhere.v1 import (
     detector_pb2,
     detector_pb2_grpc,
@@ -31,7 +31,7 @@ class Backend:
     def __init__(self, service: str, address: str | None) -> None:
         self.title = f"the {service} service at {address}"
         self._service = service
-        self._channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS) if address else None
+        self._channel = open_async_channel(address) if address else None
 
     def __bool__(self) -> bool:
         return self._channel is not None

@@ -86,6 +86,11 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         finally:
             del self._watchers[mailbox]
 
+    async def Confirm(
+        self, request: gateway_pb2.ConfirmRequest, context: Context
+    ) -> gateway_pb2.ConfirmResponse:
+        raise NotImplementedError
+
     def _show_watchers(self, people: gateway_pb2.People) -> None:
         for mailbox, robot in self._watchers.items():
             if robot in ("", people.robot):

@@ -45,6 +45,11 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
         answers = await asyncio.to_thread(self._gallery.identify, decoded_rgb(request.crops, "crop"))
         return identity_pb2.IdentifyResponse(identifications=[answer.to_proto() for answer in answers])
 
+    async def Record(
+        self, request: identity_pb2.RecordRequest, context: object
+    ) -> identity_pb2.RecordResponse:
+        raise NotImplementedError
+
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:

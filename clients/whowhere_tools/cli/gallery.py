@@ -1,20 +1,20 @@
-"""`enroll`, `identify` and `detect`."""
+"""`enroll` and `identify`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterable, Mapping
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from whowhere import limits
-from whowhere.detector import DetectorClient
 from whowhere.errors import InvalidInputError
 from whowhere.identity import IdentityClient
 from whowhere.images import Image
 from whowhere.readings import SensorKind
-from whowhere_tools import lines
+from whowhere.results import Identification
+from whowhere_tools.cli.pictures import Pictures
 from whowhere_tools.cli.services import address_of, existing_gallery
 from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
-from whowhere_tools.image_files import batches, image_paths, paths_by_person, read_image
+from whowhere_tools.image_files import batches, paths_by_person, read_image
 from whowhere_tools.labels import read_labels
 
 
@@ -63,33 +63,10 @@ def enroll_recording(
         enroll_all(address, crops)
 
 
-class _Pictures:
-    """The pictures at a path. A bad one is reported and skipped, and fails the command at the end."""
-
-    def __init__(self, path: Path, doing: str) -> None:
-        self._paths: Sequence[Path] = image_paths(path)
-        self._doing, self._failures = doing, 0
-
-    def __iter__(self) -> Iterator[tuple[Path, Image]]:
-        for path in with_progress(self._paths, self._doing, len(self._paths)):
-            try:
-                yield path, read_image(path)
-            except InvalidInputError as error:
-                self.fail(str(error))
-
-    def fail(self, message: str) -> None:
-        self._failures += 1
-        say(f"whowhere: {message}")
-
-    def finish(self) -> None:
-        if self._failures:
-            raise SystemExit(1)
-
-
 def identify(path: Path, gallery: Path | None, identity: str | None, as_json: bool) -> None:
     crops, line = (
-        _Pictures(path, "identifying"),
-        lines.identification_json if as_json else lines.identification_text,
+        Pictures(path, "identifying"),
+        _as_json if as_json else _as_text,
     )
     gallery = existing_gallery(_own_gallery(gallery, identity))
     with address_of("identity", identity, gallery) as address, IdentityClient(address) as client:
@@ -99,18 +76,11 @@ def identify(path: Path, gallery: Path | None, identity: str | None, as_json: bo
     crops.finish()
 
 
-def detect(path: Path, background: Path, min_score: float, detector: str | None, as_json: bool) -> None:
-    pictures, line = _Pictures(path, "detecting"), lines.detections_json if as_json else lines.detections_text
-    empty_paths = image_paths(background)
-    limits.at_most(limits.BACKGROUND_FRAMES, len(empty_paths), "background frames")
-    empty = list(map(read_image, empty_paths))
-    with address_of("detector", detector) as address, DetectorClient(address) as client:
-        for file, image in pictures:
-            try:
-                found = client.detect(image, background=empty)
-            except InvalidInputError as error:
-                pictures.fail(f"{file}: {error}")
-            else:
-                strong = tuple(each for each in found.people if each.score >= min_score)
-                print(line(file, replace(found, people=strong)))
-    pictures.finish()
+def _as_json(file: Path, answer: Identification) -> str:
+    candidates = [{"name": each.name, "score": round(each.score, 4)} for each in answer.candidates]
+    return json.dumps({"file": str(file), "name": answer.name, "candidates": candidates})
+
+
+def _as_text(file: Path, answer: Identification) -> str:
+    nearest = "".join(f" (nearest: {each.name}, {each.score:.2f})" for each in answer.candidates[:1])
+    return f"{file}: {answer.name or 'stranger'}{nearest}"

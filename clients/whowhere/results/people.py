@@ -1,0 +1,127 @@
+"""What the gateway answers."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from whowhere.geometry import Transform
+from whowhere.readings import SensorKind
+from whowhere.results.tracks import Track
+from whowhere.v1 import gateway_pb2
+
+
+class Mode(enum.Enum):
+    LIVE = gateway_pb2.MODE_LIVE
+    REPLAY = gateway_pb2.MODE_REPLAY
+
+
+class Identity(enum.Enum):
+    UNDECIDED = gateway_pb2.IDENTITY_STATE_UNDECIDED
+    KNOWN = gateway_pb2.IDENTITY_STATE_KNOWN
+    STRANGER = gateway_pb2.IDENTITY_STATE_STRANGER
+
+
+class SensorState(enum.Enum):
+    OK = gateway_pb2.SENSOR_STATE_OK
+    SILENT = gateway_pb2.SENSOR_STATE_SILENT
+    DEGRADED = gateway_pb2.SENSOR_STATE_DEGRADED
+
+
+@dataclass(frozen=True)
+class Person:
+    """`name` is None unless `identity` is KNOWN."""
+
+    track: Track
+    identity: Identity = Identity.UNDECIDED
+    name: str | None = None
+    confidence: float = 0.0
+    label: str = ""
+
+    def to_proto(self) -> gateway_pb2.Person:
+        return gateway_pb2.Person(
+            track=self.track.to_proto(),
+            identity=self.identity.value,
+            name=self.name,
+            confidence=self.confidence,
+            label=self.label,
+        )
+
+    @classmethod
+    def from_proto(cls, message: gateway_pb2.Person) -> Person:
+        track = Track.from_proto(message.track)
+        return cls(track, Identity(message.identity), message.name or None, message.confidence, message.label)
+
+
+@dataclass(frozen=True)
+class SensorStatus:
+    sensor: str
+    kind: SensorKind
+    state: SensorState
+    age_s: float | None
+    cause: str = ""
+
+    def to_proto(self) -> gateway_pb2.SensorStatus:
+        return gateway_pb2.SensorStatus(
+            sensor=self.sensor,
+            kind=self.kind.value,
+            state=self.state.value,
+            age_s=self.age_s,
+            cause=self.cause,
+        )
+
+    @classmethod
+    def from_proto(cls, message: gateway_pb2.SensorStatus) -> SensorStatus:
+        age = message.age_s if message.HasField("age_s") else None
+        return cls(message.sensor, SensorKind(message.kind), SensorState(message.state), age, message.cause)
+
+
+@dataclass(frozen=True)
+class People:
+    """Who is where at one moment. When `blind`, an empty `people` does not mean that nobody is there."""
+
+    robot: str
+    stream_id: str
+    mode: Mode
+    stamp_ns: int
+    frame: str
+    people: tuple[Person, ...]
+    blind: bool
+    sensors: tuple[SensorStatus, ...]
+    image_stamp_ns: int | None
+    degraded: tuple[str, ...] = ()
+    base: Transform | None = None
+    map: Transform | None = None
+
+    def to_proto(self) -> gateway_pb2.People:
+        return gateway_pb2.People(
+            robot=self.robot,
+            stream_id=self.stream_id,
+            mode=self.mode.value,
+            stamp_ns=self.stamp_ns,
+            frame=self.frame,
+            people=[person.to_proto() for person in self.people],
+            blind=self.blind,
+            sensors=[sensor.to_proto() for sensor in self.sensors],
+            image_stamp_ns=self.image_stamp_ns,
+            degraded=self.degraded,
+            base=self.base.to_proto() if self.base else None,
+            map=self.map.to_proto() if self.map else None,
+        )
+
+    @classmethod
+    def from_proto(cls, message: gateway_pb2.People) -> People:
+        return cls(
+            message.robot,
+            message.stream_id,
+            Mode(message.mode),
+            message.stamp_ns,
+            message.frame,
+            tuple(map(Person.from_proto, message.people)),
+            message.blind,
+            tuple(map(SensorStatus.from_proto, message.sensors)),
+            message.image_stamp_ns if message.HasField("image_stamp_ns") else None,
+            tuple(message.degraded),
+            Transform.from_proto(message.base, "the base") if message.HasField("base") else None,
+            Transform.from_proto(message.map, "the map pose") if message.HasField("map") else None,
+        )

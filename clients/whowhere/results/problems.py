@@ -1,0 +1,25 @@
+"""A reading that could not be used."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from whowhere import limits
+from whowhere.v1 import sensors_pb2
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A reading that could not be used, or not in full."""
+
+    sensor: str
+    stamp_ns: int
+    cause: str
+
+    def to_proto(self) -> sensors_pb2.Problem:
+        sensor = self.sensor[: limits.NAME_CHARACTERS]
+        return sensors_pb2.Problem(sensor=sensor, stamp_ns=self.stamp_ns, cause=self.cause)
+
+    @classmethod
+    def from_proto(cls, message: sensors_pb2.Problem) -> Problem:
+        return cls(message.sensor, message.stamp_ns, message.cause)

@@ -1,0 +1,52 @@
+"""Commands that use the gallery."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from whowhere.readings import SensorKind
+from whowhere_tools.cli.commands import AsJson, Gallery, Running, Topic, app
+
+
+@app.command()
+def enroll(
+    source: Annotated[
+        Path, Argument(help="A folder with a subfolder of crops for each name, or a recording.")
+    ],
+    labels: Annotated[
+        Path | None, Option(metavar="F.csv", help="For a recording: stamp_ns, person, x, y.")
+    ] = None,
+    gallery: Gallery = None,
+    identity: Running = None,
+    scan: Topic = None,
+    color: Topic = None,
+    odom: Topic = None,
+) -> None:
+    """Add people to a gallery, or more views of them.
+
+    Example: whowhere enroll hall.bag --labels who.csv --gallery staff.db
+    """
+    from whowhere_tools.cli import gallery as work
+
+    if labels:
+        topics = dict(zip(SensorKind, (scan, color, "none", "none", odom), strict=True))
+        work.enroll_recording(source, topics, labels, gallery, identity)
+    else:
+        work.enroll_folder(source, gallery, identity)
+
+
+@app.command()
+def identify(
+    path: Annotated[Path, Argument(help="A crop of one person, or a folder of unrelated crops.")],
+    gallery: Gallery = None,
+    identity: Running = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say who is in each crop.
+
+    Example: whowhere identify crops/ --gallery staff.db --json
+    """
+    from whowhere_tools.cli import gallery as work
+
+    work.identify(path, gallery, identity, as_json)

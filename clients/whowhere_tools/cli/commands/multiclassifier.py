@@ -1,0 +1,1 @@
+"""The command that fits the paper's multiclassifier."""

@@ -1,0 +1,1 @@
+"""Commands that fetch models, and train and score recognition."""

@@ -1,0 +1,52 @@
+"""Commands that stream readings."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from whowhere.readings import SensorKind
+from whowhere_tools.cli.commands import Rate, Running, Topic, Video, app
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option(metavar="F.jsonl", help="Write each result as a JSON line.")] = None,
+    video: Video = None,
+    seconds: Annotated[float, Option(min=1, max=86_400, help="How long the robot drives.")] = 20,
+    seed: Annotated[int, Option(min=0, help="Sets the furniture, the walks and the noise.")] = 0,
+    rate: Rate = None,
+) -> None:
+    """Run a simulated robot through all four services."""
+    from whowhere_tools.cli import streaming
+
+    streaming.demo(seed, seconds, streaming.Outputs(out, video, narrate=True, rate=rate))
+
+
+@app.command()
+def replay(
+    recording: Annotated[Path, Argument(help="A ROS 1 bag, a ROS 2 bag or a video file.")],
+    out: Annotated[
+        Path | None, Option(metavar="F.jsonl", help="The results.  [default: standard output]")
+    ] = None,
+    gallery: Annotated[Path | None, Option(help="Who is known. Without it, nobody is named.")] = None,
+    gateway: Running = None,
+    video: Video = None,
+    rate: Rate = None,
+    narrate: Annotated[
+        bool, Option("--narrate", help="Print who is where each second, in place of JSON.")
+    ] = False,
+    scan: Topic = None,
+    color: Topic = None,
+    depth: Topic = None,
+    thermal: Topic = None,
+    odom: Topic = None,
+) -> None:
+    """Stream a recording, and write who is where.
+
+    Example: whowhere replay hall.bag --gallery staff.db --out people.jsonl --video people.mp4
+    """
+    from whowhere_tools.cli import streaming
+
+    topics = dict(zip(SensorKind, (scan, color, depth, thermal, odom), strict=True))
+    streaming.replay(recording, topics, gallery, gateway, streaming.Outputs(out, video, narrate, rate))
