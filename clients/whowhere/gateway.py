@@ -1,39 +1,82 @@
 """The gateway's client: readings in, people out."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 
+from whowhere import limits
 from whowhere.readings import Reading, to_request
 from whowhere.results import Mode, People, Problem
+from whowhere.scenes import Scene
 from whowhere.transport import Client
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
+
+ROBOT_HEADER = "whowhere-robot"
+
+
+def routing(robot: str) -> tuple[tuple[str, str], ...]:
+    """The metadata by which an ingress keeps a robot, and those who watch it, on one gateway."""
+    name = limits.checked_name(robot, "the robot's name")
+    return ((ROBOT_HEADER, hashlib.sha256(name.encode()).hexdigest()),)
+
+
+def opening(robot: str, mode: Mode, record: bool = False) -> gateway_pb2.StreamRequest:
+    return gateway_pb2.StreamRequest(open=gateway_pb2.Open(robot=robot, mode=mode.value, record=record))
+
+
+def outcome_of(response: gateway_pb2.StreamResponse) -> People | Problem:
+    if response.HasField("problem"):
+        return Problem.from_proto(response.problem)
+    return People.from_proto(response.people)
 
 
 class GatewayClient(Client):
     service = "gateway"
 
     def stream(
-        self, robot: str, readings: Iterable[Reading], mode: Mode = Mode.LIVE
+        self, robot: str, readings: Iterable[Reading], mode: Mode = Mode.LIVE, *, record: bool = False
     ) -> Iterator[People | Problem]:
-        """Send readings as they come, from a thread of gRPC's. It ends once they end and are answered."""
-        opening = gateway_pb2.StreamRequest(open=gateway_pb2.Open(robot=robot, mode=mode.value))
-        requests = chain([opening], map(to_request, readings))
-        for response in self._exchange(gateway_pb2_grpc.GatewayStub(self._channel).Stream, requests):
-            if response.HasField("problem"):
-                yield Problem.from_proto(response.problem)
-            else:
-                yield People.from_proto(response.people)
+        """Send readings as they come, from a thread of gRPC's. It ends once they end and are answered.
+
+        With `record`, a replay's sightings and events are stored, as a live stream's always are.
+        """
+        method = partial(gateway_pb2_grpc.GatewayStub(self._channel).Stream, metadata=routing(robot))
+        requests = chain([opening(robot, mode, record)], map(to_request, readings))
+        yield from map(outcome_of, self._exchange(method, requests))
 
     def watch(self, robot: str = "") -> Iterator[People]:
         """One robot's results, or every robot's, from the moment that this returns."""
-        call = gateway_pb2_grpc.GatewayStub(self._channel).Watch(gateway_pb2.WatchRequest(robot=robot))
+        return (People.from_proto(response.people) for response in self._watch(robot, with_scene=False))
+
+    def watch_scenes(self, robot: str = "") -> Iterator[tuple[People, Scene | None]]:
+        """As `watch`, and up to ten times a second with what the robot's sensors show."""
+        return (
+            (People.from_proto(each.people), Scene.from_proto(each.scene) if each.HasField("scene") else None)
+            for each in self._watch(robot, with_scene=True)
+        )
+
+    def confirm(self, robot: str, stream_id: str, track: int, name: str, confidence: float = 1.0) -> int:
+        """Say who a track is; a new name enrols a new person. Returns how many of its crops were learned."""
+        metadata, name = routing(robot), limits.checked_name(name, "the person's name")
+        request = gateway_pb2.ConfirmRequest(
+            robot=robot, stream_id=stream_id, track=track, name=name, confidence=confidence
+        )
+        with self._calling():
+            stub = gateway_pb2_grpc.GatewayStub(self._channel)
+            return stub.Confirm(request, self._timeout_s, metadata).learned
+
+    def _watch(self, robot: str, with_scene: bool) -> Iterator[gateway_pb2.WatchResponse]:
+        metadata = routing(robot) if robot else ()
+        request = gateway_pb2.WatchRequest(robot=robot, with_scene=with_scene)
+        call = gateway_pb2_grpc.GatewayStub(self._channel).Watch(request, metadata=metadata)
         call.initial_metadata()
 
-        def results() -> Iterator[People]:
+        def responses() -> Iterator[gateway_pb2.WatchResponse]:
             with self._calling():
                 try:
-                    yield from (People.from_proto(response.people) for response in call)
+                    yield from call
                 finally:
                     call.cancel()
 
-        return results()
+        return responses()
