@@ -3,32 +3,99 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from whowhere.geometry import Box
 from whowhere.v1 import detector_pb2
+
+LIKELY = 0.5
+
+
+class Position(NamedTuple):
+    """The middle of a body, in metres: in the base frame if the cameras' mounts were given, else in the
+    optical frame. `deviation` is the standard deviation along the camera's ray."""
+
+    x: float
+    y: float
+    z: float
+    deviation: float
+
+    def to_proto(self) -> detector_pb2.Position:
+        return detector_pb2.Position(**self._asdict())
+
+    @classmethod
+    def from_proto(cls, message: detector_pb2.Position) -> Position:
+        return cls(message.x, message.y, message.z, message.deviation)
+
+
+class Evidence(NamedTuple):
+    """Each sensor's part of a score, in log-odds that add up to its logit. None if the sensor has no say."""
+
+    color: float | None = None
+    depth: float | None = None
+    thermal: float | None = None
+
+    def parts(self) -> dict[str, float]:
+        """Of the sensors that have a say."""
+        return {sensor: part for sensor, part in self._asdict().items() if part is not None}
+
+    def to_proto(self) -> detector_pb2.Evidence:
+        return detector_pb2.Evidence(**self.parts())
+
+    @classmethod
+    def from_proto(cls, message: detector_pb2.Evidence) -> Evidence:
+        return cls(**{field.name: part for field, part in message.ListFields()})
 
 
 @dataclass(frozen=True)
 class Detection:
     box: Box
     score: float
+    position: Position | None = None
+    evidence: Evidence = Evidence()
+
+    def to_proto(self) -> detector_pb2.Detection:
+        return detector_pb2.Detection(
+            box=self.box.to_proto(),
+            score=self.score,
+            position=self.position.to_proto() if self.position else None,
+            evidence=self.evidence.to_proto(),
+        )
+
+    @classmethod
+    def from_proto(cls, message: detector_pb2.Detection) -> Detection:
+        position = Position.from_proto(message.position) if message.HasField("position") else None
+        return cls(
+            Box.from_proto(message.box), message.score, position, Evidence.from_proto(message.evidence)
+        )
 
 
 @dataclass(frozen=True)
 class Detections:
-    """The people in one frame, best first. `blind` while no background fits the view."""
+    """The people in one frame, best first, down to unlikely ones. `blind` while no background fits the view.
+
+    `score` is the probability that somebody is present, and `count` the number of likely people.
+    """
 
     present: bool
     people: tuple[Detection, ...] = ()
     blind: bool = False
+    count: int = 0
+    score: float = 0.0
+    evidence: Evidence = Evidence()
 
     def to_proto(self) -> detector_pb2.Detections:
-        people = [
-            detector_pb2.Detection(box=found.box.to_proto(), score=found.score) for found in self.people
-        ]
-        return detector_pb2.Detections(present=self.present, people=people, blind=self.blind)
+        return detector_pb2.Detections(
+            present=self.present,
+            people=[found.to_proto() for found in self.people],
+            blind=self.blind,
+            count=self.count,
+            score=self.score,
+            evidence=self.evidence.to_proto(),
+        )
 
     @classmethod
     def from_proto(cls, message: detector_pb2.Detections) -> Detections:
-        people = tuple(Detection(Box.from_proto(found.box), found.score) for found in message.people)
-        return cls(message.present, people, message.blind)
+        people = tuple(map(Detection.from_proto, message.people))
+        evidence = Evidence.from_proto(message.evidence)
+        return cls(message.present, people, message.blind, message.count, message.score, evidence)

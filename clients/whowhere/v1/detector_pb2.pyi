@@ -21,6 +21,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class DetectRequest(_message.Message):
+    """One or more of color, depth and thermal. Boxes are in the pixels of the first of these that is given."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     COLOR_FIELD_NUMBER: _builtins.int
@@ -32,7 +34,9 @@ class DetectRequest(_message.Message):
     def color(self) -> _sensors_pb2.Image: ...
     @_builtins.property
     def background(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
-        """The same view with nobody in it. From several frames the camera's noise is learned too."""
+        """The same view with nobody in it. If given, people are what differs from it in the colour image,
+        and no model is used. From several frames the camera's noise is learned too.
+        """
 
     @_builtins.property
     def depth(self) -> _sensors_pb2.Image: ...
@@ -136,12 +140,23 @@ class Detections(_message.Message):
     PRESENT_FIELD_NUMBER: _builtins.int
     PEOPLE_FIELD_NUMBER: _builtins.int
     BLIND_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    SCORE_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
     present: _builtins.bool
     blind: _builtins.bool
     """The background is still being learned, or no longer fits the view, so "nobody" means nothing."""
+    count: _builtins.int
+    """How many of `people` have a score of 0.5 or more; at least 1 if somebody is present."""
+    score: _builtins.float
+    """The probability that somebody is present."""
     @_builtins.property
     def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Detection]:
         """Best first."""
+
+    @_builtins.property
+    def evidence(self) -> Global___Evidence:
+        """Each sensor's part in `score`."""
 
     def __init__(
         self,
@@ -149,10 +164,13 @@ class Detections(_message.Message):
         present: _builtins.bool = ...,
         people: _abc.Iterable[Global___Detection] | None = ...,
         blind: _builtins.bool = ...,
+        count: _builtins.int = ...,
+        score: _builtins.float = ...,
+        evidence: Global___Evidence | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blind", b"blind", "people", b"people", "present", b"present"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blind", b"blind", "count", b"count", "evidence", b"evidence", "people", b"people", "present", b"present", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -165,13 +183,18 @@ class Detection(_message.Message):
     BOX_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
     score: _builtins.float
-    """From 0 to 1; higher is more like a person."""
+    """The probability that it is a person. Against a background, only how like one it is, from 0 to 1."""
     @_builtins.property
     def box(self) -> _sensors_pb2.Box: ...
     @_builtins.property
     def position(self) -> Global___Position:
         """Present where depth and intrinsics give it."""
+
+    @_builtins.property
+    def evidence(self) -> Global___Evidence:
+        """Each sensor's part in `score`."""
 
     def __init__(
         self,
@@ -179,14 +202,55 @@ class Detection(_message.Message):
         box: _sensors_pb2.Box | None = ...,
         score: _builtins.float = ...,
         position: Global___Position | None = ...,
+        evidence: Global___Evidence | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "position", b"position"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "evidence", b"evidence", "position", b"position"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "position", b"position", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "evidence", b"evidence", "position", b"position", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Detection: _TypeAlias = Detection  # noqa: Y015
+
+@_typing.final
+class Evidence(_message.Message):
+    """The parts of a score, in natural log-odds: above 0 speaks for a person, and their sum is the score's logit.
+    A sensor that was not given, or does not see the place, has none.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COLOR_FIELD_NUMBER: _builtins.int
+    DEPTH_FIELD_NUMBER: _builtins.int
+    THERMAL_FIELD_NUMBER: _builtins.int
+    color: _builtins.float
+    depth: _builtins.float
+    thermal: _builtins.float
+    def __init__(
+        self,
+        *,
+        color: _builtins.float | None = ...,
+        depth: _builtins.float | None = ...,
+        thermal: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_color", b"_color", "_depth", b"_depth", "_thermal", b"_thermal", "color", b"color", "depth", b"depth", "thermal", b"thermal"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_color", b"_color", "_depth", b"_depth", "_thermal", b"_thermal", "color", b"color", "depth", b"depth", "thermal", b"thermal"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__color: _TypeAlias = _typing.Literal["color"]  # noqa: Y015
+    _WhichOneofArgType__color: _TypeAlias = _typing.Literal["_color", b"_color"]  # noqa: Y015
+    _WhichOneofReturnType__depth: _TypeAlias = _typing.Literal["depth"]  # noqa: Y015
+    _WhichOneofArgType__depth: _TypeAlias = _typing.Literal["_depth", b"_depth"]  # noqa: Y015
+    _WhichOneofReturnType__thermal: _TypeAlias = _typing.Literal["thermal"]  # noqa: Y015
+    _WhichOneofArgType__thermal: _TypeAlias = _typing.Literal["_thermal", b"_thermal"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__color) -> _WhichOneofReturnType__color | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__depth) -> _WhichOneofReturnType__depth | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__thermal) -> _WhichOneofReturnType__thermal | None: ...
+
+Global___Evidence: _TypeAlias = Evidence  # noqa: Y015
 
 @_typing.final
 class Position(_message.Message):

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class DetectorStub:
-    """Finds people in a fixed camera's frames, by their difference from its background.
+    """Finds people in colour, depth and thermal frames.
     """
 
     def __init__(self, channel):
@@ -48,17 +48,19 @@ class DetectorStub:
 
 
 class DetectorServicer:
-    """Finds people in a fixed camera's frames, by their difference from its background.
+    """Finds people in colour, depth and thermal frames.
     """
 
     def Detect(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Fuses the images of one moment. UNAVAILABLE if it needs a model that the service lacks.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DetectStream(self, request_iterator, context):
-        """Learns the background from the first frames. Answers each request once, in order.
+        """Finds what differs from a fixed camera's background, which it learns from the first frames.
+        Answers each request once, in order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -86,7 +88,7 @@ def add_DetectorServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Detector:
-    """Finds people in a fixed camera's frames, by their difference from its background.
+    """Finds people in colour, depth and thermal frames.
     """
 
     @staticmethod
