@@ -1,7 +1,8 @@
-"""The tracker's client: scans or boxes in, tracks out."""
+"""The tracker's client: scans, observations or boxes in, tracks out."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,14 +14,22 @@ from whowhere.results import Problem, Tracks
 from whowhere.transport import Client
 from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
 
+# Far past any map, and far short of overflow in a filter's arithmetic.
+_LARGEST = 1e8
+
+
+def _map_of(message: tracker_pb2.PlacedScan | tracker_pb2.Observations) -> Transform | None:
+    return Transform.from_proto(message.map, "the map pose") if message.HasField("map") else None
+
 
 @dataclass(frozen=True)
 class PlacedScan:
-    """A scan, and where the laser then was in the frame to track in."""
+    """A scan, and where the laser then was in the frame to track in. `map` is that frame in the map."""
 
     scan: Scan
     frame: str
     laser: Transform
+    map: Transform | None = None
 
     @property
     def stamp_ns(self) -> int:
@@ -28,7 +37,10 @@ class PlacedScan:
 
     def to_request(self) -> tracker_pb2.TrackRequest:
         placed = tracker_pb2.PlacedScan(
-            scan=self.scan.to_proto(), frame=self.frame, laser=self.laser.to_proto()
+            scan=self.scan.to_proto(),
+            frame=self.frame,
+            laser=self.laser.to_proto(),
+            map=self.map.to_proto() if self.map else None,
         )
         return tracker_pb2.TrackRequest(scan=placed)
 
@@ -37,8 +49,91 @@ class PlacedScan:
         scan = Scan.from_proto(message.scan)
         frame = checked_frame(message.frame or scan.sensor)
         placed = message.HasField("laser")
+        laser = Transform.from_proto(message.laser, "the laser's pose") if placed else Transform()
+        return cls(scan, frame, laser, _map_of(message))
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One person's place in metres, its covariance, and how likely it is that this is a person."""
+
+    x: float
+    y: float
+    xx: float
+    xy: float
+    yy: float
+    probability: float
+
+    def to_proto(self) -> tracker_pb2.Observation:
+        return tracker_pb2.Observation(**vars(self))
+
+    @classmethod
+    def from_proto(cls, message: tracker_pb2.Observation) -> Observation:
+        values = x, y, xx, xy, yy = message.x, message.y, message.xx, message.xy, message.yy
+        if not all(abs(value) < _LARGEST for value in values):
+            raise InvalidInputError(f"an observation holds NaN, infinity or a value past {_LARGEST:g}")
+        if xx <= 0 or xx * yy <= xy * xy:
+            raise InvalidInputError("an observation's covariance must be positive definite")
+        if not 0 <= message.probability <= 1:
+            raise InvalidInputError("an observation's probability must lie from 0 to 1")
+        return cls(x, y, xx, xy, yy, message.probability)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The sector of the floor in which a sensor at x, y would find a person: metres and radians."""
+
+    x: float
+    y: float
+    heading: float
+    half_angle: float
+    near: float
+    far: float
+
+    def to_proto(self) -> tracker_pb2.Coverage:
+        return tracker_pb2.Coverage(**vars(self))
+
+    @classmethod
+    def from_proto(cls, message: tracker_pb2.Coverage) -> Coverage:
+        if not all(abs(value) < _LARGEST for value in (message.x, message.y, message.heading)):
+            raise InvalidInputError(f"the coverage holds NaN, infinity or a value past {_LARGEST:g}")
+        if not (0 <= message.half_angle <= math.tau and 0 <= message.near <= message.far):
+            raise InvalidInputError("the coverage needs a half angle in radians, and 0 <= near <= far")
+        return cls(message.x, message.y, message.heading, message.half_angle, message.near, message.far)
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The people that a sensor other than a laser found at one moment. `map` is `frame` in the map."""
+
+    stamp_ns: int
+    frame: str
+    people: Sequence[Observation]
+    sensor: str
+    coverage: Coverage | None = None
+    map: Transform | None = None
+
+    def to_request(self) -> tracker_pb2.TrackRequest:
+        message = tracker_pb2.Observations(
+            sensor=self.sensor,
+            stamp_ns=self.stamp_ns,
+            frame=self.frame,
+            people=[person.to_proto() for person in self.people],
+            coverage=self.coverage.to_proto() if self.coverage else None,
+            map=self.map.to_proto() if self.map else None,
+        )
+        return tracker_pb2.TrackRequest(observations=message)
+
+    @classmethod
+    def from_proto(cls, message: tracker_pb2.Observations) -> Observations:
+        limits.at_most(limits.TRACKS, len(message.people), "observations")
         return cls(
-            scan, frame, Transform.from_proto(message.laser, "the laser's pose") if placed else Transform()
+            message.stamp_ns,
+            checked_frame(message.frame),
+            [Observation.from_proto(person) for person in message.people],
+            limits.checked_name(message.sensor, "the sensor's name"),
+            Coverage.from_proto(message.coverage) if message.HasField("coverage") else None,
+            _map_of(message),
         )
 
 
@@ -75,7 +170,9 @@ def outcome(response: tracker_pb2.TrackResponse) -> Tracks | Problem:
 class TrackerClient(Client):
     service = "tracker"
 
-    def track(self, readings: Iterable[Scan | PlacedScan | ImageBoxes]) -> Iterator[Tracks | Problem]:
+    def track(
+        self, readings: Iterable[Scan | PlacedScan | Observations | ImageBoxes]
+    ) -> Iterator[Tracks | Problem]:
         """One answer for each reading. A plain scan is tracked in its laser's frame."""
         placed = (
             PlacedScan(each, each.sensor, Transform()) if isinstance(each, Scan) else each

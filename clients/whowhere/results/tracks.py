@@ -35,12 +35,17 @@ class Motion:
 
 @dataclass(frozen=True)
 class Track:
-    """`seen` is false while the track is only predicted. In the frame "image" there is no `motion`."""
+    """`seen` is false while the track is only predicted. In the frame "image" there is no `motion`.
+
+    `probability` is that of being a person, and `sensors` found this one in the last second.
+    """
 
     number: int
     seen: bool
     motion: Motion | None = None
     box: Box | None = None
+    probability: float = 1.0
+    sensors: tuple[str, ...] = ()
 
     def to_proto(self) -> tracker_pb2.Track:
         return tracker_pb2.Track(
@@ -48,6 +53,8 @@ class Track:
             seen=self.seen,
             motion=self.motion.to_proto() if self.motion else None,
             box=self.box.to_proto() if self.box else None,
+            probability=self.probability,
+            sensors=self.sensors,
         )
 
     @classmethod
@@ -57,19 +64,34 @@ class Track:
             message.seen,
             Motion.from_proto(message.motion) if message.HasField("motion") else None,
             Box.from_proto(message.box) if message.HasField("box") else None,
+            message.probability,
+            tuple(message.sensors),
         )
 
 
 @dataclass(frozen=True)
 class Tracks:
+    """`matches` has, for each of the request's observations, the number of the track that took it, or 0.
+
+    `doubtful` counts the candidates in a camera's last coverage that are neither reported nor ruled out.
+    """
+
     stamp_ns: int
     frame: str
     tracks: tuple[Track, ...]
+    matches: tuple[int, ...] = ()
+    doubtful: int = 0
 
     def to_proto(self) -> tracker_pb2.Tracks:
-        tracks = [track.to_proto() for track in self.tracks]
-        return tracker_pb2.Tracks(stamp_ns=self.stamp_ns, frame=self.frame, tracks=tracks)
+        return tracker_pb2.Tracks(
+            stamp_ns=self.stamp_ns,
+            frame=self.frame,
+            tracks=[track.to_proto() for track in self.tracks],
+            matches=self.matches,
+            doubtful=self.doubtful,
+        )
 
     @classmethod
     def from_proto(cls, message: tracker_pb2.Tracks) -> Tracks:
-        return cls(message.stamp_ns, message.frame, tuple(map(Track.from_proto, message.tracks)))
+        tracks = tuple(map(Track.from_proto, message.tracks))
+        return cls(message.stamp_ns, message.frame, tracks, tuple(message.matches), message.doubtful)
