@@ -5,7 +5,11 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -I protos \
 	--plugin=protoc-gen-mypy=$(BIN)/protoc-gen-mypy --plugin=protoc-gen-mypy_grpc=$(BIN)/protoc-gen-mypy_grpc \
 	--python_out=$(STUBS) --grpc_python_out=$(STUBS) --mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS)
 
-.PHONY: run test lint stubs bench
+# Tests find their programs on the PATH. Debian keeps PostgreSQL's off it; missing ones go to .programs.
+POSTGRESQL := $(lastword $(wildcard /usr/lib/postgresql/*/bin))
+export PATH := $(PATH)$(POSTGRESQL:%=:%):$(CURDIR)/.programs/bin
+
+.PHONY: run test test-cluster lint stubs bench
 
 # RECORDING and GALLERY reach the shell as environment variables, so any path stays a path.
 run: .venv/all.installed
@@ -18,7 +22,14 @@ else
 endif
 
 test: .venv/dev.installed
-	$(BIN)/pytest
+	tests/provide conda initdb=postgresql
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
+
+test-cluster: .venv/dev.installed
+	tests/provide debian chromium=chromium nginx=nginx promtool=prometheus ip=iproute2 nft=nftables
+	tests/provide conda initdb=postgresql grpcurl=grpcurl etcd=etcd kustomize=kustomize \
+		kube-apiserver=kubernetes-server kubectl=kubernetes-client docker-compose=docker-compose
+	$(BIN)/pytest tests/cluster
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
