@@ -16,9 +16,13 @@ def _person(person: Person) -> dict[str, object]:
     for axis in ("x", "y", "vx", "vy"):
         fields[axis] = round(getattr(motion, axis), 3) if motion else None
     fields["seen"] = track.seen
+    fields["probability"] = round(track.probability, 3)
+    fields["sensors"] = track.sensors
     fields["identity"] = person.identity.name.lower()
     fields["name"] = person.name
     fields["confidence"] = round(person.confidence, 3)
+    if person.label:
+        fields["label"] = person.label
     if track.box:
         fields["box"] = box_json(track.box)
     return fields
@@ -38,19 +42,22 @@ def _sensor(status: SensorStatus) -> dict[str, object]:
 
 
 def people_json(result: People) -> str:
-    return json.dumps(
-        {
-            "stamp_ns": result.stamp_ns,
-            "frame": result.frame,
-            "people": [_person(person) for person in result.people],
-            "blind": result.blind,
-            "sensors": [_sensor(status) for status in result.sensors],
-        }
-    )
+    fields = {
+        "stamp_ns": result.stamp_ns,
+        "frame": result.frame,
+        "people": [_person(person) for person in result.people],
+        "blind": result.blind,
+        "sensors": [_sensor(status) for status in result.sensors],
+    }
+    if result.degraded:
+        fields["degraded"] = result.degraded
+    return json.dumps(fields)
 
 
 def caption(person: Person) -> str:
-    return person.name or ("stranger" if person.identity is Identity.STRANGER else f"#{person.track.number}")
+    if person.identity is Identity.STRANGER:
+        return person.label or "stranger"
+    return person.name or f"#{person.track.number}"
 
 
 def people_text(result: People) -> str:

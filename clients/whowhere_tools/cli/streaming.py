@@ -3,7 +3,7 @@
 import tempfile
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from whowhere.errors import InvalidInputError
 from whowhere.gateway import GatewayClient
-from whowhere.readings import Reading, SensorKind
+from whowhere.readings import CAMERAS, Reading, SensorKind
 from whowhere.results import Mode
 from whowhere_services import NAMES
 from whowhere_tools import lines
@@ -23,6 +23,7 @@ from whowhere_tools.film import Film
 from whowhere_tools.local import local_services
 from whowhere_tools.playback import without_problems
 from whowhere_tools.recordings import Recording, has_bag_name, open_recording
+from whowhere_tools.recordings.topics import Choices
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation, introductions
 
@@ -33,31 +34,35 @@ class Outputs:
     video: Path | None
     narrate: bool
     rate: float | None
+    record: bool = False
 
 
 def replay(
     path: Path,
-    topics: Mapping[SensorKind, str | None],
+    topics: Choices,
     gallery: Path | None,
     gateway: str | None,
+    changes: Sequence[str],
     outputs: Outputs,
 ) -> None:
+    if outputs.record and not (gallery or gateway):
+        raise InvalidInputError("--record needs a place to store: give --gallery or --gateway")
     recording = open_recording(path, topics)
     _refuse_to_overwrite([path, existing_gallery(gallery)], outputs)
     needs = ["tracker"]
-    needs += [] if SensorKind.LASER in recording.kinds else ["detector"]
+    needs += ["detector"] if set(CAMERAS) & set(recording.kinds) else []
     needs += ["identity"] if gallery else []
-    with address_of("gateway", gateway, gallery, needs) as address:
+    with address_of("gateway", gateway, gallery, needs, changes) as address:
         _stream(address, recording, outputs, f"Replaying {recording.summary}.")
     _say_written(outputs)
 
 
-def demo(seed: int, seconds: float, outputs: Outputs) -> None:
+def demo(seed: int, seconds: float, changes: Sequence[str] | None, outputs: Outputs) -> None:
     _refuse_to_overwrite([], outputs)
     stranger = CAST[1]
     with (
         tempfile.TemporaryDirectory() as folder,
-        local_services(NAMES, Path(folder, "gallery.db")) as services,
+        local_services(NAMES, Path(folder, "gallery.db"), changes=changes) as services,
     ):
         say(f"The four services are up. Enrolling the simulated people, all but {stranger.name}.")
         readings, labels = introductions([figure for figure in CAST if figure is not stranger], seed)
@@ -106,7 +111,9 @@ def _stream(address: str, recording: Recording, outputs: Outputs, greeting: str)
         if outputs.rate:
             readings = _paced(readings, outputs.rate)
         # A name of its own, so that it never takes over a real robot's stream.
-        outcomes = client.stream(f"replay-{uuid.uuid4().hex[:8]}", readings, Mode.REPLAY)
+        outcomes = client.stream(
+            f"replay-{uuid.uuid4().hex[:8]}", readings, Mode.REPLAY, record=outputs.record
+        )
         results = without_problems(outcomes, problems.report)
         # The outputs open only once there is a result, so a failed start leaves earlier files whole.
         if (first := next(results, None)) is None:

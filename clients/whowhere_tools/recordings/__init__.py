@@ -1,6 +1,6 @@
 """Recordings: ROS bags and video files, read as a robot's readings."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -8,7 +8,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.readings import Reading, SensorKind
 from whowhere.results import Problem
 from whowhere_tools.recordings.bag import Bag
-from whowhere_tools.recordings.topics import LEAVE_OUT
+from whowhere_tools.recordings.topics import LEAVE_OUT, Choices, chosen
 from whowhere_tools.recordings.video import Video
 
 _BAG_METADATA = "metadata.yaml"
@@ -33,13 +33,13 @@ def has_bag_name(path: Path) -> bool:
     return path.suffix in (".bag", ".mcap", ".db3") or path.name == _BAG_METADATA
 
 
-def open_recording(path: Path, topics: Mapping[SensorKind, str | None]) -> Bag | Video:
+def open_recording(path: Path, topics: Choices) -> Bag | Video:
     """`topics` holds the user's choices; the rest are found."""
     if not path.exists():
         raise InvalidInputError(f"{path} does not exist")
     if path.is_dir() or has_bag_name(path):
         return Bag(path.parent if path.name == _BAG_METADATA else path, topics)
-    if any(topic not in (None, LEAVE_OUT) for topic in topics.values()):
+    if any(topic != LEAVE_OUT for kind in topics for topic in chosen(topics, kind)):
         raise InvalidInputError(
             f"{path} is not a bag (.bag, .mcap, .db3 or a folder), so it has no topics to choose"
         )

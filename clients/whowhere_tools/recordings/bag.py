@@ -1,7 +1,7 @@
 """ROS 1 and ROS 2 bags, read with no ROS installed."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +21,7 @@ _TF_SURVEY_NS = 10 * 10**9
 
 
 class Bag:
-    def __init__(self, path: Path, wanted: Mapping[SensorKind, str | None]) -> None:
+    def __init__(self, path: Path, wanted: topics.Choices) -> None:
         self._path = path
         with self._opened() as reader:
             first = dict(
@@ -30,13 +30,10 @@ class Bag:
             found = [_described(name, message) for name, (_, message) in first.items()]
             infos = {topic.name: topic.frame for topic in found if topic.type == topics.CAMERA_INFO}
             found = [topic for topic in found if topic.name not in infos]
-            sensors = {
-                kind: topic
-                for kind in (SensorKind.LASER, *CAMERAS)
-                if (topic := topics.choose(found, kind, wanted.get(kind)))
-            }
-            lead = sensors.get(SensorKind.LASER) or sensors.get(SensorKind.COLOR)
-            if lead is None:
+            sensors = topics.choose_sensors(found, wanted)
+            lasers = [topic for topic, kind in sensors.items() if kind is SensorKind.LASER]
+            leads = lasers or [topic for topic, kind in sensors.items() if kind is SensorKind.COLOR]
+            if not leads:
                 types = (
                     ", ".join(sorted({connection.msgtype for connection in reader.connections})) or "nothing"
                 )
@@ -44,25 +41,26 @@ class Bag:
                     f"{path} has no LaserScan and no colour image to use; it holds {types}"
                 )
 
+            lead = leads[0]
             self._translator = Translator(sensors)
             tf_topics = [
                 name for name, info in reader.topics.items() if info.msgtype in topics.TF and _is_tf(name)
             ]
             early_tf = _messages(reader, tf_topics, first[lead.name][0] + _TF_SURVEY_NS) if tf_topics else ()
             self._translator.survey(((name, message) for name, _, message in early_tf if message), lead)
-            odometry = wanted.get(SensorKind.ODOMETRY)
+            odometry = next(iter(topics.chosen(wanted, SensorKind.ODOMETRY)), None)
             if odometry or not self._translator.odometry_source:
                 topic = topics.choose(found, SensorKind.ODOMETRY, odometry)
                 self._translator.use_odometry(topic and (topic.name, first[topic.name][1]))
-            for kind in sensors.keys() & set(CAMERAS):
-                if info := topics.camera_info_for(sensors[kind], infos):
-                    self._translator.use_camera_info(kind, info, first[info][1])
+            for topic, kind in sensors.items():
+                if kind in CAMERAS and (info := topics.camera_info_for(topic, infos)):
+                    self._translator.use_camera_info(topic, info, first[info][1])
 
             self._topics = [*tf_topics, *self._translator.topics]
-            self.kinds = tuple(sensors)
-            self.result_count = reader.topics[lead.name].msgcount
+            self.kinds = tuple(sensors.values())
+            self.result_count = sum(reader.topics[topic.name].msgcount for topic in leads)
             self.seconds = reader.duration / 1e9
-            chosen = [f"{kind} from {topic.name}" for kind, topic in sensors.items()]
+            chosen = [f"{kind} from {topic.name}" for topic, kind in sensors.items()]
             self.summary = ", ".join(
                 [*chosen, f"odometry from {self._translator.odometry_source or 'nowhere'}"]
             )

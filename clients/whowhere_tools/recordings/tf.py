@@ -13,12 +13,16 @@ class FrameTree:
 
     def __init__(self) -> None:
         self._edges: dict[str, tuple[str, Transform]] = {}
+        # Each answer of `lookup`, with the frames on its way. Mounts are asked for at every reading.
+        self._found: dict[tuple[str, str], tuple[Transform | None, set[str]]] = {}
 
     def __contains__(self, child: str) -> bool:
         return child in self._edges
 
     def set(self, parent: str, child: str, transform: Transform) -> None:
-        self._edges[child] = parent, transform
+        if self._edges.get(child) != (parent, transform):
+            self._edges[child] = parent, transform
+            self._found = {key: found for key, found in self._found.items() if child not in found[1]}
 
     def chain(self, frame: str) -> list[str]:
         """The frame, its parent, and so on to the root."""
@@ -29,9 +33,12 @@ class FrameTree:
 
     def lookup(self, parent: str, child: str) -> Transform | None:
         """Where `child` lies in `parent`; None if no path joins them."""
-        above = self.chain(parent)
-        shared = next((frame for frame in self.chain(child) if frame in above), None)
-        return None if shared is None else self._in(shared, parent).inverse() @ self._in(shared, child)
+        if (parent, child) not in self._found:
+            above, below = self.chain(parent), self.chain(child)
+            shared = next((frame for frame in below if frame in above), None)
+            found = None if shared is None else self._in(shared, parent).inverse() @ self._in(shared, child)
+            self._found[parent, child] = found, {*above} ^ {*below}
+        return self._found[parent, child][0]
 
     def odometry_edge(self, sensor: str, moving: Collection[str]) -> tuple[str, str] | None:
         """The odometry frame and its child. `moving` holds the frames that are published on /tf."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from whowhere.errors import InvalidInputError
-from whowhere.readings import SensorKind
+from whowhere.readings import CAMERAS, SensorKind
 
 SCAN, ODOMETRY = "sensor_msgs/msg/LaserScan", "nav_msgs/msg/Odometry"
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -13,6 +13,8 @@ CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 
 LEAVE_OUT = "none"
+# What the user chose for each kind: a topic, several for lasers, "none", or nothing.
+Choices = Mapping[SensorKind, str | Sequence[str] | None]
 _OPTIONS = {
     SensorKind.LASER: "--scan",
     SensorKind.COLOR: "--color",
@@ -54,6 +56,21 @@ class Topic(NamedTuple):
         return self.encoding in ("mono8", "8UC1")
 
 
+def chosen(choices: Choices, kind: SensorKind) -> Sequence[str]:
+    names = choices.get(kind) or ()
+    return [names] if isinstance(names, str) else names
+
+
+def choose_sensors(topics: Sequence[Topic], choices: Choices) -> dict[Topic, SensorKind]:
+    """Lasers first, and then colour: the first one leads."""
+    return {
+        topic: kind
+        for kind in (SensorKind.LASER, *CAMERAS)
+        for wanted in chosen(choices, kind) or [""]
+        if (topic := choose(topics, kind, wanted))
+    }
+
+
 def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Topic | None:
     option = _OPTIONS[kind]
     if wanted == LEAVE_OUT:
@@ -76,7 +93,8 @@ def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Top
                 return preferred[0]
     raise InvalidInputError(
         f"the bag has several {kind} topics: {_listed(found)}; "
-        f"choose with {option} TOPIC, or {option} {LEAVE_OUT}"
+        f"choose with {option} TOPIC{' (repeat it to use several)' * (kind is SensorKind.LASER)}, "
+        f"or {option} {LEAVE_OUT}"
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Transform
 from whowhere.lens import Intrinsics
-from whowhere.readings import Calibration, Pose, Reading, SensorKind
+from whowhere.readings import MAP_FRAME, Calibration, Pose, Reading, SensorKind
 from whowhere.results import Problem
 from whowhere_tools.recordings import messages, topics
 from whowhere_tools.recordings.messages import Message
@@ -28,16 +28,16 @@ def _edges(tf: Message) -> Iterator[tuple[str, str, Transform, int]]:
 class Translator:
     """Set it up with `survey` and the `use_` methods; then `opening` comes before any `translate`."""
 
-    def __init__(self, sensors: Mapping[SensorKind, Topic]) -> None:
+    def __init__(self, sensors: Mapping[Topic, SensorKind]) -> None:
         self.odometry_source: str | None = None
-        self._sensors = dict(sensors)
-        self._kinds = {topic.name: kind for kind, topic in sensors.items()}
+        self._sensors = {topic.name: topic for topic in sensors}
+        self._kinds = {topic.name: kind for topic, kind in sensors.items()}
         self._tree = FrameTree()
         self._base = ""
         self._tf_odometry: tuple[str, str] | None = None
-        self._first_infos: dict[SensorKind, tuple[str, Message]] = {}
-        self._intrinsics: dict[SensorKind, Intrinsics | None] = {}
-        self._sent: dict[SensorKind, Calibration] = {}
+        self._first_infos: dict[str, tuple[str, Message]] = {}
+        self._intrinsics: dict[str, Intrinsics | None] = {}
+        self._sent: dict[str, Calibration] = {}
 
     @property
     def topics(self) -> list[str]:
@@ -70,17 +70,17 @@ class Translator:
         if first and self._tree.lookup(self._base, _odometry_child(first[1])) is None:
             self._base = _odometry_child(first[1])
 
-    def use_camera_info(self, kind: SensorKind, name: str, first: Message) -> None:
-        self._first_infos[kind] = name, first
+    def use_camera_info(self, camera: Topic, name: str, first: Message) -> None:
+        self._first_infos[camera.name] = name, first
 
     def opening(self) -> Iterator[Reading | Problem]:
-        for kind, (name, message) in self._first_infos.items():
+        for camera, (name, message) in self._first_infos.items():
             try:
-                self._take_camera_info(kind, message)
+                self._take_camera_info(camera, message)
             except InvalidInputError as error:
                 yield Problem(name, 0, str(error))
-        for kind in self._sensors:
-            yield from self._calibration_if_changed(kind, 0)
+        for name in self._sensors:
+            yield from self._calibration_if_changed(name, 0)
 
     def translate(self, name: str, message: Message) -> Iterator[Reading]:
         if kind := self._kinds.get(name):
@@ -89,16 +89,16 @@ class Translator:
                 if kind is SensorKind.LASER
                 else messages.frame(message, kind, name)
             )
-            yield from self._calibration_if_changed(kind, reading.stamp_ns)
+            yield from self._calibration_if_changed(name, reading.stamp_ns)
             yield reading
         elif message.__msgtype__ == topics.ODOMETRY:
             pose = messages.transform(message.pose.pose.position, message.pose.pose.orientation)
             frame = messages.frame_name(message.header.frame_id) or "odom"
             yield from self._pose(frame, _odometry_child(message), pose, messages.stamp_ns(message))
         elif message.__msgtype__ == topics.CAMERA_INFO:
-            for kind, (info, _) in self._first_infos.items():
+            for camera, (info, _) in self._first_infos.items():
                 if info == name:
-                    self._take_camera_info(kind, message)
+                    self._take_camera_info(camera, message)
         else:
             for parent, child, transform, stamp_ns in _edges(message):
                 if (parent, child) == self._tf_odometry:
@@ -106,19 +106,19 @@ class Translator:
                 else:
                     self._tree.set(parent, child, transform)
 
-    def _take_camera_info(self, kind: SensorKind, message: Message) -> None:
-        self._intrinsics[kind] = messages.intrinsics(message, rectified="_rect" in self._sensors[kind].name)
+    def _take_camera_info(self, camera: str, message: Message) -> None:
+        self._intrinsics[camera] = messages.intrinsics(message, rectified="_rect" in camera)
 
     def _pose(self, frame: str, child: str, transform: Transform, stamp_ns: int) -> Iterator[Pose]:
         if base := self._tree.lookup(child, self._base):
-            yield Pose(stamp_ns, transform @ base, frame)
+            yield Pose(stamp_ns, transform @ base, frame, self._tree.lookup(MAP_FRAME, frame))
 
-    def _calibration_if_changed(self, kind: SensorKind, stamp_ns: int) -> Iterator[Calibration]:
-        topic = self._sensors[kind]
+    def _calibration_if_changed(self, name: str, stamp_ns: int) -> Iterator[Calibration]:
+        topic = self._sensors[name]
         mount = self._tree.lookup(self._base, topic.frame) if self._base else None
-        calibration = Calibration(topic.name, kind, mount, self._intrinsics.get(kind), topic.frame)
-        if calibration != self._sent.get(kind):
-            self._sent[kind] = calibration
+        calibration = Calibration(name, self._kinds[name], mount, self._intrinsics.get(name), topic.frame)
+        if calibration != self._sent.get(name):
+            self._sent[name] = calibration
             yield replace(calibration, stamp_ns=stamp_ns)
 
 
