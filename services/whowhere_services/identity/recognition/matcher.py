@@ -1,0 +1,51 @@
+"""A gallery at one moment, ready to name crops."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+import numpy as np
+
+from whowhere.images import Rgb
+from whowhere.results import Candidate, Identification
+from whowhere_services.identity.recognition.outfits import Descriptor, Rater, Vectors
+
+_CANDIDATES = 5
+
+
+class Matcher:
+    """It never changes, and several threads may use it."""
+
+    def __init__(self, raters: Mapping[Descriptor, Rater], sign: Callable[[Rgb], Vectors]) -> None:
+        self._raters = raters
+        self._sign = sign
+        self._names = sorted({name for rater in raters.values() for name in rater.names})
+        self._places = {name: place for place, name in enumerate(self._names)}
+        self._columns = [np.array([self._places[name] for name in each.names]) for each in raters.values()]
+
+    @property
+    def names(self) -> Collection[str]:
+        """Everybody who can be matched."""
+        return self._places.keys()
+
+    def identify(
+        self, crops: Iterable[Rgb], expected: Iterable[str] = (), with_signatures: bool = False
+    ) -> list[Identification]:
+        """Candidates are the five most alike, and all of `expected` who are enrolled."""
+        wanted = [self._places[name] for name in expected if name in self._places]
+        return [self._identify(crop, wanted, with_signatures) for crop in crops]
+
+    def _identify(self, crop: Rgb, wanted: list[int], with_signature: bool) -> Identification:
+        scores, log_ratios = np.full((2, len(self._names)), -np.inf)
+        named = set()
+        for (descriptor, rater), columns in zip(self._raters.items(), self._columns, strict=True):
+            ratings = rater.rate(descriptor.describe(crop))
+            scores[columns] = np.maximum(scores[columns], ratings.scores)
+            log_ratios[columns] = np.maximum(log_ratios[columns], ratings.log_ratios)
+            if ratings.is_known:
+                named.add(int(columns[ratings.scores.argmax()]))
+        best = np.argsort(-scores, kind="stable")[:_CANDIDATES].tolist()
+        places = sorted({*best, *wanted}, key=lambda place: (-scores[place], place))
+        return Identification(
+            self._names[best[0]] if best and best[0] in named else None,
+            tuple(Candidate(self._names[at], float(scores[at]), float(log_ratios[at])) for at in places),
+            self._sign(crop) if with_signature else None,
+        )

@@ -1,0 +1,97 @@
+"""What the gallery keeps of a person in one set of clothes, and the interface of the code that makes it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whowhere.images import Rgb
+
+Vectors = NDArray[np.float32]
+
+# For each person and descriptor.
+MOST_OUTFITS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Outfit:
+    """Its vectors are as the descriptor gave them, before any learned metric. It never changes."""
+
+    descriptor: str
+    version: int
+    weights_hash: str | None
+    prototypes: Vectors
+    views: Vectors
+    """A bounded sample of the views that made the prototypes, in the order in which they came."""
+    spacing: float
+    """How much the looks vary: the median distance from a view to the nearest distinct one."""
+
+    @property
+    def dimensions(self) -> int:
+        return int(self.prototypes.shape[1])
+
+    @property
+    def made_by(self) -> tuple[str, int, str | None]:
+        return self.descriptor, self.version, self.weights_hash
+
+
+People = Mapping[str, Sequence[Outfit]]
+
+
+class Ratings(NamedTuple):
+    """Of one crop, for each of a rater's names."""
+
+    scores: Vectors
+    log_ratios: Vectors
+    is_known: bool
+    """Whether the best score earns a name."""
+
+
+class Rater(Protocol):
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    def rate(self, vector: Vectors) -> Ratings: ...
+
+
+class Descriptor(Protocol):
+    """One way to turn crops into vectors, with the ways to learn and to match those."""
+
+    made_by: tuple[str, int, str | None]
+    dimensions: int
+    most_views: int
+    prototype_counts: range
+
+    def describe(self, crop: Rgb) -> Vectors: ...
+
+    def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
+        """All of `outfits` are of this descriptor. One that does not change is given back itself."""
+
+    def rater(self, people: People) -> Rater:
+        """Everybody has at least one outfit, and only outfits of this descriptor."""
+
+
+def squares(rows: Vectors) -> Vectors:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+
+
+def distances(these: Vectors, those: Vectors, those_squares: Vectors | None = None) -> Vectors:
+    known = squares(those) if those_squares is None else those_squares
+    return np.asarray(np.sqrt((squares(these)[:, None] - 2 * these @ those.T + known).clip(0)))
+
+
+def near_copies(count: int) -> NDArray[np.bool_]:
+    """Views that are close in order are often near copies from one walk."""
+    return np.triu(np.tri(count, k=count // 4, dtype=bool), -(count // 4))
+
+
+def spacing_of(views: Vectors) -> float:
+    apart = np.where(near_copies(len(views)), np.inf, distances(views, views))
+    return float(np.median(apart.min(axis=1))) if len(views) > 1 else 0.0
+
+
+def distinct(*parts: Vectors) -> Vectors:
+    """Equal views count once, so a repeated call changes nothing."""
+    return np.array(list({row.tobytes(): row for row in np.concatenate(parts, dtype=np.float32)}.values()))

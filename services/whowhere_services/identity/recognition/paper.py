@@ -1,0 +1,56 @@
+"""The paper's descriptor and classifiers as the service uses them, with an answer for strangers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from whowhere_services.identity.recognition import esom, features
+from whowhere_services.identity.recognition.outfits import (
+    Outfit,
+    People,
+    Rater,
+    Ratings,
+    Vectors,
+    distinct,
+    spacing_of,
+)
+
+# The paper has no "unknown". These were set on the train split of WARD and of PKU-Reid.
+_LEAST_REACH, _MOST_REACH = 0.11, 0.22
+_MOST_OF_RUNNER_UP = 0.8
+
+
+class Moments:
+    made_by: tuple[str, int, str | None] = features.NAME, features.VERSION, None
+    dimensions = features.LENGTH
+    most_views = 2000
+    prototype_counts = range(esom.UNITS, esom.UNITS + 1)
+    describe = staticmethod(features.describe)
+
+    def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
+        """As in the paper, one map covers all of a person's clothes."""
+        kept = distinct(*(outfit.views for outfit in outfits), views)[-self.most_views :]
+        if len(outfits) == 1 and np.array_equal(kept, outfits[0].views):
+            return list(outfits)
+        return [Outfit(*self.made_by, esom.train_map(kept), kept, spacing_of(kept))]
+
+    def rater(self, people: People) -> Rater:
+        return _NearestUnit(people)
+
+
+class _NearestUnit:
+    def __init__(self, people: People) -> None:
+        self.names = sorted(people)
+        self._ensemble = esom.Ensemble(
+            [np.concatenate([outfit.prototypes for outfit in people[name]]) for name in self.names]
+        )
+        # The farthest that a match may be. Where people's own views lie far apart, so will a true match.
+        spacing = np.median([outfit.spacing for own in people.values() for outfit in own])
+        self._reach = float(np.clip(spacing, _LEAST_REACH, _MOST_REACH))
+
+    def rate(self, vector: Vectors) -> Ratings:
+        apart = self._ensemble.distances(vector[None])[0]
+        best, runner_up = np.partition(np.append(apart, np.inf), 1)[:2]
+        is_known = best < min(self._reach, _MOST_OF_RUNNER_UP * runner_up)
+        log_ratios = (4 * (1.3 - apart / self._reach)).clip(-6, 4)
+        return Ratings(1 / (1 + (apart / self._reach) ** 2), log_ratios, bool(is_known))

@@ -1,0 +1,75 @@
+"""The one way in: learn outfits from crops, and match crops against outfits."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from whowhere.errors import InvalidInputError
+from whowhere.images import Rgb
+from whowhere_services.identity.recognition import features
+from whowhere_services.identity.recognition.matcher import Matcher
+from whowhere_services.identity.recognition.outfits import MOST_OUTFITS, Descriptor, Outfit, People, Vectors
+from whowhere_services.identity.recognition.paper import Moments
+
+Method = Literal["esom"]
+DEFAULT_METHOD: Method = "esom"
+
+# No descriptor gives a value beyond this, and squares of larger ones could overflow.
+_LARGEST_VALUE = 100
+
+
+def _sign(crop: Rgb) -> Vectors:
+    centred = features.describe(crop) - np.tile(np.repeat(np.float32([0.4, 0.03]), 3), 3)
+    return np.asarray(centred / np.linalg.norm(centred))
+
+
+class Recogniser:
+    """Several threads may use it. Outfits come oldest first, here and in what it gives back."""
+
+    def __init__(self, method: Method = DEFAULT_METHOD, models: Path | None = None) -> None:
+        self._own: Descriptor = Moments()
+        self._descriptors = {each.made_by: each for each in [self._own]}
+
+    def describe(self, crops: Iterable[Rgb]) -> Vectors:
+        """The slow half of enrolling, which needs no gallery."""
+        views = [self._own.describe(crop) for crop in crops]
+        if not views:
+            raise InvalidInputError("enrolling needs at least one crop")
+        return np.array(views)
+
+    def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
+        """A person's outfits after more views. One that does not change is given back itself."""
+        own = [outfit for outfit in outfits if outfit.made_by == self._own.made_by]
+        return [outfit for outfit in outfits if outfit not in own] + self._own.learn(views, own)
+
+    def merged(self, outfits: Sequence[Outfit]) -> list[Outfit]:
+        """The outfits of two people as one person's: each once, and the newest where there are too many."""
+        by_maker: dict[object, dict[bytes, Outfit]] = {}
+        for outfit in outfits:
+            by_maker.setdefault(outfit.made_by, {}).setdefault(outfit.views.tobytes(), outfit)
+        kept = {outfit for own in by_maker.values() for outfit in list(own.values())[-MOST_OUTFITS:]}
+        return [outfit for outfit in dict.fromkeys(outfits) if outfit in kept]
+
+    def check(self, outfit: Outfit) -> None:
+        """Refuse an outfit from outside that no descriptor here could have made."""
+        descriptor = self._descriptors.get(outfit.made_by)
+        what = f"an outfit of descriptor {outfit.descriptor[:40]!r}, version {outfit.version},"
+        if descriptor is None:
+            raise InvalidInputError(f"{what} was made by code or weights that this release does not have")
+        counts = descriptor.prototype_counts, range(1, descriptor.most_views + 1)
+        for rows, allowed in zip((outfit.prototypes, outfit.views), counts, strict=True):
+            if rows.shape[1:] != (descriptor.dimensions,) or len(rows) not in allowed:
+                raise InvalidInputError(f"{what} has vectors of the wrong number or length")
+            if not (np.abs(rows).max() <= _LARGEST_VALUE and 0 <= outfit.spacing <= _LARGEST_VALUE):
+                raise InvalidInputError(f"{what} holds a number that is out of range")
+
+    def matcher(self, people: People) -> Matcher:
+        """Outfits of a descriptor that this release does not have are left out."""
+        raters = {}
+        for made_by, descriptor in self._descriptors.items():
+            own = {name: [each for each in people[name] if each.made_by == made_by] for name in people}
+            if wearers := {name: outfits for name, outfits in own.items() if outfits}:
+                raters[descriptor] = descriptor.rater(wearers)
+        return Matcher(raters, _sign)
