@@ -74,3 +74,11 @@ def test_intrinsics_scale_only_to_the_same_shape():
     assert lens().resized(320, 240).project(POINTS) == pytest.approx(lens().project(POINTS) / 2)
     with pytest.raises(InvalidInputError, match="640x360, but the calibration is for 640x480"):
         lens().resized(640, 360)
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [lens(), lens(-0.28, 0.07, 0.002, -0.001, 0.01), lens(-0.01, 0.04, -0.04, 0.007, fisheye=True)],
+)
+def test_rays_undo_projection(camera):
+    assert camera.rays(camera.project(POINTS)) == pytest.approx(POINTS / POINTS[:, 2:], abs=1e-3)

@@ -53,6 +53,21 @@ class Intrinsics:
             v = v + p1 * (valid**2 + 2 * y * y) + 2 * p2 * x * y
         return np.stack([self.fx * u + self.cx, self.fy * v + self.cy], axis=-1)
 
+    def rays(self, pixels: Floats) -> Floats:
+        """The points at z = 1 in the optical frame that show at these pixels. The inverse of `project`."""
+        focal = np.array([self.fx, self.fy])
+        bent = (pixels - (self.cx, self.cy)) / focal
+        rays = np.concatenate([bent, np.ones_like(bent[..., :1])], axis=-1)
+        if not self.fisheye and not any(self.distortion):
+            return rays
+        radii = np.tan(np.linspace(0, math.atan(self._turning_radius), 1000))
+        # The radial part is looked up; the small tangential part is taken off in a few rounds.
+        for _ in range(4):
+            radius = np.maximum(np.hypot(bent[..., :1], bent[..., 1:]), 1e-12)
+            rays[..., :2] = bent * np.interp(radius, self._bent(radii), radii) / radius
+            bent = bent + (pixels - self.project(rays)) / focal
+        return rays
+
     @property
     def _coefficients(self) -> tuple[float, ...]:
         return self.distortion + (0.0,) * (8 - len(self.distortion))
