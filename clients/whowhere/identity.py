@@ -1,25 +1,143 @@
 """The identity service's client: crops in, names out. A crop shows one upright person from head to feet."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 
+from whowhere.errors import UnavailableError
 from whowhere.images import Image, Rgb, as_image
 from whowhere.results import Identification
+from whowhere.results.gallery import AuditRecord, Profile, ProfilePage, Verification
+from whowhere.results.sightings import Event, Sighting
 from whowhere.transport import Client
 from whowhere.v1 import identity_pb2, identity_pb2_grpc
 
+Outfit = identity_pb2.Outfit
+
+_FULL_PAGE = 1000
+_RECONNECT_S = 0.5
+
 
 class IdentityClient(Client):
+    """A name that the gallery does not hold raises `NotFoundError`."""
+
     service = "identity"
+
+    @cached_property
+    def _stub(self) -> identity_pb2_grpc.IdentityStub:
+        return identity_pb2_grpc.IdentityStub(self._channel)
 
     def enroll(self, name: str, crops: Iterable[Image | Rgb]) -> int:
         """Add a person, or more views of one. Returns how many different views the gallery holds of them."""
         request = identity_pb2.EnrollRequest(name=name, crops=[as_image(crop).message for crop in crops])
         with self._calling():
-            return identity_pb2_grpc.IdentityStub(self._channel).Enroll(request, self._timeout_s).views
+            return self._stub.Enroll(request, self._timeout_s).views
 
     def identify(self, crops: Iterable[Image | Rgb]) -> list[Identification]:
         """One answer for each crop, in order."""
         request = identity_pb2.IdentifyRequest(crops=[as_image(crop).message for crop in crops])
         with self._calling():
-            response = identity_pb2_grpc.IdentityStub(self._channel).Identify(request, self._timeout_s)
+            response = self._stub.Identify(request, self._timeout_s)
         return [Identification.from_proto(each) for each in response.identifications]
+
+    def verify(self, name: str, crops: Iterable[Image | Rgb]) -> list[Verification]:
+        """For each crop, whether it shows this person."""
+        request = identity_pb2.VerifyRequest(name=name, crops=[as_image(crop).message for crop in crops])
+        with self._calling():
+            response = self._stub.Verify(request, self._timeout_s)
+        return [Verification(each.accepted, each.claimed.score) for each in response.verifications]
+
+    def record(self, events: Iterable[Event] = (), sightings: Iterable[Sighting] = ()) -> None:
+        """Store what was seen, as a gateway does. A call may be repeated."""
+        request = identity_pb2.RecordRequest(
+            events=[each.to_proto() for each in events], sightings=[each.to_proto() for each in sightings]
+        )
+        with self._calling():
+            self._stub.Record(request, self._timeout_s)
+
+    def locate(self, name: str) -> Sighting | None:
+        """Where a person was last seen, if they were."""
+        with self._calling():
+            response = self._stub.Locate(identity_pb2.LocateRequest(name=name), self._timeout_s)
+        return Sighting.from_proto(response.sighting) if response.HasField("sighting") else None
+
+    def events(
+        self, after: int | None = None, *, latest: int | None = None, follow: bool = True
+    ) -> Iterator[Event]:
+        """The events after a cursor, or the `latest` so many, or all; then, with `follow`, each new one.
+
+        A stream that breaks is opened again where it stopped, until that has failed for `timeout_s`.
+        """
+        request = identity_pb2.WatchEventsRequest(after=after, latest=latest, stored_only=not follow)
+        was_open, lost_at = False, None
+        while True:
+            call = self._stub.WatchEvents(request)
+            try:
+                with self._calling():
+                    for response in call:
+                        was_open, lost_at, request.after = True, None, response.cursor
+                        yield from map(Event.from_proto, response.events)
+                return
+            except UnavailableError:
+                lost_at = lost_at or time.monotonic()
+                if not was_open or time.monotonic() - lost_at > self._timeout_s:
+                    raise
+            finally:
+                call.cancel()
+            time.sleep(_RECONNECT_S)
+
+    def people_page(self, token: str = "", size: int = 100) -> ProfilePage:
+        request = identity_pb2.ListPeopleRequest(page_size=size, page_token=token)
+        with self._calling():
+            response = self._stub.ListPeople(request, self._timeout_s)
+        people = tuple(map(Profile.from_proto, response.people))
+        return ProfilePage(people, response.next_page_token, response.enrolled)
+
+    def people(self) -> Iterator[Profile]:
+        """Everybody, in the order of their names."""
+        page = self.people_page(size=_FULL_PAGE)
+        yield from page.people
+        while page.next_token:
+            page = self.people_page(page.next_token, _FULL_PAGE)
+            yield from page.people
+
+    def rename(self, name: str, new_name: str) -> None:
+        request = identity_pb2.RenamePersonRequest(name=name, new_name=new_name)
+        with self._calling():
+            self._stub.RenamePerson(request, self._timeout_s)
+
+    def merge(self, name: str, into: str) -> None:
+        """Give the outfits, sightings and events of `name` to `into`, and remove `name`."""
+        with self._calling():
+            self._stub.MergePeople(identity_pb2.MergePeopleRequest(name=name, into=into), self._timeout_s)
+
+    def forget(self, name: str) -> None:
+        """Remove a person with their outfits, sightings and events. It cannot be undone."""
+        with self._calling():
+            self._stub.ForgetPerson(identity_pb2.ForgetPersonRequest(name=name), self._timeout_s)
+
+    def export_outfits(self, names: Iterable[str] = ()) -> Iterator[Outfit]:
+        """The outfits of the named people, or of everybody."""
+        call = self._stub.ExportOutfits(identity_pb2.ExportOutfitsRequest(names=names))
+        try:
+            with self._calling():
+                yield from (response.outfit for response in call)
+        finally:
+            call.cancel()
+
+    def import_outfits(self, outfits: Iterable[Outfit]) -> int:
+        """Add exported outfits, all or none. Returns how many were new."""
+        request = identity_pb2.ImportOutfitsRequest(outfits=outfits)
+        with self._calling():
+            return self._stub.ImportOutfits(request, self._timeout_s).added
+
+    def audit(self, after: int = 0) -> Iterator[AuditRecord]:
+        """Who changed or exported the gallery, oldest first, after the record of that number."""
+        while True:
+            request = identity_pb2.ListAuditRequest(page_size=_FULL_PAGE, after=after)
+            with self._calling():
+                records = self._stub.ListAudit(request, self._timeout_s).records
+            if not records:
+                return
+            yield from map(AuditRecord.from_proto, records)
+            after = records[-1].number

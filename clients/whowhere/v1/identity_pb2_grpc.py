@@ -45,10 +45,60 @@ class IdentityStub:
                 request_serializer=whowhere_dot_v1_dot_identity__pb2.IdentifyRequest.SerializeToString,
                 response_deserializer=whowhere_dot_v1_dot_identity__pb2.IdentifyResponse.FromString,
                 _registered_method=True)
+        self.Verify = channel.unary_unary(
+                '/whowhere.v1.Identity/Verify',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.VerifyRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.VerifyResponse.FromString,
+                _registered_method=True)
         self.Record = channel.unary_unary(
                 '/whowhere.v1.Identity/Record',
                 request_serializer=whowhere_dot_v1_dot_identity__pb2.RecordRequest.SerializeToString,
                 response_deserializer=whowhere_dot_v1_dot_identity__pb2.RecordResponse.FromString,
+                _registered_method=True)
+        self.Locate = channel.unary_unary(
+                '/whowhere.v1.Identity/Locate',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.LocateRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.LocateResponse.FromString,
+                _registered_method=True)
+        self.WatchEvents = channel.unary_stream(
+                '/whowhere.v1.Identity/WatchEvents',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.WatchEventsRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.WatchEventsResponse.FromString,
+                _registered_method=True)
+        self.ListPeople = channel.unary_unary(
+                '/whowhere.v1.Identity/ListPeople',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.ListPeopleRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.ListPeopleResponse.FromString,
+                _registered_method=True)
+        self.RenamePerson = channel.unary_unary(
+                '/whowhere.v1.Identity/RenamePerson',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.RenamePersonRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.RenamePersonResponse.FromString,
+                _registered_method=True)
+        self.MergePeople = channel.unary_unary(
+                '/whowhere.v1.Identity/MergePeople',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.MergePeopleRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.MergePeopleResponse.FromString,
+                _registered_method=True)
+        self.ForgetPerson = channel.unary_unary(
+                '/whowhere.v1.Identity/ForgetPerson',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.ForgetPersonRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.ForgetPersonResponse.FromString,
+                _registered_method=True)
+        self.ExportOutfits = channel.unary_stream(
+                '/whowhere.v1.Identity/ExportOutfits',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.ExportOutfitsRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.ExportOutfitsResponse.FromString,
+                _registered_method=True)
+        self.ImportOutfits = channel.unary_unary(
+                '/whowhere.v1.Identity/ImportOutfits',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.ImportOutfitsRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.ImportOutfitsResponse.FromString,
+                _registered_method=True)
+        self.ListAudit = channel.unary_unary(
+                '/whowhere.v1.Identity/ListAudit',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.ListAuditRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.ListAuditResponse.FromString,
                 _registered_method=True)
 
 
@@ -69,8 +119,76 @@ class IdentityServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Verify(self, request, context):
+        """Says whether each crop shows one claimed person.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Record(self, request, context):
         """Stores what a gateway saw. A call may be repeated.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Locate(self, request, context):
+        """Says where a person was last seen.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchEvents(self, request, context):
+        """Streams events in the order in which they were stored. The first response comes at once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPeople(self, request, context):
+        """Lists people in the order of their names' code points.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenamePerson(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MergePeople(self, request, context):
+        """Gives one person's outfits, sightings and events to another, and removes the first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForgetPerson(self, request, context):
+        """Removes a person with their outfits, sightings and events.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportOutfits(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportOutfits(self, request, context):
+        """Adds exported outfits. A call is stored whole or not at all, and may be repeated.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAudit(self, request, context):
+        """Lists who changed or exported the gallery, oldest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -89,10 +207,60 @@ def add_IdentityServicer_to_server(servicer, server):
                     request_deserializer=whowhere_dot_v1_dot_identity__pb2.IdentifyRequest.FromString,
                     response_serializer=whowhere_dot_v1_dot_identity__pb2.IdentifyResponse.SerializeToString,
             ),
+            'Verify': grpc.unary_unary_rpc_method_handler(
+                    servicer.Verify,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.VerifyRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.VerifyResponse.SerializeToString,
+            ),
             'Record': grpc.unary_unary_rpc_method_handler(
                     servicer.Record,
                     request_deserializer=whowhere_dot_v1_dot_identity__pb2.RecordRequest.FromString,
                     response_serializer=whowhere_dot_v1_dot_identity__pb2.RecordResponse.SerializeToString,
+            ),
+            'Locate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Locate,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.LocateRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.LocateResponse.SerializeToString,
+            ),
+            'WatchEvents': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchEvents,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.WatchEventsRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.WatchEventsResponse.SerializeToString,
+            ),
+            'ListPeople': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPeople,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.ListPeopleRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.ListPeopleResponse.SerializeToString,
+            ),
+            'RenamePerson': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenamePerson,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.RenamePersonRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.RenamePersonResponse.SerializeToString,
+            ),
+            'MergePeople': grpc.unary_unary_rpc_method_handler(
+                    servicer.MergePeople,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.MergePeopleRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.MergePeopleResponse.SerializeToString,
+            ),
+            'ForgetPerson': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetPerson,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.ForgetPersonRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.ForgetPersonResponse.SerializeToString,
+            ),
+            'ExportOutfits': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportOutfits,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.ExportOutfitsRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.ExportOutfitsResponse.SerializeToString,
+            ),
+            'ImportOutfits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ImportOutfits,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.ImportOutfitsRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.ImportOutfitsResponse.SerializeToString,
+            ),
+            'ListAudit': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAudit,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.ListAuditRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.ListAuditResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -161,6 +329,33 @@ class Identity:
             _registered_method=True)
 
     @staticmethod
+    def Verify(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/Verify',
+            whowhere_dot_v1_dot_identity__pb2.VerifyRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.VerifyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Record(request,
             target,
             options=(),
@@ -177,6 +372,249 @@ class Identity:
             '/whowhere.v1.Identity/Record',
             whowhere_dot_v1_dot_identity__pb2.RecordRequest.SerializeToString,
             whowhere_dot_v1_dot_identity__pb2.RecordResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Locate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/Locate',
+            whowhere_dot_v1_dot_identity__pb2.LocateRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.LocateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/whowhere.v1.Identity/WatchEvents',
+            whowhere_dot_v1_dot_identity__pb2.WatchEventsRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.WatchEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPeople(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/ListPeople',
+            whowhere_dot_v1_dot_identity__pb2.ListPeopleRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.ListPeopleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenamePerson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/RenamePerson',
+            whowhere_dot_v1_dot_identity__pb2.RenamePersonRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.RenamePersonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MergePeople(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/MergePeople',
+            whowhere_dot_v1_dot_identity__pb2.MergePeopleRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.MergePeopleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetPerson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/ForgetPerson',
+            whowhere_dot_v1_dot_identity__pb2.ForgetPersonRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.ForgetPersonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportOutfits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/whowhere.v1.Identity/ExportOutfits',
+            whowhere_dot_v1_dot_identity__pb2.ExportOutfitsRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.ExportOutfitsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportOutfits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/ImportOutfits',
+            whowhere_dot_v1_dot_identity__pb2.ImportOutfitsRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.ImportOutfitsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAudit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/ListAudit',
+            whowhere_dot_v1_dot_identity__pb2.ListAuditRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.ListAuditResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -36,8 +36,26 @@ class IdentityStub:
     Enroll: _grpc.UnaryUnaryMultiCallable[_identity_pb2.EnrollRequest, _identity_pb2.EnrollResponse]
     """Adds a person, or more views of one. A call is stored whole or not at all, and may be repeated."""
     Identify: _grpc.UnaryUnaryMultiCallable[_identity_pb2.IdentifyRequest, _identity_pb2.IdentifyResponse]
+    Verify: _grpc.UnaryUnaryMultiCallable[_identity_pb2.VerifyRequest, _identity_pb2.VerifyResponse]
+    """Says whether each crop shows one claimed person."""
     Record: _grpc.UnaryUnaryMultiCallable[_identity_pb2.RecordRequest, _identity_pb2.RecordResponse]
     """Stores what a gateway saw. A call may be repeated."""
+    Locate: _grpc.UnaryUnaryMultiCallable[_identity_pb2.LocateRequest, _identity_pb2.LocateResponse]
+    """Says where a person was last seen."""
+    WatchEvents: _grpc.UnaryStreamMultiCallable[_identity_pb2.WatchEventsRequest, _identity_pb2.WatchEventsResponse]
+    """Streams events in the order in which they were stored. The first response comes at once."""
+    ListPeople: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ListPeopleRequest, _identity_pb2.ListPeopleResponse]
+    """Lists people in the order of their names' code points."""
+    RenamePerson: _grpc.UnaryUnaryMultiCallable[_identity_pb2.RenamePersonRequest, _identity_pb2.RenamePersonResponse]
+    MergePeople: _grpc.UnaryUnaryMultiCallable[_identity_pb2.MergePeopleRequest, _identity_pb2.MergePeopleResponse]
+    """Gives one person's outfits, sightings and events to another, and removes the first."""
+    ForgetPerson: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ForgetPersonRequest, _identity_pb2.ForgetPersonResponse]
+    """Removes a person with their outfits, sightings and events."""
+    ExportOutfits: _grpc.UnaryStreamMultiCallable[_identity_pb2.ExportOutfitsRequest, _identity_pb2.ExportOutfitsResponse]
+    ImportOutfits: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ImportOutfitsRequest, _identity_pb2.ImportOutfitsResponse]
+    """Adds exported outfits. A call is stored whole or not at all, and may be repeated."""
+    ListAudit: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ListAuditRequest, _identity_pb2.ListAuditResponse]
+    """Lists who changed or exported the gallery, oldest first."""
 
 @_typing.type_check_only
 class IdentityAsyncStub(IdentityStub):
@@ -47,8 +65,26 @@ class IdentityAsyncStub(IdentityStub):
     Enroll: _aio.UnaryUnaryMultiCallable[_identity_pb2.EnrollRequest, _identity_pb2.EnrollResponse]  # type: ignore[assignment]
     """Adds a person, or more views of one. A call is stored whole or not at all, and may be repeated."""
     Identify: _aio.UnaryUnaryMultiCallable[_identity_pb2.IdentifyRequest, _identity_pb2.IdentifyResponse]  # type: ignore[assignment]
+    Verify: _aio.UnaryUnaryMultiCallable[_identity_pb2.VerifyRequest, _identity_pb2.VerifyResponse]  # type: ignore[assignment]
+    """Says whether each crop shows one claimed person."""
     Record: _aio.UnaryUnaryMultiCallable[_identity_pb2.RecordRequest, _identity_pb2.RecordResponse]  # type: ignore[assignment]
     """Stores what a gateway saw. A call may be repeated."""
+    Locate: _aio.UnaryUnaryMultiCallable[_identity_pb2.LocateRequest, _identity_pb2.LocateResponse]  # type: ignore[assignment]
+    """Says where a person was last seen."""
+    WatchEvents: _aio.UnaryStreamMultiCallable[_identity_pb2.WatchEventsRequest, _identity_pb2.WatchEventsResponse]  # type: ignore[assignment]
+    """Streams events in the order in which they were stored. The first response comes at once."""
+    ListPeople: _aio.UnaryUnaryMultiCallable[_identity_pb2.ListPeopleRequest, _identity_pb2.ListPeopleResponse]  # type: ignore[assignment]
+    """Lists people in the order of their names' code points."""
+    RenamePerson: _aio.UnaryUnaryMultiCallable[_identity_pb2.RenamePersonRequest, _identity_pb2.RenamePersonResponse]  # type: ignore[assignment]
+    MergePeople: _aio.UnaryUnaryMultiCallable[_identity_pb2.MergePeopleRequest, _identity_pb2.MergePeopleResponse]  # type: ignore[assignment]
+    """Gives one person's outfits, sightings and events to another, and removes the first."""
+    ForgetPerson: _aio.UnaryUnaryMultiCallable[_identity_pb2.ForgetPersonRequest, _identity_pb2.ForgetPersonResponse]  # type: ignore[assignment]
+    """Removes a person with their outfits, sightings and events."""
+    ExportOutfits: _aio.UnaryStreamMultiCallable[_identity_pb2.ExportOutfitsRequest, _identity_pb2.ExportOutfitsResponse]  # type: ignore[assignment]
+    ImportOutfits: _aio.UnaryUnaryMultiCallable[_identity_pb2.ImportOutfitsRequest, _identity_pb2.ImportOutfitsResponse]  # type: ignore[assignment]
+    """Adds exported outfits. A call is stored whole or not at all, and may be repeated."""
+    ListAudit: _aio.UnaryUnaryMultiCallable[_identity_pb2.ListAuditRequest, _identity_pb2.ListAuditResponse]  # type: ignore[assignment]
+    """Lists who changed or exported the gallery, oldest first."""
 
 class IdentityServicer(metaclass=_abc_1.ABCMeta):
     """Keeps the gallery, and tells people apart by their appearance. It stores no image."""
@@ -69,11 +105,89 @@ class IdentityServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_identity_pb2.IdentifyResponse, _abc.Awaitable[_identity_pb2.IdentifyResponse]]: ...
 
     @_abc_1.abstractmethod
+    def Verify(
+        self,
+        request: _identity_pb2.VerifyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.VerifyResponse, _abc.Awaitable[_identity_pb2.VerifyResponse]]:
+        """Says whether each crop shows one claimed person."""
+
+    @_abc_1.abstractmethod
     def Record(
         self,
         request: _identity_pb2.RecordRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_identity_pb2.RecordResponse, _abc.Awaitable[_identity_pb2.RecordResponse]]:
         """Stores what a gateway saw. A call may be repeated."""
+
+    @_abc_1.abstractmethod
+    def Locate(
+        self,
+        request: _identity_pb2.LocateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.LocateResponse, _abc.Awaitable[_identity_pb2.LocateResponse]]:
+        """Says where a person was last seen."""
+
+    @_abc_1.abstractmethod
+    def WatchEvents(
+        self,
+        request: _identity_pb2.WatchEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_identity_pb2.WatchEventsResponse], _abc.AsyncIterator[_identity_pb2.WatchEventsResponse]]:
+        """Streams events in the order in which they were stored. The first response comes at once."""
+
+    @_abc_1.abstractmethod
+    def ListPeople(
+        self,
+        request: _identity_pb2.ListPeopleRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.ListPeopleResponse, _abc.Awaitable[_identity_pb2.ListPeopleResponse]]:
+        """Lists people in the order of their names' code points."""
+
+    @_abc_1.abstractmethod
+    def RenamePerson(
+        self,
+        request: _identity_pb2.RenamePersonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.RenamePersonResponse, _abc.Awaitable[_identity_pb2.RenamePersonResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def MergePeople(
+        self,
+        request: _identity_pb2.MergePeopleRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.MergePeopleResponse, _abc.Awaitable[_identity_pb2.MergePeopleResponse]]:
+        """Gives one person's outfits, sightings and events to another, and removes the first."""
+
+    @_abc_1.abstractmethod
+    def ForgetPerson(
+        self,
+        request: _identity_pb2.ForgetPersonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.ForgetPersonResponse, _abc.Awaitable[_identity_pb2.ForgetPersonResponse]]:
+        """Removes a person with their outfits, sightings and events."""
+
+    @_abc_1.abstractmethod
+    def ExportOutfits(
+        self,
+        request: _identity_pb2.ExportOutfitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_identity_pb2.ExportOutfitsResponse], _abc.AsyncIterator[_identity_pb2.ExportOutfitsResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def ImportOutfits(
+        self,
+        request: _identity_pb2.ImportOutfitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.ImportOutfitsResponse, _abc.Awaitable[_identity_pb2.ImportOutfitsResponse]]:
+        """Adds exported outfits. A call is stored whole or not at all, and may be repeated."""
+
+    @_abc_1.abstractmethod
+    def ListAudit(
+        self,
+        request: _identity_pb2.ListAuditRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.ListAuditResponse, _abc.Awaitable[_identity_pb2.ListAuditResponse]]:
+        """Lists who changed or exported the gallery, oldest first."""
 
 def add_IdentityServicer_to_server(servicer: IdentityServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

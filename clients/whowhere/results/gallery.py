@@ -1,0 +1,63 @@
+"""What the gallery holds about people."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from whowhere.results.sightings import Sighting
+from whowhere.v1 import identity_pb2
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    outfits: int
+    views: int
+    last_seen: Sighting | None
+
+    @classmethod
+    def from_proto(cls, message: identity_pb2.Profile) -> Profile:
+        last_seen = Sighting.from_proto(message.last_seen) if message.HasField("last_seen") else None
+        return cls(message.name, message.outfits, message.views, last_seen)
+
+
+@dataclass(frozen=True)
+class ProfilePage:
+    """`next_token` is empty on the last page. `enrolled` counts the people on all pages."""
+
+    people: tuple[Profile, ...]
+    next_token: str
+    enrolled: int
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Whether a crop shows the claimed person. `score` is as a `Candidate`'s."""
+
+    accepted: bool
+    score: float
+
+
+@dataclass(frozen=True)
+class AuditRecord:
+    """`name` is the present name of person number `person`, or None if they are no longer in the gallery."""
+
+    number: int
+    unix_ns: int
+    action: str
+    caller: str
+    person: int | None
+    name: str | None
+    detail: str
+
+    @classmethod
+    def from_proto(cls, message: identity_pb2.AuditRecord) -> AuditRecord:
+        return cls(
+            message.number,
+            message.unix_ns,
+            message.action,
+            message.caller,
+            message.person or None,
+            message.name or None,
+            message.detail,
+        )
