@@ -1,7 +1,6 @@
 """The one way in: learn outfits from crops, and match crops against outfits."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from whowhere_services.identity.recognition import features
 from whowhere_services.identity.recognition.matcher import Matcher
 from whowhere_services.identity.recognition.outfits import MOST_OUTFITS, Descriptor, Outfit, People, Vectors
 from whowhere_services.identity.recognition.paper import Moments
+from whowhere_services.runtime.models import Engine
 
 Method = Literal["esom"]
 DEFAULT_METHOD: Method = "esom"
@@ -28,7 +28,7 @@ def _sign(crop: Rgb) -> Vectors:
 class Recogniser:
     """Several threads may use it. Outfits come oldest first, here and in what it gives back."""
 
-    def __init__(self, method: Method = DEFAULT_METHOD, models: Path | None = None) -> None:
+    def __init__(self, method: Method = DEFAULT_METHOD, engine: Engine | None = None) -> None:
         self._own: Descriptor = Moments()
         self._descriptors = {each.made_by: each for each in [self._own]}
 

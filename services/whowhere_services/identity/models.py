@@ -1,0 +1,5 @@
+"""The networks that the identity service loads."""
+
+from whowhere_services.runtime.models import Model
+
+MODELS: tuple[Model, ...] = ()
