@@ -121,6 +121,9 @@ class StreamRequest(_message.Message):
     POSE_FIELD_NUMBER: _builtins.int
     SCAN_FIELD_NUMBER: _builtins.int
     FRAME_FIELD_NUMBER: _builtins.int
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    receipt: _builtins.int
+    """Live only. If not 0, it is sent back as soon as this arrives, so the robot can tell how slow its link is."""
     @_builtins.property
     def open(self) -> Global___Open: ...
     @_builtins.property
@@ -139,10 +142,11 @@ class StreamRequest(_message.Message):
         pose: _sensors_pb2.Pose | None = ...,
         scan: _sensors_pb2.Scan | None = ...,
         frame: _sensors_pb2.Frame | None = ...,
+        receipt: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["calibration", b"calibration", "content", b"content", "frame", b"frame", "open", b"open", "pose", b"pose", "scan", b"scan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibration", b"calibration", "content", b"content", "frame", b"frame", "open", b"open", "pose", b"pose", "scan", b"scan"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibration", b"calibration", "content", b"content", "frame", b"frame", "open", b"open", "pose", b"pose", "receipt", b"receipt", "scan", b"scan"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["open", "calibration", "pose", "scan", "frame"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
@@ -156,6 +160,9 @@ class StreamResponse(_message.Message):
 
     PEOPLE_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    receipt: _builtins.int
+    """That of a request that has arrived. It also stands for those before, whose own may be left out."""
     @_builtins.property
     def people(self) -> Global___People: ...
     @_builtins.property
@@ -165,12 +172,13 @@ class StreamResponse(_message.Message):
         *,
         people: Global___People | None = ...,
         problem: _sensors_pb2.Problem | None = ...,
+        receipt: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "people", b"people", "problem", b"problem"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "people", b"people", "problem", b"problem", "receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "people", b"people", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "people", b"people", "problem", b"problem", "receipt", b"receipt"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["people", "problem"]  # noqa: Y015
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["people", "problem", "receipt"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 

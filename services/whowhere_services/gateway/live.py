@@ -20,7 +20,7 @@ _LATEST_STAMP_NS = 2**63 - 1
 
 class _LiveStream:
     def __init__(self, robot: str, backends: Backends) -> None:
-        self.outbox = Mailbox[People | Problem](_UNSENT_OUTCOMES, "result", "slow_robot")
+        self.outbox = Mailbox[People | Problem | int](_UNSENT_OUTCOMES, "result", "slow_robot")
         self._intake = Intake(Mode.LIVE, self.outbox.put)
         self._pipeline = Pipeline(robot, self._intake, backends)
         self._lanes = {
@@ -43,6 +43,8 @@ class _LiveStream:
 
     async def _receive(self, requests: AsyncIterator[gateway_pb2.StreamRequest]) -> None:
         async for request in requests:
+            if request.receipt:
+                self.outbox.put(request.receipt)
             reading, has_jumped = self._intake.admit(request)
             if has_jumped:
                 self._intake.rig.poses.clear()
@@ -75,7 +77,7 @@ class _LiveStream:
 
 async def run(
     robot: str, requests: AsyncIterator[gateway_pb2.StreamRequest], backends: Backends
-) -> AsyncGenerator[People | Problem, None]:
+) -> AsyncGenerator[People | Problem | int, None]:
     stream = _LiveStream(robot, backends)
     running = asyncio.create_task(stream.run(requests))
     try:

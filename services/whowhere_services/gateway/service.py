@@ -63,7 +63,9 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
                 async for outcome in outcomes:
                     if self._streams.get(robot) is not context:
                         raise ReplacedError("a newer stream of this robot has taken over")
-                    if isinstance(outcome, Problem):
+                    if isinstance(outcome, int):
+                        yield gateway_pb2.StreamResponse(receipt=outcome)
+                    elif isinstance(outcome, Problem):
                         yield gateway_pb2.StreamResponse(problem=outcome.to_proto())
                     else:
                         people = outcome.to_proto()
