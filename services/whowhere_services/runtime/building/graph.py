@@ -20,6 +20,15 @@ _LARGEST_WEIGHT = 63
 _OPSET, _IR_VERSION = 17, 8
 
 
+def _rounded_kernels(exact: NDArray[Any]) -> NDArray[np.int8]:
+    """Each kernel also keeps its sum, which is most of its answer to a smooth image."""
+    nearest = np.rint(exact)
+    errors = (exact - nearest).reshape(*exact.shape[:2], -1)
+    owed = np.rint(errors.sum(axis=-1, keepdims=True))
+    turns = np.argsort(np.argsort(-errors * np.sign(owed), kind="stable"))
+    return np.asarray(nearest + (np.sign(owed) * (turns < abs(owed))).reshape(exact.shape), np.int8)
+
+
 class Graph:
     """Each method adds a step and returns its tensor's name. A step that has a range is quantised."""
 
@@ -51,9 +60,10 @@ class Graph:
         if x in self._grids and name in self._ranges:
             # The floor keeps the bias of a dead channel within 32 bits.
             scales = (np.abs(weight).max(axis=(1, 2, 3)) / _LARGEST_WEIGHT).clip(1e-6).astype(np.float32)
+            bias_scales = scales * self._grids[x][0]
             parts = (
-                self._whole_numbers(weight, scales, np.int8),
-                self._whole_numbers(bias, scales * self._grids[x][0], np.int32),
+                self._scaled(_rounded_kernels(weight / scales.reshape(-1, 1, 1, 1)), scales),
+                self._scaled(np.rint(bias / bias_scales).astype(np.int32), bias_scales),
             )
         pads = [weight.shape[-1] // 2] * 4
         y = self.node("Conv", x, *parts, strides=[stride] * 2, pads=pads)
@@ -81,7 +91,7 @@ class Graph:
             graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
         )
 
-    def measure_ranges(self, batches: Iterable[NDArray[np.uint8]], share: float = 0.9999) -> Ranges:
+    def measure_ranges(self, batches: Iterable[NDArray[np.uint8]], share: float = 0.99999) -> Ranges:
         """The ranges that hold this share of each step's values, averaged over the batches."""
         session = Engine("cpu").open(self.model(self.steps).SerializeToString())
         ends = [
@@ -94,9 +104,8 @@ class Graph:
         self._constants.append(numpy_helper.from_array(np.asarray(value), f"constant_{len(self._constants)}"))
         return self._constants[-1].name
 
-    def _whole_numbers(self, values: NDArray[Any], scales: NDArray[Any], kind: type[np.integer[Any]]) -> str:
-        rounded = np.rint(values.T / scales).T.astype(kind)
-        return self.node("DequantizeLinear", rounded, scales, np.zeros(len(scales), kind), axis=0)
+    def _scaled(self, whole: NDArray[Any], scales: NDArray[Any]) -> str:
+        return self.node("DequantizeLinear", whole, scales, np.zeros(len(scales), whole.dtype), axis=0)
 
     def _step(self, name: str, x: str) -> str:
         self.steps.append(name)
