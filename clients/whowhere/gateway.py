@@ -1,9 +1,13 @@
 """The gateway's client: readings in, people out."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
+
+import grpc
 
 from whowhere import limits
 from whowhere.readings import Reading, to_request
@@ -41,9 +45,14 @@ class GatewayClient(Client):
 
         With `record`, a replay's sightings and events are stored, as a live stream's always are.
         """
-        method = partial(gateway_pb2_grpc.GatewayStub(self._channel).Stream, metadata=routing(robot))
         requests = chain([opening(robot, mode, record)], map(to_request, readings))
-        yield from map(outcome_of, self._exchange(method, requests))
+        yield from map(outcome_of, self._exchange(partial(self.open_call, robot), requests))
+
+    def open_call(
+        self, robot: str, requests: Iterator[gateway_pb2.StreamRequest]
+    ) -> grpc._CallIterator[gateway_pb2.StreamResponse]:
+        """The bare `Stream` call, which another thread can cancel."""
+        return gateway_pb2_grpc.GatewayStub(self._channel).Stream(requests, metadata=routing(robot))
 
     def watch(self, robot: str = "") -> Iterator[People]:
         """One robot's results, or every robot's, from the moment that this returns."""

@@ -1,0 +1,97 @@
+"""Results on their way to the robot's program. Each expires, counted from when its reading was given."""
+
+import logging
+import math
+import threading
+import time
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from whowhere.errors import WhowhereError
+from whowhere.results import People, Problem
+
+_UNREAD_OUTCOMES = 32
+_REMEMBERED_STAMPS = 1024
+_WARNING_PERIOD_S = 10.0
+
+log = logging.getLogger("whowhere")
+
+
+class Incoming:
+    def __init__(self, expiry_s: float) -> None:
+        self._expiry_s = expiry_s
+        self._lock = threading.Lock()
+        self._given_at: OrderedDict[int, float] = OrderedDict()
+        self._unread: deque[tuple[People | Problem, float]] = deque(maxlen=_UNREAD_OUTCOMES)
+        self._newest: tuple[People | None, float] = None, 0.0
+        self._warned_at: dict[str, float] = {}
+        self._listeners: list[Callable[[], object]] = []
+        self._ended = False
+        self._error: WhowhereError | None = None
+
+    def expect(self, stamp_ns: int, given_at: float) -> None:
+        with self._lock:
+            self._given_at[stamp_ns] = given_at
+            if len(self._given_at) > _REMEMBERED_STAMPS:
+                self._given_at.popitem(last=False)
+
+    def add(self, outcome: People | Problem) -> None:
+        now = time.monotonic()
+        if isinstance(outcome, Problem):
+            self._warn(outcome.sensor, f"{outcome.sensor}: {outcome.cause}", now)
+            self._queue(outcome, math.inf)
+            return
+        with self._lock:
+            age_s = now - self._given_at.get(outcome.stamp_ns, now)
+        if age_s < self._expiry_s:
+            self._newest = outcome, now + self._expiry_s - age_s
+            self._queue(outcome, self._newest[1])
+        else:
+            self._warn("", f"a result took {age_s:.1f} s, which is past expiry_s, and was dropped", now)
+
+    def end(self, error: WhowhereError | None) -> None:
+        with self._lock:
+            self._ended, self._error = True, error
+            self._wake()
+
+    def newest(self) -> People | None:
+        result, expires_at = self._newest
+        return result if time.monotonic() < expires_at else None
+
+    def take(self) -> People | Problem | None:
+        """The oldest unread outcome, if any. Past the last, this raises what ended the link, or EOFError."""
+        with self._lock:
+            while self._unread:
+                outcome, expires_at = self._unread.popleft()
+                if time.monotonic() < expires_at:
+                    return outcome
+            if self._ended:
+                raise self._error or EOFError
+        return None
+
+    @contextmanager
+    def waking(self, listener: Callable[[], object]) -> Iterator[None]:
+        """Have `listener` called, on the SDK's thread, whenever there may be something new to take."""
+        with self._lock:
+            self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._listeners.remove(listener)
+
+    def _queue(self, outcome: People | Problem, expires_at: float) -> None:
+        with self._lock:
+            self._unread.append((outcome, expires_at))
+            self._wake()
+
+    def _wake(self) -> None:
+        for listener in self._listeners:
+            listener()
+
+    def _warn(self, topic: str, message: str, now: float) -> None:
+        """A program that only asks for the newest people would otherwise never learn why there are none."""
+        if now - self._warned_at.get(topic, -math.inf) > _WARNING_PERIOD_S:
+            self._warned_at[topic] = now
+            log.warning("%s", message)

@@ -1,0 +1,188 @@
+"""A robot's live stream, kept open across lost links and restarts by a thread of its own."""
+
+import enum
+import math
+import random
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+import grpc
+
+from whowhere.errors import (
+    InvalidInputError,
+    LimitError,
+    ReplacedError,
+    UnavailableError,
+    WhowhereError,
+    from_rpc_error,
+)
+from whowhere.gateway import GatewayClient, opening, outcome_of
+from whowhere.results import Mode, People
+from whowhere.robot.incoming import Incoming, log
+from whowhere.robot.outgoing import Outgoing
+from whowhere.v1 import gateway_pb2
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 1.0
+_CHECK_PERIOD_S = 0.25
+# How long the kernel may go on trying to deliver what a closed connection held.
+_LINGER_S = 30.0
+
+
+class Connection(enum.Enum):
+    CONNECTING = enum.auto()
+    CONNECTED = enum.auto()
+    RECONNECTING = enum.auto()
+    CLOSED = enum.auto()
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
+class _Attempt:
+    def __init__(self) -> None:
+        self.started_at = time.monotonic()
+        self.heard_at: float | None = None
+        self.has_opened = self.has_results = False
+        self.error: WhowhereError | None = None
+
+    def requests(
+        self, robot: str, readings: Iterable[gateway_pb2.StreamRequest]
+    ) -> Iterator[gateway_pb2.StreamRequest]:
+        yield opening(robot, Mode.LIVE)
+        self.has_opened = True
+        yield from readings
+
+
+class Link:
+    def __init__(
+        self,
+        robot: str,
+        connect: Callable[[], GatewayClient],
+        expiry_s: float,
+        timeout_s: float,
+        on_state: Callable[[Connection], object] | None,
+    ) -> None:
+        self.state = Connection.CONNECTING
+        self.error: WhowhereError | None = None
+        self.incoming = Incoming(expiry_s)
+        self.outgoing = Outgoing(self.incoming, expiry_s)
+        self._robot, self._connect, self._timeout_s, self._on_state = robot, connect, timeout_s, on_state
+        self._changed = threading.Condition()
+        self._closing = False
+        self._stray_opening_at = -math.inf
+        self._thread = threading.Thread(target=self._keep_open, name="whowhere-link", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        if threading.current_thread() is not self._thread:
+            self._thread.join()
+
+    def _keep_open(self) -> None:
+        fatal, pause_s = None, _FIRST_PAUSE_S
+        try:
+            while not self._closing:
+                attempt = _Attempt()
+                error = self._stream(attempt)
+                if error is None or self._is_final(error):
+                    fatal = error
+                    break
+                if self.error is None:
+                    log.warning("%s; trying again", error)
+                self.error = error
+                if attempt.has_results:
+                    self._enter(Connection.RECONNECTING)
+                pause_s = _FIRST_PAUSE_S if attempt.has_results else min(2 * pause_s, _LONGEST_PAUSE_S)
+                # At random, so that a fleet does not come back in step.
+                due = attempt.started_at + pause_s * random.uniform(0.5, 1)
+                with self._changed:
+                    self._changed.wait_for(lambda: self._closing, due - time.monotonic())
+        finally:
+            if fatal:
+                log.error("%s; giving up", fatal)
+            self.error = fatal
+            self._enter(Connection.CLOSED)
+            self.incoming.end(fatal)
+
+    def _is_final(self, error: WhowhereError) -> bool:
+        if isinstance(error, ReplacedError):
+            # It may have been our own `open`, which a cut link held back. That can only happen once.
+            stray_at, self._stray_opening_at = self._stray_opening_at, -math.inf
+            return time.monotonic() - stray_at > _LINGER_S
+        # A limit may only mean that the gateway is full just now.
+        return isinstance(error, InvalidInputError) and not isinstance(error, LimitError)
+
+    def _stream(self, attempt: _Attempt) -> WhowhereError | None:
+        """Run one stream, and say why it ended: None if it was closed."""
+        try:
+            # A new connection each time: the last one may be dead without knowing it, and full of old images.
+            gateway = self._connect()
+        except WhowhereError as error:
+            return error
+        with gateway:
+            call = gateway.open_call(self._robot, attempt.requests(self._robot, self.outgoing.begin()))
+            reader = threading.Thread(
+                target=self._read, args=(call, attempt, gateway.address), name="whowhere-reader", daemon=True
+            )
+            reader.start()
+            try:
+                return self._supervise(attempt, gateway.address)
+            finally:
+                call.cancel()
+                self.outgoing.end()
+                reader.join()
+
+    def _supervise(self, attempt: _Attempt, address: str) -> WhowhereError | None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self._closing or attempt.error or self._has_come_up(attempt), _CHECK_PERIOD_S
+                )
+            if self._has_come_up(attempt):
+                self.error = None
+                self._enter(Connection.CONNECTED)
+            if self._closing or attempt.error:
+                return attempt.error
+            # A live stream says "blind" when it has nothing else to say, so silence means a dead link.
+            silent_s = time.monotonic() - (attempt.heard_at or attempt.started_at)
+            if silent_s > (self._timeout_s if attempt.heard_at else 2 * self._timeout_s):
+                if attempt.has_opened and not attempt.heard_at:
+                    self._stray_opening_at = time.monotonic()
+                return UnavailableError(f"the gateway at {address} has said nothing for {silent_s:.1f} s")
+            if (waited_s := self.outgoing.waited_s()) > 4 * self._timeout_s:
+                return UnavailableError(f"the gateway at {address} has taken nothing for {waited_s:.0f} s")
+
+    def _has_come_up(self, attempt: _Attempt) -> bool:
+        return attempt.has_results and self.state is not Connection.CONNECTED
+
+    def _read(self, responses: Iterable[gateway_pb2.StreamResponse], attempt: _Attempt, address: str) -> None:
+        error: WhowhereError = UnavailableError(f"the gateway at {address} ended the stream")
+        try:
+            for response in responses:
+                attempt.heard_at = time.monotonic()
+                if response.HasField("receipt"):
+                    self.outgoing.received(response.receipt)
+                    continue
+                outcome = outcome_of(response)
+                self.incoming.add(outcome)
+                if isinstance(outcome, People) and not attempt.has_results:
+                    with self._changed:
+                        attempt.has_results = True
+                        self._changed.notify()
+        except grpc.RpcError as failure:
+            error = from_rpc_error(failure, f"the gateway at {address}")
+        finally:
+            with self._changed:
+                attempt.error = error
+                self._changed.notify()
+
+    def _enter(self, state: Connection) -> None:
+        self.state = state
+        try:
+            if self._on_state:
+                self._on_state(state)
+        except Exception:
+            log.exception("on_state failed")
