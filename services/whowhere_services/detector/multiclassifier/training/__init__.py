@@ -1,0 +1,1 @@
+"""Fits the multiclassifier. The service imports nothing from here."""

@@ -1,0 +1,198 @@
+"""The paper's Table 1: ImageMagick's operators of those names, on 8-bit grey.
+
+The paper gives no arguments, so ours stand beside each. The tests compare with ImageMagick's own output.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from whowhere.images import Pixels
+
+Grey = NDArray[np.uint8]
+
+_EDGE = cv2.BORDER_REPLICATE
+_BELL = np.outer(*[np.exp(-(np.arange(-2, 3) ** 2) / 2)] * 2)
+# ImageMagick's separable blur takes three samples of the bell for each pixel.
+_FINE_BELL = np.outer(*[np.exp(-((np.arange(-7, 8) / 3) ** 2) / 2).reshape(5, 3).sum(axis=1)] * 2)
+_SHARP = np.pad([[2 * _BELL.sum() + 1]], 2) - _BELL
+_ENHANCING = np.pad([[5, 8, 10], [8, 20, 40], [10, 40, 80]], (0, 2), "reflect")
+
+
+def _filtered(grey: Grey, kernel: Pixels) -> Pixels:
+    return cv2.filter2D(grey, cv2.CV_64F, kernel, borderType=_EDGE)
+
+
+def _averaged(grey: Grey, weights: Pixels) -> Pixels:
+    return _filtered(grey, weights / weights.sum())
+
+
+def _among_alike(grey: Grey, weights: Pixels, alike: Callable[[Pixels, Pixels], Pixels]) -> Pixels:
+    """The weighted mean of those of a pixel's 5x5 neighbours that are like it."""
+    padded = cv2.copyMakeBorder(grey, 2, 2, 2, 2, _EDGE) / 255
+    around = sliding_window_view(padded, grey.shape).reshape(25, -1)
+    counted = alike(around[12], around)
+    mean = (weights.ravel() @ (around * counted)) / (weights.ravel() @ counted)
+    return np.asarray(255 * mean).reshape(grey.shape)
+
+
+def _despeckle(grey: Grey) -> Pixels:
+    """Crimmins's hulls: in four directions, fill pits by a level and then shave peaks by one."""
+    padded = cv2.copyMakeBorder(grey, 2, 2, 1, 1, cv2.BORDER_CONSTANT).astype(np.int16)
+    flat, row = padded.ravel(), padded.shape[1]
+    inside = cv2.copyMakeBorder(np.ones_like(grey), 0, 0, 1, 1, cv2.BORDER_CONSTANT).ravel() > 0
+    start, stop = 2 * row, flat.size - 2 * row
+    pixels = flat[start:stop]
+    for step in (row, 1, row + 1, row - 1):
+        for offsets in ((step, -step), (-step, step)):
+            for offset in offsets:
+                ahead, behind = flat[start + offset : stop + offset], flat[start - offset : stop - offset]
+                pixels += (ahead - pixels > 1) & inside
+                pixels += (behind - pixels > 1) & (ahead > pixels) & inside
+            # Peaks are the pits of the negative.
+            flat *= -1
+    return padded[2:-2, 1:-1]
+
+
+def _enhance(grey: Grey) -> Pixels:
+    return _among_alike(grey, _ENHANCING, lambda a, b: (16 - (a + b) / 2) * (a - b) ** 2 < 0.069)
+
+
+def _equalize(grey: Grey) -> Pixels:
+    above_black = np.cumsum(np.bincount(grey.ravel())) - np.count_nonzero(grey == 0)
+    return np.asarray(255 * above_black[grey] / max(above_black[-1], 1))
+
+
+def _local_threshold(grey: Grey) -> Pixels:
+    return np.where(grey > _averaged(grey, np.ones((5, 5))) + 0.02 * 255, 255, 0)
+
+
+def _linear_stretch(grey: Grey) -> Pixels:
+    cut = math.ceil(0.02 * grey.size)
+    black, white = np.sort(grey, axis=None, kind="stable")[[cut - 1, -cut]].astype(float)
+    return np.asarray(255 * (grey - black) / max(white - black, 1))
+
+
+@cache
+def _arcs(height: int, width: int) -> tuple[Pixels, Pixels]:
+    """The pixels along each pixel's arc of 10 degrees, and their weights. Short arcs skip some."""
+    angle, centre = math.radians(10), complex(width - 1, height - 1) / 2
+    count = int(4 * angle * math.sqrt(abs(centre)) + 2)
+    y, x = np.indices((height, width))
+    places = x + 1j * y - centre
+    turned = centre + places * np.exp(1j * np.linspace(-angle / 2, angle / 2, count))[:, None, None]
+    rows = (turned.imag + 0.5).astype(int).clip(0, height - 1)
+    columns = (turned.real + 0.5).astype(int).clip(0, width - 1)
+    stride = (abs(centre) / np.maximum(abs(places), 1)).astype(int).clip(1, count - 1)
+    used = np.arange(count)[:, None, None] % stride == 0
+    return rows * width + columns, used / used.sum(axis=0)
+
+
+def _radial_blur(grey: Grey) -> Pixels:
+    sources, weights = _arcs(*grey.shape)
+    return np.asarray((grey.take(sources) * weights).sum(axis=0))
+
+
+@cache
+def _bevel(height: int, width: int) -> tuple[Pixels, Pixels]:
+    """How much of each pixel is kept, and the light that is added. The sides are mitred."""
+    y, x = np.mgrid[:height, :width]
+    inset = np.where(y < 3, y, np.where(y < height - 3, 3, height - y))
+    faces = [x < inset, x >= width - inset, y < 3, y >= height - 3]
+    kept = np.select(faces, [190, 190, 135, 135], 255)
+    return kept / 255, (255 - kept) * np.select(faces, [1, 0, 1, 0], 0)
+
+
+def _raise(grey: Grey) -> Pixels:
+    kept, light = _bevel(*grey.shape)
+    return np.asarray(grey * kept + light)
+
+
+def _selective_blur(grey: Grey) -> Pixels:
+    return _among_alike(grey, _BELL, lambda a, b: abs(a - b) < 0.1)
+
+
+def _shade(grey: Grey) -> Pixels:
+    azimuth, elevation = math.radians(120), math.radians(45)
+    slope = np.array([[1.0, 0.0, -1.0]] * 3)
+    x, y, z = _filtered(grey, slope), _filtered(grey, -slope.T), 2 * 255
+    lit = (x * math.cos(azimuth) + y * math.sin(azimuth)) * math.cos(elevation) + z * math.sin(elevation)
+    return np.asarray(255 * lit / np.sqrt(x * x + y * y + z * z))
+
+
+def _sigmoidal(grey: Grey) -> Pixels:
+    return np.asarray(127.5 * (1 + np.tanh(2.5 * (grey / 255 - 0.5)) / math.tanh(1.25)))
+
+
+def _shear(grey: Grey) -> Pixels:
+    # ImageMagick's origin is the first pixel's corner, and OpenCV's its centre.
+    affine = np.array([[1, 0.25, -3 + 0.25 / 2], [0, 1, 0]])
+    return cv2.warpAffine(grey.astype(np.float32), affine, grey.shape[::-1], borderMode=_EDGE)
+
+
+def _trim(grey: Grey) -> Pixels:
+    """Each side loses the lines that are wholly of its corner's shade."""
+    left, top, _, _ = cv2.boundingRect((grey != grey[0, 0]).view(np.uint8))
+    x, _, width, _ = cv2.boundingRect((grey != grey[0, -1]).view(np.uint8))
+    _, y, _, height = cv2.boundingRect((grey != grey[-1, 0]).view(np.uint8))
+    kept = grey[top : y + height, left : x + width]
+    # Every sample needs the same features, so what is left is stretched back.
+    return cv2.resize(kept, grey.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) if kept.size else grey
+
+
+def _unsharp(grey: Grey) -> Pixels:
+    detail = grey - _averaged(grey, _FINE_BELL)
+    return np.asarray(grey + detail * (2 * abs(detail) >= 0.05 * 255))
+
+
+def _wave(grey: Grey) -> Pixels:
+    y, x = np.indices((grey.shape[0] + 4, grey.shape[1]), np.float32)
+    rows = y - 2 - 2 * np.sin(math.tau * x / 16)
+    return cv2.remap(grey.astype(np.float32), x, rows, cv2.INTER_LINEAR, borderValue=(255,))
+
+
+class Transform(NamedTuple):
+    imagemagick: str
+    """The options of `convert` that give the same picture."""
+    function: Callable[[Grey], Pixels]
+
+    def __call__(self, grey: Grey) -> Grey:
+        return np.asarray(np.rint(self.function(grey)).clip(0, 255), np.uint8)
+
+
+ORIGINAL = "original"
+# In the paper's order, so that a transform's place is its number.
+TRANSFORMS = {
+    ORIGINAL: Transform("", lambda grey: grey),
+    "convolve": Transform(
+        "-convolve 1,2,1,2,4,2,1,2,1", lambda grey: _averaged(grey, np.outer([1, 2, 1], [1, 2, 1]))
+    ),
+    "despeckle": Transform("-despeckle", _despeckle),
+    "edge": Transform("-edge 1", lambda grey: 9.0 * grey - _filtered(grey, np.ones((3, 3)))),
+    "enhance": Transform("-enhance", _enhance),
+    "equalize": Transform("-equalize", _equalize),
+    "gamma": Transform("-gamma 1.6", lambda grey: 255 * (grey / 255) ** (1 / 1.6)),
+    "gaussian": Transform("-gaussian-blur 2x1", lambda grey: _averaged(grey, _BELL)),
+    "lat": Transform("-lat 5x5+2%", _local_threshold),
+    "linear-stretch": Transform("-linear-stretch 2%x2%", _linear_stretch),
+    "median": Transform("-median 3", lambda grey: cv2.medianBlur(grey, 3)),
+    "modulate": Transform("-modulate 130", lambda grey: 1.3 * grey),
+    "negate": Transform("-negate", lambda grey: 255 - grey),
+    "radial-blur": Transform("-radial-blur 10", _radial_blur),
+    "raise": Transform("-raise 3", _raise),
+    "selective-blur": Transform("-selective-blur 2x1+10%", _selective_blur),
+    "shade": Transform("-shade 120x45", _shade),
+    "sharpen": Transform("-sharpen 2x1", lambda grey: _averaged(grey, _SHARP)),
+    "shave": Transform("-shave 2x2", lambda grey: grey[2:-2, 2:-2]),
+    "sigmoidal": Transform("-sigmoidal-contrast 5x50%", _sigmoidal),
+    "transform": Transform("-filter point -affine 1,0,0.25,1,-3,0 -transform -crop 32x24+0+0", _shear),
+    "trim": Transform("-trim +repage -sample 32x24!", _trim),
+    "unsharp": Transform("-unsharp 2x1+1+0.05", _unsharp),
+    "wave": Transform("-wave 2x16", _wave),
+}
