@@ -18,7 +18,7 @@ Convolutions = Mapping[str, tuple[NDArray[Any], NDArray[Any]]]
 def folded(weights: Weights) -> Convolutions:
     """Each convolution, with the batch normalisation that follows it folded in."""
     convolutions = {}
-    for name in (key.removesuffix(".weight") for key, array in weights.items() if array.ndim == 4):
+    for name in sorted(key.removesuffix(".weight") for key, array in weights.items() if array.ndim == 4):
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
         gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + _NORM_EPSILON)
         bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
