@@ -89,3 +89,13 @@ def test_one_call_has_a_limit_on_images():
 def test_an_array_that_is_no_image_is_refused(encode, pixels):
     with pytest.raises(InvalidInputError):
         encode(pixels)
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("turn", [1, 3, 6, 8])
+def test_the_size_in_the_header_is_that_of_the_pixels(form, turn):
+    file, exif = io.BytesIO(), PIL.Image.Exif()
+    exif[0x0112] = turn
+    PIL.Image.new("RGB", (8, 4)).save(file, form, exif=exif)
+    image = Image.from_file_bytes(file.getvalue())
+    assert image.size() == image.pixels().shape[1::-1] == ((4, 8) if turn > 4 else (8, 4))

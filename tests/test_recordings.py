@@ -161,7 +161,7 @@ def test_scan_wins_in_one_frame_and_two_scanners_need_a_choice(tmp_path):
     assert [each.sensor for each in read(tmp_path / "two", Scan, laser="other")] == ["/other"]
     with pytest.raises(InvalidInputError, match="/other, /scan; choose with --scan"):
         read(tmp_path / "two")
-    with pytest.raises(InvalidInputError, match="--scan /typo is not in the bag; it could be /other, /scan"):
+    with pytest.raises(InvalidInputError, match="--scan /typo has no messages; it could be /other, /scan"):
         read(tmp_path / "two", laser="/typo")
 
 

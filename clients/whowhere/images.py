@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import PIL.ExifTags
 import PIL.Image
 import PIL.ImageOps
 import zstandard
@@ -69,12 +70,19 @@ class Image:
     def byte_count(self) -> int:
         return self.message.ByteSize()
 
-    def pixel_count(self) -> int:
-        """From the header alone."""
+    def size(self) -> tuple[int, int]:
+        """The width and height that `pixels` gives, from the header alone."""
         if self.message.HasField("array"):
-            return self.message.array.width * self.message.array.height
+            return self.message.array.width, self.message.array.height
         with _opened(self.message.file) as picture:
-            return picture.width * picture.height
+            # The base class's: a PNG's own method decodes the pixels, to look for a tag behind them.
+            turn = PIL.Image.Image.getexif(picture).get(PIL.ExifTags.Base.Orientation)
+            # Pillow itself swaps a TIFF's sides.
+            is_on_side = turn in (5, 6, 7, 8) and picture.format != "TIFF"
+            return picture.size[::-1] if is_on_side else picture.size
+
+    def pixel_count(self) -> int:
+        return math.prod(self.size())
 
     def pixels(self) -> Pixels:
         """Rows by columns, by 3 if in colour."""

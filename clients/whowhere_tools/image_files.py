@@ -8,14 +8,15 @@ from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.images import Image
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 _BATCH_IMAGES = 200
 
 Key = TypeVar("Key")
 
 
 def _is_hidden(path: Path) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+    return any(part.startswith(".") or part in _SYSTEM_FOLDERS for part in path.parts)
 
 
 def image_paths(path: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 import csv
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import NamedTuple
@@ -24,16 +24,23 @@ class Label(NamedTuple):
     y: float
 
 
-def read_labels(path: Path) -> list[Label]:
+def read_rows(
+    path: Path, required: Sequence[str], optional: Sequence[str] = ()
+) -> list[tuple[int, dict[str, str]]]:
+    """Each row's line number and cells, by column. An optional column that is absent gives ""."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        labels = [_label(cells, f"line {line}") for line, cells in _rows(text)]
+        rows = list(_rows(path.read_text(encoding="utf-8-sig"), required, optional))
     except UnicodeDecodeError:
         raise InvalidInputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     except (InvalidInputError, csv.Error) as error:
         raise InvalidInputError(f"{path}: {error}") from None
-    if not labels:
+    if not rows:
         raise InvalidInputError(f"{path} has no rows below its header")
+    return rows
+
+
+def read_labels(path: Path) -> list[Label]:
+    labels = [_label(cells, f"{path}: line {line}") for line, cells in read_rows(path, Label._fields)]
     spellings: dict[str, str] = {}
     for label in labels:
         other = spellings.setdefault(label.person.casefold(), label.person)
@@ -48,34 +55,40 @@ def _heading(cell: str) -> str:
     return "_".join(cell.casefold().replace("-", " ").split())
 
 
-def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
-    """The four cells of each row below the header, under whichever separator shows a header."""
+def _rows(
+    text: str, required: Sequence[str], optional: Sequence[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Under whichever separator shows a header."""
+    columns = (*required, *optional)
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         headings = (list(map(_heading, row)) for row in reader)
-        header = next((row for row in headings if set(row) >= set(Label._fields)), None)
+        header = next((row for row in headings if set(row) >= set(required)), None)
         if header:
             break
     else:
-        raise InvalidInputError(f"no line names the columns {', '.join(Label._fields)}")
-    if repeated := [name for name in Label._fields if header.count(name) > 1]:
+        raise InvalidInputError(f"no line names the columns {', '.join(required)}")
+    if repeated := [name for name in columns if header.count(name) > 1]:
         raise InvalidInputError(f"two columns are called {repeated[0]}")
     for row in reader:
         cells = [cell.strip() for cell in row] + [""] * len(header)
         if any(cells[len(header) :]):
             raise InvalidInputError(f"line {reader.line_num} has more cells than the header")
         if any(cells) and list(map(_heading, row)) != header:
-            yield reader.line_num, [cells[header.index(name)] for name in Label._fields]
+            named = dict(zip(header, cells, strict=False))
+            yield reader.line_num, {name: named.get(name, "") for name in columns}
 
 
-def _label(cells: list[str], line: str) -> Label:
-    stamp_ns, x, y = (_number(cells[index], f"{line}: {Label._fields[index]}") for index in (0, 2, 3))
+def _label(cells: dict[str, str], line: str) -> Label:
+    stamp_ns, x, y = (_number(cells[name], f"{line}: {name}") for name in ("stamp_ns", "x", "y"))
     exponent = int(stamp_ns.as_tuple().exponent)
     if exponent > _COARSEST_EXPONENT:
-        raise InvalidInputError(f"{line}: stamp_ns {cells[0]} has lost digits; format that column as text")
+        raise InvalidInputError(
+            f"{line}: stamp_ns {cells['stamp_ns']} has lost digits; format that column as text"
+        )
     if stamp_ns != int(stamp_ns):
-        raise InvalidInputError(f"{line}: stamp_ns {cells[0]} is not whole nanoseconds")
-    return Label(int(stamp_ns), limits.checked_name(cells[1], f"{line}: person"), float(x), float(y))
+        raise InvalidInputError(f"{line}: stamp_ns {cells['stamp_ns']} is not whole nanoseconds")
+    return Label(int(stamp_ns), limits.checked_name(cells["person"], f"{line}: person"), float(x), float(y))
 
 
 def _number(cell: str, what: str) -> Decimal:

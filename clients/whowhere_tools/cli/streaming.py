@@ -40,6 +40,7 @@ class Outputs:
 def replay(
     path: Path,
     topics: Choices,
+    rig: Path | None,
     gallery: Path | None,
     gateway: str | None,
     changes: Sequence[str],
@@ -47,7 +48,7 @@ def replay(
 ) -> None:
     if outputs.record and not (gallery or gateway):
         raise InvalidInputError("--record needs a place to store: give --gallery or --gateway")
-    recording = open_recording(path, topics)
+    recording = open_recording(path, topics, rig)
     _refuse_to_overwrite([path, existing_gallery(gallery)], outputs)
     needs = ["tracker"]
     needs += ["detector"] if set(CAMERAS) & set(recording.kinds) else []

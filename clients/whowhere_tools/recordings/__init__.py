@@ -8,10 +8,11 @@ from whowhere.errors import InvalidInputError
 from whowhere.readings import Reading, SensorKind
 from whowhere.results import Problem
 from whowhere_tools.recordings.bag import Bag
+from whowhere_tools.recordings.rig import read_rig
+from whowhere_tools.recordings.storage.folders import has_bag_name
 from whowhere_tools.recordings.topics import LEAVE_OUT, Choices, chosen
-from whowhere_tools.recordings.video import Video
 
-_BAG_METADATA = "metadata.yaml"
+__all__ = ["Choices", "Recording", "has_bag_name", "open_recording"]
 
 
 class Recording(Protocol):
@@ -20,7 +21,7 @@ class Recording(Protocol):
 
     @property
     def result_count(self) -> int:
-        """About how many scans it has or, with no laser, colour frames."""
+        """About how many scans it has or, with no laser, frames."""
 
     @property
     def seconds(self) -> float: ...
@@ -29,18 +30,23 @@ class Recording(Protocol):
         """Streamed from the start, each time it is called. A message that cannot be read is a Problem."""
 
 
-def has_bag_name(path: Path) -> bool:
-    return path.suffix in (".bag", ".mcap", ".db3") or path.name == _BAG_METADATA
+class RecordedFile(Recording, Protocol):
+    @property
+    def summary(self) -> str:
+        """Where each sensor's readings come from."""
 
 
-def open_recording(path: Path, topics: Choices) -> Bag | Video:
-    """`topics` holds the user's choices; the rest are found."""
+def open_recording(path: Path, topics: Choices, rig: Path | None = None) -> RecordedFile:
+    """`topics` holds the user's choices; the rest are found. `rig` is a rig file."""
     if not path.exists():
         raise InvalidInputError(f"{path} does not exist")
     if path.is_dir() or has_bag_name(path):
-        return Bag(path.parent if path.name == _BAG_METADATA else path, topics)
+        return Bag(path, topics, read_rig(rig))
     if any(topic != LEAVE_OUT for kind in topics for topic in chosen(topics, kind)):
         raise InvalidInputError(
             f"{path} is not a bag (.bag, .mcap, .db3 or a folder), so it has no topics to choose"
         )
-    return Video(path)
+    # Here, so that a robot with only lasers does not wait for OpenCV.
+    from whowhere_tools.recordings.video import Video
+
+    return Video(path, read_rig(rig))

@@ -1,126 +1,81 @@
-"""ROS 1 and ROS 2 bags, read with no ROS installed."""
+"""A ROS 1 or ROS 2 bag, as a robot's readings."""
 
-import copy
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 
-from rosbags.highlevel import AnyReader, AnyReaderError
-from rosbags.typesys import Stores, get_typestore
-
-from whowhere.errors import InvalidInputError, WhowhereError
-from whowhere.readings import CAMERAS, Reading, SensorKind
+from whowhere.errors import InvalidInputError
+from whowhere.readings import Reading
 from whowhere.results import Problem
-from whowhere_tools.recordings import messages, topics
-from whowhere_tools.recordings.messages import Message
-from whowhere_tools.recordings.topics import Topic
+from whowhere_tools.recordings import messages, realsense, topics
+from whowhere_tools.recordings.codecs import Heard
+from whowhere_tools.recordings.rig import RigFile
+from whowhere_tools.recordings.storage import Storage
+from whowhere_tools.recordings.tf import FrameTree
 from whowhere_tools.recordings.translator import Translator
 
-# How long after the first scan or frame the tf tree must be complete.
+# How long after the first scan or frame the frames on /tf must all have come.
 _TF_SURVEY_NS = 10 * 10**9
+_MOST_STATIC_MESSAGES = 500
 
 
 class Bag:
-    def __init__(self, path: Path, wanted: topics.Choices) -> None:
-        self._path = path
-        with self._opened() as reader:
-            first = dict(
-                _first_messages(reader, (topics.SCAN, topics.ODOMETRY, topics.CAMERA_INFO, *topics.IMAGES))
-            )
-            found = [_described(name, message) for name, (_, message) in first.items()]
-            infos = {topic.name: topic.frame for topic in found if topic.type == topics.CAMERA_INFO}
-            found = [topic for topic in found if topic.name not in infos]
-            sensors = topics.choose_sensors(found, wanted)
-            lasers = [topic for topic, kind in sensors.items() if kind is SensorKind.LASER]
-            leads = lasers or [topic for topic, kind in sensors.items() if kind is SensorKind.COLOR]
-            if not leads:
-                types = (
-                    ", ".join(sorted({connection.msgtype for connection in reader.connections})) or "nothing"
-                )
-                raise InvalidInputError(
-                    f"{path} has no LaserScan and no colour image to use; it holds {types}"
-                )
-
-            lead = leads[0]
-            self._translator = Translator(sensors)
-            tf_topics = [
-                name for name, info in reader.topics.items() if info.msgtype in topics.TF and _is_tf(name)
-            ]
-            early_tf = _messages(reader, tf_topics, first[lead.name][0] + _TF_SURVEY_NS) if tf_topics else ()
-            self._translator.survey(((name, message) for name, _, message in early_tf if message), lead)
-            odometry = next(iter(topics.chosen(wanted, SensorKind.ODOMETRY)), None)
-            if odometry or not self._translator.odometry_source:
-                topic = topics.choose(found, SensorKind.ODOMETRY, odometry)
-                self._translator.use_odometry(topic and (topic.name, first[topic.name][1]))
-            for topic, kind in sensors.items():
-                if kind in CAMERAS and (info := topics.camera_info_for(topic, infos)):
-                    self._translator.use_camera_info(topic, info, first[info][1])
-
-            self._topics = [*tf_topics, *self._translator.topics]
-            self.kinds = tuple(sensors.values())
-            self.result_count = sum(reader.topics[topic.name].msgcount for topic in leads)
-            self.seconds = reader.duration / 1e9
-            chosen = [f"{kind} from {topic.name}" for topic, kind in sensors.items()]
-            self.summary = ", ".join(
-                [*chosen, f"odometry from {self._translator.odometry_source or 'nowhere'}"]
-            )
+    def __init__(self, path: Path, choices: topics.Choices, rig: RigFile) -> None:
+        self._storage = storage = Storage(path)
+        wanted = [
+            name for name, kind in storage.types.items() if kind in topics.TYPES or realsense.is_needed(name)
+        ]
+        first = {name: heard for name in wanted if (heard := self._first(name))}
+        found = topics.described(first)
+        sensors = topics.choose_sensors(found, choices)
+        if not sensors:
+            causes = [f"{each.sensor}: {each.cause}" for each in topics.undecided(found, sensors, choices)]
+            causes += ["it is cut short"] * storage.is_cut
+            causes.append(f"it holds {', '.join(sorted(set(storage.types.values()))) or 'nothing'}")
+            raise InvalidInputError(f"{path} has no LaserScan and no image to use; {'; '.join(causes)}")
+        lead = next(iter(sensors))
+        self._tf_topics = topics.tf_topics(storage.types, lead.name)
+        tree = self._early_tree(first[lead.name].arrived_ns + _TF_SURVEY_NS)
+        for edge in realsense.edges(first):
+            tree.place(*edge)
+        self._new_translator = partial(Translator, first, tree, choices, rig)
+        self.translator = self._new_translator()
+        self.kinds, self.summary = tuple(sensors.values()), self.translator.summary
+        self.result_count = sum(
+            storage.counts[each.name] for each in sensors if sensors[each] is sensors[lead]
+        )
+        self.seconds = storage.seconds
 
     def readings(self) -> Iterator[Reading | Problem]:
-        translator = copy.deepcopy(self._translator)
+        self.translator = translator = self._new_translator()
+        yield from self._storage.unreadable
         yield from translator.opening()
-        with self._opened() as reader:
-            for name, recorded_ns, message in _messages(reader, self._topics):
-                try:
-                    if message is None:
-                        raise InvalidInputError("the message is damaged")
-                    yield from translator.translate(name, message)
-                except InvalidInputError as error:
-                    yield Problem(name, recorded_ns, str(error))
+        for item in self._storage.messages([*self._tf_topics, *translator.topics]):
+            if isinstance(item, Heard):
+                yield from translator.translate(item)
+            else:
+                yield item
 
-    @contextmanager
-    def _opened(self) -> Iterator[AnyReader]:
-        try:
-            # Bags from before ROS 2 Iron carry no message definitions.
-            with AnyReader([self._path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
-                yield reader
-        except WhowhereError:
-            raise
-        # On a damaged file, rosbags lets out whatever its parsers and decompressors raise.
-        except Exception as error:
-            cause = (
-                " ".join(str(error).split())
-                or "its index disagrees with its records; `rosbag reindex` may mend it"
-            )
-            raise InvalidInputError(f"{self._path} cannot be read as a bag: {cause}") from error
+    def _heard(self, name: str) -> Iterator[Heard]:
+        return (item for item in self._storage.messages([name]) if isinstance(item, Heard))
 
+    def _first(self, name: str) -> Heard | None:
+        """A simulator's very first stamp may be 0, so the next message then stands for the topic."""
+        heard = self._heard(name)
+        first = next(heard, None)
+        is_zero = first and hasattr(first.message, "header") and not messages.stamp_ns(first.message)
+        return next(heard, first) if is_zero and self._storage.counts[name] > 1 else first
 
-def _is_tf(name: str) -> bool:
-    """Other topics of that type, such as /tf_old, are not the robot's tree."""
-    return name.rpartition("/")[2] in ("tf", "tf_static")
-
-
-def _messages(
-    reader: AnyReader, names: Iterable[str], stop_ns: int | None = None
-) -> Iterator[tuple[str, int, Message]]:
-    """Topic, time of recording, and the message, which is None if it cannot be decoded."""
-    wanted = set(names)
-    connections = [connection for connection in reader.connections if connection.topic in wanted]
-    for connection, recorded_ns, data in reader.messages(connections, stop=stop_ns):
-        try:
-            yield connection.topic, recorded_ns, reader.deserialize(data, connection.msgtype)
-        except AnyReaderError:
-            yield connection.topic, recorded_ns, None
-
-
-def _first_messages(reader: AnyReader, types: tuple[str, ...]) -> Iterator[tuple[str, tuple[int, Message]]]:
-    for name, info in reader.topics.items():
-        if info.msgtype in types and info.msgcount:
-            for _, recorded_ns, message in _messages(reader, [name]):
-                if message:
-                    yield name, (recorded_ns, message)
-                    break
-
-
-def _described(name: str, message: Message) -> Topic:
-    encoding = messages.encoding(message) if message.__msgtype__ in topics.IMAGES else ""
-    return Topic(name, message.__msgtype__, messages.frame_name(message.header.frame_id), encoding)
+    def _early_tree(self, until_ns: int) -> FrameTree:
+        """Learnt ahead of time, since the first scans often come before the first transforms."""
+        tree = FrameTree()
+        for name in self._tf_topics:
+            early: Iterator[Heard]
+            if name.endswith("static"):
+                early = islice(self._heard(name), min(self._storage.counts[name], _MOST_STATIC_MESSAGES))
+            else:
+                early = takewhile(lambda heard: heard.arrived_ns < until_ns, self._heard(name))
+            for heard in early:
+                tree.learn(heard)
+        return tree

@@ -1,126 +1,148 @@
 """From one robot's ROS messages to readings, with poses, and calibrations whenever they change."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from whowhere.errors import InvalidInputError
-from whowhere.geometry import Transform
+from whowhere.images import Image
 from whowhere.lens import Intrinsics
-from whowhere.readings import MAP_FRAME, Calibration, Pose, Reading, SensorKind
+from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, Scan, SensorKind
 from whowhere.results import Problem
-from whowhere_tools.recordings import messages, topics
-from whowhere_tools.recordings.messages import Message
+from whowhere_tools.recordings import messages, realsense, topics
+from whowhere_tools.recordings.clocks import Clocks
+from whowhere_tools.recordings.codecs import Heard, Message
+from whowhere_tools.recordings.mounts import Mounts
+from whowhere_tools.recordings.rig import RigFile
 from whowhere_tools.recordings.tf import FrameTree
-from whowhere_tools.recordings.topics import Topic
 
-
-def _edges(tf: Message) -> Iterator[tuple[str, str, Transform, int]]:
-    for each in tf.transforms:
-        parent, child = messages.frame_name(each.header.frame_id), messages.frame_name(each.child_frame_id)
-        yield (
-            parent,
-            child,
-            messages.transform(each.transform.translation, each.transform.rotation),
-            messages.stamp_ns(each),
-        )
+_TF = "tf"
 
 
 class Translator:
-    """Set it up with `survey` and the `use_` methods; then `opening` comes before any `translate`."""
+    """It is set up from each topic's first message and the early tf tree. `opening` precedes `translate`."""
 
-    def __init__(self, sensors: Mapping[Topic, SensorKind]) -> None:
-        self.odometry_source: str | None = None
-        self._sensors = {topic.name: topic for topic in sensors}
-        self._kinds = {topic.name: kind for topic, kind in sensors.items()}
-        self._tree = FrameTree()
-        self._base = ""
-        self._tf_odometry: tuple[str, str] | None = None
-        self._first_infos: dict[str, tuple[str, Message]] = {}
+    def __init__(
+        self, first: Mapping[str, Heard], tree: FrameTree, choices: topics.Choices, rig: RigFile
+    ) -> None:
+        self._first, found = first, topics.described(first)
+        chosen = topics.choose_sensors(found, choices)
+        self.sensors = {topic.name: kind for topic, kind in chosen.items()}
+        self._setups = rig.setups(self.sensors)
+        self._frames = {topic.name: self._setups[topic.name].frame or topic.frame for topic in chosen}
+        placed = {name: (kind, self._frames[name]) for name, kind in self.sensors.items()}
+        self.mounts = Mounts(tree, placed, self._setups)
+
+        self.odometry = _TF if self.mounts.tf_odometry else None
+        wanted = next(iter(topics.chosen(choices, SensorKind.ODOMETRY)), None)
+        if wanted or not self.odometry:
+            topic = topics.choose(found, SensorKind.ODOMETRY, wanted)
+            self.odometry = topic.name if topic else None
+            self.mounts.use_odometry_topic(first[topic.name].message if topic else None)
+        if self.odometry:
+            self._setups |= rig.setups({self.odometry: SensorKind.ODOMETRY})
+        self.clocks = Clocks(self._setups, first, lead=next(iter(self.sensors)))
+
+        self._infos = {
+            topic.name: info
+            for topic, kind in chosen.items()
+            if kind in CAMERAS
+            and not (self._setups[topic.name].intrinsics or self._setups[topic.name].field_of_view_deg)
+            and (info := topics.camera_info_for(topic, found))
+        }
         self._intrinsics: dict[str, Intrinsics | None] = {}
         self._sent: dict[str, Calibration] = {}
+        self._remarks = list(topics.undecided(found, chosen, choices))
+        self._remarks += [
+            Problem(name, 0, "the rig file has a section for this topic, but it has no messages")
+            for name in rig.sections
+            if name.startswith("/") and name not in first and name[1:] not in first
+        ]
 
     @property
-    def topics(self) -> list[str]:
+    def topics(self) -> set[str]:
         """Those it needs, besides tf."""
-        odometry = [self.odometry_source] if self.odometry_source and not self._tf_odometry else []
-        return [*self._kinds, *odometry, *(name for name, _ in self._first_infos.values())]
+        return {*self.sensors, self.odometry or _TF, *self._infos.values()} - {_TF}
 
-    def survey(self, early_tf: Iterable[tuple[str, Message]], lead: Topic) -> None:
-        """Learn the tree ahead of time, since the first scans often come before the first transforms."""
-        moving = set()
-        for name, message in early_tf:
-            for parent, child, transform, _ in _edges(message):
-                if child not in self._tree:
-                    self._tree.set(parent, child, transform)
-                if not name.endswith("static"):
-                    moving.add(child)
-        anchor = lead.frame if lead.frame in self._tree or "base_link" not in self._tree else "base_link"
-        self._tf_odometry = self._tree.odometry_edge(anchor, moving)
-        self.odometry_source = "tf" if self._tf_odometry else None
-        self._base = self._tree.base(
-            self._tf_odometry[1] if self._tf_odometry else self._tree.chain(anchor)[-1]
-        )
-        # A lone frame says nothing of where the floor is.
-        if self._base == lead.frame and not self._base.startswith("base") and not self._tf_odometry:
-            self._base = ""
-
-    def use_odometry(self, first: tuple[str, Message] | None) -> None:
-        """Take poses from a topic, given with its first message, or from nowhere."""
-        self._tf_odometry, self.odometry_source = None, first[0] if first else None
-        if first and self._tree.lookup(self._base, _odometry_child(first[1])) is None:
-            self._base = _odometry_child(first[1])
-
-    def use_camera_info(self, camera: Topic, name: str, first: Message) -> None:
-        self._first_infos[camera.name] = name, first
+    @property
+    def summary(self) -> str:
+        chosen = [f"{kind} from {name}" for name, kind in self.sensors.items()]
+        return ", ".join([*chosen, f"odometry from {self.odometry or 'nowhere'}"])
 
     def opening(self) -> Iterator[Reading | Problem]:
-        for camera, (name, message) in self._first_infos.items():
+        yield from self._remarks
+        yield from self.clocks.opening()
+        for name in self.sensors:
             try:
-                self._take_camera_info(camera, message)
+                self._intrinsics[name] = self._first_lens(name)
             except InvalidInputError as error:
                 yield Problem(name, 0, str(error))
-        for name in self._sensors:
             yield from self._calibration_if_changed(name, 0)
 
-    def translate(self, name: str, message: Message) -> Iterator[Reading]:
-        if kind := self._kinds.get(name):
-            reading = (
-                messages.scan(message, name)
-                if kind is SensorKind.LASER
-                else messages.frame(message, kind, name)
-            )
-            yield from self._calibration_if_changed(name, reading.stamp_ns)
-            yield reading
-        elif message.__msgtype__ == topics.ODOMETRY:
-            pose = messages.transform(message.pose.pose.position, message.pose.pose.orientation)
-            frame = messages.frame_name(message.header.frame_id) or "odom"
-            yield from self._pose(frame, _odometry_child(message), pose, messages.stamp_ns(message))
-        elif message.__msgtype__ == topics.CAMERA_INFO:
-            for camera, (info, _) in self._first_infos.items():
-                if info == name:
-                    self._take_camera_info(camera, message)
-        else:
-            for parent, child, transform, stamp_ns in _edges(message):
-                if (parent, child) == self._tf_odometry:
-                    yield from self._pose(parent, child, transform, stamp_ns)
-                else:
-                    self._tree.set(parent, child, transform)
+    def translate(self, heard: Heard) -> Iterator[Reading | Problem]:
+        name, arrived_ns, message = heard
+        try:
+            if name in self.sensors:
+                stamp_ns = self.clocks.stamp_ns(name, messages.stamp_ns(message), arrived_ns)
+                reading = self._reading(name, stamp_ns, message)
+                yield from self._calibration_if_changed(name, stamp_ns)
+                yield from self.clocks.complaint(name, stamp_ns)
+                yield reading
+            elif message.__msgtype__ == topics.CAMERA_INFO:
+                for camera in (camera for camera, info in self._infos.items() if info == name):
+                    self._intrinsics[camera] = messages.intrinsics(message, rectified=_is_rectified(camera))
+            else:
+                take = (
+                    self.mounts.take_odometry
+                    if message.__msgtype__ == topics.ODOMETRY
+                    else self.mounts.take_tf
+                )
+                for pose in take(message):
+                    yield from self._timed(pose, arrived_ns)
+        except InvalidInputError as error:
+            yield Problem(name, arrived_ns, str(error))
 
-    def _take_camera_info(self, camera: str, message: Message) -> None:
-        self._intrinsics[camera] = messages.intrinsics(message, rectified="_rect" in camera)
+    def _timed(self, pose: Pose, arrived_ns: int) -> Iterator[Pose | Problem]:
+        assert self.odometry
+        stamp_ns = self.clocks.stamp_ns(self.odometry, pose.stamp_ns, arrived_ns)
+        yield from self.clocks.complaint(self.odometry, stamp_ns)
+        yield pose if stamp_ns == pose.stamp_ns else replace(pose, stamp_ns=stamp_ns)
 
-    def _pose(self, frame: str, child: str, transform: Transform, stamp_ns: int) -> Iterator[Pose]:
-        if base := self._tree.lookup(child, self._base):
-            yield Pose(stamp_ns, transform @ base, frame, self._tree.lookup(MAP_FRAME, frame))
+    def _reading(self, name: str, stamp_ns: int, message: Message) -> Scan | Frame:
+        if self.sensors[name] is SensorKind.LASER:
+            return messages.scan(message, stamp_ns, name)
+        return Frame(stamp_ns, self._image(name, message), self.sensors[name], name)
+
+    def _image(self, name: str, message: Message) -> Image:
+        # Here, so that a robot with only lasers does not wait for OpenCV.
+        from whowhere_tools.recordings import encodings
+
+        image = encodings.image(message, self.sensors[name])
+        unit = self._setups[name].metres_per_count or realsense.metres_per_count(name, self._first)
+        if unit and self.sensors[name] is SensorKind.DEPTH:
+            pixels = image.pixels()
+            if pixels.dtype != np.uint16 or not math.isclose(unit, 0.001, rel_tol=1e-6):
+                return Image.lossless(pixels.astype(np.float32) * np.float32(unit))
+        return image
+
+    def _first_lens(self, name: str) -> Intrinsics | None:
+        setup = self._setups[name]
+        if name in self._infos:
+            return messages.intrinsics(self._first[self._infos[name]].message, rectified=_is_rectified(name))
+        if setup.field_of_view_deg and self.sensors[name] in CAMERAS:
+            return setup.pinhole(*self._image(name, self._first[name].message).size())
+        return setup.rectified if _is_rectified(name) else setup.intrinsics
 
     def _calibration_if_changed(self, name: str, stamp_ns: int) -> Iterator[Calibration]:
-        topic = self._sensors[name]
-        mount = self._tree.lookup(self._base, topic.frame) if self._base else None
-        calibration = Calibration(name, self._kinds[name], mount, self._intrinsics.get(name), topic.frame)
-        if calibration != self._sent.get(name):
-            self._sent[name] = calibration
-            yield replace(calibration, stamp_ns=stamp_ns)
+        sent, mount, intrinsics = self._sent.get(name), self.mounts.of(name), self._intrinsics.get(name)
+        if not sent or (sent.mount, sent.intrinsics) != (mount, intrinsics):
+            self._sent[name] = Calibration(
+                name, self.sensors[name], mount, intrinsics, self._frames[name], stamp_ns
+            )
+            yield self._sent[name]
 
 
-def _odometry_child(message: Message) -> str:
-    return messages.frame_name(message.child_frame_id) or "base_link"
+def _is_rectified(topic: str) -> bool:
+    return "_rect" in topic

@@ -1,4 +1,4 @@
-"""A video file, as a colour camera with no calibration. Its stamps are presentation times, from 0."""
+"""A video file, as a fixed colour camera. Its stamps are presentation times, from 0."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,16 +7,27 @@ from pathlib import Path
 import cv2
 
 from whowhere.errors import InvalidInputError
-from whowhere.readings import Frame, SensorKind
+from whowhere.readings import Calibration, Frame, Reading, SensorKind
 from whowhere.results import Problem
+from whowhere_tools.recordings.rig import RigFile
+
+
+def calibrations(rig: RigFile, width: int, height: int) -> list[Calibration]:
+    """Of a lone colour camera, if the rig file describes it."""
+    kind = SensorKind.COLOR
+    setup = rig.setups({"color": kind})["color"]
+    lens = setup.pinhole(width, height) if setup.field_of_view_deg else setup.intrinsics
+    return (
+        [Calibration("color", kind, setup.mount(kind), lens, setup.frame or "")] if lens or setup.body else []
+    )
 
 
 class Video:
     kinds = (SensorKind.COLOR,)
     summary = "color from the video"
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, rig: RigFile) -> None:
+        self._path, self._rig = path, rig
         with self._opened() as capture:
             if not capture.grab():
                 raise InvalidInputError(
@@ -25,10 +36,12 @@ class Video:
             self.result_count = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 1)
             self.seconds = self.result_count / (capture.get(cv2.CAP_PROP_FPS) or 10)
 
-    def readings(self) -> Iterator[Frame | Problem]:
+    def readings(self) -> Iterator[Reading | Problem]:
         with self._opened() as capture:
             first_ms, stamp_ns, count = None, 0, 0
             while (grabbed := capture.read())[0]:
+                if not count:
+                    yield from calibrations(self._rig, *grabbed[1].shape[1::-1])
                 milliseconds = capture.get(cv2.CAP_PROP_POS_MSEC)
                 first_ms = milliseconds if first_ms is None else first_ms
                 stamp_ns = round((milliseconds - first_ms) * 1e6)

@@ -12,6 +12,10 @@ Scans = Annotated[
     list[str] | None,
     Option(metavar="TOPIC", help="A laser's topic, or none. Repeat it for several. Found if not given."),
 ]
+Rig = Annotated[
+    Path | None,
+    Option(metavar="F.yaml", help="Mounts, lenses and clock offsets that the robot does not give."),
+]
 
 
 @app.command()
@@ -47,6 +51,7 @@ def replay(
     depth: Topic = None,
     thermal: Topic = None,
     odom: Topic = None,
+    rig: Rig = None,
     record: Annotated[bool, Option("--record", help="Store sightings and events in the gallery.")] = False,
     floor_map: Annotated[
         Path | None,
@@ -67,4 +72,4 @@ def replay(
     files = {"map": floor_map, "zones": zones}
     changes = [*(changes or ()), *(f"tracker.{name}={file}" for name, file in files.items() if file)]
     outputs = streaming.Outputs(out, video, narrate, rate, record)
-    streaming.replay(recording, topics, gallery, gateway, changes, outputs)
+    streaming.replay(recording, topics, rig, gallery, gateway, changes, outputs)

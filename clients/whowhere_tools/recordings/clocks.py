@@ -1,0 +1,54 @@
+"""Puts each sensor's stamps on one clock, and says when they are not."""
+
+from collections.abc import Iterator, Mapping
+
+from whowhere.results import Problem
+from whowhere_tools.recordings import messages
+from whowhere_tools.recordings.codecs import Heard
+from whowhere_tools.recordings.rig import Setup
+
+# Further apart than this, the gateway cannot pair two sensors' readings.
+_MOST_SKEW_NS = 10**9
+
+
+class Clocks:
+    """A sensor's lag is its arrival less its stamp. Two sensors' lags differ by the skew of their clocks."""
+
+    def __init__(self, setups: Mapping[str, Setup], first: Mapping[str, Heard], lead: str) -> None:
+        self._setups, self._lead = setups, lead
+        self._unstamped = [
+            name
+            for name, setup in setups.items()
+            if name in first and not messages.stamp_ns(first[name].message) and not setup.stamp_on_arrival
+        ]
+        self._by_arrival = {*self._unstamped, *(name for name in setups if setups[name].stamp_on_arrival)}
+        self._told: set[str] = set()
+        self._lags_ns = {lead: 0}
+        self.stamp_ns(lead, messages.stamp_ns(first[lead].message), first[lead].arrived_ns)
+
+    def opening(self) -> Iterator[Problem]:
+        for name in self._unstamped:
+            yield Problem(name, 0, "its stamps are zero, so its times of arrival are used; mend its driver")
+
+    def stamp_ns(self, sensor: str, header_ns: int, arrived_ns: int) -> int:
+        if sensor in self._by_arrival:
+            header_ns = arrived_ns - (0 if sensor == self._lead else self._lags_ns[self._lead])
+        stamp_ns = header_ns + self._setups[sensor].clock_offset_ns
+        self._lags_ns[sensor] = arrived_ns - stamp_ns
+        return stamp_ns
+
+    def skew_ns(self, sensor: str) -> int:
+        """How far its last stamp was ahead of the leading sensor's clock."""
+        return self._lags_ns[self._lead] - self._lags_ns[sensor]
+
+    def complaint(self, sensor: str, stamp_ns: int) -> Iterator[Problem]:
+        """Once for each sensor."""
+        if abs(skew_ns := self.skew_ns(sensor)) > _MOST_SKEW_NS and sensor not in self._told:
+            self._told.add(sensor)
+            offset_s = (self._setups[sensor].clock_offset_ns - skew_ns) / 1e9
+            yield Problem(
+                sensor,
+                stamp_ns,
+                f"its clock is {abs(skew_ns) / 1e9:.3f} s {'ahead of' if skew_ns > 0 else 'behind'} that of "
+                f"{self._lead}; if it stays so, give it `clock_offset_s: {offset_s:.3f}` in a --rig file",
+            )
