@@ -7,6 +7,7 @@ from typing import TypeVar
 from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.images import Image
+from whowhere.readings import Frame, SensorKind
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
@@ -40,12 +41,12 @@ def paths_by_person(folder: Path) -> dict[str, list[Path]]:
     return {each.name: image_paths(each) for each in sorted(subfolders)}
 
 
-def read_image(path: Path) -> Image:
+def read_image(path: Path, kind: SensorKind = SensorKind.COLOR) -> Image:
     """Decoded once here, so that an error names the file."""
     try:
         limits.at_most(limits.MESSAGE_BYTES // 2, path.stat().st_size, "bytes in a picture file")
         image = Image.from_file_bytes(path.read_bytes())
-        image.rgb()
+        Frame(0, image, kind, str(kind)).pixels()
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
     return image

@@ -80,7 +80,7 @@ def _rows(
 
 
 def _label(cells: dict[str, str], line: str) -> Label:
-    stamp_ns, x, y = (_number(cells[name], f"{line}: {name}") for name in ("stamp_ns", "x", "y"))
+    stamp_ns, x, y = (number_in(cells[name], f"{line}: {name}") for name in ("stamp_ns", "x", "y"))
     exponent = int(stamp_ns.as_tuple().exponent)
     if exponent > _COARSEST_EXPONENT:
         raise InvalidInputError(
@@ -91,7 +91,7 @@ def _label(cells: dict[str, str], line: str) -> Label:
     return Label(int(stamp_ns), limits.checked_name(cells["person"], f"{line}: person"), float(x), float(y))
 
 
-def _number(cell: str, what: str) -> Decimal:
+def number_in(cell: str, what: str) -> Decimal:
     try:
         # Nobody stands a thousand metres away, so a comma is a decimal comma.
         number = Decimal(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
