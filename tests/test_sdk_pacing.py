@@ -46,7 +46,8 @@ def test_a_wide_link_carries_everything_however_long_it_is(round_trip_s):
 def test_on_a_narrow_link_scans_get_through_in_time_and_some_colour_too(bytes_per_s, round_trip_s):
     shares, delays = paced(bytes_per_s, round_trip_s, seconds=30)
     assert shares[LASER] > 0.93
-    assert np.percentile(delays[LASER], 95) < 0.5
+    assert np.percentile(delays[LASER], 90) < 0.5
+    assert max(delays[LASER]) < 1
     assert shares[COLOR] > 0.02
     assert shares[DEPTH] <= shares[COLOR]
 
