@@ -23,12 +23,14 @@ endif
 
 test: .venv/dev.installed
 	tests/provide conda initdb=postgresql
+	$(BIN)/whowhere models fetch
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
 
 test-cluster: .venv/dev.installed
 	tests/provide debian chromium=chromium nginx=nginx promtool=prometheus ip=iproute2 nft=nftables
 	tests/provide conda initdb=postgresql grpcurl=grpcurl etcd=etcd kustomize=kustomize \
 		kube-apiserver=kubernetes-server kubectl=kubernetes-client docker-compose=docker-compose
+	$(BIN)/whowhere models fetch
 	$(BIN)/pytest tests/cluster
 
 lint: .venv/dev.installed

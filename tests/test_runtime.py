@@ -26,6 +26,7 @@ from support import (
 )
 from whowhere import GatewayClient, IdentityClient, InvalidInputError, UnavailableError
 from whowhere_services import NAMES
+from whowhere_services.runtime.admission import Admission
 from whowhere_services.runtime.calls import CallInterceptor
 
 CROP = dressed((40, 170, 70), (70, 80, 100))
@@ -123,7 +124,7 @@ def test_logs_are_json_and_hold_no_names(tmp_path):
         rest = list(log)
         assert process.wait() == 0
     assert {"service": "identity", "level": "info", "event": "listening"}.items() <= first.items()
-    assert [each["event"] for each in rest] == ["draining"]
+    assert [each["event"] for each in rest] == ["audit", "draining"]
     assert "green_top" not in str(rest)
 
 
@@ -177,13 +178,13 @@ def test_an_unexpected_errors_text_stays_in_the_service():
 
     async def call():
         handler = grpc.method_handlers_generic_handler(
-            "whowhere.v1.Test", {"Fail": grpc.unary_unary_rpc_method_handler(fail)}
+            "whowhere.v1.Detector", {"Detect": grpc.unary_unary_rpc_method_handler(fail, bytes)}
         )
-        server = grpc.aio.server(handlers=[handler], interceptors=[CallInterceptor()])
+        server = grpc.aio.server(handlers=[handler], interceptors=[CallInterceptor(None, Admission(1, 1))])
         port = server.add_insecure_port("127.0.0.1:0")
         await server.start()
         async with grpc.aio.insecure_channel(f"127.0.0.1:{port}") as channel:
-            failing = channel.unary_unary("/whowhere.v1.Test/Fail")(b"")
+            failing = channel.unary_unary("/whowhere.v1.Detector/Detect")(b"")
             answer = await failing.code(), await failing.details()
         await server.stop(0)
         return answer

@@ -16,9 +16,15 @@ class InvalidInputError(WhowhereError):
 
 
 class LimitError(InvalidInputError):
-    """The input is past a limit in `whowhere.limits`."""
+    """The input is past a limit, or the service has more calls than it can take."""
 
     status = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+class NotFoundError(InvalidInputError):
+    """The gallery holds nobody of that name."""
+
+    status = grpc.StatusCode.NOT_FOUND
 
 
 class UnavailableError(WhowhereError):
@@ -33,8 +39,29 @@ class ReplacedError(WhowhereError):
     status = grpc.StatusCode.ABORTED
 
 
+class RefusedError(WhowhereError):
+    """The caller lacks the right to do this, and asking again will not help."""
+
+    status = grpc.StatusCode.PERMISSION_DENIED
+
+
+class UnauthenticatedError(RefusedError):
+    """The service does not know the caller's credentials."""
+
+    status = grpc.StatusCode.UNAUTHENTICATED
+
+
 _BY_STATUS: dict[grpc.StatusCode, type[WhowhereError]] = {
-    kind.status: kind for kind in (InvalidInputError, LimitError, UnavailableError, ReplacedError)
+    kind.status: kind
+    for kind in (
+        InvalidInputError,
+        LimitError,
+        NotFoundError,
+        UnavailableError,
+        ReplacedError,
+        RefusedError,
+        UnauthenticatedError,
+    )
 } | {grpc.StatusCode.DEADLINE_EXCEEDED: UnavailableError}
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import grpc
 
 from whowhere import limits
+from whowhere.credentials import Credentials, CredentialsFile
 from whowhere.errors import from_rpc_error
 
 DEFAULT_ADDRESSES = {
@@ -30,19 +31,45 @@ CHANNEL_OPTIONS = (
     ("grpc.max_reconnect_backoff_ms", 1000),
     # Pictures of people must not go to a web proxy just because the shell names one.
     ("grpc.enable_http_proxy", 0),
+    # Otherwise a new channel would get the dead connection of another one in the same process.
+    ("grpc.use_local_subchannel_pool", 1),
+    # A name is looked up again whenever a connection ends; by default, at most twice a minute.
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
 )
+_BALANCED = ("grpc.lb_policy_name", "round_robin")
+
+Options = Sequence[tuple[str, int | str]]
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 AnyClient = TypeVar("AnyClient", bound="Client")
 
 
-def open_channel(address: str) -> grpc.Channel:
-    return grpc.insecure_channel(address, CHANNEL_OPTIONS)
+def default_address(service: str, credentials: CredentialsFile = None) -> str:
+    """Where a service is, if the user does not say: where the credentials put it, or on this machine."""
+    found = Credentials.find(credentials)
+    return (DEFAULT_ADDRESSES | (found.addresses if found else {}))[service]
 
 
-def open_async_channel(address: str) -> grpc.aio.Channel:
-    return grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
+def _options(found: Credentials | None, changes: Options) -> Options:
+    named = [("grpc.ssl_target_name_override", found.server_name)] if found else []
+    return tuple(dict((*CHANNEL_OPTIONS, *named, *changes)).items())
+
+
+def open_channel(address: str, credentials: CredentialsFile = None, options: Options = ()) -> grpc.Channel:
+    if found := Credentials.find(credentials):
+        return grpc.secure_channel(address, found.for_grpc(), _options(found, options))
+    return grpc.insecure_channel(address, _options(None, options))
+
+
+def open_async_channel(
+    address: str, credentials: CredentialsFile = None, options: Options = ()
+) -> grpc.aio.Channel:
+    """If the host's name has several addresses, calls go to each in turn."""
+    options = (_BALANCED, *options)
+    if found := Credentials.find(credentials):
+        return grpc.aio.secure_channel(address, found.for_grpc(), _options(found, options))
+    return grpc.aio.insecure_channel(address, _options(None, options))
 
 
 class Client:
@@ -50,11 +77,15 @@ class Client:
 
     service: ClassVar[str]
 
-    def __init__(self, address: str | None = None, *, timeout_s: float = 60.0) -> None:
+    def __init__(
+        self, address: str | None = None, *, credentials: CredentialsFile = None, timeout_s: float = 60.0
+    ) -> None:
         """`timeout_s` bounds single calls; streams have no deadline."""
-        self.address = address or DEFAULT_ADDRESSES[self.service]
+        self.address = address or default_address(self.service, credentials)
         self._timeout_s = timeout_s
-        self._channel = open_channel(self.address)
+        self._channel = open_channel(self.address, credentials)
+        plain = "" if Credentials.find(credentials) else ", asked with no credentials,"
+        self._title = f"the {self.service} service at {self.address}{plain}"
 
     def close(self) -> None:
         self._channel.close()
@@ -70,10 +101,10 @@ class Client:
         try:
             yield
         except grpc.RpcError as error:
-            raise from_rpc_error(error, f"the {self.service} service at {self.address}") from None
+            raise from_rpc_error(error, self._title) from None
 
     def _exchange(
-        self, method: grpc.StreamStreamMultiCallable[Request, Response], requests: Iterable[Request]
+        self, method: Callable[[Iterator[Request]], Iterator[Response]], requests: Iterable[Request]
     ) -> Iterator[Response]:
         """Run a two-way stream. If `requests` raises, the answers so far come first, then its error."""
         failures: list[Exception] = []
@@ -86,7 +117,7 @@ class Client:
                 failures.append(error)
 
         with self._calling():
-            call = method(guarded())
+            call: Any = method(guarded())
             try:
                 yield from call
             finally:

@@ -21,18 +21,21 @@ def main() -> None:
     # A name or a path that the terminal cannot encode must not end a command.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    from whowhere.errors import WhowhereError
-
     try:
-        from whowhere_tools.cli import app
+        from whowhere_tools.cli import command
 
-        app(prog_name="whowhere")
-    except WhowhereError as error:
-        sys.exit(f"whowhere: {error}")
+        command()(prog_name="whowhere")
     except OSError as error:
         sys.exit(f"whowhere: {error.filename}: {error.strerror}" if error.filename else f"whowhere: {error}")
     except ModuleNotFoundError as error:
         sys.exit(f"whowhere: this needs {error.name}; install whowhere with its [all] extra")
+    except Exception as error:
+        # Imported only now: it brings gRPC and NumPy, which `--help` does without.
+        from whowhere.errors import WhowhereError
+
+        if isinstance(error, WhowhereError):
+            sys.exit(f"whowhere: {error}")
+        raise
 
 
 if __name__ == "__main__":

@@ -1,20 +1,30 @@
 """The `whowhere` command: options are in `commands`, and the work is beside this file."""
 
 import importlib
+from typing import Any
+
+import typer
 
 from whowhere_tools.cli.commands import app
-
-__all__ = ["app"]
+from whowhere_tools.cli.credentials import add_credentials_option
 
 # In the order of the help text.
-for _topic in (
+_TOPICS = (
     "streaming",
     "services",
+    "access",
     "view",
     "gallery",
     "detection",
     "tracking",
     "multiclassifier",
     "recognition",
-):
-    importlib.import_module(f"whowhere_tools.cli.commands.{_topic}")
+)
+
+
+def command() -> Any:
+    for topic in _TOPICS:
+        importlib.import_module(f"whowhere_tools.cli.commands.{topic}")
+    whole = typer.main.get_command(app)
+    add_credentials_option(whole)
+    return whole

@@ -1,36 +1,21 @@
-"""`up`, and how the other commands reach a service."""
+"""How a command reaches a service."""
 
-import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from whowhere.errors import InvalidInputError, UnavailableError
-from whowhere_services import NAMES
-from whowhere_tools.cli.terminal import say
+from whowhere.errors import InvalidInputError
 from whowhere_tools.local import local_services
 
-
-def up(gallery: Path, port: int) -> None:
-    with local_services(NAMES, gallery, port) as services, suppress(KeyboardInterrupt):
-        for name in NAMES:
-            print(
-                f"{name:9}{services[name].address}  metrics http://{services[name].metrics_address}/metrics",
-                flush=True,
-            )
-        say("Running. Ctrl-C stops all four.")
-        while not (
-            ended := [name for name, service in services.items() if service.process.poll() is not None]
-        ):
-            time.sleep(0.2)
-        raise UnavailableError(f"the {ended[0]} service ended")
+Place = TypeVar("Place", bound=str | Path | None)
 
 
 @contextmanager
 def address_of(
     name: str,
     given: str | None,
-    gallery: Path | None = None,
+    gallery: str | Path | None = None,
     needs: Collection[str] = (),
     changes: Sequence[str] | None = None,
 ) -> Iterator[str]:
@@ -50,7 +35,7 @@ def address_of(
             yield services[name].address
 
 
-def existing_gallery(path: Path | None) -> Path | None:
-    if path and not path.exists():
-        raise InvalidInputError(f"the gallery {path} does not exist; `whowhere enroll` makes one")
-    return path
+def existing_gallery(gallery: Place) -> Place:
+    if gallery and ":/" not in str(gallery) and not Path(gallery).exists():
+        raise InvalidInputError(f"the gallery {gallery} does not exist; `whowhere enroll` makes one")
+    return gallery

@@ -1,80 +1,159 @@
-"""The one place where calls are counted and errors become gRPC statuses."""
+"""The one place where calls are authorised, admitted and counted, and errors become gRPC statuses."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
+from functools import partial
 from typing import Any
 
 import grpc
 import structlog
+from google.protobuf.message import DecodeError
 
-from whowhere.errors import WhowhereError
-from whowhere_services.runtime import metrics
+from whowhere.errors import InvalidInputError, RefusedError, UnauthenticatedError, WhowhereError
+from whowhere.limits import checked_name
+from whowhere.v1 import gateway_pb2
+from whowhere_services.runtime import audit, metrics
+from whowhere_services.runtime.admission import Admission, Rate
+from whowhere_services.runtime.rights import AUDITED, LOCAL, NEEDS, Caller, Right, digest
+from whowhere_services.runtime.security import Security
 
 Context = grpc.aio.ServicerContext[Any, Any]
+
+# A status travels as a header, and gRPC drops headers of over 8 KB. A character takes up to 12 bytes there.
+_DETAILS_CHARACTERS = 600
+_OURS = "/whowhere."
+_OPEN_TO_ALL = "/grpc.health.v1.Health/Check"
 
 _log = structlog.get_logger()
 
 
-@asynccontextmanager
-async def _reported(method: str, context: Context) -> AsyncIterator[None]:
-    status, details = grpc.StatusCode.OK, ""
-    try:
-        with metrics.OPEN_CALLS.labels(method).track_inprogress():
-            yield
-    except WhowhereError as error:
-        status, details = error.status, str(error)
-    except asyncio.CancelledError:
-        status = grpc.StatusCode.CANCELLED
-        raise
-    except Exception:
-        _log.exception("call failed", method=method)
-        status, details = grpc.StatusCode.INTERNAL, "the service failed; its log has the cause"
-    finally:
-        metrics.CALLS.labels(method, status.name).inc()
-    if status is not grpc.StatusCode.OK:
-        await context.abort(status, details)
+class _Call:
+    def __init__(
+        self, path: str, handler: Any, header: str, security: Security | None, admission: Admission
+    ) -> None:
+        self._method, self._is_ours = path.rpartition(".")[2], path.startswith(_OURS)
+        self._handler, self._security, self._admission = handler, security, admission
+        self._digest = digest(header.removeprefix("Bearer "))
+        self._live_rate: Rate | None = None
 
+    def wrapped(self) -> Any:
+        serializer = self._handler.response_serializer
+        try:
+            self._caller()
+        except RefusedError as error:
+            # As a stream's, this handler runs before any of the caller's message is read.
+            return grpc.stream_stream_rpc_method_handler(partial(self._refuse, error))
+        if not self._is_ours:
+            return self._handler
+        if self._handler.unary_unary:
+            return grpc.unary_unary_rpc_method_handler(self._single, None, serializer)
+        if self._handler.unary_stream:
+            return grpc.unary_stream_rpc_method_handler(self._one_to_many, None, serializer)
+        return grpc.stream_stream_rpc_method_handler(self._many_to_many, self._decoded, serializer)
 
-def _single(method: str, answer: Any) -> Any:
-    async def call(request: object, context: Context) -> object:
+    def _known(self) -> Caller | None:
+        return self._security.caller(self._digest) if self._security else LOCAL
+
+    def _caller(self) -> Caller:
+        """Asked again for each message, so that revoking a caller ends its streams."""
+        if (caller := self._known()) is None:
+            raise UnauthenticatedError("the service does not know these credentials, or none were given")
+        needs = NEEDS.get(self._method, ())
+        if self._is_ours and caller.rights.isdisjoint(needs):
+            rights = " or ".join(sorted(right.value for right in needs)) or "that nobody has"
+            raise RefusedError(f"{caller.name} may not call {self._method}: it needs the right {rights}")
+        return caller
+
+    def _decoded(self, data: bytes) -> object:
+        caller = self._caller()
+        try:
+            request = self._handler.request_deserializer(data)
+        except DecodeError:
+            raise InvalidInputError(f"the message is not a request of {self._method}") from None
+        if self._live_rate:
+            self._live_rate.count()
+        if isinstance(request, gateway_pb2.StreamRequest) and request.HasField("open"):
+            _check_robot(caller, request.open.robot)
+            if request.open.mode != gateway_pb2.MODE_REPLAY:
+                self._live_rate = self._live_rate or self._admission.live_readings(caller)
+        elif isinstance(request, gateway_pb2.ConfirmRequest) and Right.CHANGE not in caller.rights:
+            _check_robot(caller, request.robot)
+        return request
+
+    @asynccontextmanager
+    async def _reported(self, context: Context) -> AsyncIterator[None]:
+        status, details = grpc.StatusCode.OK, ""
+        if caller := self._known():
+            audit.CALLER.set(caller)
+        try:
+            with metrics.OPEN_CALLS.labels(self._method).track_inprogress():
+                yield
+        except WhowhereError as error:
+            status, details = error.status, str(error)
+        except asyncio.CancelledError:
+            status = grpc.StatusCode.CANCELLED
+            raise
+        except Exception:
+            _log.exception("call failed", method=self._method)
+            status, details = grpc.StatusCode.INTERNAL, "the service failed; its log has the cause"
+        finally:
+            metrics.CALLS.labels(self._method, status.name).inc()
+            if caller and self._method in AUDITED:
+                audit.log(self._method, status.name)
+        if status is not grpc.StatusCode.OK:
+            await context.abort(status, details[:_DETAILS_CHARACTERS])
+
+    async def _refuse(self, error: RefusedError, _: object, context: Context) -> None:
+        async with self._reported(context):
+            raise error
+
+    async def _single(self, data: bytes, context: Context) -> object:
         start = time.perf_counter()
-        async with _reported(method, context):
-            response = await answer(request, context)
-        metrics.CALL_SECONDS.labels(method).observe(time.perf_counter() - start)
+        async with self._reported(context):
+            with self._admission.holding(self._caller(), "calls"):
+                response = await self._handler.unary_unary(self._decoded(data), context)
+        metrics.CALL_SECONDS.labels(self._method).observe(time.perf_counter() - start)
         return response
 
-    return call
+    async def _one_to_many(self, data: bytes, context: Context) -> None:
+        async with self._reported(context):
+            await self._send(self._handler.unary_stream(self._decoded(data), context), context)
+
+    async def _many_to_many(self, requests: AsyncIterator[object], context: Context) -> None:
+        async with self._reported(context):
+            await self._send(self._handler.stream_stream(requests, context), context)
+
+    async def _send(self, responses: Any, context: Context) -> None:
+        with self._admission.holding(self._caller(), "streams"):
+            # gRPC would leave an abandoned generator, and what it holds open, to the garbage collector.
+            async with aclosing(responses):
+                async for response in responses:
+                    self._caller()
+                    try:
+                        await context.write(response)
+                    except grpc.aio.InternalError:
+                        # The caller hung up during the write.
+                        raise asyncio.CancelledError from None
 
 
-def _streaming(method: str, answer: Any) -> Any:
-    async def call(request: object, context: Context) -> None:
-        # gRPC would leave an abandoned generator, and what it holds open, to the garbage collector.
-        async with _reported(method, context), aclosing(answer(request, context)) as responses:
-            async for response in responses:
-                try:
-                    await context.write(response)
-                except grpc.aio.InternalError:
-                    # The caller hung up during the write.
-                    raise asyncio.CancelledError from None
-
-    return call
+def _check_robot(caller: Caller, robot: str) -> None:
+    if caller is not LOCAL and checked_name(robot, "the robot's name") != caller.name:
+        raise RefusedError(f"these credentials are for the robot {caller.name!r}, not {robot!r}")
 
 
 class CallInterceptor(grpc.aio.ServerInterceptor):
+    def __init__(self, security: Security | None, admission: Admission) -> None:
+        self._security, self._admission = security, admission
+
     async def intercept_service(
         self,
         continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
         handler_call_details: grpc.HandlerCallDetails,
     ) -> Any:
-        handler = await continuation(handler_call_details)
-        if handler is None or not handler_call_details.method.startswith("/whowhere."):
+        handler, path = await continuation(handler_call_details), handler_call_details.method
+        if handler is None or path == _OPEN_TO_ALL:
             return handler
-        method = handler_call_details.method.rpartition(".")[2]
-        codecs = handler.request_deserializer, handler.response_serializer
-        if handler.unary_unary:
-            return grpc.unary_unary_rpc_method_handler(_single(method, handler.unary_unary), *codecs)
-        if handler.unary_stream:
-            return grpc.unary_stream_rpc_method_handler(_streaming(method, handler.unary_stream), *codecs)
-        return grpc.stream_stream_rpc_method_handler(_streaming(method, handler.stream_stream), *codecs)
+        header = dict(handler_call_details.invocation_metadata).get("authorization", "")
+        return _Call(path, handler, str(header), self._security, self._admission).wrapped()

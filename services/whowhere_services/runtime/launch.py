@@ -1,18 +1,21 @@
 """From a service's name and flags to a running service."""
 
-import asyncio
 import importlib
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 
 import pydantic
 import structlog
+import uvloop
 from pydantic_settings import SettingsError
 
+from whowhere import credentials
 from whowhere.errors import InvalidInputError, WhowhereError
 from whowhere_services import NAMES
+from whowhere_services.runtime.security import Security
 from whowhere_services.runtime.server import serve
 from whowhere_services.runtime.settings import ServiceSettings
 
@@ -32,6 +35,10 @@ def _configure_logs(service: str, level: str) -> None:
     structlog.contextvars.bind_contextvars(service=service)
 
 
+def _without_passwords(text: str) -> str:
+    return re.sub(r"://[^\s']+", "://...", text)
+
+
 def _read_settings(kind: type[ServiceSettings], service: str, flags: Sequence[str]) -> ServiceSettings:
     prefix = f"WHOWHERE_{service.upper()}_"
     try:
@@ -42,10 +49,13 @@ def _read_settings(kind: type[ServiceSettings], service: str, flags: Sequence[st
             _env_parse_none_str="none",
         )
     except SettingsError as error:
-        raise InvalidInputError(str(error)) from None
+        raise InvalidInputError(_without_passwords(str(error))) from None
     except pydantic.ValidationError as error:
-        faults = (f"{fault['loc'][0]} is {fault['input']!r}: {fault['msg']}" for fault in error.errors())
-        raise InvalidInputError("; ".join(faults)) from None
+        faults = (
+            f"{fault['loc'][0]} is {fault['input']!r}: {fault['msg']}" if fault["loc"] else fault["msg"]
+            for fault in error.errors()
+        )
+        raise InvalidInputError(_without_passwords("; ".join(faults))) from None
     _configure_logs(service, settings.log_level)
     for variable in os.environ:
         # Not an error: Kubernetes sets variables with this prefix for a Service of the same name.
@@ -59,16 +69,21 @@ def launch(service: str, flags: Sequence[str]) -> None:
     if service not in NAMES:
         raise InvalidInputError(f"{service!r} is none of the services: {', '.join(NAMES)}")
     module = importlib.import_module(f"whowhere_services.{service}.service")
-    settings = _read_settings(module.Settings, service, flags)
+    is_supervised = "--supervised" in flags
 
-    async def run() -> None:
+    async def run(settings: ServiceSettings) -> None:
+        security = Security.of(settings)
+        if settings.credentials:
+            os.environ[credentials.VARIABLE] = str(settings.credentials)
         async with module.running(settings) as running:
-            await serve(running, settings)
+            await serve(running, settings, security)
 
+    if is_supervised:
+        flags = [*flags, *json.loads(sys.stdin.readline() or sys.exit())]
     try:
-        asyncio.run(run())
+        uvloop.run(run(_read_settings(module.Settings, service, flags)))
     except WhowhereError as error:
-        if not settings.supervised:
+        if not is_supervised:
             raise
         print(json.dumps({"error": str(error)}), flush=True)
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""Runs a service: gRPC, health, reflection, metrics, and draining on SIGTERM."""
+"""Runs a service: gRPC, health, reflection, metrics, probes, and draining on SIGTERM."""
 
 import asyncio
 import json
@@ -8,20 +8,23 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import grpc
-import prometheus_client
 import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from whowhere.errors import UnavailableError
-from whowhere.transport import CONNECTION_OPTIONS, KEEPALIVE_MS
+from whowhere.transport import CONNECTION_OPTIONS
+from whowhere_services.runtime.admission import Admission
 from whowhere_services.runtime.calls import CallInterceptor
+from whowhere_services.runtime.probes import Probes
+from whowhere_services.runtime.security import Security
 from whowhere_services.runtime.settings import ServiceSettings, split_address
 
 _HEALTH_PERIOD_S = 1.0
 _OPTIONS = (
     *CONNECTION_OPTIONS,
-    ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 2),
+    # A robot pings often, to notice a dead link soon.
+    ("grpc.http2.min_ping_interval_without_data_ms", 250),
     # By default a second server on the same port would start, and silently take half of the calls.
     ("grpc.so_reuseport", 0),
 )
@@ -44,6 +47,7 @@ class Service:
 class _Health:
     def __init__(self, service: Service) -> None:
         self.servicer = health.aio.HealthServicer()
+        self.probes = Probes(asyncio.get_running_loop())
         self._service = service
         self._cause: str | None = None
 
@@ -57,7 +61,7 @@ class _Health:
             _log.warning("not serving", cause=cause)
         elif self._cause and not cause:
             _log.info("serving again")
-        self._cause = cause
+        self._cause, self.probes.is_ready = cause, not cause
         statuses = health_pb2.HealthCheckResponse
         for name in ("", self._service.full_name):
             await self.servicer.set(name, statuses.NOT_SERVING if cause else statuses.SERVING)
@@ -68,37 +72,37 @@ class _Health:
             await self.refresh()
 
 
-def _bind(server: grpc.aio.Server, settings: ServiceSettings) -> dict[str, str]:
-    metrics_host, metrics_port = split_address(settings.metrics)
+def _bind(server: grpc.aio.Server, listen: str, security: Security | None) -> str:
     try:
-        port = server.add_insecure_port(settings.listen)
+        port = (
+            server.add_secure_port(listen, security.tls()) if security else server.add_insecure_port(listen)
+        )
     except RuntimeError:
-        raise UnavailableError(
-            f"cannot listen on {settings.listen}: it is in use, or not this machine's"
-        ) from None
-    try:
-        exporter, _ = prometheus_client.start_http_server(metrics_port, metrics_host.strip("[]"))
-    except OSError as error:
-        raise UnavailableError(f"cannot serve metrics on {settings.metrics}: {error.strerror}") from None
-    return {
-        "listen": f"{split_address(settings.listen)[0]}:{port}",
-        "metrics": f"{metrics_host}:{exporter.server_port}",
-    }
+        raise UnavailableError(f"cannot listen on {listen}: it is in use, or not this machine's") from None
+    return f"{split_address(listen)[0]}:{port}"
 
 
-async def serve(service: Service, settings: ServiceSettings) -> None:
+async def serve(service: Service, settings: ServiceSettings, security: Security | None) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
 
-    server = grpc.aio.server(interceptors=[CallInterceptor()], options=_OPTIONS)
+    # Open streams go on over the old connection.
+    ageing = (
+        [("grpc.max_connection_age_ms", int(settings.rebalance_s * 1000))] if settings.rebalance_s else []
+    )
+    interceptor = CallInterceptor(security, Admission(settings.max_calls, settings.max_streams))
+    server = grpc.aio.server(interceptors=[interceptor], options=(*_OPTIONS, *ageing))
     service.add_to(server)
     state = _Health(service)
     health_pb2_grpc.add_HealthServicer_to_server(state.servicer, server)
     reflection.enable_server_reflection(
         [service.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    addresses = _bind(server, settings)
+    addresses = {
+        "listen": _bind(server, settings.listen, security),
+        "metrics": state.probes.listen(settings.metrics),
+    }
     await state.refresh()
     await server.start()
     _log.info("listening", **addresses)
@@ -111,9 +115,11 @@ async def serve(service: Service, settings: ServiceSettings) -> None:
 
         loop.add_reader(sys.stdin, orphaned)
 
-    checking = asyncio.create_task(state.keep_fresh())
+    chores = [asyncio.create_task(each.keep_fresh()) for each in (state, security) if each]
     await stop.wait()
     _log.info("draining", seconds=settings.drain_s)
-    checking.cancel()
+    for chore in chores:
+        chore.cancel()
+    state.probes.is_ready = False
     await state.servicer.enter_graceful_shutdown()
     await server.stop(settings.drain_s)

@@ -19,7 +19,16 @@ Topic = Annotated[
     str | None, Option(metavar="TOPIC", help="The bag's topic for this, or none. Found if not given.")
 ]
 Running = Annotated[str | None, Option(metavar="HOST:PORT", help="Use this running service, and start none.")]
-Gallery = Annotated[Path | None, Option(help="The gallery file.  [default: gallery.db]")]
+Gallery = Annotated[
+    str | None,
+    Option(
+        metavar="FILE|URL", help="The gallery: a SQLite file or a postgresql:// URL.  [default: gallery.db]"
+    ),
+]
+SiteFolder = Annotated[
+    Path, Option(metavar="FOLDER", help="Where the site's certificates and callers are kept.")
+]
+DEFAULT_SITE = Path("whowhere-site")
 Video = Annotated[
     Path | None, Option(metavar="F.mp4", help="Draw the camera's view beside a plot from above.")
 ]

@@ -1,27 +1,33 @@
 """Commands that run services."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from whowhere_tools.cli.commands import app
+from whowhere_tools.cli.commands import DEFAULT_SITE, Changes, Gallery, SiteFolder, app
 
 
 @app.command()
 def up(
-    gallery: Annotated[Path, Option(help="The gallery file. It is made if it is missing.")] = Path(
-        "gallery.db"
-    ),
+    gallery: Gallery = None,
     port: Annotated[
         int, Option(min=0, max=65_000, help="The gateway's; the others follow. 0 takes free ones.")
     ] = 7471,
+    lan: Annotated[
+        bool, Option("--lan", help="Serve other machines too, with TLS, and write a robot's credentials.")
+    ] = False,
+    robot: Annotated[str, Option(metavar="NAME", help="With --lan: the robot's name.")] = "robot",
+    host: Annotated[
+        str | None, Option(help="With --lan: this machine's name or address.  [default: its first address]")
+    ] = None,
+    site: SiteFolder = DEFAULT_SITE,
+    changes: Changes = None,
 ) -> None:
-    """Run all four services on loopback, until Ctrl-C."""
-    from whowhere_tools.cli import services
+    """Run all four services, until Ctrl-C. They listen on loopback unless you give --lan."""
+    from whowhere_tools.cli import up as work
 
-    services.up(gallery, port)
+    work.up(gallery, port, changes, work.Lan(site, robot, host) if lan else None)
 
 
 @app.command(

@@ -1,0 +1,54 @@
+"""Every RPC of the protos, so that a new one is tested without being named."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import grpc
+from google.protobuf import message_factory
+
+from whowhere.v1 import detector_pb2, gateway_pb2, identity_pb2, tracker_pb2
+
+
+class Rpc(NamedTuple):
+    service: str
+    name: str
+    request: type
+    is_two_way: bool
+
+    def __str__(self):
+        return self.name
+
+    def start(self, channel, requests, timeout=60, **options):
+        """On the wire every call is a two-way stream of bytes."""
+        data = (each if isinstance(each, bytes) else each.SerializeToString() for each in requests)
+        return channel.stream_stream(f"/whowhere.v1.{self.name}")(data, timeout=timeout, **options)
+
+    def outcome(self, channel, *requests, **options):
+        """The status and its details. A stream that the service keeps open counts as OK."""
+        call = self.start(channel, requests, **options)
+        if "Watch" in self.name and accepted(call):
+            call.cancel()
+            return grpc.StatusCode.OK, ""
+        with suppress(grpc.RpcError):
+            list(call)
+        return call.code(), call.details()
+
+
+def accepted(call):
+    call.initial_metadata()
+    with suppress(grpc.FutureTimeoutError):
+        return call.exception(0.1) is None
+    return True
+
+
+RPCS = {
+    (name := f"{service.name}/{method.name}"): Rpc(
+        service.name.lower(),
+        name,
+        message_factory.GetMessageClass(method.input_type),
+        method.client_streaming,
+    )
+    for module in (gateway_pb2, tracker_pb2, detector_pb2, identity_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+}
