@@ -156,7 +156,7 @@ def test_a_client_does_not_trust_another_sites_services(secured, tmp_path):
     other.set_up()
     with (
         TrackerClient(secured["tracker"].address, credentials=other.gateway_credentials) as client,
-        pytest.raises(UnavailableError, match="(?i)certificate"),
+        pytest.raises(UnavailableError, match=r"(?i)certificate"),
     ):
         list(client.track([legs_scan(0, [])]))
 
@@ -201,7 +201,7 @@ def test_changes_are_logged_with_their_caller_and_so_are_refusals(site, tmp_path
                 client.enroll("green_top", [CROP])
             with IdentityClient(address, credentials=site.folder / "read") as client:
                 client.identify([CROP])
-                with pytest.raises(RefusedError, match="read may not call Identity/Enroll.*right change"):
+                with pytest.raises(RefusedError, match=r"read may not call Identity/Enroll.*right change"):
                     client.enroll("green_top", [CROP])
         finally:
             process.terminate()
