@@ -1,1 +1,34 @@
 """The command that serves the live view."""
+
+from typing import Annotated
+
+from typer import Option
+
+from whowhere_tools.cli.commands import app
+
+Service = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="By default, where the credentials or `whowhere up` put it.")
+]
+
+
+@app.command()
+def view(
+    gateway: Service = None,
+    identity: Service = None,
+    port: Annotated[int, Option(min=0, max=65_535, help="The page's, on loopback. 0 takes a free one.")] = 0,
+    robot: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="List this robot even before it is heard. It may be repeated."),
+    ] = None,
+) -> None:
+    """Serve a web page that shows running services' robots, events and gallery, until Ctrl-C."""
+    import signal
+    from contextlib import suppress
+
+    from whowhere_tools.cli.terminal import say
+    from whowhere_tools.view import serving
+
+    with suppress(KeyboardInterrupt), serving(gateway, identity, port=port, robots=robot or ()) as address:
+        print(address, flush=True)
+        say("Open that address in a browser on this machine. Ctrl-C stops the page.")
+        signal.pause()

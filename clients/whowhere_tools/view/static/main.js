@@ -1,0 +1,136 @@
+// Puts the page together: the robots, the chosen one's scene, and naming.
+
+import { Camera } from "./camera.js";
+import { ask } from "./dialog.js";
+import { $, announce, caption, counted, keepInStep, make, trackKey, write } from "./dom.js";
+import { call, follow } from "./link.js";
+import { Plan } from "./plan.js";
+import { keepRecordsFresh } from "./records.js";
+
+// A live robot has a result, if only "blind", more often than this.
+const STALE_S = 2.5;
+
+const plan = new Plan(name);
+const camera = new Camera(name);
+let chosen = "";
+let wasPicked = false;
+let shown = null;
+
+const isLive = (thing) => (thing?.age_s ?? Infinity) < STALE_S;
+
+function name(track) {
+  const { robot, scene } = shown;
+  const person = scene.people.find((each) => each.track === track);
+  ask({
+    question: `Who is ${person.name ? `#${track}` : caption(person)}?`,
+    explanation: "Their present outfit is learned from this track. A new name enrols a new person.",
+    action: "Name",
+    name: person.name ?? "",
+    suggest: true,
+    portrait: camera.portray(person, $("#portrait")),
+    act: async (name) => {
+      const learned = await call("confirm", { robot, stream_id: scene.stream_id, track, name });
+      return `#${track} is ${name}: ${learned ? counted(learned, "view") : "no new view"} learned`;
+    },
+  });
+}
+
+function showRobots(robots) {
+  // Until the user picks one, follow whichever is running.
+  if (!wasPicked && !isLive(robots.find((robot) => robot.name === chosen))) {
+    chosen = robots.find(isLive)?.name ?? (chosen || robots[0]?.name || "");
+  }
+  const create = (robot) => {
+    const button = make("button", "", make("bdi", "", robot.name), make("span", "note"));
+    button.onclick = () => ([chosen, wasPicked] = [robot.name, true]);
+    return button;
+  };
+  keepInStep($("#robots"), robots, (robot) => robot.name, create, (button, robot) => {
+    button.className = isLive(robot) ? "ok" : "silent";
+    button.setAttribute("aria-pressed", robot.name === chosen);
+    write(button.lastChild, isLive(robot) ? counted(robot.people, "person", "people") : "offline");
+  });
+}
+
+function describe(person, base) {
+  const place =
+    person.x === null
+      ? []
+      : [
+          `${Math.hypot(person.x - (base?.x ?? 0), person.y - (base?.y ?? 0)).toFixed(1)} m`,
+          `${Math.hypot(person.vx, person.vy).toFixed(1)} m/s`,
+        ];
+  return [...place, person.seen ? person.sensors.join(", ") : "predicted"].filter(Boolean).join(" · ");
+}
+
+function showPeople(scene) {
+  const people = scene?.people ?? [];
+  const create = ({ track }) => {
+    const button = make("button", "main", make("bdi"), make("small"), make("span", "verdict"));
+    button.onclick = () => name(track);
+    return make("li", "", button);
+  };
+  keepInStep($("#people"), people, (person) => trackKey(scene, person), create, (row, person) => {
+    row.className = person.identity;
+    write($("bdi", row), caption(person));
+    write($("small", row), describe(person, scene.base));
+    write($(".verdict", row), person.name ? `${Math.round(100 * person.confidence)} %` : person.identity);
+  });
+  const strangers = people.filter((person) => person.identity === "stranger").length;
+  const count = people.length ? `${people.length} here` : "nobody here";
+  write($("#count"), !scene || scene.blind ? "unknown" : strangers ? `${count}, ${counted(strangers, "stranger")}` : count);
+}
+
+function showSensors(scene) {
+  const services = (scene?.degraded ?? []).map((sensor) => ({ sensor, state: "silent", cause: "does not answer" }));
+  const all = [...(scene?.sensors ?? []), ...services];
+  const create = ({ sensor }) => make("li", "", make("bdi", "", sensor), make("small"));
+  keepInStep($("#sensors"), all, ({ kind, sensor }) => `${kind}/${sensor}`, create, (row, { state, age_s, cause }) => {
+    row.className = state;
+    const silence = age_s === null ? "nothing yet" : `silent for ${Math.round(age_s)} s`;
+    write(row.lastChild, cause ?? (state === "silent" ? silence : state));
+  });
+  $("#health").hidden = !all.length;
+}
+
+function curtain({ robot, scene }) {
+  if (!robot) return "No robot is streaming. Try: whowhere camera --gateway HOST:PORT";
+  if (!isLive(scene)) return `No results from ${robot}${scene ? ` for ${Math.round(scene.age_s)} s` : ""}`;
+  if (scene.blind) return "Blind: no sensor can see people now";
+  return scene.frame === "image" ? "People are tracked in pixels: the camera has no calibration" : "";
+}
+
+function show(state, picture) {
+  // Old positions must not pass for present ones.
+  const scene = isLive(state.scene) ? state.scene : null;
+  shown = { robot: state.robot, scene };
+  showRobots(state.robots);
+  plan.show(scene);
+  camera.show(scene, picture);
+  showPeople(scene);
+  showSensors(scene);
+  write($("#frame"), scene?.frame ? `frame ${scene.frame}` : "");
+  announce($("#plan .curtain"), state.error ? "No connection" : curtain(state));
+  announce($("#alert"), state.error);
+  const [status, className] = state.error
+    ? ["Disconnected", "silent"]
+    : !scene
+      ? ["Waiting", "idle"]
+      : scene.blind
+        ? ["Blind", "degraded"]
+        : ["Live", "ok"];
+  write($("#status"), status);
+  $("#status").className = `pill ${className}`;
+}
+
+follow({
+  chosen: () => chosen,
+  onState: show,
+  onLost: (isRefused) => {
+    const error = isRefused
+      ? "This address lacks the right key. Open the whole address that whowhere printed."
+      : "whowhere has stopped. When it starts again, open the new address that it prints.";
+    show({ robots: [], robot: "", scene: null, error });
+  },
+});
+keepRecordsFresh();
