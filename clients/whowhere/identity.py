@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from whowhere.errors import UnavailableError
+from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere.images import Image, Rgb, as_image
 from whowhere.results import Identification
 from whowhere.results.gallery import AuditRecord, Profile, ProfilePage, Verification
@@ -68,6 +68,8 @@ class IdentityClient(Client):
 
         A stream that breaks is opened again where it stopped, until that has failed for `timeout_s`.
         """
+        if after is not None and latest is not None:
+            raise InvalidInputError("events start after a cursor or with the latest ones, not both")
         request = identity_pb2.WatchEventsRequest(after=after, latest=latest, stored_only=not follow)
         was_open, lost_at = False, None
         while True:

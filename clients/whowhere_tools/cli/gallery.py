@@ -1,9 +1,11 @@
 """`enroll` and `identify`."""
 
 import json
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from whowhere import limits
 from whowhere.errors import InvalidInputError
@@ -11,15 +13,35 @@ from whowhere.identity import IdentityClient
 from whowhere.images import Image
 from whowhere.readings import SensorKind
 from whowhere.results import Identification
+from whowhere.results.gallery import Verification
 from whowhere_tools.cli.pictures import Pictures
 from whowhere_tools.cli.services import address_of, existing_gallery
 from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
 from whowhere_tools.image_files import batches, paths_by_person, read_image
 from whowhere_tools.labels import read_labels
 
+if TYPE_CHECKING:
+    from whowhere_tools.recordings.topics import Choices
 
-def _own_gallery(gallery: Path | None, identity: str | None) -> Path | None:
-    return gallery or (None if identity else Path("gallery.db"))
+Changes = Sequence[str] | None
+
+
+def _own_gallery(gallery: str | None, identity: str | None) -> str | None:
+    return gallery or (None if identity else "gallery.db")
+
+
+@contextmanager
+def connected(
+    gallery: str | None, identity: str | None, changes: Changes = None, *, may_create: bool = False
+) -> Iterator[IdentityClient]:
+    """A client of the running service, or of one started on the gallery for the occasion."""
+    gallery = _own_gallery(gallery, identity)
+    place = gallery if may_create else existing_gallery(gallery)
+    with (
+        address_of("identity", identity, place, changes=changes) as address,
+        IdentityClient(address) as client,
+    ):
+        yield client
 
 
 def enroll_all(address: str, crops: Mapping[str, Iterable[Image]]) -> None:
@@ -29,7 +51,7 @@ def enroll_all(address: str, crops: Mapping[str, Iterable[Image]]) -> None:
             say(f"{name}: {views[-1]} views" if views else f"{name}: not enrolled; never seen clearly")
 
 
-def enroll_folder(folder: Path, gallery: Path | None, identity: str | None) -> None:
+def enroll_folder(folder: Path, gallery: str | None, identity: str | None, changes: Changes) -> None:
     paths = paths_by_person(folder)
     # Everything is checked first, so that a bad file leaves the gallery as it was.
     for name, own in with_progress(paths.items(), "checking", len(paths)):
@@ -37,43 +59,53 @@ def enroll_folder(folder: Path, gallery: Path | None, identity: str | None) -> N
         for path in own:
             read_image(path)
     crops = {name: (Image.from_file_bytes(path.read_bytes()) for path in own) for name, own in paths.items()}
-    with address_of("identity", identity, _own_gallery(gallery, identity)) as address:
+    with address_of("identity", identity, _own_gallery(gallery, identity), changes=changes) as address:
         enroll_all(address, crops)
 
 
 def enroll_recording(
     path: Path,
-    topics: Mapping[SensorKind, str | None],
+    topics: "Choices",
+    rig: Path | None,
     labels: Path,
-    gallery: Path | None,
+    gallery: str | None,
     identity: str | None,
+    changes: Changes,
 ) -> None:
     # Here, since they take longer to import than the other commands take to start.
     from whowhere_tools.enrolment import crops_by_person
     from whowhere_tools.recordings import open_recording
 
-    recording, rows = open_recording(path, topics), read_labels(labels)
+    recording, rows = open_recording(path, topics, rig), read_labels(labels)
     if SensorKind.COLOR not in recording.kinds:
         raise InvalidInputError(f"{path} has no colour images to enrol from")
     with closing(ProblemLog()) as problems:
         crops = crops_by_person(with_progress(recording.readings(), "reading", None), rows, problems.report)
     if not any(crops.values()):
         raise InvalidInputError("no label puts a whole person in view; are x and y in the replay's frame?")
-    with address_of("identity", identity, _own_gallery(gallery, identity)) as address:
+    with address_of("identity", identity, _own_gallery(gallery, identity), changes=changes) as address:
         enroll_all(address, crops)
 
 
-def identify(path: Path, gallery: Path | None, identity: str | None, as_json: bool) -> None:
-    crops, line = (
-        Pictures(path, "identifying"),
-        _as_json if as_json else _as_text,
-    )
-    gallery = existing_gallery(_own_gallery(gallery, identity))
-    with address_of("identity", identity, gallery) as address, IdentityClient(address) as client:
+def identify(
+    path: Path, claim: str | None, gallery: str | None, identity: str | None, changes: Changes, as_json: bool
+) -> None:
+    crops = Pictures(path, "identifying")
+    with connected(gallery, identity, changes) as client:
         for batch in batches(crops):
-            for file, answer in zip(batch, client.identify(batch.values()), strict=True):
-                print(line(file, answer))
+            if claim is None:
+                lines = map(_as_json if as_json else _as_text, batch, client.identify(batch.values()))
+            else:
+                lines = map(partial(_verdict, claim, as_json), batch, client.verify(claim, batch.values()))
+            print(*lines, sep="\n")
     crops.finish()
+
+
+def _verdict(claim: str, as_json: bool, file: Path, answer: Verification) -> str:
+    if as_json:
+        score = round(answer.score, 4)
+        return json.dumps({"file": str(file), "claim": claim, "accepted": answer.accepted, "score": score})
+    return f"{file}: {'accepted' if answer.accepted else 'rejected'} as {claim} ({answer.score:.2f})"
 
 
 def _as_json(file: Path, answer: Identification) -> str:

@@ -1,81 +1,128 @@
-"""The people who are known, in the database and ready to match. Safe to call from several threads."""
+"""Changes to people and their outfits, and the list of them. Each function runs in one transaction."""
 
-import threading
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 
-import numpy as np
 import sqlalchemy as sa
 
 from whowhere import limits
 from whowhere.errors import InvalidInputError
-from whowhere.images import Rgb
-from whowhere.results import Identification
-from whowhere_services.identity import esom, features
-from whowhere_services.identity.database import Database
+from whowhere.v1 import identity_pb2
+from whowhere_services.identity import audit, sightings, wardrobe
+from whowhere_services.identity.people import checked, find, find_or_add, number_of, page_size
+from whowhere_services.identity.recognition import Outfit, Recogniser
 from whowhere_services.identity.schema import outfits, people
 
-_MOST_VIEWS = 2000
-_IS_OURS = (outfits.c.descriptor == features.NAME) & (outfits.c.descriptor_version == features.VERSION)
-_NEWER_MAPS = (
-    sa.select(outfits.c.id, people.c.name, outfits.c.prototypes, outfits.c.spacing)
-    .join(people)
-    .where(_IS_OURS, outfits.c.id > sa.bindparam("after"))
-    .order_by(outfits.c.id)
-)
+_MOST_A_CALL = 1000
 
 
-def _rows(blob: bytes) -> features.Vectors:
-    return np.frombuffer(blob, "<f4").reshape(-1, features.LENGTH)
+def rename(connection: sa.Connection, caller: str, name: str, new_name: str) -> None:
+    person = number_of(connection, name)
+    if find(connection, new_name) not in (None, person):
+        raise InvalidInputError(
+            f"somebody is called {new_name!r} already; if they are one person, merge them"
+        )
+    connection.execute(people.update().where(people.c.id == person).values(name=checked(new_name)))
+    wardrobe.tell_replicas(connection)
+    audit.note(connection, caller, "rename", person)
 
 
-class Gallery:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._lock = threading.Lock()
-        self._maps: dict[str, esom.Map] = {}
-        self._newest_outfit = 0
-        self._ensemble = esom.Ensemble({})
+def merge(connection: sa.Connection, recogniser: Recogniser, caller: str, name: str, into: str) -> None:
+    person, kept = number_of(connection, name), number_of(connection, into)
+    if person == kept:
+        raise InvalidInputError("a person cannot be merged into themselves")
+    connection.execute(outfits.update().where(outfits.c.person_id == person).values(person_id=kept))
+    held = wardrobe.held_by(connection, kept)
+    wardrobe.replace(connection, kept, held, recogniser.merged(list(held.values())))
+    sightings.hand_over(connection, person, kept)
+    _remove(connection, person)
+    audit.note(connection, caller, "merge", person, f"into person {kept}")
 
-    def enroll(self, name: str, crops: Iterable[Rgb]) -> int:
-        """Add views to one person and train that person's map. Returns how many views they now have."""
-        name = limits.checked_name(name, "the person's name")
-        new = [features.describe(crop) for crop in crops]
-        if not new:
-            raise InvalidInputError("enrolling needs at least one crop")
-        with self._database.transaction(writes=True) as connection:
-            person = connection.scalar(sa.select(people.c.id).where(people.c.name == name))
-            if person is None:
-                person = connection.scalar(people.insert().values(name=name).returning(people.c.id))
-            own = _IS_OURS & (outfits.c.person_id == person)
-            old = connection.scalar(sa.select(outfits.c.views).where(own))
-            # Equal views count once, so a repeated call changes nothing.
-            distinct = dict.fromkeys(view.astype("<f4").tobytes() for view in [*_rows(old or b""), *new])
-            views = b"".join(list(distinct)[-_MOST_VIEWS:])
-            trained = esom.train_map(_rows(views))
-            connection.execute(outfits.delete().where(own))
-            connection.execute(
-                outfits.insert().values(
-                    person_id=person,
-                    descriptor=features.NAME,
-                    descriptor_version=features.VERSION,
-                    dimensions=features.LENGTH,
-                    prototypes=trained.units.astype("<f4").tobytes(),
-                    spacing=trained.spacing,
-                    views=views,
-                )
+
+def forget(connection: sa.Connection, caller: str, name: str) -> bool:
+    """Returns whether there was such a person."""
+    if (person := find(connection, name)) is None:
+        return False
+    sightings.erase(connection, person)
+    connection.execute(outfits.delete().where(outfits.c.person_id == person))
+    _remove(connection, person)
+    audit.note(connection, caller, "forget", person)
+    return True
+
+
+def _remove(connection: sa.Connection, person: int) -> None:
+    connection.execute(people.delete().where(people.c.id == person))
+    wardrobe.tell_replicas(connection)
+
+
+def begin_export(connection: sa.Connection, caller: str, names: Sequence[str]) -> Sequence[int]:
+    """Returns the people to export."""
+    limits.at_most(_MOST_A_CALL, len(names), "names in one call")
+    persons = list(dict.fromkeys(number_of(connection, name) for name in names))
+    for person in persons:
+        audit.note(connection, caller, "export", person)
+    if not names:
+        persons += connection.scalars(sa.select(people.c.id).order_by(_in_order(connection)))
+        audit.note(connection, caller, "export", None, f"everybody ({len(persons)})")
+    return persons
+
+
+def exported(connection: sa.Connection, person: int) -> list[identity_pb2.Outfit]:
+    name = connection.scalar(sa.select(people.c.name).where(people.c.id == person))
+    held = wardrobe.held_by(connection, person).values()
+    return [identity_pb2.Outfit(name=name, **wardrobe.fields_of(outfit)) for outfit in held]
+
+
+def take_in(
+    connection: sa.Connection, recogniser: Recogniser, caller: str, messages: Sequence[identity_pb2.Outfit]
+) -> int:
+    """Returns how many outfits were new."""
+    limits.at_most(_MOST_A_CALL, len(messages), "outfits in one call")
+    offered: dict[str, list[Outfit]] = defaultdict(list)
+    for message in messages:
+        outfit = wardrobe.outfit_from(message)
+        recogniser.check(outfit)
+        offered[checked(message.name)].append(outfit)
+    total = 0
+    for name, own in offered.items():
+        person = find_or_add(connection, name)
+        held = wardrobe.held_by(connection, person)
+        added = wardrobe.replace(connection, person, held, recogniser.merged([*held.values(), *own]))
+        audit.note(connection, caller, "import", person, f"new outfits: {added}")
+        total += added
+    return total
+
+
+def _in_order(connection: sa.Connection) -> sa.ColumnElement[str]:
+    """By code point, whatever the server's locale."""
+    return people.c.name.collate("BINARY" if connection.dialect.name == "sqlite" else "C")
+
+
+def page(
+    connection: sa.Connection, request: identity_pb2.ListPeopleRequest
+) -> identity_pb2.ListPeopleResponse:
+    size = page_size(request.page_size)
+    # The token is the last name, so a change between pages repeats or skips nobody else.
+    after = request.page_token and limits.checked_name(request.page_token, "the page token")
+    own = outfits.c.person_id == people.c.id
+    rows = connection.execute(
+        sa.select(
+            people,
+            sa.select(sa.func.count()).where(own).scalar_subquery().label("outfits"),
+            sa.select(sa.func.sum(wardrobe.VIEWS)).where(own).scalar_subquery().label("views"),
+        )
+        .where(_in_order(connection) > after)
+        .order_by(_in_order(connection))
+        .limit(size + 1)
+    ).all()
+    seen = sightings.last_seen(connection, [row.id for row in rows])
+    return identity_pb2.ListPeopleResponse(
+        people=[
+            identity_pb2.Profile(
+                name=row.name, outfits=row.outfits, views=row.views, last_seen=seen.get(row.id)
             )
-        return len(_rows(views))
-
-    def identify(self, crops: Iterable[Rgb]) -> list[Identification]:
-        ensemble = self.refresh()
-        return [ensemble.identify(features.describe(crop)) for crop in crops]
-
-    def refresh(self) -> esom.Ensemble:
-        """Take in the maps that any process has stored since the last look."""
-        with self._lock, self._database.transaction() as connection:
-            newer = connection.execute(_NEWER_MAPS, {"after": self._newest_outfit}).all()
-            if newer:
-                self._maps |= {row.name: esom.Map(_rows(row.prototypes), row.spacing) for row in newer}
-                self._newest_outfit = newer[-1].id
-                self._ensemble = esom.Ensemble(self._maps)
-            return self._ensemble
+            for row in rows[:size]
+        ],
+        next_page_token=rows[size - 1].name if len(rows) > size else "",
+        enrolled=connection.scalar(sa.select(sa.func.count()).select_from(people)),
+    )

@@ -4,15 +4,32 @@ import sqlalchemy as sa
 
 metadata = sa.MetaData()
 
+# SQLite numbers rows by itself only in a column of type INTEGER, which has 64 bits there.
+_SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+# It has one row.
+state = sa.Table(
+    "state",
+    metadata,
+    # Rises with each change to people or outfits, which tells replicas to read those again.
+    sa.Column("changes", sa.BigInteger, nullable=False),
+    sa.Column("last_cursor", sa.BigInteger, nullable=False),
+    # Here and not in settings alone, or a command run with the defaults would delete what a service keeps.
+    sa.Column("keep_days", sa.Float, nullable=False),
+    sa.Column("audit_days", sa.Float, nullable=False),
+)
+
+# Ids are never reused, since audit records outlive people.
 people = sa.Table(
     "people",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("name", sa.Text, nullable=False),
     sa.UniqueConstraint("name", name="uq_people_name"),
+    sqlite_autoincrement=True,
 )
 
-# Rows are replaced, never changed, and ids are never reused: a reader catches up by id.
+# A row's vectors never change, and ids are never reused: a reader loads only the ids that are new to it.
 outfits = sa.Table(
     "outfits",
     metadata,
@@ -29,10 +46,59 @@ outfits = sa.Table(
     # Null for a descriptor with no trained weights.
     sa.Column("weights_hash", sa.Text),
     sa.Column("dimensions", sa.Integer, nullable=False),
-    # Both are rows of `dimensions` little-endian float32: the map's units, and the views that trained it.
+    # Both are rows of `dimensions` little-endian float32; see recognition.Outfit.
     sa.Column("prototypes", sa.LargeBinary, nullable=False),
     sa.Column("views", sa.LargeBinary, nullable=False),
-    # How far apart the views lie; see esom.Map.
     sa.Column("spacing", sa.Float, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+
+def _seen(name: str, *own: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("robot", sa.Text, nullable=False),
+        sa.Column("stream_id", sa.Text, nullable=False),
+        sa.Column("track", sa.BigInteger, nullable=False),
+        sa.Column("stamp_ns", sa.BigInteger, nullable=False),
+        sa.Column("label", sa.Text, nullable=False),
+        sa.Column("confidence", sa.Float, nullable=False),
+        sa.Column("frame", sa.Text, nullable=False),
+        sa.Column("x", sa.Float),
+        sa.Column("y", sa.Float),
+        sa.Column("unix_ns", sa.BigInteger, nullable=False),
+        # On the identity service's clock. Rows expire by it.
+        sa.Column("stored_ns", sa.BigInteger, nullable=False, index=True),
+        *own,
+    )
+
+
+# The last sighting of each person on each track.
+sightings = _seen(
+    "sightings",
+    sa.Column("person_id", sa.Integer, sa.ForeignKey("people.id", name="fk_sightings_person")),
+    sa.PrimaryKeyConstraint("robot", "stream_id", "track", "person_id"),
+    sa.Index("ix_sightings_last", "person_id", "unix_ns", "stamp_ns"),
+)
+
+events = _seen(
+    "events",
+    sa.Column("person_id", sa.Integer, sa.ForeignKey("people.id", name="fk_events_person"), index=True),
+    sa.Column("cursor", _SERIAL, primary_key=True, autoincrement=False),
+    sa.Column("kind", sa.Integer, nullable=False),
+    sa.UniqueConstraint("robot", "stream_id", "track", "stamp_ns", "kind", name="uq_events_once"),
+)
+
+# It holds no name of an enrolled person, so forgetting one need not touch it.
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("number", _SERIAL, primary_key=True),
+    sa.Column("stored_ns", sa.BigInteger, nullable=False, index=True),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("caller", sa.Text, nullable=False),
+    sa.Column("person", sa.Integer),
+    sa.Column("detail", sa.Text, nullable=False),
     sqlite_autoincrement=True,
 )

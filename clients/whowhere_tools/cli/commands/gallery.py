@@ -6,7 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from whowhere.readings import SensorKind
-from whowhere_tools.cli.commands import AsJson, Gallery, Running, Topic, app
+from whowhere_tools.cli.commands import AsJson, Changes, Gallery, Running, Topic, app
+from whowhere_tools.cli.commands.people import people
+from whowhere_tools.cli.commands.streaming import Rig, Scans
+
+app.add_typer(people, name="people")
 
 
 @app.command()
@@ -19,9 +23,11 @@ def enroll(
     ] = None,
     gallery: Gallery = None,
     identity: Running = None,
-    scan: Topic = None,
+    scan: Scans = None,
     color: Topic = None,
     odom: Topic = None,
+    rig: Rig = None,
+    changes: Changes = None,
 ) -> None:
     """Add people to a gallery, or more views of them.
 
@@ -31,16 +37,20 @@ def enroll(
 
     if labels:
         topics = dict(zip(SensorKind, (scan, color, "none", "none", odom), strict=True))
-        work.enroll_recording(source, topics, labels, gallery, identity)
+        work.enroll_recording(source, topics, rig, labels, gallery, identity, changes)
     else:
-        work.enroll_folder(source, gallery, identity)
+        work.enroll_folder(source, gallery, identity, changes)
 
 
 @app.command()
 def identify(
     path: Annotated[Path, Argument(help="A crop of one person, or a folder of unrelated crops.")],
+    claim: Annotated[
+        str | None, Option(metavar="NAME", help="Only say whether each crop shows this person.")
+    ] = None,
     gallery: Gallery = None,
     identity: Running = None,
+    changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
     """Say who is in each crop.
@@ -49,4 +59,4 @@ def identify(
     """
     from whowhere_tools.cli import gallery as work
 
-    work.identify(path, gallery, identity, as_json)
+    work.identify(path, claim, gallery, identity, changes, as_json)

@@ -1,0 +1,80 @@
+"""Exported outfits as a file: a JSON object a line, between a heading and a count."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from google.protobuf import json_format
+
+from whowhere import limits
+from whowhere.errors import InvalidInputError
+from whowhere.identity import Outfit
+
+_HEADING = {"format": "whowhere-outfits", "version": 1}
+_BATCH_BYTES = limits.MESSAGE_BYTES // 4
+_BATCH_OUTFITS = 200
+
+
+def write_outfits(path: Path, outfits: Iterable[Outfit]) -> int:
+    """To a new file that only its owner can read. Returns how many there were."""
+    count = 0
+    with (
+        open(path, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file,
+        ExitStack() as on_failure,
+    ):
+        on_failure.callback(path.unlink)
+        print(json.dumps(_HEADING), file=file)
+        for outfit in outfits:
+            fields = json_format.MessageToDict(outfit, preserving_proto_field_name=True)
+            print(json.dumps(fields), file=file)
+            count += 1
+        print(json.dumps({"outfits": count}), file=file, flush=True)
+        on_failure.pop_all()
+    return count
+
+
+def _objects(path: Path) -> Iterator[tuple[int, dict[str, object]]]:
+    with path.open(encoding="utf-8-sig") as file:
+        try:
+            for number, line in enumerate(iter(partial(file.readline, limits.MESSAGE_BYTES), ""), 1):
+                if line.strip():
+                    yield number, {**json.loads(line)}
+        except (ValueError, TypeError, RecursionError):
+            raise InvalidInputError(
+                f"{path} is damaged, or not from `whowhere people export`: it must be JSON lines in UTF-8"
+            ) from None
+
+
+def read_outfits(path: Path) -> list[Outfit]:
+    """The whole file is read first, so that a damaged one changes nothing."""
+    objects, outfits = _objects(path), []
+    if next(objects, (0, None))[1] != _HEADING:
+        raise InvalidInputError(f"{path} is not from `whowhere people export`, or is from a newer whowhere")
+    for number, fields in objects:
+        if "outfits" in fields:
+            if fields["outfits"] == len(outfits) and not any(objects):
+                return outfits
+            break
+        try:
+            outfits.append(json_format.ParseDict(fields, Outfit()))
+            limits.checked_name(outfits[-1].name, "the name")
+        except (json_format.ParseError, InvalidInputError) as error:
+            raise InvalidInputError(f"{path}, line {number}: {str(error).splitlines()[0][:200]}") from None
+    raise InvalidInputError(f'{path} is cut short or changed: it must end with {{"outfits": {len(outfits)}}}')
+
+
+def outfit_batches(outfits: Iterable[Outfit]) -> Iterator[list[Outfit]]:
+    """Groups that stay within the limits on one call."""
+    batch: list[Outfit] = []
+    size = 0
+    for outfit in outfits:
+        batch.append(outfit)
+        size += outfit.ByteSize()
+        if size > _BATCH_BYTES or len(batch) == _BATCH_OUTFITS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,84 @@
+"""What differs between a gallery in SQLite and one in PostgreSQL."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from whowhere.errors import InvalidInputError
+
+# Names must not show in logged errors, nor live on as the first parameters of a cached statement.
+_PRIVATE: dict[str, Any] = {"hide_parameters": True, "query_cache_size": 0}
+_LOCK_WAIT_S = 30
+
+# Each may be changed in the URL. Without them, a link that drops every packet holds a thread for minutes.
+_LIBPQ_OPTIONS = {
+    "application_name": "whowhere",
+    "client_encoding": "utf8",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "tcp_user_timeout": "10000",
+}
+_WRITERS_LOCK = int.from_bytes(b"whowhere", "big")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Writers take turns: each reads what the last one wrote, and cursors rise in the order of commits."""
+
+    engine: sa.Engine
+    shown: str
+    """For messages. It holds no password."""
+    begin_reading: str
+    begin_writing: Sequence[str]
+
+
+def open_backend(location: str) -> Backend:
+    return _postgresql(location) if re.match(r"\s*[\w+]+:/", location) else _sqlite(Path(location))
+
+
+def _sqlite(path: Path) -> Backend:
+    if not path.exists():
+        try:
+            # Appearance models are personal data.
+            path.touch(mode=0o600)
+        except OSError as error:
+            raise InvalidInputError(f"cannot create the gallery {path}: {error.strerror}") from None
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path.absolute())),
+        connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_S, "cached_statements": 0},
+        **_PRIVATE,
+    )
+    return Backend(engine, str(path), "BEGIN", ["PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"])
+
+
+def _postgresql(text: str) -> Backend:
+    # No message here quotes the text. Where it is ambiguous, part of a password could pass for the host.
+    if re.search(r"[@?].*@", text):
+        raise InvalidInputError("in the gallery's URL, write an @ in a user or password as %40, and ? as %3F")
+    try:
+        url = sa.make_url(text.strip())
+    except (sa.exc.ArgumentError, ValueError):
+        raise InvalidInputError(
+            "the gallery's URL must be postgresql://USER:PASSWORD@HOST:PORT/NAME"
+        ) from None
+    if url.get_backend_name().lower() not in ("postgres", "postgresql"):
+        raise InvalidInputError("the gallery must be a file's path, or a postgresql:// URL")
+    engine = sa.create_engine(
+        url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query}),
+        pool_pre_ping=True,
+        isolation_level="READ COMMITTED",
+        **_PRIVATE,
+    )
+    writing = (
+        # A replica that hangs with the lock loses it.
+        f"SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_WAIT_S // 2}s'; "
+        f"SET LOCAL lock_timeout = '{_LOCK_WAIT_S}s'; "
+        f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
+    )
+    shown = sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database)
+    return Backend(engine, str(shown), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", [writing])

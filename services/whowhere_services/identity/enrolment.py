@@ -1,0 +1,73 @@
+"""Enrolling. Its slow parts run on threads of their own and hold no lock, so other calls go on."""
+
+import asyncio
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import sqlalchemy as sa
+
+from whowhere import limits
+from whowhere.errors import NotFoundError
+from whowhere.images import decoded_rgb
+from whowhere.v1 import identity_pb2
+from whowhere_services.identity import audit, wardrobe
+from whowhere_services.identity.link import Link
+from whowhere_services.identity.people import find, find_or_add, number_of
+from whowhere_services.identity.recognition import Outfit, Recogniser, Vectors
+from whowhere_services.runtime.audit import caller_name
+
+
+def _views_in(outfits: Iterable[Outfit]) -> int:
+    return sum(len(outfit.views) for outfit in outfits)
+
+
+class Enrolment:
+    """One Enroll call."""
+
+    _threads = ThreadPoolExecutor(2)
+
+    def __init__(self, recogniser: Recogniser, request: identity_pb2.EnrollRequest) -> None:
+        self._recogniser, self._request = recogniser, request
+        relayed_for = request.confirmation.caller
+        self._caller = caller_name(relayed_for and limits.checked_name(relayed_for, "the caller's name"))
+        self._action: audit.Action = "enroll"
+        self._detail = f"crops: {len(request.crops)}"
+        if request.HasField("confirmation"):
+            robot = limits.checked_name(request.confirmation.robot, "the robot's name")
+            self._action, self._detail = "confirm", f"{self._detail}, robot: {robot}"
+
+    async def run(self, link: Link) -> int:
+        """Returns how many views the gallery now holds of the person."""
+        person, held = await link.read(self._look)
+        if self._action == "confirm" and not self._request.crops:
+            await link.write(audit.note, self._caller, self._action, person, self._detail)
+            return _views_in(held.values())
+        views, learned = await asyncio.wrap_future(self._threads.submit(self._learn, held))
+        return await link.write(self._store, person, held, views, learned)
+
+    def _look(self, connection: sa.Connection) -> tuple[int | None, wardrobe.Held]:
+        person = (number_of if self._request.known_only else find)(connection, self._request.name)
+        return person, wardrobe.held_by(connection, person)
+
+    def _learn(self, held: wardrobe.Held) -> tuple[Vectors, list[Outfit]]:
+        views = self._recogniser.describe(decoded_rgb(self._request.crops, "crop"))
+        return views, self._recogniser.learn(views, list(held.values()))
+
+    def _store(
+        self,
+        connection: sa.Connection,
+        person_before: int | None,
+        held_before: wardrobe.Held,
+        views: Vectors,
+        learned: list[Outfit],
+    ) -> int:
+        if person_before not in (None, find(connection, self._request.name)):
+            raise NotFoundError("the person was forgotten, renamed or merged during the call")
+        person = find_or_add(connection, self._request.name)
+        held = wardrobe.held_by(connection, person, held_before)
+        if held != held_before:
+            # Another call came between. Learning again, now under the lock, keeps the views of both.
+            learned = self._recogniser.learn(views, list(held.values()))
+        wardrobe.replace(connection, person, held, learned)
+        audit.note(connection, self._caller, self._action, person, self._detail)
+        return _views_in(learned)

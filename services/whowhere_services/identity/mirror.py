@@ -1,0 +1,103 @@
+"""The gallery in memory, ready to match. Naming a crop needs no database."""
+
+import asyncio
+import gc
+import math
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+from prometheus_client import Gauge
+
+from whowhere.errors import UnavailableError
+from whowhere_services.identity import wardrobe
+from whowhere_services.identity.link import PERIOD_S, Link
+from whowhere_services.identity.recognition import Matcher, Outfit, Recogniser
+from whowhere_services.identity.schema import outfits, people, state
+
+_IN_USE_S = 5
+_LONGEST_CHECK_S = 1
+_REST_AFTER_REBUILD_S = 0.5
+
+_PEOPLE = Gauge("whowhere_enrolled_people", "People whom this replica can name.")
+
+
+@dataclass(frozen=True)
+class _Contents:
+    changes: int
+    held: wardrobe.Held
+    people: dict[str, list[Outfit]]
+
+
+def _read(connection: sa.Connection, old: _Contents) -> _Contents:
+    changes = connection.execute(sa.select(state.c.changes)).scalar_one()
+    if changes == old.changes:
+        return old
+    rows = connection.execute(
+        sa.select(outfits.c.id, people.c.name).join(people).order_by(outfits.c.id)
+    ).all()
+    held = wardrobe.load(connection, [row.id for row in rows], old.held)
+    by_name = defaultdict(list)
+    for row in rows:
+        by_name[row.name].append(held[row.id])
+    return _Contents(changes, held, dict(by_name))
+
+
+class Mirror:
+    def __init__(self, link: Link, recogniser: Recogniser) -> None:
+        self._link, self._recogniser = link, recogniser
+        self._contents, self._matcher = _Contents(-1, {}, {}), recogniser.matcher({})
+        # One at a time, or an older reading could replace a newer one, and bring back a forgotten person.
+        self._lock = asyncio.Lock()
+        self._used_at = -math.inf
+        self._own_changes = self._own_changes_read = 0
+
+    async def catch_up(self) -> None:
+        async with self._lock:
+            own_changes = self._own_changes
+            contents = await self._link.read(_read, self._contents)
+            if contents is not self._contents:
+                self._matcher = await asyncio.to_thread(self._recogniser.matcher, contents.people)
+                has_lost = not contents.people.keys() >= self._contents.people.keys()
+                self._contents = contents
+                _PEOPLE.set(len(contents.people))
+                if has_lost:
+                    # Garbage in cycles, such as an old query's, may still hold the name.
+                    gc.collect()
+            self._own_changes_read = own_changes
+
+    async def _try_catching_up(self) -> None:
+        with suppress(UnavailableError):
+            await self.catch_up()
+
+    async def changed(self) -> None:
+        """After a write here, so that the writer's next call sees it.
+
+        A rebuild takes a while. If robots are asking, the writer waits for it and they do not. If not, the
+        next one to ask waits, and enrolling a thousand people does not rebuild a thousand times.
+        """
+        if time.monotonic() - self._used_at < _IN_USE_S:
+            await self._try_catching_up()
+        else:
+            self._own_changes += 1
+
+    async def current(self, expected: Collection[str]) -> tuple[Matcher, Collection[str]]:
+        """The matcher, and everybody's names."""
+        self._link.check_file()
+        self._used_at = time.monotonic()
+        if self._own_changes != self._own_changes_read:
+            await self._try_catching_up()
+        elif not self._contents.people.keys() >= set(expected):
+            # Another replica may just have enrolled them.
+            await asyncio.wait([asyncio.create_task(self._try_catching_up())], timeout=_LONGEST_CHECK_S)
+        return self._matcher, self._contents.people.keys()
+
+    async def keep_up(self) -> None:
+        while True:
+            await asyncio.sleep(PERIOD_S / 2)
+            if self._link.changes != self._contents.changes:
+                await self._try_catching_up()
+                await asyncio.sleep(_REST_AFTER_REBUILD_S)

@@ -1,0 +1,127 @@
+"""The identity service's gRPC face."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from prometheus_client import Counter
+
+from whowhere import limits
+from whowhere.images import decoded_rgb
+from whowhere.results import Identification
+from whowhere.results.sightings import EventKind
+from whowhere.v1 import identity_pb2 as pb
+from whowhere.v1 import identity_pb2_grpc
+from whowhere_services.identity import audit, gallery, people, sightings
+from whowhere_services.identity.enrolment import Enrolment
+from whowhere_services.identity.link import Link
+from whowhere_services.identity.mirror import Mirror
+from whowhere_services.identity.recognition import Recogniser
+from whowhere_services.runtime.audit import caller_name
+
+_MOST_EXPECTED = 5000
+_WATCH_PERIOD_S = 0.05
+
+_EVENTS = Counter("whowhere_events", "Events that this replica stored.", ["kind"])
+# Made now, so that the first event of a kind shows as an increase.
+_EVENTS_BY_KIND = {kind: _EVENTS.labels(kind.name.lower()) for kind in EventKind}
+
+
+def _verification(answer: Identification, name: str) -> pb.Verification:
+    claimed = next((each for each in answer.to_proto().candidates if each.name == name), None)
+    return pb.Verification(accepted=answer.name == name, claimed=claimed)
+
+
+class IdentityServicer(identity_pb2_grpc.IdentityServicer):
+    def __init__(self, link: Link, mirror: Mirror, recogniser: Recogniser) -> None:
+        self._link, self._mirror, self._recogniser = link, mirror, recogniser
+
+    async def Enroll(self, request: pb.EnrollRequest, context: object) -> pb.EnrollResponse:
+        views = await Enrolment(self._recogniser, request).run(self._link)
+        await self._mirror.changed()
+        return pb.EnrollResponse(views=views)
+
+    async def Identify(self, request: pb.IdentifyRequest, context: object) -> pb.IdentifyResponse:
+        limits.at_most(_MOST_EXPECTED, len(request.expected), "expected names")
+        expected = {given: people.checked(given) for given in request.expected}
+        matcher, names = await self._mirror.current(expected.values())
+        answers = await asyncio.to_thread(
+            matcher.identify, decoded_rgb(request.crops, "crop"), expected.values(), request.with_signatures
+        )
+        return pb.IdentifyResponse(
+            identifications=[answer.to_proto() for answer in answers],
+            missing=[given for given, name in expected.items() if name not in names],
+            enrolled=len(names),
+        )
+
+    async def Verify(self, request: pb.VerifyRequest, context: object) -> pb.VerifyResponse:
+        name = people.checked(request.name)
+        matcher, names = await self._mirror.current([name])
+        if name not in names:
+            raise people.not_found(name)
+        answers = await asyncio.to_thread(matcher.identify, decoded_rgb(request.crops, "crop"), [name])
+        return pb.VerifyResponse(verifications=[_verification(answer, name) for answer in answers])
+
+    async def Record(self, request: pb.RecordRequest, context: object) -> pb.RecordResponse:
+        for kind in await self._link.write(sightings.record, request):
+            _EVENTS_BY_KIND[kind].inc()
+        return pb.RecordResponse()
+
+    async def Locate(self, request: pb.LocateRequest, context: object) -> pb.LocateResponse:
+        return await self._link.read(sightings.locate, request.name)
+
+    async def WatchEvents(
+        self, request: pb.WatchEventsRequest, context: object
+    ) -> AsyncIterator[pb.WatchEventsResponse]:
+        link = self._link
+        cursor = await link.read(sightings.first_cursor, request)
+        while True:
+            changes = link.changes
+            response, has_more = await link.read(sightings.events_after, cursor)
+            yield response
+            cursor = response.cursor
+            if request.stored_only and not has_more:
+                return
+            # A change to people brings a response too: the last one, still held here, may bear a lost name.
+            while not has_more and link.last_cursor <= cursor and link.changes == changes:
+                await asyncio.sleep(_WATCH_PERIOD_S)
+                link.check()
+
+    async def ListPeople(self, request: pb.ListPeopleRequest, context: object) -> pb.ListPeopleResponse:
+        return await self._link.read(gallery.page, request)
+
+    async def RenamePerson(self, request: pb.RenamePersonRequest, context: object) -> pb.RenamePersonResponse:
+        await self._link.write(gallery.rename, caller_name(), request.name, request.new_name)
+        await self._mirror.changed()
+        return pb.RenamePersonResponse()
+
+    async def MergePeople(self, request: pb.MergePeopleRequest, context: object) -> pb.MergePeopleResponse:
+        await self._link.write(gallery.merge, self._recogniser, caller_name(), request.name, request.into)
+        await self._mirror.changed()
+        return pb.MergePeopleResponse()
+
+    async def ForgetPerson(self, request: pb.ForgetPersonRequest, context: object) -> pb.ForgetPersonResponse:
+        was_there = await self._link.write(gallery.forget, caller_name(), request.name)
+        # Also if nobody was there, so that repeating a call that broke off here finishes it.
+        await self._mirror.catch_up()
+        await self._link.scrub()
+        if not was_there:
+            raise people.not_found(request.name)
+        return pb.ForgetPersonResponse()
+
+    async def ExportOutfits(
+        self, request: pb.ExportOutfitsRequest, context: object
+    ) -> AsyncIterator[pb.ExportOutfitsResponse]:
+        # One person at a time, so that a slow caller holds no transaction open.
+        for person in await self._link.write(gallery.begin_export, caller_name(), request.names):
+            for outfit in await self._link.read(gallery.exported, person):
+                yield pb.ExportOutfitsResponse(outfit=outfit)
+
+    async def ImportOutfits(
+        self, request: pb.ImportOutfitsRequest, context: object
+    ) -> pb.ImportOutfitsResponse:
+        added = await self._link.write(gallery.take_in, self._recogniser, caller_name(), request.outfits)
+        await self._mirror.changed()
+        return pb.ImportOutfitsResponse(added=added)
+
+    async def ListAudit(self, request: pb.ListAuditRequest, context: object) -> pb.ListAuditResponse:
+        return await self._link.read(audit.page, request)

@@ -1,0 +1,50 @@
+"""What the gallery's test files share."""
+
+import itertools
+import time
+from contextlib import ExitStack, closing, contextmanager
+
+from support import dressed
+from whowhere import IdentityClient
+from whowhere.results.sightings import Event, EventKind, Sighting
+from whowhere_services.identity.database import Database
+from whowhere_tools.local import local_services
+
+GREEN, BLUE, YELLOW, GREY = (40, 170, 70), (40, 80, 200), (220, 200, 40), (70, 80, 100)
+
+_numbers = itertools.count(1)
+
+
+def views(top, count=10, start=0):
+    return [dressed(top, GREY, seed) for seed in range(start, start + count)]
+
+
+def named(client, *tops):
+    return [answer.name for answer in client.identify(dressed(top, GREY, 50) for top in tops)]
+
+
+def sighting(name=None, **fields):
+    """On a track of its own, unless one is given."""
+    usual = {"robot": "guard", "stream_id": "s", "track": next(_numbers), "stamp_ns": 1, "frame": "map"}
+    return Sighting(**usual | {"name": name, "x": 1.0, "y": 2.0, "unix_ns": time.time_ns()} | fields)
+
+
+def event(kind="appeared", name=None, **fields):
+    return Event(EventKind[kind.upper()], sighting(name, **fields))
+
+
+def stored(location, query):
+    with closing(Database(location)) as database, database.transaction(writes=True) as connection:
+        result = connection.exec_driver_sql(query)
+        return result.all() if result.returns_rows else None
+
+
+@contextmanager
+def serving(location, **settings):
+    """A client with the service's process as `.process`, and its `.metrics_address`."""
+    changes = [f"identity.{key.replace('_', '-')}={value}" for key, value in settings.items()]
+    with ExitStack() as stack:
+        service = stack.enter_context(local_services(["identity"], location, changes=changes))["identity"]
+        client = stack.enter_context(IdentityClient(service.address))
+        client.process, client.metrics_address = service.process, service.metrics_address
+        yield client
