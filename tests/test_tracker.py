@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from support import TENTH, legs_scan
 from whowhere import Box, ImageBoxes, PlacedScan, Problem, TrackerClient, Transform, limits
-from whowhere_services.tracker.filters import Measurement, Targets
 from whowhere_services.tracker.minima import find_people
 from whowhere_tools.simulator.solids import Solid
 
@@ -136,8 +135,3 @@ def test_a_bad_reading_is_reported_and_the_tracks_go_on(track, bad, cause):
     assert isinstance(problem, Problem)
     assert cause in problem.cause
     assert numbers([after]) == [[1]]
-
-
-def test_tracks_stop_at_their_limit():
-    targets, crowd = Targets(), [Measurement(x, y) for x in range(30) for y in range(30)]
-    assert [len(targets.step(k * TENTH, crowd)) for k in range(4)] == [0, 0, limits.TRACKS, limits.TRACKS]

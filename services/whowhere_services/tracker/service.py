@@ -1,51 +1,83 @@
 """The tracker's gRPC face."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import Field
 
 from whowhere.errors import InvalidInputError
-from whowhere.tracker import ImageBoxes, PlacedScan
+from whowhere.tracker import ImageBoxes, Observations, PlacedScan
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
 from whowhere_services.runtime import metrics
 from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
-from whowhere_services.tracker.tracking import Tracking
+from whowhere_services.tracker.learned import SHIPPED, Network
+from whowhere_services.tracker.probabilistic import ProbabilisticTracker
+from whowhere_services.tracker.sites import OccupancyMap, Site, Zones
+from whowhere_services.tracker.tracking import MethodFactory, Tracking
+
+_KINDS = {"scan": "laser", "observations": "observations", "boxes": "color"}
+_READERS: dict[str, Callable[[Any], PlacedScan | Observations | ImageBoxes]] = {
+    "scan": PlacedScan.from_proto,
+    "observations": Observations.from_proto,
+    "boxes": ImageBoxes.from_proto,
+}
 
 
 class Settings(ServiceSettings):
-    """Follows people through laser scans, or through boxes in a fixed camera's image."""
+    """Follows people through laser scans and other sensors' observations, or through boxes in an image."""
 
     listen: Address = Field(DEFAULT_ADDRESSES["tracker"], description=LISTEN_HELP)
+    method: Literal["learned", "minima"] = Field(
+        "learned", description="The learned detector and probabilistic tracker, or the paper's local minima."
+    )
+    weights: Path | None = Field(None, description="From `whowhere train laser`, in place of those shipped.")
+    map: Path | None = Field(None, description="A ROS occupancy map's YAML file. What it holds is nobody.")
+    zones: Path | None = Field(None, description="A YAML file of polygons in which nobody is found.")
 
 
 class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
+    def __init__(self, settings: Settings) -> None:
+        self._site = Site(
+            OccupancyMap(settings.map) if settings.map else None,
+            Zones(settings.zones) if settings.zones else None,
+        )
+        self._new_method: MethodFactory
+        if settings.method == "minima":
+            # filterpy takes a second to import.
+            from whowhere_services.tracker.paper import PaperTracker
+
+            self._new_method = partial(PaperTracker, self._site)
+        else:
+            self._new_method = partial(
+                ProbabilisticTracker, Network.load(settings.weights or SHIPPED), self._site
+            )
+
     async def Track(
         self, requests: AsyncIterator[tracker_pb2.TrackRequest], context: object
     ) -> AsyncIterator[tracker_pb2.TrackResponse]:
-        tracking = Tracking()
+        tracking = Tracking(self._new_method, self._site)
         async for request in requests:
             yield _answer(tracking, request)
 
 
 @metrics.STAGE_SECONDS.labels("track").time()
 def _answer(tracking: Tracking, request: tracker_pb2.TrackRequest) -> tracker_pb2.TrackResponse:
-    is_boxes = request.HasField("boxes")
-    kind = "color" if is_boxes else "laser"
-    metrics.READINGS.labels(kind).inc()
+    field = request.WhichOneof("reading") or "scan"
+    metrics.READINGS.labels(_KINDS[field]).inc()
     if request.restart:
         tracking.restart()
+    message = getattr(request, field)
     try:
-        tracks = tracking.step(
-            ImageBoxes.from_proto(request.boxes) if is_boxes else PlacedScan.from_proto(request.scan)
-        )
+        tracks = tracking.step(_READERS[field](message))
     except InvalidInputError as error:
-        source = request.boxes if is_boxes else request.scan.scan
-        return tracker_pb2.TrackResponse(problem=dropped_as_invalid(kind, source, error).to_proto())
+        source = message.scan if field == "scan" else message
+        return tracker_pb2.TrackResponse(problem=dropped_as_invalid(_KINDS[field], source, error).to_proto())
     metrics.RESULTS.inc()
     return tracker_pb2.TrackResponse(tracks=tracks.to_proto())
 
@@ -53,5 +85,6 @@ def _answer(tracking: Tracking, request: tracker_pb2.TrackRequest) -> tracker_pb
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
     yield Service(
-        "whowhere.v1.Tracker", partial(tracker_pb2_grpc.add_TrackerServicer_to_server, TrackerServicer())
+        "whowhere.v1.Tracker",
+        partial(tracker_pb2_grpc.add_TrackerServicer_to_server, TrackerServicer(settings)),
     )

@@ -1,55 +1,73 @@
-"""One stream's tracking: detect, filter, report."""
+"""One stream's tracking: its frame, clock, sensors and track numbers."""
 
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
+
+import structlog
+
+from whowhere import limits
 from whowhere.errors import InvalidInputError
-from whowhere.geometry import Box
-from whowhere.results import Motion, Track, Tracks
-from whowhere.tracker import ImageBoxes, PlacedScan
-from whowhere_services.tracker import minima
-from whowhere_services.tracker.filters import Measurement, Target, Targets
+from whowhere.results import Tracks
+from whowhere.tracker import ImageBoxes, Observations, PlacedScan
+from whowhere_services.tracker.boxes import BoxTracker
+from whowhere_services.tracker.candidates import SENSORS
+from whowhere_services.tracker.sites import Site
 
-_PERSON_HEIGHT_M = 1.7
+# A second is promised; the rest allows for jitter.
+_LATEST_S = 1.5
+
+
+class Method(Protocol):
+    """`stamp_s` counts from the first reading. `sensors` are the names heard so far, in order."""
+
+    def take_scan(self, reading: PlacedScan, stamp_s: float, sensors: Sequence[str]) -> Tracks: ...
+
+    def take_observations(self, reading: Observations, stamp_s: float, sensors: Sequence[str]) -> Tracks: ...
+
+
+MethodFactory = Callable[[Iterator[int]], Method]
 
 
 class Tracking:
-    def __init__(self) -> None:
-        self._targets = Targets()
+    def __init__(self, new_method: MethodFactory, site: Site) -> None:
+        self._new_method, self._site = new_method, site
+        self._warned = False
+        self._numbers = itertools.count(1)
         self._frame = ""
+        self.restart()
 
     def restart(self) -> None:
-        self._targets.forget()
+        self._method, self._boxes = self._new_method(self._numbers), BoxTracker(self._numbers)
+        self._stamps_ns: dict[str, int] = {}
+        self._first_ns = 0
 
-    def step(self, reading: PlacedScan | ImageBoxes) -> Tracks:
+    def step(self, reading: PlacedScan | Observations | ImageBoxes) -> Tracks:
         if reading.frame != self._frame:
             self._frame = reading.frame
             self.restart()
-        last = self._targets.stamp_ns
-        if last is not None and reading.stamp_ns < last:
-            raise InvalidInputError(
-                f"it is {(last - reading.stamp_ns) / 1e9:.3f} s older than the one before"
+        sensor = reading.scan.sensor if isinstance(reading, PlacedScan) else reading.sensor
+        stamp_s = self._admit(sensor, reading.stamp_ns)
+        if isinstance(reading, ImageBoxes):
+            return Tracks(reading.stamp_ns, reading.frame, self._boxes.step(reading, stamp_s))
+        if not (self._warned or self._site.is_placed(reading.frame, reading.map)):
+            self._warned = True
+            structlog.get_logger().warning(
+                "the map or zones go unused until the robot has a pose in their frame"
             )
         if isinstance(reading, PlacedScan):
-            people = reading.laser.apply(minima.find_people(reading.scan))
-            measurements, report = [Measurement(x, y) for x, y, _ in people.tolist()], _on_the_floor
-        else:
-            measurements, report = [_measured(box) for box in reading.boxes], _in_the_image
-        targets = self._targets.step(reading.stamp_ns, measurements)
-        return Tracks(reading.stamp_ns, self._frame, tuple(map(report, targets)))
+            return self._method.take_scan(reading, stamp_s, list(self._stamps_ns))
+        return self._method.take_observations(reading, stamp_s, list(self._stamps_ns))
 
-
-def _measured(box: Box) -> Measurement:
-    x, y = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2
-    return Measurement(x, y, box.height / _PERSON_HEIGHT_M, (box.width, box.height))
-
-
-def _on_the_floor(target: Target) -> Track:
-    x, y, vx, vy = target.filter.x.tolist()
-    return Track(target.number, target.seen, Motion(x, y, vx, vy, target.filter.P))
-
-
-def _in_the_image(target: Target) -> Track:
-    # A box that was seen is given as found: crops are cut from it, and the filter's centre lags.
-    x, y = (target.last.x, target.last.y) if target.seen else target.filter.x[:2].tolist()
-    width, height = target.last.size
-    return Track(
-        target.number, target.seen, box=Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-    )
+    def _admit(self, sensor: str, stamp_ns: int) -> float:
+        """Each sensor's readings come in order, but may lag behind another's."""
+        stamps = self._stamps_ns
+        if not stamps:
+            self._first_ns = stamp_ns
+        if (early := stamps.get(sensor, stamp_ns) - stamp_ns) > 0:
+            raise InvalidInputError(f"it is {early / 1e9:.3f} s older than the one before")
+        if (lag := (max(stamps.values(), default=stamp_ns) - stamp_ns) / 1e9) > _LATEST_S:
+            raise InvalidInputError(f"it is {lag:.3f} s older than another sensor's last reading")
+        limits.at_most(SENSORS, len(stamps) + (sensor not in stamps), "sensors on one stream")
+        stamps[sensor] = stamp_ns
+        return (stamp_ns - self._first_ns) / 1e9

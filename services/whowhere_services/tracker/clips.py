@@ -1,0 +1,105 @@
+"""Labelled laser recordings, as .npz files. docs/methods/tracking.md gives the format."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from whowhere.errors import InvalidInputError
+from whowhere.geometry import Floats, Transform
+from whowhere.readings import Scan
+from whowhere.tracker import PlacedScan
+from whowhere_services.tracker.planar import Flags, Points
+
+_TABLES = {"people": 4, "ignore": 3, "odom": 3}
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Metres, radians and seconds. Labels are in the scanner's frame."""
+
+    stamps: Floats
+    ranges: Floats
+    angle_min: float
+    angle_increment: float
+    range_min: float = 0.0
+    range_max: float = math.inf
+    odom: Floats | None = None
+    """The scanner's x, y and yaw at each scan."""
+    people: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    """Rows of scan, id, x, y."""
+    ignore: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    """Rows of scan, x, y: doubtful spots."""
+    region: tuple[float, float, float] = (-math.pi, math.pi, math.inf)
+    """The least and greatest bearing, and the greatest range, that have labels."""
+    complete: bool = True
+    label_source: str = "hand"
+    height: float = 0.0
+
+    @classmethod
+    def load(cls, path: Path) -> "Clip":
+        try:
+            with np.load(path) as file:
+                arrays = {name: file[name] for name in cls.__dataclass_fields__ if name in file}
+            clip = cls(**{name: array if array.ndim else array.item() for name, array in arrays.items()})
+        except OSError as error:
+            raise InvalidInputError(f"{path}: {error.strerror}") from None
+        except (ValueError, TypeError, EOFError, BadZipFile):
+            raise InvalidInputError(
+                f"{path} is not a .npz file with stamps, ranges, angle_min and angle_increment"
+            ) from None
+        scans = np.size(clip.stamps)
+        tables = all(arrays[name].shape[1:] == (wide,) for name, wide in _TABLES.items() if name in arrays)
+        rows = all(arrays[name].shape[:1] == (scans,) for name in ("ranges", "odom") if name in arrays)
+        if not (scans and tables and rows and np.ndim(clip.ranges) == 2 and np.size(clip.region) == 3):
+            raise InvalidInputError(f"{path}: its arrays' shapes do not fit {scans} scans")
+        return clip
+
+    @property
+    def angles(self) -> Floats:
+        return self.angle_min + self.angle_increment * np.arange(self.ranges.shape[1], dtype=float)
+
+    def scans(self) -> Iterator[PlacedScan]:
+        stamps_ns = np.rint((self.stamps - self.stamps[0]) * 1e9).astype(int).tolist()
+        geometry = (
+            self.angle_min,
+            float(self.angles[-1]),
+            self.angle_increment,
+            self.range_min,
+            self.range_max,
+        )
+        poses = np.zeros((len(stamps_ns), 3)) if self.odom is None else self.odom
+        for stamp_ns, ranges, (x, y, yaw) in zip(stamps_ns, self.ranges, poses.tolist(), strict=True):
+            scan, laser = Scan(stamp_ns, ranges, *geometry), Transform.planar(x, y, yaw, self.height)
+            yield PlacedScan(scan, scan.sensor if self.odom is None else "odom", laser)
+
+    def in_region(self, places: Points) -> Flags:
+        bearings = np.angle(places)
+        return (
+            (bearings >= self.region[0]) & (bearings <= self.region[1]) & (np.abs(places) <= self.region[2])
+        )
+
+    def part(self, start: int, count: int) -> "Clip":
+        def labels(table: Floats) -> Floats:
+            rows = table[(table[:, 0] >= start) & (table[:, 0] < start + count)]
+            rows[:, 0] -= start
+            return rows
+
+        scans = slice(start, start + count)
+        return replace(
+            self,
+            stamps=self.stamps[scans],
+            ranges=self.ranges[scans],
+            odom=None if self.odom is None else self.odom[scans],
+            people=labels(self.people),
+            ignore=labels(self.ignore),
+        )
+
+
+def places_in(table: Floats, scan: int) -> Points:
+    """Those of a clip's `people` or `ignore` that belong to one scan."""
+    rows = table[table[:, 0] == scan]
+    return rows[:, -2] + 1j * rows[:, -1]

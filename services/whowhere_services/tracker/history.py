@@ -1,0 +1,91 @@
+"""One scanner's last few seconds, aligned, to tell what stands still from what has come into free space."""
+
+import math
+
+import numpy as np
+from scipy.ndimage import minimum_filter1d
+
+from whowhere.geometry import Floats
+from whowhere_services.tracker.matching import matched
+from whowhere_services.tracker.planar import Planar, Points
+from whowhere_services.tracker.sweep import OPEN, Sweep
+
+_KEEP_EVERY_S = 0.19
+_LONGEST_PAUSE_S = 1.5
+# Which of the kept sweeps are compared, counting back from the last.
+_LOOKS_BACK = np.array([1, 4, 12])
+_KEPT = _LOOKS_BACK.max() + 1
+_BINS = 720
+_BEARINGS = np.linspace(-math.pi, math.pi, _BINS, endpoint=False) + math.pi / _BINS
+# A place was free only if so many bins around it were, since alignment is never exact.
+_FAR_BINS, _NEAR_BINS, _NEAR_M = 7, 17, 1.8
+# By how far an earlier beam went past a place: it was hidden, taken, free, or gave no return.
+_OVERSHOOTS_M = np.array([-0.12, 0.12, OPEN / 2])
+_VERDICTS = np.array([0.0, -1.0, 1.0, 0.5])
+_SLIP_MEMORY_S = 0.08
+
+
+class History:
+    """Odometry gives a first guess at each pose, and scan matching corrects it, or does without it."""
+
+    def __init__(self) -> None:
+        self._last: Sweep | None = None
+        self._last_s = -math.inf
+        self._nearest = np.zeros((_KEPT, 2, _BINS))
+        self._origins = np.zeros(_KEPT, complex)
+        self._restart()
+
+    def _restart(self) -> None:
+        self.pose = Planar()
+        # Motion a second that odometry did not report: x + iy, and yaw.
+        self._slip = 0j, 0.0
+        self._reference: tuple[Sweep, Planar] | None = None
+        self._kept, self._kept_s = 0, -math.inf
+
+    def add(self, sweep: Sweep, now_s: float) -> Planar | None:
+        """Returns how the scanner moved since its last sweep, if it did so with no word from odometry."""
+        last, elapsed = self._last, now_s - self._last_s
+        if last is None or elapsed > _LONGEST_PAUSE_S:
+            self._restart()
+            self._last, self._last_s = sweep, now_s
+            return None
+        if self._last_s - self._kept_s >= _KEEP_EVERY_S:
+            self._keep(last)
+        self._last, self._last_s = sweep, now_s
+        reported = self.pose @ (last.pose.inverse() @ sweep.pose)
+        self.pose = self._corrected(sweep, reported, elapsed)
+        return reported.inverse() @ self.pose if sweep.pose == last.pose else None
+
+    def _corrected(self, sweep: Sweep, reported: Planar, elapsed: float) -> Planar:
+        assert self._reference
+        earlier, earlier_pose = self._reference
+        shift, yaw = (rate * elapsed for rate in self._slip)
+        guess = reported @ Planar.at(shift.real, shift.imag, yaw.real)
+        found = matched(sweep, earlier, earlier_pose.inverse() @ guess)
+        pose = earlier_pose @ found if found else reported
+        slipped, memory = reported.inverse() @ pose, _SLIP_MEMORY_S
+        self._slip = (
+            (0.8 * memory * self._slip[0] + slipped.shift) / (memory + elapsed),
+            (0.8 * memory * self._slip[1] + slipped.yaw) / (memory + elapsed),
+        )
+        return pose
+
+    def _keep(self, sweep: Sweep) -> None:
+        slot = self._kept % _KEPT
+        ranges = sweep.ranges[sweep.beams_at(_BEARINGS - self.pose.yaw)]
+        for row, bins in enumerate((_FAR_BINS, _NEAR_BINS)):
+            minimum_filter1d(ranges, bins, output=self._nearest[slot, row], mode="wrap")
+        self._origins[slot] = self.pose.shift
+        self._reference = sweep, self.pose
+        self._kept, self._kept_s = self._kept + 1, self._last_s
+
+    def verdicts(self, points: Points) -> Floats:
+        """Earlier sweeps by points of the last one: 1 if the place was free, -1 if taken, 0 if unknown."""
+        if self._kept < 2:
+            return np.zeros((len(_LOOKS_BACK), len(points)))
+        slots = (np.maximum(self._kept - 1 - _LOOKS_BACK, 0) % _KEPT)[:, None]
+        rays = self.pose.apply(points) - self._origins[slots]
+        distances = np.abs(rays)
+        bins = ((np.angle(rays) + math.pi) * (_BINS / math.tau - 1e-9)).astype(np.intp)
+        nearest = self._nearest.take((2 * slots + (distances < _NEAR_M)) * _BINS + bins)
+        return _VERDICTS[_OVERSHOOTS_M.searchsorted(nearest - distances)]

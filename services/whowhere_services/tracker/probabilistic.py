@@ -1,0 +1,69 @@
+"""The default method: the learned detector on each scanner's scans, and one filter for all sensors."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import compress
+
+import numpy as np
+
+from whowhere.results import Tracks
+from whowhere.tracker import Observations, PlacedScan
+from whowhere_services.tracker.fusion import Fusion
+from whowhere_services.tracker.history import History
+from whowhere_services.tracker.learned import Found, Network, elect, features
+from whowhere_services.tracker.planar import Planar
+from whowhere_services.tracker.sites import Site
+from whowhere_services.tracker.sweep import Sweep
+
+# Less motion than this between two scans is the scan matcher's noise: metres, and radians.
+_LEAST_SHIFT, _LEAST_TURN = 0.008, 0.003
+_SILENT_S = 1.0
+
+
+class ProbabilisticTracker:
+    def __init__(self, network: Network, site: Site, numbers: Iterator[int]) -> None:
+        self._network, self._site = network, site
+        self._fusion = Fusion(numbers)
+        self._histories: defaultdict[str, History] = defaultdict(History)
+        # With no odometry, one scanner says how the robot moves: its name, and its last stamp.
+        self._pilot = "", -math.inf
+
+    def take_scan(self, reading: PlacedScan, stamp_s: float, sensors: Sequence[str]) -> Tracks:
+        name, sweep = reading.scan.sensor, Sweep(reading.scan, reading.laser)
+        history = self._histories[name]
+        self._allow_for(history.add(sweep, stamp_s), sweep, name, stamp_s)
+        self._fusion.take_scan(sensors.index(name), stamp_s, self._detect(reading, sweep, history), sweep)
+        tracks = self._fusion.tracks(stamp_s, sensors)
+        return Tracks(reading.stamp_ns, reading.frame, tracks, (), self._fusion.doubtful())
+
+    def take_observations(self, reading: Observations, stamp_s: float, sensors: Sequence[str]) -> Tracks:
+        places = np.array([complex(each.x, each.y) for each in reading.people], complex)
+        allowed = ~self._site.excluded(places, reading.frame, reading.map)
+        matches = np.zeros(len(places), int)
+        matches[allowed] = self._fusion.take_observations(
+            sensors.index(reading.sensor), stamp_s, list(compress(reading.people, allowed)), reading.coverage
+        )
+        tracks = self._fusion.tracks(stamp_s, sensors)
+        return Tracks(
+            reading.stamp_ns, reading.frame, tracks, tuple(matches.tolist()), self._fusion.doubtful()
+        )
+
+    def _allow_for(self, moved: Planar | None, sweep: Sweep, name: str, stamp_s: float) -> None:
+        if name == self._pilot[0] or stamp_s > self._pilot[1] + _SILENT_S:
+            self._pilot = name, stamp_s
+            if moved and (abs(moved.shift) > _LEAST_SHIFT or abs(moved.yaw) > _LEAST_TURN):
+                self._fusion.carry(sweep.pose @ moved.inverse() @ sweep.pose.inverse())
+
+    def _detect(self, reading: PlacedScan, sweep: Sweep, history: History) -> Found:
+        points = sweep.points[sweep.anchors]
+        verdicts = history.verdicts(points)
+        outputs = self._network(features(sweep, verdicts))
+        if self._site.occupancy:
+            # What has come into free space is not the furniture that the map has there.
+            mapped = self._site.mapped(sweep.placed(points), reading.frame, reading.map)
+            outputs[mapped & (verdicts.max(axis=0) < 1), 0] = -np.inf
+        found = elect(points, outputs, verdicts)
+        places = sweep.placed(found.places)
+        allowed = ~self._site.excluded(places, reading.frame, reading.map)
+        return Found(places[allowed], found.odds[allowed], found.moving[allowed])

@@ -1,0 +1,1 @@
+"""Fits the laser detector. The service imports none of this."""

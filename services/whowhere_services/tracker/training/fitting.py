@@ -1,0 +1,58 @@
+"""Fits the network, with most of the effort on the furniture that it takes for people."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import nn
+
+from whowhere_services.tracker import learned
+from whowhere_services.tracker.training.examples import Examples
+
+_WIDTHS = (learned.FEATURES, 128, 96, 64, 3)
+_BATCH = 1024
+_LEARNING_RATE = 0.006
+_OFFSET_WEIGHT = 8.0
+_SHARE_OF_EASY = 0.06
+_EPOCHS_BETWEEN_MINING = 3
+
+
+def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]) -> learned.Network:
+    """`progress` counts the epochs."""
+    torch.manual_seed(int(rng.integers(2**31)))
+    dense = [nn.Linear(*widths) for widths in pairwise(_WIDTHS)]
+    model = nn.Sequential(*[layer for each in dense for layer in (each, nn.ReLU(inplace=True))][:-1])
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.03, fused=True)
+    features, on_person, offsets = map(torch.from_numpy, examples)
+    chances = np.where(examples.on_person, 1, 3 * _SHARE_OF_EASY)
+    for epoch in progress:
+        if epoch % _EPOCHS_BETWEEN_MINING == 1:
+            with torch.no_grad():
+                scores = torch.cat([model(rows.float())[:, 0] for rows in features.split(4096)]).sigmoid()
+            chances = np.where(examples.on_person, 1, (20 * scores.numpy()).clip(_SHARE_OF_EASY, 1))
+        # Each is weighted by how rarely it is drawn, so the scores stay probabilities.
+        drawn = torch.from_numpy(rng.permutation((rng.random(len(chances)) < chances).nonzero()[0]))
+        weights = torch.from_numpy(1 / chances).float()
+        batches = drawn.split(_BATCH)
+        for index, batch in enumerate(batches):
+            done = (epoch + index / len(batches)) / epochs
+            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(30 * done + 0.01, 1 - done)
+            rows, wanted, is_person = features[batch].float(), offsets[batch], on_person[batch].float()
+            _mirror_half(rows, wanted)
+            outputs = model(rows)
+            loss = nn.functional.binary_cross_entropy_with_logits(outputs[:, 0], is_person, weights[batch])
+            errors = nn.functional.smooth_l1_loss(outputs[:, 1:], wanted, reduction="none", beta=0.05)
+            optimiser.zero_grad()
+            (loss + _OFFSET_WEIGHT * (errors * is_person[:, None]).mean()).backward()  # type: ignore[no-untyped-call]
+            optimiser.step()
+    return learned.Network(
+        [(each.weight.detach().numpy().T.copy(), each.bias.detach().numpy()) for each in dense]
+    )
+
+
+def _mirror_half(rows: torch.Tensor, offsets: torch.Tensor) -> None:
+    half = len(rows) // 2
+    rows[:half, learned.DEPTHS] = rows[:half, learned.DEPTHS].flip(1)
+    offsets[:half, 1] *= -1

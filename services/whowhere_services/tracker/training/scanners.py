@@ -1,0 +1,50 @@
+"""What real scanners do to true ranges. Arrays are scans by beams, and infinite for no return."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy.ndimage import uniform_filter1d
+
+from whowhere.geometry import Floats
+from whowhere_services.tracker.planar import Flags
+
+_FAR = 100.0
+
+
+def _bursts(rng: Generator, shape: tuple[int, ...], share: float, beams: int) -> Flags:
+    return np.asarray(uniform_filter1d((rng.random(shape) < share / beams).astype("f4"), beams) > 1e-3)
+
+
+def measured(rng: Generator, true: Floats) -> Floats:
+    """Wide beams, smoothing, mixed returns at edges, and noise, each to a random degree."""
+    ranges = np.minimum(true, _FAR)
+    for side in (1, -1):
+        if rng.random() < 0.35:
+            beside = np.roll(ranges, side, axis=1)
+            ranges = np.where((beside < ranges - 0.1) & (rng.random(ranges.shape) < 0.7), beside, ranges)
+    for _ in range(rng.choice([0, 0, 1, 3])):
+        steps = np.roll(ranges, 1, axis=1) - ranges
+        steps *= np.abs(steps) < 0.08
+        ranges = ranges + (steps - np.roll(steps, -1, axis=1)) / 3
+
+    nearer = np.minimum(np.roll(ranges, 1, axis=1), np.roll(ranges, -1, axis=1))
+    edges, chance = nearer < ranges - 0.1, rng.random(ranges.shape)
+    mixed = edges & (chance < rng.choice([0, 0.2, 0.6])) & (ranges < nearer + rng.uniform(0.3, 3))
+    ranges = np.where(mixed, nearer + (ranges - nearer) * rng.random(ranges.shape), ranges)
+    ranges[edges & (chance > rng.choice([1, 1, 0.7, 0.2]))] = _FAR
+
+    noise = uniform_filter1d(rng.standard_normal(ranges.shape), rng.choice([1, 1, 3]))
+    # A scan that is cut from a depth camera grows noisy with the square of the range.
+    growth = rng.uniform(0, 0.002) if rng.random() < 0.15 else 0
+    noisy = ranges + noise * (0.002 * 10 ** rng.random() + growth * ranges.clip(0, 6) ** 2)
+    return np.where(ranges < _FAR / 2, noisy, np.inf)
+
+
+def spoilt(rng: Generator, ranges: Floats) -> Floats:
+    """Now and then, lost returns, or the false ones that sunlight gives."""
+    if rng.random() < 0.3:
+        lost = _bursts(rng, ranges.shape, rng.uniform(0, 0.15), rng.choice([1, 1, 2, 5]))
+        ranges = np.where(lost, np.inf, ranges)
+    if rng.random() < 0.12:
+        dazzled = _bursts(rng, ranges.shape, rng.uniform(0, 0.12), rng.choice([1, 1, 3]))
+        ranges = np.where(dazzled, np.minimum(ranges, rng.uniform(0.1, 6, ranges.shape)), ranges)
+    return ranges
