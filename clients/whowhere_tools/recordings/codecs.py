@@ -42,7 +42,7 @@ def decoded(data: bytes, type_name: str, encoding: str = "cdr") -> Message:
     try:
         if encoding == "cdr":
             return ros2_types().deserialize_cdr(data, type_name)
-        # ROS 1 ignores bytes after the last field, and RealSense's recorder puts some there.
+        # Unlike `deserialize_ros1`, this lets a vendor's message have more fields at its end.
         definition = ros1_types().get_msgdef(type_name)
         return definition.deserialize_ros1(data, 0, definition.cls, ros1_types())[0]
     except Exception:
