@@ -62,18 +62,18 @@ def _postgresql(text: str) -> Backend:
         raise InvalidInputError("in the gallery's URL, write an @ in a user or password as %40, and ? as %3F")
     try:
         url = sa.make_url(text.strip())
+        if url.get_backend_name().lower() not in ("postgres", "postgresql"):
+            raise InvalidInputError("the gallery must be a file's path, or a postgresql:// URL")
+        engine = sa.create_engine(
+            url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query}),
+            pool_pre_ping=True,
+            isolation_level="READ COMMITTED",
+            **_PRIVATE,
+        )
     except (sa.exc.ArgumentError, ValueError):
         raise InvalidInputError(
             "the gallery's URL must be postgresql://USER:PASSWORD@HOST:PORT/NAME"
         ) from None
-    if url.get_backend_name().lower() not in ("postgres", "postgresql"):
-        raise InvalidInputError("the gallery must be a file's path, or a postgresql:// URL")
-    engine = sa.create_engine(
-        url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query}),
-        pool_pre_ping=True,
-        isolation_level="READ COMMITTED",
-        **_PRIVATE,
-    )
     writing = (
         # A replica that hangs with the lock loses it.
         f"SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_WAIT_S // 2}s'; "

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from whowhere.readings import SensorKind
 from whowhere_tools.cli.commands import AsJson, Changes, Gallery, Running, Topic, app
 from whowhere_tools.cli.commands.people import people
 from whowhere_tools.cli.commands.streaming import Rig, Scans
@@ -33,6 +32,7 @@ def enroll(
 
     Example: whowhere enroll hall.bag --labels who.csv --gallery staff.db
     """
+    from whowhere.readings import SensorKind
     from whowhere_tools.cli import gallery as work
 
     if labels:
