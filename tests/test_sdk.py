@@ -244,7 +244,7 @@ def test_its_own_opening_that_arrives_late_does_not_end_it(link):
         assert any(each.stream_id != first.stream_id for each in sighted(robot))
 
 
-@pytest.mark.parametrize("status", ["INVALID_ARGUMENT"])
+@pytest.mark.parametrize("status", ["INVALID_ARGUMENT", "UNAUTHENTICATED", "PERMISSION_DENIED"])
 def test_a_refused_robot_stops(recorder, status):
     recorder.status = grpc.StatusCode[status]
     with (
@@ -262,7 +262,16 @@ def test_a_busy_or_failing_gateway_is_tried_again(recorder, status):
         eventually(lambda: len(recorder.headers) > 2)
 
 
-@pytest.mark.parametrize("wrong", [{"name": " "}, {"expiry_s": 0}, {"expiry_s": np.nan}, {"timeout_s": 0.5}])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"name": " "},
+        {"expiry_s": 0},
+        {"expiry_s": np.nan},
+        {"timeout_s": 0.5},
+        {"credentials": "missing.json"},
+    ],
+)
 def test_wrong_settings_are_refused_at_once(recorder, wrong):
     with pytest.raises(InvalidInputError):
         Robot(**{"name": "robot", "address": recorder.address} | wrong)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from whowhere import limits
+from whowhere.credentials import Credentials, CredentialsFile
 from whowhere.errors import InvalidInputError, WhowhereError
 from whowhere.gateway import GatewayClient
 from whowhere.images import Pixels
@@ -28,6 +29,7 @@ class _AnyRobot:
         name: str,
         address: str | None = None,
         *,
+        credentials: CredentialsFile = None,
         expiry_s: float = 1.0,
         timeout_s: float = 2.5,
         on_state: Callable[[Connection], object] | None = None,
@@ -40,7 +42,9 @@ class _AnyRobot:
         if not (expiry_s > 0 and timeout_s >= 2):
             raise InvalidInputError("expiry_s must be above 0, and timeout_s at least 2")
         self.name = limits.checked_name(name, "the robot's name")
-        self._connect = partial(GatewayClient, address)
+        # A wrong file is an error here and now, not on the SDK's thread.
+        Credentials.find(credentials)
+        self._connect = partial(GatewayClient, address, credentials=credentials)
         self._link = Link(self.name, self._connect, expiry_s, timeout_s, on_state)
 
     @property

@@ -12,6 +12,7 @@ import grpc
 from whowhere.errors import (
     InvalidInputError,
     LimitError,
+    RefusedError,
     ReplacedError,
     UnavailableError,
     WhowhereError,
@@ -113,7 +114,7 @@ class Link:
             stray_at, self._stray_opening_at = self._stray_opening_at, -math.inf
             return time.monotonic() - stray_at > _LINGER_S
         # A limit may only mean that the gateway is full just now.
-        return isinstance(error, InvalidInputError) and not isinstance(error, LimitError)
+        return isinstance(error, InvalidInputError | RefusedError) and not isinstance(error, LimitError)
 
     def _stream(self, attempt: _Attempt) -> WhowhereError | None:
         """Run one stream, and say why it ended: None if it was closed."""

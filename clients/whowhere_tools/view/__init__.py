@@ -6,24 +6,38 @@ import socket
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from aiohttp import web
 
+from whowhere import limits
+from whowhere.credentials import CredentialsFile
 from whowhere.errors import UnavailableError
 from whowhere.gateway import GatewayClient
 from whowhere.identity import IdentityClient
+from whowhere_tools.view.feed import Feed
 from whowhere_tools.view.site import Site
 
 
 @contextmanager
 def serving(
-    gateway: str | None, identity: str | None, *, port: int = 0, robots: Sequence[str] = ()
+    gateway: str,
+    identity: str | None,
+    *,
+    credentials: CredentialsFile = None,
+    port: int = 0,
+    robots: Sequence[str] = (),
 ) -> Iterator[str]:
     """Serve the page from a thread. Yields its address, which holds the key that opens it."""
     key = secrets.token_urlsafe(18)
     with ExitStack() as stack:
-        clients = stack.enter_context(GatewayClient(gateway)), stack.enter_context(IdentityClient(identity))
-        app = Site(*clients, robots, key).app
+        gateway_client = stack.enter_context(GatewayClient(gateway, credentials=credentials))
+        identity_client = (
+            stack.enter_context(IdentityClient(identity, credentials=credentials)) if identity else None
+        )
+        listed = [limits.checked_name(robot, "the robot's name") for robot in robots]
+        new_feed = partial(Feed, gateway_client.address, credentials, listed)
+        app = Site(gateway_client, identity_client, new_feed, key).app
         listener = stack.enter_context(_listening(port))
         loop = asyncio.new_event_loop()
         stack.callback(loop.close)

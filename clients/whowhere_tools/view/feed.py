@@ -10,6 +10,7 @@ import grpc
 import numpy as np
 
 from whowhere import limits
+from whowhere.credentials import CredentialsFile
 from whowhere.errors import InvalidInputError, from_rpc_error
 from whowhere.gateway import routing
 from whowhere.images import Image
@@ -26,9 +27,9 @@ _JPEG_START = b"\xff\xd8"
 
 
 class Feed:
-    def __init__(self, gateway: str, always_listed: Sequence[str]) -> None:
+    def __init__(self, gateway: str, credentials: CredentialsFile, always_listed: Sequence[str]) -> None:
         self._gateway, self._always_listed = gateway, always_listed
-        self._channel = open_async_channel(gateway)
+        self._channel = open_async_channel(gateway, credentials)
         self._heard: dict[str, tuple[int, float]] = {}
         self._error = ""
         self._robot = ""

@@ -1,7 +1,7 @@
 """The page's files, its socket of live results, and the calls that it makes."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import asdict
 from functools import partial
@@ -11,8 +11,7 @@ from typing import Any
 from aiohttp import WSCloseCode, WSMsgType, web
 from pydantic import validate_call
 
-from whowhere import limits
-from whowhere.errors import InvalidInputError, WhowhereError
+from whowhere.errors import InvalidInputError, UnavailableError, WhowhereError
 from whowhere.gateway import GatewayClient
 from whowhere.identity import IdentityClient
 from whowhere_tools.view import guards
@@ -29,10 +28,10 @@ _NO_KEY = "open the whole address that whowhere printed, with its key"
 
 class Site:
     def __init__(
-        self, gateway: GatewayClient, identity: IdentityClient, robots: Sequence[str], key: str
+        self, gateway: GatewayClient, identity: IdentityClient | None, new_feed: Callable[[], Feed], key: str
     ) -> None:
         self._gateway, self._identity, self._key = gateway, identity, key
-        self._robots = [limits.checked_name(robot, "the robot's name") for robot in robots]
+        self._new_feed = new_feed
         self._sockets: set[web.WebSocketResponse] = set()
         self.app = web.Application(middlewares=[guards.own_site_only], client_max_size=_REQUEST_BYTES)
         self.app.on_response_prepare.append(guards.add_headers)
@@ -45,26 +44,41 @@ class Site:
             self.events,
             self.people,
             self.confirm,
-            identity.rename,
-            identity.merge,
-            identity.forget,
+            self.rename,
+            self.merge,
+            self.forget,
         ]
         for call in calls:
             checked = validate_call(call, config={"strict": True})
             self.app.router.add_post(f"/api/{call.__name__}", partial(self._answer, checked))
 
+    @property
+    def _gallery(self) -> IdentityClient:
+        if not self._identity:
+            raise UnavailableError("there is no gallery: give --identity HOST:PORT")
+        return self._identity
+
     def events(self) -> list[dict[str, object]]:
         """Read afresh each time, so that a name that is changed or forgotten anywhere leaves the page."""
-        events = self._identity.events(latest=_SHOWN_EVENTS, follow=False)
+        events = self._gallery.events(latest=_SHOWN_EVENTS, follow=False)
         return [
             {"kind": each.kind.name.lower(), "id": each.cursor, **asdict(each.sighting)} for each in events
         ]
 
     def people(self) -> list[dict[str, object]]:
-        return [asdict(profile) for profile in self._identity.people()]
+        return [asdict(profile) for profile in self._gallery.people()]
 
     def confirm(self, robot: str, stream_id: str, track: int, name: str) -> int:
         return self._gateway.confirm(robot, stream_id, track, name)
+
+    def rename(self, name: str, new_name: str) -> None:
+        self._gallery.rename(name, new_name)
+
+    def merge(self, name: str, into: str) -> None:
+        self._gallery.merge(name, into)
+
+    def forget(self, name: str) -> None:
+        self._gallery.forget(name)
 
     async def _answer(self, call: Callable[..., object], request: web.Request) -> web.Response:
         if not guards.is_key(request.headers.get("Authorization", ""), f"Bearer {self._key}"):
@@ -96,7 +110,7 @@ class Site:
         return socket
 
     async def _feed(self, socket: web.WebSocketResponse) -> None:
-        async with aclosing(Feed(self._gateway.address, self._robots)) as feed:
+        async with aclosing(self._new_feed()) as feed:
             async for message in socket:
                 if message.type is not WSMsgType.TEXT:
                     break

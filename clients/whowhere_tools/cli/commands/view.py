@@ -25,9 +25,13 @@ def view(
     import signal
     from contextlib import suppress
 
+    from whowhere.transport import default_address
     from whowhere_tools.cli.terminal import say
     from whowhere_tools.view import serving
 
+    # The usual identity service need not be the one that another gateway uses.
+    if not gateway:
+        gateway, identity = default_address("gateway"), identity or default_address("identity")
     with suppress(KeyboardInterrupt), serving(gateway, identity, port=port, robots=robot or ()) as address:
         print(address, flush=True)
         say("Open that address in a browser on this machine. Ctrl-C stops the page.")
