@@ -1,10 +1,19 @@
 """The whowhere SDK: typed values, and a client for each service."""
 
 from whowhere.detector import DetectorClient
-from whowhere.errors import InvalidInputError, LimitError, ReplacedError, UnavailableError, WhowhereError
+from whowhere.errors import (
+    InvalidInputError,
+    LimitError,
+    NotFoundError,
+    RefusedError,
+    ReplacedError,
+    UnauthenticatedError,
+    UnavailableError,
+    WhowhereError,
+)
 from whowhere.gateway import GatewayClient
 from whowhere.geometry import Box, Transform
-from whowhere.identity import IdentityClient
+from whowhere.identity import IdentityClient, Outfit
 from whowhere.images import Image
 from whowhere.lens import Intrinsics
 from whowhere.readings import Calibration, Frame, Pose, Reading, Scan, SensorKind
@@ -24,15 +33,27 @@ from whowhere.results import (
     Track,
     Tracks,
 )
-from whowhere.tracker import ImageBoxes, PlacedScan, TrackerClient
+from whowhere.results.detections import Evidence, Position
+from whowhere.results.gallery import AuditRecord, Profile, ProfilePage, Verification
+from whowhere.results.sightings import Event, EventKind, Sighting
+from whowhere.robot import AsyncRobot, Connection, Robot
+from whowhere.scenes import Scene
+from whowhere.tracker import Coverage, ImageBoxes, Observation, Observations, PlacedScan, TrackerClient
 
 __all__ = [
+    "AsyncRobot",
+    "AuditRecord",
     "Box",
     "Calibration",
     "Candidate",
+    "Connection",
+    "Coverage",
     "Detection",
     "Detections",
     "DetectorClient",
+    "Event",
+    "EventKind",
+    "Evidence",
     "Frame",
     "GatewayClient",
     "Identification",
@@ -45,21 +66,34 @@ __all__ = [
     "LimitError",
     "Mode",
     "Motion",
+    "NotFoundError",
+    "Observation",
+    "Observations",
+    "Outfit",
     "People",
     "Person",
     "PlacedScan",
     "Pose",
+    "Position",
     "Problem",
+    "Profile",
+    "ProfilePage",
     "Reading",
+    "RefusedError",
     "ReplacedError",
+    "Robot",
     "Scan",
+    "Scene",
     "SensorKind",
     "SensorState",
     "SensorStatus",
+    "Sighting",
     "Track",
     "TrackerClient",
     "Tracks",
     "Transform",
+    "UnauthenticatedError",
     "UnavailableError",
+    "Verification",
     "WhowhereError",
 ]

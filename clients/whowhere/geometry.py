@@ -136,6 +136,11 @@ class Box(NamedTuple):
             max(self.x0, other.x0), max(self.y0, other.y0), min(self.x1, other.x1), min(self.y1, other.y1)
         )
 
+    def overlap(self, other: Box) -> float:
+        """Intersection over union."""
+        common = self.intersection(other).area
+        return common and common / (self.area + other.area - common)
+
     def to_proto(self) -> sensors_pb2.Box:
         return sensors_pb2.Box(x0=self.x0, y0=self.y0, x1=self.x1, y1=self.y1)
 

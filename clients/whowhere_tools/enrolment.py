@@ -2,15 +2,19 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 
 import numpy as np
 
 from whowhere.errors import InvalidInputError
-from whowhere.images import Image
+from whowhere.geometry import Floats
+from whowhere.images import Image, Rgb
 from whowhere.readings import Frame, Reading, SensorKind
-from whowhere.results import Problem
+from whowhere.results import Detections, Problem
+from whowhere.results.detections import LIKELY
+from whowhere_services.gateway.camera import Camera
+from whowhere_services.gateway.views import View, views_of_boxes
 from whowhere_tools.labels import Label
 from whowhere_tools.playback import Playback
 
@@ -20,6 +24,8 @@ _FARTHEST_LABEL_NS = 100_000_000
 # A track is never exactly on its person, so the maps also learn crops that are off by this much.
 _TRACK_ERROR_M = 0.08
 _CROPS_PER_LABEL = 3
+# A box must fit its label this well, and this much better than any other label.
+_LEAST_OVERLAP, _OVERLAP_LEAD = 0.35, 0.1
 
 
 class _EvenSample:
@@ -38,22 +44,55 @@ class _EvenSample:
 
 
 def crops_by_person(
-    readings: Iterable[Reading | Problem], labels: Sequence[Label], report: Callable[[Problem], None]
+    readings: Iterable[Reading | Problem],
+    labels: Sequence[Label],
+    report: Callable[[Problem], None],
+    detect: Callable[[Image], Detections] | None = None,
 ) -> dict[str, list[Image]]:
-    """Each person's clear views. A person with none has an empty list."""
-    samples = {label.person: _EvenSample() for label in labels}
+    """Each person's clear views. A person with none has an empty list.
+
+    They are cut by the boxes that `detect` finds where the labels say. For a person whom it never finds,
+    they are cut where the labels project.
+    """
+    detected, projected = ({label.person: _EvenSample() for label in labels} for _ in range(2))
     playback, rng = Playback(readings, report), np.random.default_rng(0)
     for frame, there in _labelled_frames(playback, labels):
         pixels = playback.pixels(frame)
         if pixels is None:
             continue
         camera = playback.rig.camera(frame.stamp_ns, pixels.shape[1], pixels.shape[0])
-        for dx, dy in [(0, 0), *rng.normal(0, _TRACK_ERROR_M, (_CROPS_PER_LABEL - 1, 2))]:
-            views = camera.views([(label.x + dx, label.y + dy) for label in there])
-            for label, view in zip(there, views, strict=True):
-                if view and view.is_clear:
-                    samples[label.person].offer(view.crop(pixels))
-    return {person: sample.crops for person, sample in samples.items()}
+        places = np.array([(label.x, label.y) for label in there])
+        if detect and camera.is_upright:
+            _offer(detected, there, _detected(detect(frame.image), camera, places), pixels)
+        if not all(detected[label.person].crops for label in there):
+            for error in [(0, 0), *rng.normal(0, _TRACK_ERROR_M, (_CROPS_PER_LABEL - 1, 2))]:
+                _offer(projected, there, camera.views((places + error).tolist()), pixels)
+    return {person: sample.crops or projected[person].crops for person, sample in detected.items()}
+
+
+def _offer(
+    samples: Mapping[str, _EvenSample], labels: Sequence[Label], views: Sequence[View | None], pixels: Rgb
+) -> None:
+    for label, view in zip(labels, views, strict=True):
+        if view and view.is_clear:
+            samples[label.person].offer(Image.lossless(view.crop(pixels)))
+
+
+def _detected(found: Detections, camera: Camera, places: Floats) -> list[View | None]:
+    """For each place, the detected person who is clearly the one that stands there."""
+    boxes = [each.box for each in found.people if each.score >= LIKELY]
+    if not boxes:
+        return [None] * len(places)
+    views = views_of_boxes(boxes, camera.intrinsics.width, camera.intrinsics.height)
+    cards = camera.views(places.tolist())
+    overlaps = np.array([[card.box.overlap(box) if card else 0 for box in boxes] for card in cards])
+    return [
+        views[best]
+        if overlaps[row, best] >= _LEAST_OVERLAP
+        and (overlaps[:, best] > overlaps[row, best] - _OVERLAP_LEAD).sum() == 1
+        else None
+        for row, best in enumerate(overlaps.argmax(axis=1).tolist())
+    ]
 
 
 def _labelled_frames(playback: Playback, labels: Sequence[Label]) -> Iterator[tuple[Frame, list[Label]]]:

@@ -240,21 +240,27 @@ class Scene(_message.Message):
 
     POINTS_FIELD_NUMBER: _builtins.int
     COLOR_FIELD_NUMBER: _builtins.int
+    CALIBRATIONS_FIELD_NUMBER: _builtins.int
     points: _builtins.bytes
     """The newest returns of every laser: metres in the result's frame, as little-endian float32 x and y."""
     @_builtins.property
     def color(self) -> _sensors_pb2.Frame:
         """The colour frame that the result's boxes are in, as the robot sent it. Absent if it was sent before."""
 
+    @_builtins.property
+    def calibrations(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Calibration]:
+        """Of every laser and camera."""
+
     def __init__(
         self,
         *,
         points: _builtins.bytes = ...,
         color: _sensors_pb2.Frame | None = ...,
+        calibrations: _abc.Iterable[_sensors_pb2.Calibration] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["color", b"color"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["color", b"color", "points", b"points"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibrations", b"calibrations", "color", b"color", "points", b"points"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,16 +1,17 @@
 """The gateway's connections to the other three services."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
 from typing import Generic, TypeVar, cast
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from whowhere.errors import UnavailableError, from_rpc_error
+from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere.images import Image
-from whowhere.results import Identification
+from whowhere.results import Detections, Identification, Mode
 from whowhere.transport import open_async_channel
 from whowhere.v1 import (
     detector_pb2,
@@ -20,6 +21,11 @@ from whowhere.v1 import (
     tracker_pb2,
     tracker_pb2_grpc,
 )
+from whowhere_services.gateway import gauges
+
+LIVE_TIMEOUT_S = 2.0
+_TIMEOUTS_S = {Mode.LIVE: LIVE_TIMEOUT_S, Mode.REPLAY: None}
+_WRITE_TIMEOUT_S = 10.0
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -30,7 +36,8 @@ class Backend:
 
     def __init__(self, service: str, address: str | None) -> None:
         self.title = f"the {service} service at {address}"
-        self._service = service
+        self.service = service
+        self.is_up = True
         self._channel = open_async_channel(address) if address else None
 
     def __bool__(self) -> bool:
@@ -39,17 +46,29 @@ class Backend:
     @property
     def channel(self) -> grpc.aio.Channel:
         if self._channel is None:
-            raise UnavailableError(f"this gateway runs without a {self._service} service")
+            raise UnavailableError(f"this gateway runs without a {self.service} service")
         return self._channel
 
-    async def check(self) -> None:
+    async def answer(self, call: Awaitable[Response]) -> Response:
+        """Whatever goes wrong is the service's being unavailable, unless it was the request."""
         try:
-            answer = await health_pb2_grpc.HealthStub(self.channel).Check(
-                health_pb2.HealthCheckRequest(), timeout=1
-            )
+            return await call
         except grpc.RpcError as error:
-            raise UnavailableError(str(from_rpc_error(error, self.title))) from None
-        if answer.status != health_pb2.HealthCheckResponse.SERVING:
+            if error.code() is grpc.StatusCode.INVALID_ARGUMENT:
+                raise InvalidInputError(error.details()) from None
+            raise UnavailableError(f"{self.title} answered {error.code().name}: {error.details()}") from None
+
+    async def check(self) -> None:
+        is_up = False
+        try:
+            call = health_pb2_grpc.HealthStub(self.channel).Check(
+                health_pb2.HealthCheckRequest(), timeout=LIVE_TIMEOUT_S
+            )
+            is_up = (await self.answer(call)).status == health_pb2.HealthCheckResponse.SERVING
+        finally:
+            self.is_up = is_up
+            gauges.BACKEND_UP.labels(self.service).set(is_up)
+        if not is_up:
             raise UnavailableError(f"{self.title} is not serving")
 
     async def close(self) -> None:
@@ -66,19 +85,37 @@ class Conversation(Generic[Request, Response]):
         self._backend, self._start = backend, start
         self._call: grpc.aio.StreamStreamCall[Request, Response] | None = None
         self._turn = asyncio.Lock()
+        self._asked_at: float | None = None
+        self._has_given_up = False
 
     async def ask(self, request: Request) -> Response:
         call = self._call = self._call or self._start()
         async with self._turn:
-            # A write to a call that has already ended raises InvalidStateError.
-            with suppress(grpc.RpcError, asyncio.InvalidStateError):
+            self._asked_at = time.monotonic()
+            try:
                 await call.write(request)
                 response = await call.read()
                 if response is not grpc.aio.EOF:
                     return cast("Response", response)
+            # A write to a call that has already ended raises InvalidStateError.
+            except (grpc.RpcError, asyncio.InvalidStateError):
+                pass
+            except asyncio.CancelledError:
+                # gRPC raises this for a call that was cancelled, too.
+                if not self._has_given_up:
+                    raise
+                raise UnavailableError(f"{self._backend.title} does not answer") from None
+            finally:
+                self._asked_at = None
         raise UnavailableError(
             f"{self._backend.title} answered {(await call.code()).name}: {await call.details()}"
         )
+
+    def give_up_after(self, seconds: float) -> None:
+        """Fail the question that has waited this long. A stream has no deadline for each message."""
+        if self._asked_at and time.monotonic() - self._asked_at > seconds:
+            self._has_given_up = True
+            self.close()
 
     def close(self) -> None:
         if self._call:
@@ -86,7 +123,10 @@ class Conversation(Generic[Request, Response]):
 
 
 class Backends:
-    def __init__(self, tracker: str, detector: str | None, identity: str | None) -> None:
+    def __init__(
+        self, tracker: str, detector: str | None, identity: str | None, subtracts_background: bool
+    ) -> None:
+        self.subtracts_background = subtracts_background
         self.tracker = Backend("tracker", tracker)
         self.detector = Backend("detector", detector)
         self.identity = Backend("identity", identity)
@@ -99,15 +139,40 @@ class Backends:
             self.detector, lambda: detector_pb2_grpc.DetectorStub(self.detector.channel).DetectStream()
         )
 
-    async def identify(self, crops: Sequence[Image], timeout_s: float | None) -> list[Identification]:
-        request = identity_pb2.IdentifyRequest(crops=[crop.message for crop in crops])
-        try:
-            response = await identity_pb2_grpc.IdentityStub(self.identity.channel).Identify(
-                request, timeout=timeout_s
-            )
-        except grpc.RpcError as error:
-            raise UnavailableError(f"{self.identity.title} answered {error.code().name}") from None
-        return [Identification.from_proto(each) for each in response.identifications]
+    async def detect(self, request: detector_pb2.DetectRequest, mode: Mode) -> Detections:
+        stub = detector_pb2_grpc.DetectorStub(self.detector.channel)
+        response = await self.detector.answer(stub.Detect(request, timeout=_TIMEOUTS_S[mode]))
+        return Detections.from_proto(response.detections)
+
+    async def identify(
+        self, crops: Sequence[Image], expected: Sequence[str], mode: Mode
+    ) -> tuple[list[Identification], Sequence[str], int]:
+        """The answers, those of `expected` who are not in the gallery, and how many people are."""
+        request = identity_pb2.IdentifyRequest(
+            crops=[crop.message for crop in crops], expected=expected, with_signatures=True
+        )
+        response = await self.identity.answer(self._gallery.Identify(request, timeout=_TIMEOUTS_S[mode]))
+        answers = [Identification.from_proto(each) for each in response.identifications]
+        return answers, response.missing, response.enrolled
+
+    async def enroll(self, name: str, crops: Sequence[Image], confirmation: identity_pb2.Confirmation) -> int:
+        request = identity_pb2.EnrollRequest(
+            name=name, crops=[crop.message for crop in crops], confirmation=confirmation
+        )
+        return (await self.identity.answer(self._gallery.Enroll(request, timeout=_WRITE_TIMEOUT_S))).views
+
+    async def record(self, request: identity_pb2.RecordRequest) -> None:
+        await self.identity.answer(self._gallery.Record(request, timeout=_WRITE_TIMEOUT_S))
+
+    @cached_property
+    def _gallery(self) -> "identity_pb2_grpc.IdentityAsyncStub":
+        return identity_pb2_grpc.IdentityStub(self.identity.channel)
+
+    async def keep_checking(self) -> None:
+        """The health of the two services that the gateway can serve without."""
+        while True:
+            checks = (backend.check() for backend in (self.detector, self.identity) if backend)
+            await asyncio.gather(*checks, asyncio.sleep(1), return_exceptions=True)
 
     async def aclose(self) -> None:
         await asyncio.gather(self.tracker.close(), self.detector.close(), self.identity.close())

@@ -1,64 +1,105 @@
-"""Each track's name, from the identity service's answers about its crops."""
+"""Who each track is: a distribution over the enrolled people and "stranger"."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from whowhere.results import Identification, Identity, Person, Track
+import numpy as np
 
-# Crops closer together in time are near copies.
-_LEAST_INTERVAL_NS = 150_000_000
-# Old votes fade with each new one, so that a name is revised after two tracks swap people.
-_KEPT_PER_VOTE = 0.9
-# Abstentions that every track starts with, so that one crop never decides.
-_DOUBT = 2.5
-# Between the shares of crops that are named for enrolled people (about 0.6) and for strangers (about 0.1).
-_KNOWN_SHARE = 0.35
-_STRANGER_SHARE = 0.5
-_LEAD = 2.0
+from whowhere.results import Candidate
+
+_STRANGER_PRIOR = 0.5
+# No crop is trusted further than this, in natural logarithms.
+_STRONGEST = 6.0
+# A track's crops share their light and their pose, so their errors are not independent.
+_TEMPER = 0.8
+# A stranger who resembles somebody does so in every crop, and that must not add up to a name.
+_RESEMBLANCE = 0.5
+# The chance that a track has moved to another person since its last crop. It lets evidence revise a name.
+_SWAP = 0.01
+_MOST_NAMES = 8
+_PROPAGATIONS = 12
 
 
 @dataclass
-class _Tally:
-    stamp_ns: int = 0
-    total: float = 0.0
-    votes: dict[str | None, float] = field(default_factory=dict)
-    """None stands for "stranger"."""
+class Belief:
+    """Probabilities that add up to 1. `others` is shared by the enrolled people who are not in `names`."""
+
+    names: dict[str, float] = field(default_factory=dict)
+    stranger: float = _STRANGER_PRIOR
+    others: float = 1 - _STRANGER_PRIOR
+    enrolled: int = 0
+
+    def weigh(self, candidates: Sequence[Candidate], enrolled: int, weight: float) -> None:
+        """Bayes' rule for one crop, which counts `weight` of a clear and new one."""
+        self.doubt(_SWAP * weight)
+        ratios = {each.name: each.log_ratio for each in candidates}
+        for name in (name for name in ratios if name not in self.names):
+            self.names[name] = self.others / max(enrolled - len(self.names), 1)
+            self.others -= self.names[name]
+        if len(self.names) >= enrolled:
+            self.others = 0.0
+
+        def likelihood(log_ratio: float) -> float:
+            return math.exp(weight * _TEMPER * max(-_STRONGEST, min(log_ratio - _RESEMBLANCE, _STRONGEST)))
+
+        # Those who are not listed are less alike than all who are.
+        unlisted = min([0.0, *ratios.values()]) - 1
+        self.names = {name: p * likelihood(ratios.get(name, unlisted)) for name, p in self.names.items()}
+        self.others *= likelihood(unlisted)
+        self.enrolled = enrolled
+        self._normalise()
+
+    def doubt(self, chance: float) -> None:
+        """With this chance, the track is now anybody."""
+        each = (1 - _STRANGER_PRIOR) / max(self.enrolled, len(self.names), 1)
+        prior = dict.fromkeys(self.names, each)
+        self.blend(Belief(prior, _STRANGER_PRIOR, max(1 - _STRANGER_PRIOR - each * len(prior), 0)), chance)
+
+    def blend(self, other: "Belief", chance: float) -> None:
+        """With this chance, `other` is what holds."""
+
+        def mixed(own: float, theirs: float) -> float:
+            return own + chance * (theirs - own)
+
+        self.names = {
+            name: mixed(self.names.get(name, 0), other.names.get(name, 0))
+            for name in {**self.names, **other.names}
+        }
+        self.stranger, self.others = mixed(self.stranger, other.stranger), mixed(self.others, other.others)
+        self._normalise()
+
+    def forget(self, names: Collection[str]) -> None:
+        """They have left the gallery, or have another name there now."""
+        gone = sum(self.names.pop(name, 0) for name in names)
+        self.stranger += gone * _STRANGER_PRIOR
+        self.others += gone * (1 - _STRANGER_PRIOR)
+
+    def _normalise(self) -> None:
+        for name in sorted(self.names, key=lambda name: -self.names[name])[_MOST_NAMES:]:
+            self.others += self.names.pop(name)
+        total = self.stranger + self.others + sum(self.names.values())
+        self.names = {name: p / total for name, p in self.names.items()}
+        self.stranger, self.others = self.stranger / total, self.others / total
 
 
-class Beliefs:
-    def __init__(self) -> None:
-        self._tallies: dict[int, _Tally] = {}
+def exclusive(beliefs: Mapping[int, Belief]) -> dict[int, tuple[str, float]]:
+    """Each track's likeliest name and its probability, given that a person is on one track at most.
 
-    def wants_crop(self, track: int, stamp_ns: int) -> bool:
-        return track not in self._tallies or stamp_ns - self._tallies[track].stamp_ns >= _LEAST_INTERVAL_NS
-
-    def vote(self, track: int, stamp_ns: int, answer: Identification, weight: float) -> None:
-        old = self._tallies.get(track, _Tally())
-        votes = {who: count * _KEPT_PER_VOTE for who, count in old.votes.items() if count > 0.01}
-        # A crop that only just missed a name, at a score near 0.5, says nothing for "stranger".
-        best_score = answer.candidates[0].score if answer.candidates else 0.0
-        strength = 1.0 if answer.name else max(1 - 2 * best_score, 0.0)
-        votes[answer.name] = votes.get(answer.name, 0.0) + weight * strength
-        self._tallies[track] = _Tally(stamp_ns, old.total * _KEPT_PER_VOTE + weight, votes)
-
-    def keep_only(self, tracks: Iterable[int]) -> None:
-        for ended in self._tallies.keys() - set(tracks):
-            del self._tallies[ended]
-
-    def name(self, tracks: Iterable[Track]) -> tuple[Person, ...]:
-        """Where two tracks claim one name, the surer keeps it and the other is undecided."""
-        people = [self._person(track) for track in tracks]
-        holders = {person.name: person for person in sorted(people, key=lambda person: person.confidence)}
-        return tuple(
-            person if person.name is None or holders[person.name] is person else Person(person.track)
-            for person in people
-        )
-
-    def _person(self, track: Track) -> Person:
-        if tally := self._tallies.get(track.number):
-            name, *others = sorted(tally.votes, key=lambda who: -tally.votes[who])
-            share = tally.votes[name] / (tally.total + _DOUBT)
-            leads = all(tally.votes[name] >= _LEAD * tally.votes[other] for other in others)
-            if leads and share >= (_KNOWN_SHARE if name else _STRANGER_SHARE):
-                return Person(track, Identity.KNOWN if name else Identity.STRANGER, name, share)
-        return Person(track)
+    These are the marginals of the assignment, by belief propagation (Williams and Lau, 2014).
+    """
+    names = sorted({name for belief in beliefs.values() for name, p in belief.names.items() if p > 1e-3})
+    if not names:
+        return {}
+    odds = np.array([[belief.names.get(name, 0) for name in names] for belief in beliefs.values()])
+    odds /= np.array([belief.stranger + belief.others + 1e-6 for belief in beliefs.values()])[:, None]
+    free = np.ones_like(odds)
+    for _ in range(_PROPAGATIONS):
+        support = odds * free
+        claims = odds / (1 + support.sum(axis=1, keepdims=True) - support)
+        free = 1 / (1 + claims.sum(axis=0) - claims)
+    support = odds * free
+    shares = support / (1 + support.sum(axis=1, keepdims=True))
+    return {
+        track: (names[row.argmax()], float(row.max())) for track, row in zip(beliefs, shares, strict=True)
+    }

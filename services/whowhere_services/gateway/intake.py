@@ -46,7 +46,7 @@ class Intake:
             reading = from_request(request)
             if not isinstance(reading, Pose):
                 self.rig.announce(reading)
-            self._health.expect(reading)
+            self._health.arrived(reading, self._now(reading.stamp_ns))
             if isinstance(reading, Calibration):
                 return reading, False
             metrics.READINGS.labels(reading.kind).inc()
@@ -58,12 +58,21 @@ class Intake:
         try:
             yield
         except InvalidInputError as error:
-            self._report(dropped_as_invalid(str(source.kind or "unknown"), source, error))
+            self.refuse(source, error)
+
+    def refuse(self, source: Source | Reading, error: InvalidInputError) -> None:
+        self._report(dropped_as_invalid(str(source.kind or "unknown"), source, error))
+
+    def lasers_are_silent(self) -> bool:
+        """Whether the cameras must give the results. A replay with a laser has one for each scan only."""
+        if self.mode is Mode.REPLAY:
+            return not self.rig.lasers
+        return not self._health.is_sending(SensorKind.LASER, time.monotonic_ns())
 
     def used(self, reading: Reading, fault: str = "") -> None:
         """`fault` is what kept it from full use. It is reported when it starts, and stays in the status."""
-        if self._health.heard(reading.kind, self._now(reading.stamp_ns), fault):
-            self._report(Problem(reading.sensor, reading.stamp_ns, fault))
+        if news := self._health.heard(reading, self._now(reading.stamp_ns), fault):
+            self._report(Problem(reading.sensor, reading.stamp_ns, news))
 
     def unused(self, reading: Reading, reason: str, fault: str) -> None:
         metrics.DROPS.labels(reading.kind, reason).inc()

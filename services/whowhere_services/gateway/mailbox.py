@@ -1,6 +1,7 @@
 """A bounded queue in which the newest wins."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import AsyncIterator
 from typing import Generic, TypeVar
@@ -17,6 +18,7 @@ class Mailbox(Generic[Item]):
         self._items: deque[Item] = deque(maxlen=size)
         self._changed = asyncio.Event()
         self._closed = False
+        self._resumes_at = 0.0
         self._drops = metrics.DROPS.labels(kind, reason)
 
     def put(self, item: Item) -> None:
@@ -25,6 +27,10 @@ class Mailbox(Generic[Item]):
         self._items.append(item)
         self._changed.set()
 
+    def rest_until(self, monotonic_s: float) -> None:
+        """The reader gets nothing before then."""
+        self._resumes_at = monotonic_s
+
     def close(self) -> None:
         """The reader gets what is left, and then its loop ends."""
         self._closed = True
@@ -32,7 +38,10 @@ class Mailbox(Generic[Item]):
 
     async def __aiter__(self) -> AsyncIterator[Item]:
         while self._items or not self._closed:
-            if self._items:
+            if self._items and self._resumes_at and (rest_s := self._resumes_at - time.monotonic()) > 0:
+                self._resumes_at = 0.0
+                await asyncio.sleep(rest_s)
+            elif self._items:
                 yield self._items.popleft()
             else:
                 self._changed.clear()

@@ -23,12 +23,9 @@ class PoseHistory:
     def __bool__(self) -> bool:
         return bool(self._poses)
 
-    def clear(self) -> None:
-        self._poses.clear()
-
     def add(self, pose: Pose) -> None:
         if self._poses and self._poses[-1].frame != pose.frame:
-            self.clear()
+            self._poses.clear()
         del self._poses[: max(self._index(pose.stamp_ns - _KEPT_NS), len(self._poses) - _MOST_POSES)]
         bisect.insort(self._poses, pose, key=_stamp)
 
@@ -52,4 +49,4 @@ class PoseHistory:
 
 def _along(first: Pose, second: Pose, stamp_ns: int) -> Pose:
     share = (stamp_ns - first.stamp_ns) / (second.stamp_ns - first.stamp_ns)
-    return Pose(stamp_ns, first.base.towards(second.base, share), first.frame)
+    return Pose(stamp_ns, first.base.towards(second.base, share), first.frame, second.map)

@@ -29,10 +29,9 @@ class Sequencer:
             return
         if has_jumped:
             yield from self.drain()
-            self._intake.rig.poses.clear()
-        # Poses count from their arrival, so that a reading finds one on each side of its stamp.
-        if isinstance(reading, Pose):
-            self._intake.rig.poses.add(reading)
+            self._intake.rig.forget_readings()
+        # Poses and frames count from their arrival, so that a reading finds them on each side of its stamp.
+        self._intake.rig.note(reading)
         yield from map(self._reached, self._timeline.add(reading))
 
     def drain(self) -> Iterator[Moment]:
@@ -50,27 +49,30 @@ class Sequencer:
         return moment
 
 
-async def _moments(
-    requests: AsyncIterator[gateway_pb2.StreamRequest], intake: Intake
-) -> AsyncIterator[Moment]:
-    sequencer = Sequencer(intake)
-    async for request in requests:
-        for moment in sequencer.push(request):
+class ReplayStream:
+    def __init__(self, robot: str, backends: Backends) -> None:
+        self._problems: deque[Problem] = deque()
+        self._intake = Intake(Mode.REPLAY, self._problems.append)
+        self.pipeline = Pipeline(robot, self._intake, backends)
+
+    async def outcomes(
+        self, requests: AsyncIterator[gateway_pb2.StreamRequest]
+    ) -> AsyncGenerator[People | Problem | int, None]:
+        with closing(self.pipeline) as pipeline:
+            async for moment in self._moments(requests):
+                # Results wait for the whole moment, so that they have what its frames showed.
+                found = [tracks for reading in moment if (tracks := await pipeline.process(reading))]
+                while self._problems:
+                    yield self._problems.popleft()
+                for tracks in found:
+                    latest = pipeline.following.latest
+                    is_refined = self._intake.rig.lasers and latest and latest.stamp_ns == tracks.stamp_ns
+                    yield pipeline.result(latest if latest and is_refined else tracks)
+
+    async def _moments(self, requests: AsyncIterator[gateway_pb2.StreamRequest]) -> AsyncIterator[Moment]:
+        sequencer = Sequencer(self._intake)
+        async for request in requests:
+            for moment in sequencer.push(request):
+                yield moment
+        for moment in sequencer.drain():
             yield moment
-    for moment in sequencer.drain():
-        yield moment
-
-
-async def run(
-    robot: str, requests: AsyncIterator[gateway_pb2.StreamRequest], backends: Backends
-) -> AsyncGenerator[People | Problem, None]:
-    problems: deque[Problem] = deque()
-    intake = Intake(Mode.REPLAY, problems.append)
-    with closing(Pipeline(robot, intake, backends)) as pipeline:
-        async for moment in _moments(requests, intake):
-            # Results wait for the whole moment, so that they have the names from frames of the same stamp.
-            found = [tracks for reading in moment if (tracks := await pipeline.process(reading))]
-            while problems:
-                yield problems.popleft()
-            for tracks in found:
-                yield pipeline.result(tracks)

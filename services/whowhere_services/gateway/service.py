@@ -1,29 +1,31 @@
 """The gateway's gRPC face: robots' streams, and those who watch them."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from pydantic import Field
 
 from whowhere import limits
-from whowhere.errors import InvalidInputError, ReplacedError
-from whowhere.results import Problem
+from whowhere.errors import InvalidInputError, NotFoundError, ReplacedError, UnavailableError
+from whowhere.results import People, Problem
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
-from whowhere_services.gateway import live, replay
+from whowhere_services.gateway import gauges
 from whowhere_services.gateway.backends import Backends
-from whowhere_services.gateway.mailbox import Mailbox
+from whowhere_services.gateway.events import Log
+from whowhere_services.gateway.live import LiveStream
+from whowhere_services.gateway.pipeline import Pipeline
+from whowhere_services.gateway.recorder import BATCH, Recorder
+from whowhere_services.gateway.replay import ReplayStream
+from whowhere_services.gateway.watchers import Watchers
+from whowhere_services.runtime.audit import caller_name
 from whowhere_services.runtime.calls import Context
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
-
-_UNWATCHED_RESULTS = 64
-_MODES = {
-    gateway_pb2.MODE_UNSPECIFIED: live.run,
-    gateway_pb2.MODE_LIVE: live.run,
-    gateway_pb2.MODE_REPLAY: replay.run,
-}
 
 
 class Settings(ServiceSettings):
@@ -38,70 +40,110 @@ class Settings(ServiceSettings):
         DEFAULT_ADDRESSES["identity"],
         description="The identity service's HOST:PORT. With none, nobody is named.",
     )
+    camera_method: Literal["network", "background"] = Field(
+        "network",
+        description="How people are found with no laser. background is the paper's, for a fixed camera.",
+    )
+
+
+@dataclass
+class _Robot:
+    pipeline: Pipeline
+    newest: People | None = None
 
 
 class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
-    def __init__(self, backends: Backends) -> None:
-        self._backends = backends
-        self._streams: dict[str, Context] = {}
-        self._watchers: dict[Mailbox[gateway_pb2.People], str] = {}
+    def __init__(self, backends: Backends, recorder: Recorder) -> None:
+        self._backends, self._recorder = backends, recorder
+        self._robots: dict[str, _Robot] = {}
+        self._watchers = Watchers()
+        # Scrapes come on another thread, hence the copy.
+        gauges.count_from(lambda: [robot.newest for robot in list(self._robots.values())])
 
     async def Stream(
         self, requests: AsyncIterator[gateway_pb2.StreamRequest], context: Context
     ) -> AsyncIterator[gateway_pb2.StreamResponse]:
         first = await anext(requests, gateway_pb2.StreamRequest())
-        if not first.HasField("open") or first.open.mode not in _MODES:
+        if not first.HasField("open") or first.open.mode not in gateway_pb2.Mode.values():
             raise InvalidInputError(
                 "a stream starts with `open`, which gives the robot's name and a known mode"
             )
-        robot = limits.checked_name(first.open.robot, "the robot's name")
-        limits.at_most(limits.ROBOTS, len(self._streams.keys() | {robot}), "robots on one gateway")
+        name = limits.checked_name(first.open.robot, "the robot's name")
+        limits.at_most(limits.ROBOTS, len(self._robots.keys() | {name}), "robots on one gateway")
+        is_replay = first.open.mode == gateway_pb2.MODE_REPLAY
+        if first.open.record and not self._backends.identity:
+            raise InvalidInputError("nothing can be recorded: this gateway runs without an identity service")
+        stream = (ReplayStream if is_replay else LiveStream)(name, self._backends)
+        log = Log() if first.open.record or not is_replay else None
         # The newer stream wins: after a lost link, the robot reconnects before its old stream has timed out.
-        self._streams[robot] = context
+        robot = self._robots[name] = _Robot(stream.pipeline)
         try:
-            async with aclosing(_MODES[first.open.mode](robot, requests, self._backends)) as outcomes:
+            async with aclosing(stream.outcomes(requests)) as outcomes:
                 async for outcome in outcomes:
-                    if self._streams.get(robot) is not context:
+                    if self._robots.get(name) is not robot:
                         raise ReplacedError("a newer stream of this robot has taken over")
-                    if isinstance(outcome, int):
-                        yield gateway_pb2.StreamResponse(receipt=outcome)
-                    elif isinstance(outcome, Problem):
-                        yield gateway_pb2.StreamResponse(problem=outcome.to_proto())
-                    else:
-                        people = outcome.to_proto()
-                        self._show_watchers(people)
-                        yield gateway_pb2.StreamResponse(people=people)
+                    yield self._response(robot, outcome, log)
+                    if is_replay and log and len(self._recorder) >= BATCH:
+                        await self._recorder.flush()
         finally:
-            if self._streams.get(robot) is context:
-                del self._streams[robot]
+            if log:
+                self._recorder.add(log.close())
+            if self._robots.get(name) is robot:
+                del self._robots[name]
+                self._watchers.forget(name)
+        if is_replay and log:
+            await self._recorder.flush()
+
+    def _response(
+        self, robot: _Robot, outcome: People | Problem | int, log: Log | None
+    ) -> gateway_pb2.StreamResponse:
+        if isinstance(outcome, int):
+            return gateway_pb2.StreamResponse(receipt=outcome)
+        if isinstance(outcome, Problem):
+            return gateway_pb2.StreamResponse(problem=outcome.to_proto())
+        robot.newest, people = outcome, outcome.to_proto()
+        if log:
+            self._recorder.add(log.note(outcome))
+        self._watchers.show(people, partial(robot.pipeline.scene, outcome))
+        return gateway_pb2.StreamResponse(people=people)
 
     async def Watch(
         self, request: gateway_pb2.WatchRequest, context: Context
     ) -> AsyncIterator[gateway_pb2.WatchResponse]:
-        mailbox = Mailbox[gateway_pb2.People](_UNWATCHED_RESULTS, "result", "slow_watcher")
-        self._watchers[mailbox] = request.robot and limits.checked_name(request.robot, "the robot's name")
-        try:
+        robot = request.robot and limits.checked_name(request.robot, "the robot's name")
+        with self._watchers.watching(robot, request.with_scene) as responses:
             # Tells the caller that it will miss nothing from here on.
             await context.send_initial_metadata(())
-            async for people in mailbox:
-                yield gateway_pb2.WatchResponse(people=people)
-        finally:
-            del self._watchers[mailbox]
+            async for response in responses:
+                yield response
 
     async def Confirm(
         self, request: gateway_pb2.ConfirmRequest, context: Context
     ) -> gateway_pb2.ConfirmResponse:
-        raise NotImplementedError
-
-    def _show_watchers(self, people: gateway_pb2.People) -> None:
-        for mailbox, robot in self._watchers.items():
-            if robot in ("", people.robot):
-                mailbox.put(people)
+        name = limits.checked_name(request.name, "the person's name")
+        confidence = request.confidence if request.HasField("confidence") else 1.0
+        if not 0 < confidence <= 1:
+            raise InvalidInputError("the confidence must lie above 0, and at most at 1")
+        robot = self._robots.get(limits.checked_name(request.robot, "the robot's name"))
+        if robot is None or robot.pipeline.following.stream_id != request.stream_id:
+            raise NotFoundError("that stream has ended, or is not on this gateway")
+        # As a float32, 0.9 arrives a little under 0.9.
+        learned = await robot.pipeline.confirm(request.track, name, round(confidence, 6), caller_name())
+        return gateway_pb2.ConfirmResponse(learned=learned)
 
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
-    async with aclosing(Backends(settings.tracker, settings.detector, settings.identity)) as backends:
-        add_to = partial(gateway_pb2_grpc.add_GatewayServicer_to_server, GatewayServicer(backends))
-        # Without the other two there are still tracks, and each result says what is missing.
-        yield Service("whowhere.v1.Gateway", add_to, backends.tracker.check)
+    addresses = settings.tracker, settings.detector, settings.identity
+    async with aclosing(Backends(*addresses, settings.camera_method == "background")) as backends:
+        recorder = Recorder(backends)
+        jobs = [asyncio.create_task(job) for job in (recorder.keep_flushing(), backends.keep_checking())]
+        add_to = partial(gateway_pb2_grpc.add_GatewayServicer_to_server, GatewayServicer(backends, recorder))
+        try:
+            # Without the other two there are still tracks, and each result says what is missing.
+            yield Service("whowhere.v1.Gateway", add_to, backends.tracker.check)
+        finally:
+            for job in jobs:
+                job.cancel()
+            with suppress(UnavailableError):
+                await recorder.flush()

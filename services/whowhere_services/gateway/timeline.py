@@ -19,22 +19,23 @@ class JumpWatch:
     """Tells a clock that jumped back, as a looped recording's does, from one late reading."""
 
     def __init__(self) -> None:
-        self._newest: dict[SensorKind, int] = {}
-        self._behind: set[SensorKind] = set()
+        self._newest: dict[tuple[SensorKind, str], int] = {}
+        self._behind: set[tuple[SensorKind, str]] = set()
 
     def has_jumped(self, reading: Scan | Frame | Pose) -> bool:
         """True at a sensor's second reading in a row that is far behind. The first is refused."""
-        newest = self._newest.get(reading.kind, reading.stamp_ns)
+        key = reading.kind, reading.sensor
+        newest = self._newest.get(key, reading.stamp_ns)
         if newest - reading.stamp_ns <= WINDOW_NS:
-            self._newest[reading.kind] = max(newest, reading.stamp_ns)
-            self._behind.discard(reading.kind)
+            self._newest[key] = max(newest, reading.stamp_ns)
+            self._behind.discard(key)
             return False
-        if reading.kind not in self._behind:
-            self._behind.add(reading.kind)
+        if key not in self._behind:
+            self._behind.add(key)
             raise InvalidInputError(
                 f"it is {(newest - reading.stamp_ns) / 1e9:.1f} s older than the one before"
             )
-        self._newest, self._behind = {reading.kind: reading.stamp_ns}, set()
+        self._newest, self._behind = {key: reading.stamp_ns}, set()
         return True
 
 

@@ -1,27 +1,28 @@
 """How people appear in a colour frame: their boxes, how much of them shows, and their crops."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from whowhere.geometry import Box, Floats, Transform
-from whowhere.images import Image, Rgb
-from whowhere.lens import Intrinsics
+from whowhere.geometry import Box, Floats
+from whowhere.images import Rgb
 
-# A laser does not measure a person's size.
-_HEIGHT_M, _WIDTH_M = 1.8, 0.55
-_NEAREST_M = 0.1
 # With less of a body than this, head, torso and legs are not where the descriptor expects them.
-_LEAST_VISIBLE = 0.7
-_LEAST_HEIGHT_PX = 24
-_CROP_SIZE = 48, 128
+_CLEAR, _USABLE = 0.7, 0.35
+_LEAST_HEIGHT_PX, _AMPLE_HEIGHT_PX = 24, 72
+# The mean absolute Laplacian of a crop over its deviation. Sharp crops have more; a smear has far less.
+_AMPLE_SHARPNESS = 0.1
+_CROP_SIZE = 64, 128
 _CANVAS_PX = 256
+# Height over width of a box round a whole person.
+_SLENDERNESS = 2.6
+_EDGE_PX = 2
 
 # A person is a card that faces the camera. Its mesh has points at these shares of its height and width,
 # enough to follow a lens's bending of straight lines.
-_ROWS, _COLUMNS = np.linspace(0, 1, 9), np.linspace(0, 1, 2)
+ROWS, COLUMNS = np.linspace(0, 1, 9), np.linspace(0, 1, 2)
 
 
 def _blend(knots: Floats, size: int) -> Floats:
@@ -30,7 +31,8 @@ def _blend(knots: Floats, size: int) -> Floats:
     return np.array([np.interp(centres, knots, weights) for weights in np.eye(len(knots))]).T
 
 
-_DOWN, _ACROSS = _blend(_ROWS, _CROP_SIZE[1]), _blend(_COLUMNS, _CROP_SIZE[0])
+# Twice the size, then averaged: a near person's stripes would otherwise alias.
+_DOWN, _ACROSS = _blend(ROWS, 2 * _CROP_SIZE[1]), _blend(COLUMNS, 2 * _CROP_SIZE[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,34 +46,54 @@ class View:
 
     @property
     def is_clear(self) -> bool:
-        return self.visible >= _LEAST_VISIBLE and self.box.height >= _LEAST_HEIGHT_PX
+        """Fit to be learned."""
+        return self.visible >= _CLEAR and self.box.height >= _LEAST_HEIGHT_PX
 
-    def crop(self, frame: Rgb) -> Image:
-        """The person set upright and in true proportion, however the camera is tilted."""
+    @property
+    def is_usable(self) -> bool:
+        """Fit to be evidence."""
+        return self.visible >= _USABLE and self.box.height >= _LEAST_HEIGHT_PX
+
+    def crop(self, frame: Rgb) -> Rgb:
         x, y = ((_DOWN @ self.mesh[..., axis] @ _ACROSS.T - 0.5).astype(np.float32) for axis in (0, 1))
-        return Image.lossless(cv2.remap(frame, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+        fine = cv2.remap(frame, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return np.asarray(cv2.resize(fine, _CROP_SIZE, interpolation=cv2.INTER_AREA))
+
+    def quality(self, crop: Rgb) -> float:
+        """From 0 to 1: how much this view's crop should count."""
+        grey = cv2.pyrDown(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY))
+        sharpness = float(np.abs(cv2.Laplacian(grey, cv2.CV_32F)).mean() / (grey.std() + 1))
+        size = self.box.height / _AMPLE_HEIGHT_PX
+        return self.visible**2 * min(size, 1) * min(sharpness / _AMPLE_SHARPNESS, 1)
+
+
+def cut_edges(box: Box, width: int, height: int) -> tuple[bool, bool, bool]:
+    """Whether the image ends where a detector's box does: at its top, its bottom, or a side."""
+    return box.y0 < _EDGE_PX, box.y1 > height - _EDGE_PX, box.x0 < _EDGE_PX or box.x1 > width - _EDGE_PX
 
 
 def views_of_boxes(boxes: Sequence[Box], width: int, height: int) -> list[View | None]:
     """None for a box outside the image. On one floor, the person whose feet are lower in it is nearer."""
-    views = _views([_card_in(box) for box in boxes], [-box.y1 for box in boxes], width, height)
-    found: list[View | None] = []
-    for view, box in zip(views, boxes, strict=True):
-        # A detector's box ends at the image's edge, however much of the person lies beyond it.
-        is_whole = box.intersection(Box(1, 1, width - 1, height - 1)) == box
-        found.append(
-            view and View(view.mesh, box.intersection(Box(0, 0, width, height)), view.visible * is_whole)
-        )
-    return found
+    inside = [box.intersection(Box(0, 0, width, height)) for box in boxes]
+    meshes = [
+        np.stack(np.meshgrid(box.x0 + COLUMNS * box.width, box.y0 + ROWS * box.height), axis=-1)
+        for box in inside
+    ]
+    views = views_of_meshes(meshes, [-box.y1 for box in boxes], width, height)
+    return [
+        view and replace(view, visible=view.visible * _share_in_image(view.box, width, height))
+        for view in views
+    ]
 
 
-def _card_in(box: Box) -> Floats:
-    """As wide as a projected person of that height, so that both kinds of crop match one gallery."""
-    across = (box.x0 + box.x1) / 2 + (_COLUMNS - 0.5) * box.height * _WIDTH_M / _HEIGHT_M
-    return np.stack(np.meshgrid(across, box.y0 + _ROWS * box.height), axis=-1)
+def _share_in_image(box: Box, width: int, height: int) -> float:
+    """A box ends at the image's edge however much of the person lies beyond, so its shape must tell."""
+    top, bottom, side = cut_edges(box, width, height)
+    slenderness = box.height / box.width / _SLENDERNESS
+    return (min(slenderness, 0.9) if top or bottom else 1) * (min(1 / slenderness, 0.65) if side else 1)
 
 
-def _views(
+def views_of_meshes(
     meshes: Sequence[Floats | None], distances: Sequence[float], width: int, height: int
 ) -> list[View | None]:
     """Paints people on a small canvas, nearest first, to see how much of each is still free."""
@@ -90,31 +112,3 @@ def _views(
             views[index] = View(mesh, box, free * box.area / whole.area)
             taken |= body
     return views
-
-
-@dataclass(frozen=True)
-class Camera:
-    """A calibrated camera at one moment. `base` is the robot's base in `frame`."""
-
-    frame: str
-    base: Transform
-    mount: Transform
-    intrinsics: Intrinsics
-
-    def views(self, positions: Sequence[tuple[float, float]]) -> list[View | None]:
-        """Project a person who stands on the floor at each x and y of `frame`. None if out of view."""
-        feet = self.base.inverse().apply(np.reshape(positions, (-1, 2)))[:, :2]
-        rays = feet - (self.mount.x, self.mount.y)
-        distances = np.maximum(np.hypot(*rays.T), 1e-9)
-        rightwards = rays[:, ::-1] * (1, -1) / distances[:, None]
-        cards = np.empty((len(feet), len(_ROWS), len(_COLUMNS), 3))
-        cards[..., :2] = (
-            feet[:, None, None] + rightwards[:, None, None] * (_COLUMNS[:, None] - 0.5) * _WIDTH_M
-        )
-        cards[..., 2] = (1 - _ROWS[:, None]) * _HEIGHT_M
-        optical = self.mount.inverse().apply(cards)
-        # A card with a corner behind the camera has no sound projection, and no useful crop.
-        in_front = optical[..., 2].min(axis=(1, 2)) > _NEAREST_M
-        projected = iter(self.intrinsics.project(optical[in_front]))
-        meshes = [next(projected) if ahead else None for ahead in in_front.tolist()]
-        return _views(meshes, distances.tolist(), self.intrinsics.width, self.intrinsics.height)

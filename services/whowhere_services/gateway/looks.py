@@ -1,0 +1,95 @@
+"""What tracks and strangers have looked like. It is kept in memory only."""
+
+from collections import deque
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whowhere.images import Image
+
+Signature = NDArray[np.float32]
+
+# Dot products of signatures: above the first, two crops are copies; under the second, they are new views.
+_COPY, _NEW_VIEW = 0.98, 0.9
+SAME_PERSON = 0.6
+_KEPT_SIGNATURES, _KEPT_CROPS = 8, 24
+
+_REMEMBERED_NS = 10 * 60 * 10**9
+_MOST_STRANGERS = 100
+# A returning stranger must resemble their own memory this much more than anybody else's.
+_LEAD = 0.05
+
+
+def _unit(vector: Signature) -> Signature:
+    return np.asarray(vector / max(float(np.linalg.norm(vector)), 1e-9), np.float32)
+
+
+class Looks:
+    """One track's recent crops."""
+
+    def __init__(self) -> None:
+        self.mean: Signature | None = None
+        self._counted: deque[Signature] = deque(maxlen=_KEPT_SIGNATURES)
+        self._clear: deque[tuple[Image, Signature]] = deque(maxlen=_KEPT_CROPS)
+
+    def add(self, signature: Signature, crop: Image | None) -> float:
+        """How new this view is, from 0 to 1. A `crop` is kept, in case the track is confirmed."""
+        alike = max((float(signature @ earlier) for earlier in self._counted), default=0.0)
+        novelty = min(max((_COPY - alike) / (_COPY - _NEW_VIEW), 0.0), 1.0)
+        if novelty:
+            self._counted.append(signature)
+            self.mean = signature if self.mean is None else _unit(2 * self.mean + signature)
+        if crop and (novelty or not self._clear):
+            self._clear.append((crop, signature))
+        return novelty
+
+    def count_anew(self) -> None:
+        """After the track may have moved to somebody else, an old view is evidence again."""
+        self._counted.clear()
+
+    def crops(self) -> list[Image]:
+        """Of the person who is on the track now: those from before a swap look different."""
+        mean = self.mean
+        return [crop for crop, own in self._clear if mean is not None and own @ mean >= SAME_PERSON]
+
+
+@dataclass
+class _Stranger:
+    look: Signature
+    seen_ns: int
+
+
+class Strangers:
+    """Anonymous labels, which last for ten minutes after a stranger was last seen."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, _Stranger] = {}
+        self._count = 0
+
+    def label(self, look: Signature, stamp_ns: int, in_use: Collection[str]) -> str:
+        """That of the absent stranger who looked like this, or a new one."""
+        self.expire(stamp_ns)
+        alike = sorted(
+            ((float(look @ each.look), label) for label, each in self._known.items()), reverse=True
+        )
+        (best, label), (runner_up, _) = [*alike, (-1.0, ""), (-1.0, "")][:2]
+        if best < max(SAME_PERSON, runner_up + _LEAD) or label in in_use:
+            self._count += 1
+            label = f"stranger {self._count}"
+        self.saw(label, look, stamp_ns)
+        return label
+
+    def saw(self, label: str, look: Signature, stamp_ns: int) -> None:
+        earlier = self._known.pop(label, None)
+        self._known[label] = _Stranger(_unit(4 * earlier.look + look) if earlier else look, stamp_ns)
+        if len(self._known) > _MOST_STRANGERS:
+            del self._known[next(iter(self._known))]
+
+    def expire(self, stamp_ns: int) -> None:
+        self._known = {
+            label: each
+            for label, each in self._known.items()
+            if abs(stamp_ns - each.seen_ns) < _REMEMBERED_NS
+        }

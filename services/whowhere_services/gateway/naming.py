@@ -1,0 +1,193 @@
+"""From evidence about tracks to the names, strangers and doubts that are reported."""
+
+import copy
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from whowhere.images import Image
+from whowhere.results import Identification, Identity, Person, Track, Tracks
+from whowhere_services.gateway.belief import Belief, exclusive
+from whowhere_services.gateway.looks import SAME_PERSON, Looks, Signature, Strangers
+
+# The probability that a verdict needs, and that at which it is given up.
+_DECIDED, _STILL_DECIDED = 0.85, 0.6
+_SETTLED = 0.97
+
+_EAGER_CROPS = 10
+_EAGER_NS, _PATIENT_NS, _SETTLED_NS = 150_000_000, 450_000_000, 1_900_000_000
+
+_FOLLOWED_EVERY_NS = 90_000_000
+# The chance of a swap: for each second that a track is only predicted, and for each metre that two people
+# move past each other at arm's length. In an image, a box is taken to be half a metre wide.
+_LOST_PER_SECOND, _SWAPPED_PER_METRE = 0.1, 0.08
+_ARMS_LENGTH_M, _SPEED_NOISE = 0.6, 0.3
+_BOXES_SWAPPED_PER_SECOND = 0.1
+_SHAKEN = 0.05
+
+
+@dataclass
+class _Subject:
+    belief: Belief = field(default_factory=Belief)
+    looks: Looks = field(default_factory=Looks)
+    cropped_ns: int | None = None
+    crops: int = 0
+    """Since it began, or was last shaken or settled."""
+    shaken: float = 0.0
+    only_confirmed: bool = False
+    """Its name is not in the gallery."""
+    confirmed_look: Signature | None = None
+    identity: Identity = Identity.UNDECIDED
+    name: str | None = None
+    confidence: float = 0.0
+    label: str = ""
+
+
+def _swaps_per_second(one: Track, other: Track) -> float:
+    if (a := one.motion) and (b := other.motion):
+        if math.hypot(a.x - b.x, a.y - b.y) < _ARMS_LENGTH_M:
+            return _SWAPPED_PER_METRE * max(math.hypot(a.vx - b.vx, a.vy - b.vy) - _SPEED_NOISE, 0)
+    elif (
+        one.box and other.box and one.box.intersection(other.box).area > min(one.box.area, other.box.area) / 2
+    ):
+        return _BOXES_SWAPPED_PER_SECOND
+    return 0.0
+
+
+class Naming:
+    """Of one stream's tracks."""
+
+    def __init__(self, strangers: Strangers) -> None:
+        self._subjects: dict[int, _Subject] = {}
+        self._numbers: Collection[int] = ()
+        self._strangers = strangers
+        self._followed_ns = 0
+        self._is_stale = False
+
+    def __contains__(self, track: int) -> bool:
+        return track in self._numbers
+
+    def follow(self, tracks: Tracks) -> None:
+        """Drop the tracks that ended, and doubt those that may have swapped people."""
+        self._numbers = {track.number for track in tracks.tracks}
+        for ended in self._subjects.keys() - self._numbers:
+            del self._subjects[ended]
+            self._is_stale = True
+        if abs(elapsed_ns := tracks.stamp_ns - self._followed_ns) >= _FOLLOWED_EVERY_NS:
+            self._followed_ns = tracks.stamp_ns
+            self._strangers.expire(tracks.stamp_ns)
+            if self._subjects and elapsed_ns > 0:
+                self._doubt(tracks.tracks, min(elapsed_ns / 1e9, 1))
+
+    def wants_crop(self, track: int, stamp_ns: int) -> bool:
+        subject = self._subjects.get(track)
+        if subject is None or subject.cropped_ns is None:
+            return True
+        unsure_ns = _EAGER_NS if subject.crops < _EAGER_CROPS else _PATIENT_NS
+        return stamp_ns - subject.cropped_ns >= (_SETTLED_NS if subject.confidence >= _SETTLED else unsure_ns)
+
+    def is_urgent(self, track: int) -> bool:
+        """Whether it is worth a look of the camera out of turn."""
+        subject = self._subjects.get(track)
+        return subject is None or (subject.confidence < _SETTLED and subject.crops < _EAGER_CROPS)
+
+    def names(self) -> list[str]:
+        """Those that any track might have."""
+        beliefs = (subject.belief for subject in self._subjects.values())
+        return sorted({name for belief in beliefs for name, p in belief.names.items() if p > 0.02})
+
+    def weigh(
+        self,
+        track: int,
+        stamp_ns: int,
+        answer: Identification,
+        enrolled: int,
+        quality: float,
+        crop: Image | None,
+    ) -> None:
+        """Take in the answer about a crop. `crop` itself is given if it is fit to be learned."""
+        if track not in self or answer.signature is None:
+            return
+        subject = self._subjects.setdefault(track, _Subject())
+        subject.cropped_ns = stamp_ns
+        subject.crops = 0 if subject.confidence >= _SETTLED else subject.crops + 1
+        novelty = subject.looks.add(answer.signature, crop)
+        # The gallery may not know these clothes, but whoever confirmed the track saw them.
+        if subject.confirmed_look is None or answer.signature @ subject.confirmed_look < SAME_PERSON:
+            subject.belief.weigh(answer.candidates, enrolled, quality * novelty)
+        look = subject.looks.mean
+        if subject.label and look is not None and answer.signature @ look >= SAME_PERSON:
+            self._strangers.saw(subject.label, answer.signature, stamp_ns)
+        self._is_stale = True
+
+    def crops(self, track: int) -> list[Image]:
+        return self._subjects.get(track, _Subject()).looks.crops()
+
+    def confirm(self, track: int, name: str, confidence: float, is_enrolled: bool) -> None:
+        for other in self._subjects.values():
+            if name in other.belief.names:
+                elsewhere = copy.deepcopy(other.belief)
+                elsewhere.forget([name])
+                other.belief.blend(elsewhere, confidence)
+        subject = self._subjects.setdefault(track, _Subject())
+        subject.belief.blend(Belief({name: 1.0}, 0, 0), confidence)
+        subject.only_confirmed, subject.confirmed_look = not is_enrolled, subject.looks.mean
+        self._is_stale = True
+
+    def forget(self, names: Collection[str]) -> None:
+        """Drop names that the gallery does not have, unless only a confirmation ever gave them."""
+        for subject in self._subjects.values():
+            if not subject.only_confirmed and not subject.belief.names.keys().isdisjoint(names):
+                subject.belief.forget(names)
+                subject.confirmed_look, subject.crops = None, 0
+                subject.looks.count_anew()
+                self._is_stale = True
+
+    def people(self, tracks: Iterable[Track]) -> tuple[Person, ...]:
+        if self._is_stale:
+            self._decide()
+        return tuple(
+            Person(track, own.identity, own.name, own.confidence, own.label)
+            if (own := self._subjects.get(track.number))
+            else Person(track)
+            for track in tracks
+        )
+
+    def _doubt(self, tracks: Sequence[Track], seconds: float) -> None:
+        for track in tracks:
+            if not track.seen and (subject := self._subjects.get(track.number)):
+                subject.belief.doubt(_LOST_PER_SECOND * seconds)
+                self._shake(subject, _LOST_PER_SECOND * seconds)
+        for one, other in combinations(tracks, 2):
+            if chance := min(_swaps_per_second(one, other) * seconds, 0.5):
+                pair = [self._subjects.setdefault(track.number, _Subject()) for track in (one, other)]
+                before = [copy.copy(subject.belief) for subject in pair]
+                for subject, theirs in zip(pair, reversed(before), strict=True):
+                    subject.belief.blend(theirs, chance)
+                    self._shake(subject, chance)
+
+    def _shake(self, subject: _Subject, chance: float) -> None:
+        self._is_stale = True
+        subject.shaken += chance
+        if subject.shaken >= _SHAKEN:
+            subject.shaken, subject.crops = 0.0, 0
+            subject.looks.count_anew()
+
+    def _decide(self) -> None:
+        self._is_stale = False
+        best = exclusive({number: subject.belief for number, subject in self._subjects.items()})
+        taken = set()
+        for number in sorted(self._subjects, key=lambda number: -best.get(number, ("", 0))[1]):
+            subject, (name, share) = self._subjects[number], best.get(number, ("", 0.0))
+            stranger, look = subject.belief.stranger, subject.looks.mean
+            if name not in taken and share >= (_STILL_DECIDED if name == subject.name else _DECIDED):
+                taken.add(name)
+                verdict: tuple[Identity, str | None, float, str] = Identity.KNOWN, name, share, ""
+            elif look is not None and stranger >= (_STILL_DECIDED if subject.label else _DECIDED):
+                in_use = [each.label for each in self._subjects.values()]
+                label = subject.label or self._strangers.label(look, self._followed_ns, in_use)
+                verdict = Identity.STRANGER, None, stranger, label
+            else:
+                verdict = Identity.UNDECIDED, None, 0.0, ""
+            subject.identity, subject.name, subject.confidence, subject.label = verdict

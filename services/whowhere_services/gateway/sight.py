@@ -1,0 +1,227 @@
+"""What is done with a frame: its people go to the tracker, and their crops to the identity service."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.geometry import Box
+from whowhere.images import Image
+from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
+from whowhere.results import Detections, Mode, Tracks
+from whowhere.results.detections import LIKELY
+from whowhere.tracker import ImageBoxes, Observations
+from whowhere_services.gateway import attention
+from whowhere_services.gateway.backends import Backends
+from whowhere_services.gateway.camera import Camera
+from whowhere_services.gateway.following import FARTHEST_PREDICTION_NS, Blind, Following
+from whowhere_services.gateway.intake import Intake
+from whowhere_services.gateway.sensors import skew_fault
+from whowhere_services.gateway.spotting import Spotting
+from whowhere_services.gateway.timeline import WINDOW_NS
+from whowhere_services.gateway.views import View, views_of_boxes
+from whowhere_services.runtime import metrics
+
+# Weak detections start no track, but keep one alive.
+_LEAST_SCORE = 0.25
+_MOST_DETECTIONS = 100
+
+
+class Sight:
+    def __init__(self, intake: Intake, backends: Backends, following: Following) -> None:
+        self._intake, self._rig, self._backends, self._following = intake, intake.rig, backends, following
+        self.spotting = Spotting(intake, backends)
+        self.identity_failure = ""
+        self.color: Frame | None = None
+        """The newest colour frame that was dealt with."""
+        self._boxes: Mapping[int, Box] = {}
+        self._boxes_of: tuple[str, int] | None = None
+        self._looked_ns: int | None = None
+        self._corrections: dict[int, list[float]] = {}
+        """From each track's projected box to the detector's, at the last look."""
+
+    def boxes(self, stamp_ns: int) -> tuple[int | None, Mapping[int, Box]]:
+        """The stamp of the frame that a result's boxes are in, and the box of each track."""
+        if self._boxes_of:
+            stream_id, image_ns = self._boxes_of
+            if stream_id == self._following.stream_id and abs(stamp_ns - image_ns) <= FARTHEST_PREDICTION_NS:
+                return image_ns, self._boxes
+        return None, {}
+
+    async def assist(self, frame: Frame) -> None:
+        """Confirm, add to and name the laser's tracks."""
+        try:
+            camera = self._camera(frame)
+        except InvalidInputError as error:
+            self._show(frame, None)
+            self._intake.unused(frame, "uncalibrated", f"{error}, so tracks get no names")
+            return
+        if not (tracks := self._following.nearest(frame.stamp_ns, camera.frame)):
+            self._intake.unused(frame, "unpaired", self._why_unpaired(frame))
+            return
+        projected = _projected(tracks, camera, frame.stamp_ns)
+        in_view = [track for track in tracks.tracks if track.number in projected]
+        since_ns = -1 if self._looked_ns is None else frame.stamp_ns - self._looked_ns
+        is_due = attention.is_due(
+            since_ns, in_view, tracks.doubtful, self._rig.lasers, self._following.naming
+        )
+        views: Mapping[int, View] = {}
+        if is_due:
+            self._looked_ns, stream_id = frame.stamp_ns, self._following.stream_id
+            found = await self.spotting.detect(frame, camera) if camera.is_upright else None
+            if stream_id != self._following.stream_id or not self._is_in_time(frame, camera):
+                self._intake.unused(frame, "late", "")
+                return
+            if found and not found.blind:
+                _, views = await self._observe(frame, camera, found)
+                self._corrections = {
+                    number: np.subtract(views[number].box, projected[number].box).tolist()
+                    for number in views.keys() & projected.keys()
+                }
+            else:
+                # As in the paper: the crop is cut where the laser says that the person stands.
+                views = {
+                    t.number: projected[t.number] for t in in_view if t.seen and projected[t.number].is_clear
+                }
+        else:
+            metrics.DROPS.labels(frame.kind, "not_needed").inc()
+        moved = {number: self._corrected(number, view, camera) for number, view in projected.items()}
+        self._show(frame, moved | {number: view.box for number, view in views.items()})
+        await self._identify(frame, views)
+
+    async def lead(self, frame: Frame) -> Tracks | None:
+        """With no laser at work, each frame gives the tracks: in metres if the camera is calibrated."""
+        camera = None
+        if not self._backends.subtracts_background or self._rig.lasers:
+            with suppress(InvalidInputError):
+                camera = self._camera(frame)
+        found = await self.spotting.detect(frame, camera)
+        if not self._intake.lasers_are_silent():
+            # A laser started during the call, and the tracker is now its.
+            return None
+        if found is None or found.blind:
+            if found:
+                self._following.restart()
+            self._show(frame, None)
+            self._note_use(frame)
+            return Blind(frame.stamp_ns, camera.frame if camera else IMAGE_FRAME, ())
+        if camera:
+            tracks, views = await self._observe(frame, camera, found)
+            shown = _projected(tracks, camera, frame.stamp_ns) | views
+        else:
+            boxes = [
+                each.box for each in found.people[:_MOST_DETECTIONS] if each.score >= self._least_box_score
+            ]
+            tracks = await self._following.track(ImageBoxes(frame.stamp_ns, boxes, frame.sensor))
+            boxed = views_of_boxes([track.box for track in tracks.tracks if track.box], *frame.image.size())
+            shown = {track.number: view for track, view in zip(tracks.tracks, boxed, strict=True) if view}
+            tracks = replace(tracks, tracks=tuple(track for track in tracks.tracks if track.number in shown))
+            views = {track.number: shown[track.number] for track in tracks.tracks if track.seen}
+        self._show(frame, {number: view.box for number, view in shown.items()}, is_only_picture=not camera)
+        await self._identify(frame, views)
+        return tracks
+
+    def _camera(self, frame: Frame) -> Camera:
+        width, height = frame.image.size()
+        return self._rig.camera(frame.stamp_ns, width, height, frame.kind)
+
+    @property
+    def _least_box_score(self) -> float:
+        """Background subtraction has judged its boxes already, and its scores are no probabilities."""
+        return 0 if self._backends.subtracts_background else LIKELY
+
+    def _is_in_time(self, frame: Frame, camera: Camera) -> bool:
+        """Live, the laser has gone on while the detector looked."""
+        latest = self._following.latest
+        return bool(
+            latest and latest.frame == camera.frame and abs(latest.stamp_ns - frame.stamp_ns) < WINDOW_NS
+        )
+
+    def _why_unpaired(self, frame: Frame) -> str:
+        latest = self._following.latest
+        return skew_fault(frame.stamp_ns - latest.stamp_ns, "the laser") if latest else ""
+
+    async def _observe(
+        self, frame: Frame, camera: Camera, found: Detections
+    ) -> tuple[Tracks, dict[int, View]]:
+        people = [each for each in found.people[:_MOST_DETECTIONS] if each.score >= _LEAST_SCORE]
+        # Depth or heat alone misses too many people to rule anybody out.
+        coverage = camera.coverage() if frame.kind is SensorKind.COLOR else None
+        observed = [camera.observation(each) for each in people]
+        tracks = await self._following.track(
+            Observations(frame.stamp_ns, camera.frame, observed, frame.sensor, coverage, camera.map)
+        )
+        taken = {number: each.box for number, each in zip(tracks.matches, people, strict=True) if number}
+        others = [
+            each.box for n, each in zip(tracks.matches, people, strict=True) if not n and each.score >= LIKELY
+        ]
+        views = views_of_boxes([*taken.values(), *others], camera.intrinsics.width, camera.intrinsics.height)
+        return tracks, {number: view for number, view in zip(taken, views, strict=False) if view}
+
+    def _corrected(self, number: int, view: View, camera: Camera) -> Box:
+        box = Box(*np.add(view.box, self._corrections.get(number, 0)).tolist())
+        box = box.intersection(Box(0, 0, camera.intrinsics.width, camera.intrinsics.height))
+        return box if box.area else view.box
+
+    def _show(self, frame: Frame, boxes: Mapping[int, Box] | None, *, is_only_picture: bool = False) -> None:
+        if frame.kind is SensorKind.COLOR:
+            self.color = frame
+        if frame.kind is SensorKind.COLOR or is_only_picture:
+            self._boxes = boxes or {}
+            self._boxes_of = None if boxes is None else (self._following.stream_id, frame.stamp_ns)
+
+    async def _identify(self, frame: Frame, views: Mapping[int, View]) -> None:
+        naming = self._following.naming
+        wanted = {
+            number: view
+            for number, view in views.items()
+            if view.is_usable and naming.wants_crop(number, frame.stamp_ns)
+        }
+        if wanted and self._backends.identity and frame.kind is SensorKind.COLOR:
+            crops = await asyncio.to_thread(_crops, frame, list(wanted.values()))
+            try:
+                answers, missing, enrolled = await self._backends.identify(
+                    [crop for crop, _ in crops], naming.names(), self._intake.mode
+                )
+            except UnavailableError as error:
+                # A replay that went on without names would not be the same every time.
+                if self._intake.mode is Mode.REPLAY:
+                    raise
+                self.identity_failure = str(error)
+            else:
+                self.identity_failure = ""
+                naming.forget(missing)
+                for (number, view), (crop, quality), answer in zip(
+                    wanted.items(), crops, answers, strict=True
+                ):
+                    naming.weigh(
+                        number, frame.stamp_ns, answer, enrolled, quality, crop if view.is_clear else None
+                    )
+        self._note_use(frame)
+
+    def _note_use(self, frame: Frame) -> None:
+        if self.spotting.failure and not self._rig.lasers:
+            self._intake.unused(frame, "unavailable", f"there is no laser, and {self.spotting.failure}")
+        elif self.identity_failure:
+            self._intake.unused(frame, "unavailable", f"{self.identity_failure}, so tracks get no new names")
+        elif self.spotting.failure and self._backends.detector:
+            self._intake.used(frame, f"{self.spotting.failure}, so only the laser finds people")
+        else:
+            self._intake.used(frame)
+
+
+def _projected(tracks: Tracks, camera: Camera, stamp_ns: int) -> dict[int, View]:
+    seconds = (stamp_ns - tracks.stamp_ns) / 1e9
+    places = {track.number: track.motion.position_after(seconds) for track in tracks.tracks if track.motion}
+    views = camera.views(list(places.values())) if places else []
+    return {number: view for number, view in zip(places, views, strict=True) if view}
+
+
+def _crops(frame: Frame, views: list[View]) -> list[tuple[Image, float]]:
+    """Each with its quality."""
+    pixels = frame.pixels()
+    crops = [view.crop(pixels) for view in views]
+    return [(Image.lossless(crop), view.quality(crop)) for view, crop in zip(views, crops, strict=True)]

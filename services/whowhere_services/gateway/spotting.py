@@ -1,0 +1,116 @@
+"""Asking the detector about a robot's frames, and saying so when it cannot be asked."""
+
+import asyncio
+import math
+from dataclasses import replace
+
+from whowhere import detector
+from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.geometry import Transform
+from whowhere.readings import Frame, SensorKind
+from whowhere.results import Detections, Mode, Problem
+from whowhere.v1 import detector_pb2
+from whowhere_services.gateway.backends import Backends
+from whowhere_services.gateway.camera import Camera
+from whowhere_services.gateway.intake import Intake
+
+# A camera that has moved or turned more than this needs a new background.
+_STILL_METRES, _STILL_RADIANS = 0.02, 0.01
+
+
+class Spotting:
+    def __init__(self, intake: Intake, backends: Backends) -> None:
+        self._intake, self._rig, self._backends = intake, intake.rig, backends
+        self._subtracting = backends.detecting()
+        self._background_pose: Transform | None = None
+        self._sound: set[SensorKind] = set()
+        self._has_answered = False
+        self._is_absent = not backends.detector
+        self.failure = "" if backends.detector else "this gateway runs without a detector"
+        """Why the last look came to nothing, if it did."""
+
+    def close(self) -> None:
+        self._subtracting.close()
+
+    async def check(self, frame: Frame) -> None:
+        """Decode a camera's frames until one is sound. From then on, only the frames that are used."""
+        if frame.kind not in self._sound:
+            await asyncio.to_thread(frame.pixels)
+            self._sound.add(frame.kind)
+
+    async def detect(self, leader: Frame, camera: Camera | None) -> Detections | None:
+        """None if the detector cannot be had."""
+        if self._is_absent:
+            return None
+        try:
+            if self._backends.subtracts_background and not self._rig.lasers:
+                found = await self._subtract(leader)
+            else:
+                found = await self._ask(leader, camera)
+        except UnavailableError as error:
+            # A replay has the detector all the way or not at all, or it would not be the same every time.
+            self._is_absent = self._intake.mode is Mode.REPLAY
+            if self._is_absent and self._has_answered:
+                raise
+            self.failure, self._subtracting = str(error), self._backends.detecting()
+            return None
+        except InvalidInputError as error:
+            # A frame that cannot be decoded is skipped. For any other, the laser's crops still serve.
+            await asyncio.to_thread(leader.pixels)
+            self.failure = f"the detector refuses its frames: {error}"
+            return None
+        self.failure, self._has_answered = "", True
+        return found
+
+    async def _ask(self, leader: Frame, camera: Camera | None) -> Detections:
+        companions = [frame for frame in self._rig.frames.companions(leader) if frame.kind in self._sound]
+        try:
+            return await self._backends.detect(
+                self._request([leader, *companions], camera), self._intake.mode
+            )
+        except InvalidInputError as error:
+            if not companions:
+                raise
+            cause = str(error)
+        # If the leader passes alone, the fault was a companion's.
+        found = await self._backends.detect(self._request([leader], camera), self._intake.mode)
+        blamed = next((frame for frame in companions if str(frame.kind) in cause), companions[0])
+        self._intake.refuse(blamed, InvalidInputError(cause))
+        return found
+
+    def _request(self, frames: list[Frame], camera: Camera | None) -> detector_pb2.DetectRequest:
+        calibrations = [self._rig.cameras[frame.kind] for frame in frames]
+        if camera:
+            # A camera with no mount of its own is taken to sit where the leader does.
+            is_mounted = calibrations[0].mount is not None
+            calibrations = [
+                each if is_mounted and each.mount else replace(each, mount=camera.mount)
+                for each in calibrations
+            ]
+        images = {frame.kind: frame.image for frame in frames}
+        return detector.request(
+            images.get(SensorKind.COLOR),
+            images.get(SensorKind.DEPTH),
+            images.get(SensorKind.THERMAL),
+            calibrations,
+        )
+
+    async def _subtract(self, frame: Frame) -> Detections:
+        request = detector_pb2.DetectStreamRequest(
+            color=frame.to_proto(), restart=self._has_moved(frame.stamp_ns)
+        )
+        found = detector.outcome(await self._subtracting.ask(request))
+        if isinstance(found, Problem):
+            raise InvalidInputError(found.cause)
+        return found
+
+    def _has_moved(self, stamp_ns: int) -> bool:
+        pose = self._rig.poses.at(stamp_ns)
+        if pose is None:
+            return False
+        self._background_pose = self._background_pose or pose.base
+        change = self._background_pose.inverse() @ pose.base
+        if math.hypot(change.x, change.y) <= _STILL_METRES and abs(change.yaw) <= _STILL_RADIANS:
+            return False
+        self._background_pose = pose.base
+        return True
