@@ -1,19 +1,23 @@
 """The gateway's logic that needs no services."""
 
 import asyncio
+import math
+from itertools import chain, zip_longest
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support import TENTH
-from whowhere import Box, Candidate, Identification, Identity, Intrinsics, Pose, Track, Transform
-from whowhere_services.gateway.belief import Beliefs
+from whowhere import Box, Detection, Frame, Intrinsics, Pose, Position, Transform
+from whowhere_services.gateway.camera import Camera
 from whowhere_services.gateway.mailbox import Mailbox
 from whowhere_services.gateway.poses import PoseHistory
+from whowhere_services.gateway.shelf import Shelf
 from whowhere_services.gateway.timeline import Timeline
-from whowhere_services.gateway.views import Camera, views_of_boxes
+from whowhere_services.gateway.views import views_of_boxes
 
 LENS = Intrinsics(640, 480, 400, 400, 320, 240)
 CAMERA = Camera("odom", Transform(), Transform.level_camera(0, 0, 1), LENS)
@@ -78,49 +82,75 @@ def test_a_crop_is_upright_and_not_mirrored_when_the_camera_is_upside_down():
     frame = np.zeros((480, 640, 3), "u1")
     frame[:240, :320] = 255
     rolled = Camera("odom", Transform(), CAMERA.mount @ Transform(qz=1, qw=0), LENS)
-    crop = CAMERA.views([(4, 0)])[0].crop(frame).rgb()
+    crop = CAMERA.views([(4, 0)])[0].crop(frame)
     assert (crop[10, 5, 0], crop[10, -5, 0], crop[-10, 5, 0]) == (255, 0, 0)
-    assert (
-        np.abs(rolled.views([(4, 0)])[0].crop(frame[::-1, ::-1].copy()).rgb() - crop.astype(int)).mean() < 1
-    )
+    assert np.abs(rolled.views([(4, 0)])[0].crop(frame[::-1, ::-1].copy()) - crop.astype(int)).mean() < 1
 
 
-def believed(beliefs, *numbers):
-    return [
-        (person.identity, person.name) for person in beliefs.name(Track(number, True) for number in numbers)
-    ]
+def test_a_blurred_small_or_hidden_view_counts_for_less():
+    frame = np.random.default_rng(0).integers(0, 255, (60, 80, 3), "u1").repeat(8, 0).repeat(8, 1)
+
+    def quality(*boxes, pixels=frame):
+        view = views_of_boxes(boxes, 640, 480)[0]
+        return view.quality(view.crop(pixels))
+
+    whole = Box(100, 100, 180, 300)
+    assert quality(whole) == 1
+    assert quality(whole, pixels=cv2.GaussianBlur(frame, (0, 0), 25)) < 0.7
+    assert quality(Box(100, 100, 112, 130)) < 0.5
+    assert quality(whole, Box(130, 120, 220, 340)) < 0.3
+    assert quality(Box(100, 380, 180, 480)) < 0.3
 
 
-def vote(beliefs, track, name, times, score=0.1):
-    for _ in range(times):
-        beliefs.vote(track, 0, Identification(name, (Candidate("green", score),)), 1.0)
+TILTED = Transform(z=2.3) @ Transform(qy=math.sin(0.2), qw=math.cos(0.2)) @ Transform.level_camera(0, 0, 0)
 
 
-def test_one_crop_decides_nothing_and_a_few_do():
-    beliefs = Beliefs()
-    vote(beliefs, 1, "green", 1)
-    vote(beliefs, 2, "blue", 3)
-    vote(beliefs, 3, None, 8)
-    assert believed(beliefs, 1, 2, 3) == [
-        (Identity.UNDECIDED, None),
-        (Identity.KNOWN, "blue"),
-        (Identity.STRANGER, None),
-    ]
+@pytest.mark.parametrize("mount", [CAMERA.mount, Transform.level_camera(0.2, 0, 0.3), TILTED])
+@pytest.mark.parametrize("place", [(2, 0.3), (4, -1), (7, 2)])
+def test_a_box_alone_places_a_person_within_its_stated_error(mount, place):
+    base = Transform.planar(5, -2, 1.0)
+    camera, (x, y, _) = Camera("odom", base, mount, LENS), base.apply(np.array(place, float))
+    found = camera.observation(Detection(camera.views([(x, y)])[0].box, 0.9))
+    error = np.array([found.x - x, found.y - y])
+    assert error @ np.linalg.solve([[found.xx, found.xy], [found.xy, found.yy]], error) < 6
+    assert np.hypot(*error) < 0.2 * place[0]
 
 
-def test_near_misses_do_not_make_a_stranger():
-    beliefs = Beliefs()
-    vote(beliefs, 1, None, 50, score=0.45)
-    assert believed(beliefs, 1) == [(Identity.UNDECIDED, None)]
+def test_depth_places_a_person_in_the_frame_of_the_tracks():
+    camera = Camera("odom", Transform.planar(1, 0, math.pi / 2), CAMERA.mount, LENS)
+    found = camera.observation(Detection(Box(0, 0, 9, 9), 0.8, Position(3, 0, 1, deviation=0.5)))
+    assert (found.x, found.y, found.yy, found.probability) == pytest.approx((1, 3, 0.25, 0.8))
+    assert found.xx < 0.02
 
 
-def test_a_name_is_revised_and_is_never_on_two_tracks():
-    beliefs = Beliefs()
-    vote(beliefs, 1, "green", 100)
-    vote(beliefs, 2, "green", 4)
-    assert believed(beliefs, 1, 2) == [(Identity.KNOWN, "green"), (Identity.UNDECIDED, None)]
-    vote(beliefs, 1, "blue", 12)
-    assert believed(beliefs, 1, 2) == [(Identity.KNOWN, "blue"), (Identity.KNOWN, "green")]
+def test_a_camera_covers_only_the_floor_on_which_it_would_see_a_person_well():
+    level, tilted = CAMERA.coverage(), Camera("odom", Transform(), TILTED, LENS).coverage()
+    assert 0.5 < level.half_angle < math.atan(320 / 400)
+    assert 0.8 < level.near < tilted.near < 2.5 < 6 < level.far < 11
+    assert Camera("odom", Transform(), Transform.level_camera(0, 0, 0), LENS).coverage() is None
+
+
+def shelved(**stamps):
+    """The frames arrive in turn, the first of each camera, then the second."""
+    shelf, pixel = Shelf(), np.zeros((1, 1), "u1")
+    frames = {name: [getattr(Frame, name)(k * TENTH, pixel) for k in own] for name, own in stamps.items()}
+    for frame in filter(None, chain.from_iterable(zip_longest(*frames.values()))):
+        shelf.add(frame)
+    return shelf, *frames.values()
+
+
+def test_a_frame_is_paired_with_the_nearest_of_each_other_camera():
+    shelf, color, depth, thermal = shelved(color=[5, 9], depth=[3, 5, 6], thermal=[0, 7])
+    assert shelf.companions(color[0]) == [depth[1], thermal[1]]
+    assert shelf.companions(color[1]) == [thermal[1]]
+
+
+def test_depth_leads_once_colour_has_stopped_but_not_because_its_clock_differs():
+    shelf, _, depth = shelved(color=range(5), depth=range(20))
+    assert [shelf.leads(depth[k]) for k in (2, 10, 19)] == [False, False, True]
+    shelf, _, depth = shelved(color=range(20), depth=range(600, 620))
+    assert not shelf.leads(depth[-1])
+    assert "60.0 s after those of color" in shelf.clock_fault(depth[-1])
 
 
 def test_a_full_mailbox_keeps_the_newest():

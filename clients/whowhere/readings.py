@@ -146,6 +146,9 @@ class Frame:
         if self.kind is SensorKind.COLOR:
             return self.image.rgb()
         pixels = self.image.pixels()
+        # Grey thermal pictures are often saved as RGB.
+        if self.kind is SensorKind.THERMAL and pixels.ndim == 3 and (pixels == pixels[..., :1]).all():
+            return pixels[..., 0]
         if pixels.ndim != 2:
             raise InvalidInputError(f"a {self.kind} frame has one channel, not three")
         if self.kind is SensorKind.DEPTH and pixels.dtype == np.uint8:

@@ -32,6 +32,7 @@ class _Subject:
     belief: Belief = field(default_factory=Belief)
     looks: Looks = field(default_factory=Looks)
     cropped_ns: int | None = None
+    """None while a crop is overdue."""
     crops: int = 0
     """Since it began, or was last shaken or settled."""
     shaken: float = 0.0
@@ -42,6 +43,10 @@ class _Subject:
     name: str | None = None
     confidence: float = 0.0
     label: str = ""
+
+    @property
+    def is_settled(self) -> bool:
+        return self.confidence >= _SETTLED and self.cropped_ns is not None
 
 
 def _swaps_per_second(one: Track, other: Track) -> float:
@@ -85,12 +90,12 @@ class Naming:
         if subject is None or subject.cropped_ns is None:
             return True
         unsure_ns = _EAGER_NS if subject.crops < _EAGER_CROPS else _PATIENT_NS
-        return stamp_ns - subject.cropped_ns >= (_SETTLED_NS if subject.confidence >= _SETTLED else unsure_ns)
+        return stamp_ns - subject.cropped_ns >= (_SETTLED_NS if subject.is_settled else unsure_ns)
 
     def is_urgent(self, track: int) -> bool:
         """Whether it is worth a look of the camera out of turn."""
         subject = self._subjects.get(track)
-        return subject is None or (subject.confidence < _SETTLED and subject.crops < _EAGER_CROPS)
+        return subject is None or (not subject.is_settled and subject.crops < _EAGER_CROPS)
 
     def names(self) -> list[str]:
         """Those that any track might have."""
@@ -110,8 +115,8 @@ class Naming:
         if track not in self or answer.signature is None:
             return
         subject = self._subjects.setdefault(track, _Subject())
+        subject.crops = 0 if subject.is_settled else subject.crops + 1
         subject.cropped_ns = stamp_ns
-        subject.crops = 0 if subject.confidence >= _SETTLED else subject.crops + 1
         novelty = subject.looks.add(answer.signature, crop)
         # The gallery may not know these clothes, but whoever confirmed the track saw them.
         if subject.confirmed_look is None or answer.signature @ subject.confirmed_look < SAME_PERSON:
@@ -171,7 +176,7 @@ class Naming:
         self._is_stale = True
         subject.shaken += chance
         if subject.shaken >= _SHAKEN:
-            subject.shaken, subject.crops = 0.0, 0
+            subject.shaken, subject.crops, subject.cropped_ns = 0.0, 0, None
             subject.looks.count_anew()
 
     def _decide(self) -> None:

@@ -12,8 +12,8 @@ from whowhere.images import Rgb
 # With less of a body than this, head, torso and legs are not where the descriptor expects them.
 _CLEAR, _USABLE = 0.7, 0.35
 _LEAST_HEIGHT_PX, _AMPLE_HEIGHT_PX = 24, 72
-# The mean absolute Laplacian of a crop over its deviation. Sharp crops have more; a smear has far less.
-_AMPLE_SHARPNESS = 0.1
+# The mean absolute Laplacian of a crop over its deviation. 95 % of WARD's train crops have more.
+_AMPLE_SHARPNESS = 0.2
 _CROP_SIZE = 64, 128
 _CANVAS_PX = 256
 # Height over width of a box round a whole person.
