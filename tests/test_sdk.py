@@ -24,6 +24,7 @@ from whowhere import (
     Frame,
     GatewayClient,
     InvalidInputError,
+    NotFoundError,
     People,
     Pose,
     Problem,
@@ -149,7 +150,7 @@ def test_asyncio_gives_the_same(link):
                     break
                 robot.send(replace(SCAN, stamp_ns=next(stamps)))
             assert robot.people() is not None
-            with pytest.raises(WhowhereError):
+            with pytest.raises(NotFoundError, match="track"):
                 await robot.confirm(result, 999, "nobody")
         assert robot.state is Connection.CLOSED
         assert all([isinstance(each, People) async for each in robot])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from whowhere.readings import Frame
+from whowhere.readings import Calibration, Frame
 from whowhere.v1 import gateway_pb2
 
 
@@ -17,8 +17,10 @@ class Scene:
 
     points: NDArray[np.float32] = field(repr=False)
     color: Frame | None
+    calibrations: tuple[Calibration, ...]
 
     @classmethod
     def from_proto(cls, message: gateway_pb2.Scene) -> Scene:
         color = Frame.from_proto(message.color) if message.HasField("color") else None
-        return cls(np.frombuffer(message.points, "<f4").reshape(-1, 2), color)
+        calibrations = tuple(map(Calibration.from_proto, message.calibrations))
+        return cls(np.frombuffer(message.points, "<f4").reshape(-1, 2), color, calibrations)

@@ -58,7 +58,12 @@ class Feed:
             await asyncio.wait_for(self._news.wait(), _QUIET_S)
         self._news.clear()
         picture, self._picture = self._picture, None
-        state = {"error": self._error, "robots": self._robots(), "robot": self._robot, "scene": self._scene()}
+        state: dict[str, object] = {
+            "error": self._error,
+            "robots": self._robots(),
+            "robot": self._robot,
+            "scene": self._scene(),
+        }
         return state, await asyncio.to_thread(_as_jpeg, picture) if picture else None
 
     async def _watch(self, robot: str, take: Callable[[gateway_pb2.WatchResponse], None]) -> None:

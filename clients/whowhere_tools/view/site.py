@@ -49,7 +49,7 @@ class Site:
             self.forget,
         ]
         for call in calls:
-            checked = validate_call(call, config={"strict": True})
+            checked = validate_call(config={"strict": True})(call)
             self.app.router.add_post(f"/api/{call.__name__}", partial(self._answer, checked))
 
     @property
