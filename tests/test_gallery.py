@@ -376,24 +376,19 @@ def test_any_request_is_answered_or_refused_as_invalid(one):
 
 
 def test_old_rows_expire_by_the_servers_clock_and_the_gallery_remembers_how_soon(one, location, start):
-    one.enroll("green", views(GREEN, 1))
-    one.enroll("blue", views(BLUE, 1))
-    one.record(
-        [event("identified", "green", robot="old"), event("identified", "blue", stamp_ns=0, unix_ns=1)]
-    )
-
-    def age(days):
-        for table, rows in [("events", "robot = 'old'"), ("sightings", "robot = 'old'"), ("audit", "true")]:
-            stored(
-                location, f"update {table} set stored_ns = stored_ns - {days * 86400 * 10**9} where {rows}"
-            )
+    def age(table, days, rows="true"):
+        stored(location, f"update {table} set stored_ns = stored_ns - {days * 86400 * 10**9} where {rows}")
 
     assert stored(location, "select keep_days, audit_days from state") == [(30, 365)]
     with serving(location, keep_days=90, audit_days=50):
-        age(60)
-    with serving(location) as restarted:
-        assert (restarted.locate("green").robot, list(restarted.audit())) == ("old", [])
-        age(31)
+        pass
+    for name, days in [("blue", 89), ("green", 91)]:
+        one.enroll(name, views(GREEN, 1))
+        one.record([event("identified", name, robot=name, stamp_ns=0, unix_ns=1)])
+        for table in ("events", "sightings"):
+            age(table, days, f"robot = '{name}'")
+    age("audit", 51)
     with serving(location) as restarted:
         assert kinds_and_names(restarted, start) == [("identified", "blue")]
         assert [each.last_seen is None for each in restarted.people()] == [False, True]
+        assert list(restarted.audit()) == []

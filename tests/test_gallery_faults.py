@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import psutil
+import psycopg
 import pytest
 
 from gallery_support import BLUE, GREEN, event, named, serving, stored, views
 from postgres import postgres
-from support import eventually, health, metric, refusal
-from whowhere import InvalidInputError, UnavailableError
+from support import eventually, health, metric, refusal, started
+from whowhere import IdentityClient, InvalidInputError, UnavailableError
 from whowhere_services.identity.database import Database
 from whowhere_services.identity.engines import open_backend
 from whowhere_tools.local import LocalService
@@ -115,6 +116,46 @@ def test_a_database_that_hangs_holds_up_no_naming_and_fails_writes(server):
             assert (is_up(client), health(client.address)) == (False, "SERVING")
         eventually(lambda: is_up(client))
         client.record([event()])
+
+
+def test_postgresql_keeps_a_forgotten_name_until_a_full_vacuum_and_then_only_in_its_log(server):
+    url, name = server.new_database(), "Completely forgotten"
+
+    def folders_with_name(*statements):
+        with psycopg.connect(url, autocommit=True) as connection:
+            for statement in (*statements, "checkpoint"):
+                connection.execute(statement)
+            (number,) = connection.execute("select oid from pg_database where datname = current_database()")
+        files = [*server.data.glob(f"base/{number[0]}/*"), *server.data.glob("pg_wal/0*")]
+        return {
+            each.relative_to(server.data).parts[0] for each in files if name.encode() in each.read_bytes()
+        }
+
+    with serving(url) as client:
+        client.enroll(name, views(GREEN, 1))
+        client.enroll("blue", views(BLUE, 1))
+        stored(url, "analyze")
+        client.forget(name)
+    assert folders_with_name() == {"base", "pg_wal"}
+    assert folders_with_name("vacuum full people, outfits, sightings, events") <= {"pg_wal"}
+
+
+def test_a_watcher_goes_on_where_it_was_when_the_service_is_replaced(tmp_path):
+    path, events = tmp_path / "gallery.db", [event(), event()]
+    with started("identity", gallery=path) as first:
+        client = IdentityClient(first.address)
+        client.record(events[:1])
+        watcher = client.events()
+        seen = [next(watcher)]
+    with (
+        client,
+        started("identity", gallery=path, listen=first.address),
+        IdentityClient(first.address) as new,
+    ):
+        new.record(events[1:])
+        seen.append(next(watcher))
+        watcher.close()
+    assert [each.sighting for each in seen] == [each.sighting for each in events]
 
 
 def test_a_command_says_that_the_password_is_wrong_and_does_not_show_it(server):

@@ -68,9 +68,11 @@ class IdentityClient(Client):
 
         A stream that breaks is opened again where it stopped, until that has failed for `timeout_s`.
         """
-        if after is not None and latest is not None:
-            raise InvalidInputError("events start after a cursor or with the latest ones, not both")
-        request = identity_pb2.WatchEventsRequest(after=after, latest=latest, stored_only=not follow)
+        request = identity_pb2.WatchEventsRequest(after=after or 0, stored_only=not follow)
+        if latest is not None:
+            if after:
+                raise InvalidInputError("events start after a cursor or with the latest ones, not both")
+            request.latest = latest
         was_open, lost_at = False, None
         while True:
             call = self._stub.WatchEvents(request)

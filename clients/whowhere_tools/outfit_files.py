@@ -50,7 +50,8 @@ def _objects(path: Path) -> Iterator[tuple[int, dict[str, object]]]:
 
 def read_outfits(path: Path) -> list[Outfit]:
     """The whole file is read first, so that a damaged one changes nothing."""
-    objects, outfits = _objects(path), []
+    objects = _objects(path)
+    outfits: list[Outfit] = []
     if next(objects, (0, None))[1] != _HEADING:
         raise InvalidInputError(f"{path} is not from `whowhere people export`, or is from a newer whowhere")
     for number, fields in objects:

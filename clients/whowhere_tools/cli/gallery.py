@@ -1,18 +1,21 @@
 """`enroll` and `identify`."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from whowhere import limits
-from whowhere.errors import InvalidInputError
+from whowhere.detector import DetectorClient
+from whowhere.errors import InvalidInputError, WhowhereError
 from whowhere.identity import IdentityClient
 from whowhere.images import Image
 from whowhere.readings import SensorKind
-from whowhere.results import Identification
+from whowhere.results import Detections, Identification
 from whowhere.results.gallery import Verification
 from whowhere_tools.cli.pictures import Pictures
 from whowhere_tools.cli.services import address_of, existing_gallery
@@ -63,6 +66,24 @@ def enroll_folder(folder: Path, gallery: str | None, identity: str | None, chang
         enroll_all(address, crops)
 
 
+@contextmanager
+def _detecting(detector: str | None, changes: Changes) -> Iterator[Callable[[Image], Detections] | None]:
+    if detector == "none":
+        yield None
+        return
+    with address_of("detector", detector, changes=changes) as address, DetectorClient(address) as client:
+        try:
+            client.detect(np.zeros((96, 128, 3), np.uint8))
+        except WhowhereError as error:
+            if detector:
+                raise
+            say(f"Going on without the detector, so crops are cut by the labels alone: {error}")
+        else:
+            yield client.detect
+            return
+    yield None
+
+
 def enroll_recording(
     path: Path,
     topics: "Choices",
@@ -70,6 +91,7 @@ def enroll_recording(
     labels: Path,
     gallery: str | None,
     identity: str | None,
+    detector: str | None,
     changes: Changes,
 ) -> None:
     # Here, since they take longer to import than the other commands take to start.
@@ -79,8 +101,11 @@ def enroll_recording(
     recording, rows = open_recording(path, topics, rig), read_labels(labels)
     if SensorKind.COLOR not in recording.kinds:
         raise InvalidInputError(f"{path} has no colour images to enrol from")
-    with closing(ProblemLog()) as problems:
-        crops = crops_by_person(with_progress(recording.readings(), "reading", None), rows, problems.report)
+    for_detector = [change for change in changes or () if change.startswith("detector.")]
+    changes = [change for change in changes or () if change not in for_detector]
+    with closing(ProblemLog()) as problems, _detecting(detector, for_detector) as detect:
+        readings = with_progress(recording.readings(), "reading", None)
+        crops = crops_by_person(readings, rows, problems.report, detect)
     if not any(crops.values()):
         raise InvalidInputError("no label puts a whole person in view; are x and y in the replay's frame?")
     with address_of("identity", identity, _own_gallery(gallery, identity), changes=changes) as address:

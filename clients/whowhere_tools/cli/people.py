@@ -54,7 +54,7 @@ def print_events(events: Iterable[Event], as_json: bool) -> None:
 
 def print_audit(records: Iterable[AuditRecord], as_json: bool) -> None:
     for each in records:
-        about = each.person and f"person {each.person}", each.name and f"({each.name})", each.detail
+        about = f"person {each.person}" if each.person else "", each.name and f"({each.name})", each.detail
         text = f"{each.number} {_time(each.unix_ns)} {each.caller}: {each.action}"
         print(json.dumps(asdict(each)) if as_json else " ".join([text, *filter(None, about)]))
 

@@ -124,5 +124,5 @@ def page(
             for row in rows[:size]
         ],
         next_page_token=rows[size - 1].name if len(rows) > size else "",
-        enrolled=connection.scalar(sa.select(sa.func.count()).select_from(people)),
+        enrolled=connection.execute(sa.select(sa.func.count()).select_from(people)).scalar_one(),
     )

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 import structlog
@@ -100,8 +100,9 @@ class Link:
     async def _run(self, threads: Executor, job: Callable[[], Result]) -> Result:
         self.check()
         work, outage = asyncio.wrap_future(threads.submit(job)), self._outage
+        either: list[asyncio.Future[Any]] = [work, outage]
         try:
-            await asyncio.wait([work, outage], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not work.done():
                 raise UnavailableError(outage.result())
             return work.result()

@@ -14,7 +14,8 @@ def checked(name: str) -> str:
 
 
 def find(connection: sa.Connection, name: str) -> int | None:
-    return connection.scalar(sa.select(people.c.id).where(people.c.name == checked(name)))
+    person: int | None = connection.scalar(sa.select(people.c.id).where(people.c.name == checked(name)))
+    return person
 
 
 def number_of(connection: sa.Connection, name: str) -> int:

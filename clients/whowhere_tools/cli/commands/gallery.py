@@ -22,6 +22,10 @@ def enroll(
     ] = None,
     gallery: Gallery = None,
     identity: Running = None,
+    detector: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="For a recording: a running detector to cut the crops, or none."),
+    ] = None,
     scan: Scans = None,
     color: Topic = None,
     odom: Topic = None,
@@ -37,7 +41,7 @@ def enroll(
 
     if labels:
         topics = dict(zip(SensorKind, (scan, color, "none", "none", odom), strict=True))
-        work.enroll_recording(source, topics, rig, labels, gallery, identity, changes)
+        work.enroll_recording(source, topics, rig, labels, gallery, identity, detector, changes)
     else:
         work.enroll_folder(source, gallery, identity, changes)
 

@@ -32,6 +32,10 @@ def upgrade() -> None:
         # Copies the table into one that never reuses an id, as PostgreSQL's does not.
         with op.batch_alter_table("people", recreate="always", table_kwargs={"sqlite_autoincrement": True}):
             pass
+    else:
+        # The planner's statistics would keep samples of these after a person is forgotten.
+        op.execute("ALTER TABLE people ALTER name SET STATISTICS 0")
+        op.execute("ALTER TABLE outfits ALTER views SET STATISTICS 0, ALTER prototypes SET STATISTICS 0")
     state = op.create_table(
         "state",
         sa.Column("changes", sa.BigInteger, nullable=False),
