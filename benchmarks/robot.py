@@ -11,8 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from whowhere import Calibration, People, Pose, SensorKind
-from whowhere.robot import Robot
+from whowhere import Calibration, People, Pose, Robot, SensorKind
 from whowhere_services import NAMES
 from whowhere_tools.local import local_services
 from whowhere_tools.simulator import sensors

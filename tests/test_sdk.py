@@ -20,7 +20,9 @@ import pytest
 from links import link_to
 from support import eventually, legs_scan
 from whowhere import (
+    AsyncRobot,
     Calibration,
+    Connection,
     Frame,
     GatewayClient,
     InvalidInputError,
@@ -29,12 +31,12 @@ from whowhere import (
     Pose,
     Problem,
     ReplacedError,
+    Robot,
     SensorKind,
     Transform,
     UnavailableError,
     WhowhereError,
 )
-from whowhere.robot import AsyncRobot, Connection, Robot
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
 
 SCAN = legs_scan(0, [(2.0, 0.0)])
@@ -214,6 +216,16 @@ def test_after_a_cut_link_the_robot_is_told_and_recovers_with_no_backlog(link, g
     assert min(first.stamp_ns, after.stamp_ns) > mended_ns - 10**9
     # Only the calibration, sent again, can put the person half a metre past the laser's range.
     assert after.people[0].track.motion.x == pytest.approx(2.5, abs=0.15)
+
+
+def test_a_broken_connection_is_opened_again_under_a_new_stream_id(link):
+    states = []
+    with scanning(Robot("broken", link.address, on_state=states.append, **PATIENT)) as robot:
+        before = next(sighted(robot))
+        link.reset()
+        assert any(each.stream_id != before.stream_id for each in sighted(robot))
+        eventually(lambda: len(states) == 3)
+    assert [str(state) for state in states] == ["connected", "reconnecting", "connected", "closed"]
 
 
 def test_with_no_gateway_sending_goes_on_and_it_connects_once_there_is_one(link):

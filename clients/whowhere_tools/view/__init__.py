@@ -3,9 +3,9 @@
 import asyncio
 import secrets
 import socket
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import partial
 
 from aiohttp import web
@@ -30,27 +30,34 @@ def serving(
 ) -> Iterator[str]:
     """Serve the page from a thread. Yields its address, which holds the key that opens it."""
     key = secrets.token_urlsafe(18)
-    with ExitStack() as stack:
-        gateway_client = stack.enter_context(GatewayClient(gateway, credentials=credentials))
-        identity_client = (
-            stack.enter_context(IdentityClient(identity, credentials=credentials)) if identity else None
-        )
-        listed = [limits.checked_name(robot, "the robot's name") for robot in robots]
-        new_feed = partial(Feed, gateway_client.address, credentials, listed)
-        app = Site(gateway_client, identity_client, new_feed, key).app
-        listener = stack.enter_context(_listening(port))
-        loop = asyncio.new_event_loop()
-        stack.callback(loop.close)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
-        loop.run_until_complete(runner.setup())
-        loop.run_until_complete(web.SockSite(runner, listener).start())
-        stack.callback(lambda: loop.run_until_complete(runner.cleanup()))
-        thread = threading.Thread(target=loop.run_forever, name="whowhere-view", daemon=True)
-        thread.start()
-        stack.callback(thread.join)
-        stack.callback(loop.call_soon_threadsafe, loop.stop)
+    listed = [limits.checked_name(robot, "the robot's name") for robot in robots]
+    stop: Future[None] = Future()
+    # The clients close before the thread is awaited, which ends any call that it is in.
+    with (
+        _listening(port) as listener,
+        ThreadPoolExecutor(1, "whowhere-view") as thread,
+        GatewayClient(gateway, credentials=credentials) as robots_client,
+        IdentityClient(identity, credentials=credentials) if identity else nullcontext() as gallery_client,
+    ):
+        site = Site(robots_client, gallery_client, partial(Feed, gateway, credentials, listed), key)
         # A browser never sends the part after "#", so the key stays out of logs and referrers.
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/#key={key}"
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/#key={key}"
+        try:
+            server = thread.submit(asyncio.run, _serve(site.app, listener, stop))
+            yield address
+        finally:
+            stop.set_result(None)
+    server.result()
+
+
+async def _serve(app: web.Application, listener: socket.socket, stop: Future[None]) -> None:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener).start()
+        await asyncio.wrap_future(stop)
+    finally:
+        await runner.cleanup()
 
 
 def _listening(port: int) -> socket.socket:

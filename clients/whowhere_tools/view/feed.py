@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from whowhere.credentials import CredentialsFile
 from whowhere.errors import InvalidInputError, from_rpc_error
 from whowhere.gateway import routing
 from whowhere.images import Image
+from whowhere.readings import SensorKind
 from whowhere.results import People
 from whowhere.scenes import Scene
 from whowhere.transport import open_async_channel
@@ -30,7 +32,8 @@ class Feed:
     def __init__(self, gateway: str, credentials: CredentialsFile, always_listed: Sequence[str]) -> None:
         self._gateway, self._always_listed = gateway, always_listed
         self._channel = open_async_channel(gateway, credentials)
-        self._heard: dict[str, tuple[int, float]] = {}
+        self._heard: dict[str, tuple[int | None, float]] = {}
+        """Of each robot: how many people it saw, unless it was blind, and when."""
         self._error = ""
         self._robot = ""
         self._shown: tuple[gateway_pb2.WatchResponse, float] | None = None
@@ -83,7 +86,8 @@ class Feed:
             await asyncio.sleep(_RETRY_S)
 
     def _list(self, response: gateway_pb2.WatchResponse) -> None:
-        self._heard[response.people.robot] = len(response.people.people), time.monotonic()
+        result = response.people
+        self._heard[result.robot] = None if result.blind else len(result.people), time.monotonic()
         if len(self._heard) > limits.ROBOTS:
             del self._heard[min(self._heard, key=lambda robot: self._heard[robot][1])]
 
@@ -107,7 +111,7 @@ class Feed:
         if not self._shown:
             return None
         response, heard_at = self._shown
-        result, points = People.from_proto(response.people), Scene.from_proto(response.scene).points
+        result, scene = People.from_proto(response.people), Scene.from_proto(response.scene)
         return {
             **json.loads(lines.people_json(result)),
             # As text, since JavaScript's numbers are too short for it.
@@ -115,8 +119,20 @@ class Feed:
             "stream_id": result.stream_id,
             "age_s": time.monotonic() - heard_at,
             "base": result.base and {"x": result.base.x, "y": result.base.y, "yaw": result.base.yaw},
-            "points": np.round(points.astype(float), 2).ravel().tolist(),
+            "camera": _camera(result, scene),
+            "points": np.round(scene.points.astype(float), 2).ravel().tolist(),
         }
+
+
+def _camera(result: People, scene: Scene) -> dict[str, float] | None:
+    """Where the colour camera is in the result's frame, where it looks, and how wide, in radians."""
+    for each in scene.calibrations:
+        if each.kind is SensorKind.COLOR and each.mount and each.intrinsics and result.base:
+            camera = result.base @ each.mount
+            forward_x, forward_y, _ = camera.rotate(0, 0, 1)
+            width = 2 * math.atan(each.intrinsics.width / 2 / each.intrinsics.fx)
+            return {"x": camera.x, "y": camera.y, "yaw": math.atan2(forward_y, forward_x), "width": width}
+    return None
 
 
 def _as_jpeg(image: Image) -> bytes | None:

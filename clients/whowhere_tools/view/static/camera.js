@@ -29,7 +29,9 @@ export class Camera {
     announce($("#camera .curtain"), lack);
     const boxed = lack ? [] : scene.people.filter((person) => person.box);
     // The smaller lie on top, so that each can be clicked.
-    markPeople($(".marks", this.#holder), scene, boxed, this.#onPick, ({ style }, { box: [x0, y0, x1, y1] }) => {
+    markPeople($(".marks", this.#holder), scene, boxed, this.#onPick, (mark, { box: [x0, y0, x1, y1] }) => {
+      const { style } = mark;
+      mark.classList.toggle("at-top", y0 < 0.06 * this.#canvas.height);
       const across = (pixels) => `${(100 * pixels) / this.#canvas.width}%`;
       const down = (pixels) => `${(100 * pixels) / this.#canvas.height}%`;
       Object.assign(style, { left: across(x0), top: down(y0), width: across(x1 - x0), height: down(y1 - y0) });

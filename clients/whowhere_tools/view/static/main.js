@@ -46,9 +46,10 @@ function showRobots(robots) {
     return button;
   };
   keepInStep($("#robots"), robots, (robot) => robot.name, create, (button, robot) => {
-    button.className = isLive(robot) ? "ok" : "silent";
+    button.className = !isLive(robot) ? "silent" : robot.people === null ? "degraded" : "ok";
     button.setAttribute("aria-pressed", robot.name === chosen);
-    write(button.lastChild, isLive(robot) ? counted(robot.people, "person", "people") : "offline");
+    const sight = robot.people === null ? "blind" : counted(robot.people, "person", "people");
+    write(button.lastChild, isLive(robot) ? sight : "offline");
   });
 }
 
@@ -82,7 +83,7 @@ function showPeople(scene) {
 }
 
 function showSensors(scene) {
-  const services = (scene?.degraded ?? []).map((sensor) => ({ sensor, state: "silent", cause: "does not answer" }));
+  const services = (scene?.degraded ?? []).map((sensor) => ({ sensor, state: "silent", cause: "service unavailable" }));
   const all = [...(scene?.sensors ?? []), ...services];
   const create = ({ sensor }) => make("li", "", make("bdi", "", sensor), make("small"));
   keepInStep($("#sensors"), all, ({ kind, sensor }) => `${kind}/${sensor}`, create, (row, { state, age_s, cause }) => {
@@ -94,7 +95,7 @@ function showSensors(scene) {
 }
 
 function curtain({ robot, scene }) {
-  if (!robot) return "No robot is streaming. Try: whowhere camera --gateway HOST:PORT";
+  if (!robot) return "No robot is streaming yet";
   if (!isLive(scene)) return `No results from ${robot}${scene ? ` for ${Math.round(scene.age_s)} s` : ""}`;
   if (scene.blind) return "Blind: no sensor can see people now";
   return scene.frame === "image" ? "People are tracked in pixels: the camera has no calibration" : "";
@@ -104,6 +105,7 @@ function show(state, picture) {
   // Old positions must not pass for present ones.
   const scene = isLive(state.scene) ? state.scene : null;
   shown = { robot: state.robot, scene };
+  $("main").classList.toggle("pixels", scene?.frame === "image");
   showRobots(state.robots);
   plan.show(scene);
   camera.show(scene, picture);

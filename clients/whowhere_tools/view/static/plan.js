@@ -70,9 +70,9 @@ export class Plan {
     ];
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     pen.clearRect(0, 0, width, height);
-    pen.lineCap = pen.lineJoin = "round";
     this.#drawRings(left, top, scale);
     if (this.#scene && this.#scene.frame !== "image") {
+      if (this.#scene.camera) this.#drawView(base, pixel);
       this.#drawScan(pixel);
       this.#drawRobot(left, top);
     }
@@ -95,6 +95,22 @@ export class Plan {
       pen.stroke();
       pen.fillText(`${metres} m`, left + 4, top + metres * scale - 5);
     }
+  }
+
+  /** What the colour camera covers: only there can people be named. */
+  #drawView(base, pixel) {
+    const pen = this.#pen;
+    const { x, y, yaw, width } = this.#scene.camera;
+    const [left, top] = pixel(x, y);
+    const middle = base.yaw - yaw - Math.PI / 2;
+    const radius = this.#size.height * ROBOT_DOWN;
+    pen.fillStyle = pen.createRadialGradient(left, top, 0, left, top, radius);
+    pen.fillStyle.addColorStop(0, `${COLORS.scan}24`);
+    pen.fillStyle.addColorStop(1, `${COLORS.scan}00`);
+    pen.beginPath();
+    pen.moveTo(left, top);
+    pen.arc(left, top, radius, middle - width / 2, middle + width / 2);
+    pen.fill();
   }
 
   #drawScan(pixel) {
