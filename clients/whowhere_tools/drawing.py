@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from whowhere.geometry import Floats, Transform
 from whowhere.images import Rgb
-from whowhere.results import Identity, People, Person
-from whowhere_tools.lines import caption
+from whowhere.results import People, Person
+from whowhere_tools.lines import COLORS, caption
 
 HEIGHT, CAMERA_WIDTH = 480, 640
 SIZE = CAMERA_WIDTH + HEIGHT, HEIGHT
@@ -20,11 +20,6 @@ _REACH_M = 5.5
 _AHEAD_M = 2.0
 _TRAIL = 25
 _PAPER, _GRID, _INK = (24, 27, 33), (42, 46, 55), (215, 219, 226)
-_COLORS = {
-    Identity.KNOWN: (70, 210, 130),
-    Identity.STRANGER: (255, 140, 90),
-    Identity.UNDECIDED: (150, 165, 190),
-}
 
 Color = tuple[int, int, int]
 Pixel = tuple[int, int]
@@ -54,7 +49,7 @@ class Painter:
             if person.track.box:
                 x0, y0, x1, y1 = (np.multiply(person.track.box, scale) + (left, top) * 2).astype(int).tolist()
                 cv2.rectangle(
-                    panel, (x0, y0), (x1, y1), _COLORS[person.identity], 2 if person.track.seen else 1
+                    panel, (x0, y0), (x1, y1), COLORS[person.identity], 2 if person.track.seen else 1
                 )
                 self._tag(panel, person, (x0, y0))
         return panel
@@ -97,7 +92,7 @@ class Painter:
                     person.track.number, deque(maxlen=_TRAIL)
                 )
                 trail.append((motion.x, motion.y))
-                color, path = _COLORS[person.identity], pixels(list(trail))
+                color, path = COLORS[person.identity], pixels(list(trail))
                 (u, v), (ahead,) = path[-1], pixels(motion.position_after(0.7))
                 cv2.polylines(panel, [np.array(path)], False, color, 1, cv2.LINE_AA)
                 cv2.arrowedLine(panel, (u, v), ahead, color, 2, cv2.LINE_AA, tipLength=0.3)
@@ -113,7 +108,7 @@ class Painter:
         text = caption(person)
         width = cv2.getTextSize((0, 0), text, (0, 0), self._font, 14)[2] + 8
         left, bottom = min(corner[0], panel.shape[1] - width), max(corner[1], 18)
-        cv2.rectangle(panel, (left, bottom - 18), (left + width, bottom), _COLORS[person.identity], -1)
+        cv2.rectangle(panel, (left, bottom - 18), (left + width, bottom), COLORS[person.identity], -1)
         self._write(panel, text, (left + 4, bottom - 5), _PAPER)
 
     def _write(self, panel: Rgb, text: str, baseline: Pixel, color: Color) -> None:

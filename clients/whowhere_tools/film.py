@@ -1,53 +1,91 @@
 """The video of a replay."""
 
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
+import numpy as np
 
 from whowhere.errors import InvalidInputError
-from whowhere.images import Pixels
-from whowhere.readings import Scan, SensorKind
+from whowhere.geometry import Floats, Transform
+from whowhere.images import Rgb
+from whowhere.readings import Frame, Reading, Scan, SensorKind
 from whowhere.results import People
 from whowhere_tools import drawing
-from whowhere_tools.playback import Playback
+from whowhere_tools.playback import Moment, Playback
 from whowhere_tools.recordings import Recording
 
 
-class Film:
-    """It reads the recording again, in step with the results, so that no frames pile up."""
+class _Shot(NamedTuple):
+    """What the sensors showed when a result was due."""
 
-    def __init__(self, path: Path, recording: Recording) -> None:
-        rate = min(max(recording.result_count / max(recording.seconds, 1e-3), 1), 60)
+    stamp_ns: int
+    color: Frame | None
+    returns: Floats | None
+    robot: Transform
+
+
+class Film:
+    """It notes the readings on their way to the gateway, and holds them only until their results are back."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._rate = min(max(recording.result_count / max(recording.seconds, 1e-3), 1), 60)
+        self._lead = min(recording.kinds, key=list(SensorKind).index)
+        # The gateway reports the same problems.
+        self._playback = Playback((), report=lambda _: None)
+        self._painter = drawing.Painter()
+        self._shots: deque[_Shot] = deque()
+        self._color: Frame | None = None
+        self._returns: dict[str, Floats] = {}
+        self._shown = _Shot(0, None, None, Transform())
+        self._pixels: Rgb | None = None
+
+    def noting(self, readings: Iterable[Reading]) -> Iterator[Reading]:
+        for reading in readings:
+            for moment in self._playback.push(reading):
+                self._note(moment)
+            yield reading
+        for moment in self._playback.drain():
+            self._note(moment)
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[Callable[[People], None]]:
         fourcc = cv2.VideoWriter.fourcc(*"mp4v")
-        self._writer = cv2.VideoWriter(
-            str(path.absolute()), cv2.CAP_FFMPEG, fourcc, round(rate, 1), drawing.SIZE
+        writer = cv2.VideoWriter(
+            str(path.absolute()), cv2.CAP_FFMPEG, fourcc, round(self._rate, 1), drawing.SIZE
         )
-        if not self._writer.isOpened():
+        if not writer.isOpened():
             raise InvalidInputError(
                 f"cannot write the video {path}; its folder must exist, and its name end in .mp4"
             )
-        # The gateway reports the same problems.
-        self._playback = Playback(recording.readings(), report=lambda _: None)
-        self._painter = drawing.Painter()
-        self._stamp_ns: int | None = None
-        self._scan: Scan | None = None
-        self._pixels: Pixels | None = None
+        try:
+            yield partial(self._add, writer)
+        finally:
+            writer.release()
 
-    def add(self, result: People) -> None:
-        new_frame = None
-        while self._stamp_ns != result.stamp_ns and (moment := next(self._playback.moments, None)):
-            self._stamp_ns = moment[0].stamp_ns
-            for reading in moment:
-                if isinstance(reading, Scan):
-                    self._scan = reading
-                elif reading.kind is SensorKind.COLOR:
-                    new_frame = reading
-        placement = self._playback.rig.placement(result.stamp_ns)
-        returns = placement.laser.apply(self._scan.points())[:, :2] if self._scan else None
-        if new_frame:
-            self._pixels = self._playback.pixels(new_frame)
-        picture = self._painter.paint(result, self._pixels, returns, placement.base or placement.laser)
-        self._writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+    def _note(self, moment: Moment) -> None:
+        for reading in moment:
+            if isinstance(reading, Scan):
+                self._returns[reading.sensor] = self._playback.returns(reading)[:, :2]
+            elif reading.kind is SensorKind.COLOR:
+                self._color = reading
+        if any(reading.kind is self._lead for reading in moment):
+            placement = self._playback.rig.placement(stamp_ns := moment[0].stamp_ns)
+            returns = np.concatenate(list(self._returns.values())) if self._returns else None
+            self._shots.append(_Shot(stamp_ns, self._color, returns, placement.base or placement.laser))
 
-    def close(self) -> None:
-        self._writer.release()
+    def _add(self, writer: cv2.VideoWriter, result: People) -> None:
+        # A copy, since the readings' thread adds to it.
+        stamps = [shot.stamp_ns for shot in self._shots.copy()]
+        before = self._shown.color
+        for _ in range(stamps.index(result.stamp_ns) + 1 if result.stamp_ns in stamps else 0):
+            self._shown = self._shots.popleft()
+        if self._shown.color and self._shown.color is not before:
+            with suppress(InvalidInputError):
+                self._pixels = self._shown.color.pixels()
+        picture = self._painter.paint(result, self._pixels, self._shown.returns, self._shown.robot)
+        writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))

@@ -1,9 +1,16 @@
 """Results as lines of text: JSON for programs, and plain words for people."""
 
 import json
+import re
 
 from whowhere.geometry import Box
-from whowhere.results import Identity, People, Person, SensorStatus
+from whowhere.results import Identity, People, Person, Problem, SensorStatus
+
+COLORS = {
+    Identity.KNOWN: (70, 210, 130),
+    Identity.STRANGER: (255, 140, 90),
+    Identity.UNDECIDED: (150, 165, 190),
+}
 
 
 def box_json(box: Box) -> list[int]:
@@ -41,8 +48,8 @@ def _sensor(status: SensorStatus) -> dict[str, object]:
     return fields
 
 
-def people_json(result: People) -> str:
-    fields = {
+def people_fields(result: People) -> dict[str, object]:
+    fields: dict[str, object] = {
         "stamp_ns": result.stamp_ns,
         "frame": result.frame,
         "people": [_person(person) for person in result.people],
@@ -51,7 +58,16 @@ def people_json(result: People) -> str:
     }
     if result.degraded:
         fields["degraded"] = result.degraded
-    return json.dumps(fields)
+    return fields
+
+
+def people_json(result: People) -> str:
+    return json.dumps(people_fields(result))
+
+
+def kind_of(problem: Problem) -> tuple[str, str]:
+    """The same for problems that differ only in their numbers."""
+    return problem.sensor, re.sub(r"-?\d+(\.\d+)?", "N", problem.cause)
 
 
 def caption(person: Person) -> str:

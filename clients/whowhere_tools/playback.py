@@ -1,32 +1,37 @@
 """A recording as a replaying gateway orders and places it, for tools that need no services."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
+import numpy as np
+
+from whowhere.geometry import Floats
 from whowhere.images import Pixels
-from whowhere.readings import Frame, Reading, to_request
+from whowhere.readings import Frame, Reading, Scan, to_request
 from whowhere.results import Mode, Problem
 from whowhere_services.gateway.intake import Intake
 from whowhere_services.gateway.replay import Moment, Sequencer
+from whowhere_tools.recordings import without_problems
 
-Item = TypeVar("Item")
-
-
-def without_problems(items: Iterable[Item | Problem], report: Callable[[Problem], None]) -> Iterator[Item]:
-    for item in items:
-        if isinstance(item, Problem):
-            report(item)
-        else:
-            yield item
+__all__ = ["Moment", "Playback", "without_problems"]
 
 
 class Playback:
-    """While a moment is current, `rig` holds the calibrations and poses for it."""
+    """While a moment is current, `rig` holds the calibrations and poses for it.
+
+    Take the moments of `readings` from `moments`, or else `push` readings one by one.
+    """
 
     def __init__(self, readings: Iterable[Reading | Problem], report: Callable[[Problem], None]) -> None:
         self._intake = Intake(Mode.REPLAY, report)
+        self._sequencer = Sequencer(self._intake)
         self.rig = self._intake.rig
-        self.moments = filter(None, self._play(without_problems(readings, report)))
+        self.moments = self._play(without_problems(readings, report))
+
+    def push(self, reading: Reading) -> Iterator[Moment]:
+        return filter(None, self._sequencer.push(to_request(reading)))
+
+    def drain(self) -> Iterator[Moment]:
+        return filter(None, self._sequencer.drain())
 
     def pixels(self, frame: Frame) -> Pixels | None:
         """None, and a problem, if it cannot be decoded."""
@@ -34,8 +39,13 @@ class Playback:
             return frame.pixels()
         return None
 
+    def returns(self, scan: Scan) -> Floats:
+        """The x, y and z of its returns in the tracks' frame. Empty, and a problem, if it has no place."""
+        with self._intake.skipping_if_bad(scan):
+            return self.rig.placement(scan.stamp_ns, scan.sensor).laser.apply(scan.points())
+        return np.empty((0, 3))
+
     def _play(self, readings: Iterable[Reading]) -> Iterator[Moment]:
-        sequencer = Sequencer(self._intake)
         for reading in readings:
-            yield from sequencer.push(to_request(reading))
-        yield from sequencer.drain()
+            yield from self.push(reading)
+        yield from self.drain()

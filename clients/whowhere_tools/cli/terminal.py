@@ -1,15 +1,14 @@
 """Messages and progress, on standard error."""
 
-import re
+import math
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import Progress
-
 from whowhere.results import Problem
+from whowhere_tools.lines import kind_of
 
 Item = TypeVar("Item")
 
@@ -19,10 +18,15 @@ def say(message: str) -> None:
 
 
 def with_progress(items: Iterable[Item], doing: str, total: int | None) -> Iterator[Item]:
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
     bar = Progress(
         console=Console(stderr=True),
         transient=True,
-        disable=not sys.stderr.isatty(),
         # Redirected lines are drawn above the bar, on standard error: right only if both are the terminal.
         redirect_stdout=sys.stdout.isatty(),
     )
@@ -34,16 +38,20 @@ def with_progress(items: Iterable[Item], doing: str, total: int | None) -> Itera
 
 
 class ProblemLog:
-    """Says each kind of problem once, and at the end how often it came."""
+    """Says each kind of problem once, or again after `again_s`; and at the end how often it came."""
 
-    def __init__(self) -> None:
+    def __init__(self, again_s: float = math.inf) -> None:
+        self._again_s = again_s
         self._counts: Counter[tuple[str, str]] = Counter()
+        self._said_s: dict[tuple[str, str], float] = {}
 
     def report(self, problem: Problem) -> None:
-        kind = problem.sensor, re.sub(r"-?\d+(\.\d+)?", "N", problem.cause)
+        kind = kind_of(problem)
         self._counts[kind] += 1
-        if self._counts[kind] == 1:
-            say(f"{problem.sensor} at {problem.stamp_ns} ns: {problem.cause}")
+        if kind not in self._said_s or time.monotonic() - self._said_s[kind] > self._again_s:
+            self._said_s[kind] = time.monotonic()
+            when = f" at {problem.stamp_ns} ns" if problem.stamp_ns else ""
+            say(f"{problem.sensor}{when}: {problem.cause}")
 
     def close(self) -> None:
         for (sensor, cause), count in self._counts.items():

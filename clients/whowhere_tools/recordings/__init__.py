@@ -1,8 +1,8 @@
 """Recordings: ROS bags and video files, read as a robot's readings."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from whowhere.errors import InvalidInputError
 from whowhere.readings import Reading, SensorKind
@@ -12,7 +12,9 @@ from whowhere_tools.recordings.rig import read_rig
 from whowhere_tools.recordings.storage.folders import has_bag_name
 from whowhere_tools.recordings.topics import LEAVE_OUT, Choices, chosen
 
-__all__ = ["Choices", "Recording", "has_bag_name", "open_recording"]
+__all__ = ["Choices", "Recording", "has_bag_name", "open_recording", "without_problems"]
+
+Item = TypeVar("Item")
 
 
 class Recording(Protocol):
@@ -34,6 +36,14 @@ class RecordedFile(Recording, Protocol):
     @property
     def summary(self) -> str:
         """Where each sensor's readings come from."""
+
+
+def without_problems(items: Iterable[Item | Problem], report: Callable[[Problem], None]) -> Iterator[Item]:
+    for item in items:
+        if isinstance(item, Problem):
+            report(item)
+        else:
+            yield item
 
 
 def open_recording(path: Path, topics: Choices, rig: Path | None = None) -> RecordedFile:

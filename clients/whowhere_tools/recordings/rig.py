@@ -21,6 +21,7 @@ class Setup:
     rectified: Intrinsics | None = None
     field_of_view_deg: tuple[float, ...] = ()
     metres_per_count: float | None = None
+    kelvin_per_count: float | None = None
     clock_offset_ns: int = 0
     stamp_on_arrival: bool = False
 

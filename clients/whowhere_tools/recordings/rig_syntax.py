@@ -78,6 +78,7 @@ class _Section(_Strict):
         tuple[Annotated[float, Field(gt=3.2, lt=180)], ...], Field(max_length=2)
     ] = ()
     metres_per_count: _Positive | None = None
+    kelvin_per_count: _Positive | None = None
     clock_offset_s: Annotated[float, Field(gt=-4e9, lt=4e9)] = 0
     stamps: Literal["header", "arrival"] = "header"
 
@@ -147,6 +148,7 @@ def _setup(section: _Section, folder: Path) -> Setup:
         rectified,
         section.field_of_view_deg,
         section.metres_per_count,
+        section.kelvin_per_count,
         round(section.clock_offset_s * 1e9),
         section.stamps == "arrival",
     )

@@ -29,15 +29,13 @@ class FrameTree:
     def __contains__(self, child: str) -> bool:
         return child in self._edges
 
-    def learn(self, tf: Heard) -> bool:
-        """Note the frames that are new, ahead of their use. True if there are any."""
-        known = len(self._edges) + len(self._moving)
+    def learn(self, tf: Heard) -> None:
+        """Note the frames that are new, ahead of their use."""
         for parent, child, transform, _ in edges(tf.message):
             if child not in self:
                 self.place(parent, child, transform)
             if not tf.topic.endswith("static"):
                 self._moving.add(child)
-        return len(self._edges) + len(self._moving) > known
 
     def place(self, parent: str, child: str, transform: Transform) -> None:
         if self._edges.get(child) != (parent, transform):

@@ -19,6 +19,7 @@ from whowhere_tools.recordings.rig import RigFile
 from whowhere_tools.recordings.tf import FrameTree
 
 _TF = "tf"
+_ZERO_CELSIUS_K = 273.15
 
 
 class Translator:
@@ -65,6 +66,12 @@ class Translator:
     def topics(self) -> set[str]:
         """Those it needs, besides tf."""
         return {*self.sensors, self.odometry or _TF, *self._infos.values()} - {_TF}
+
+    @property
+    def unused(self) -> list[str]:
+        """The other topics that could be chosen."""
+        others = (each for each in topics.described(self._first) if each.type != topics.CAMERA_INFO)
+        return sorted({each.name for each in others} - self.topics)
 
     @property
     def summary(self) -> str:
@@ -125,6 +132,8 @@ class Translator:
             pixels = image.pixels()
             if pixels.dtype != np.uint16 or not math.isclose(unit, 0.001, rel_tol=1e-6):
                 return Image.lossless(pixels.astype(np.float32) * np.float32(unit))
+        if (unit := self._setups[name].kelvin_per_count) and self.sensors[name] is SensorKind.THERMAL:
+            return Image.lossless((image.pixels() * unit - _ZERO_CELSIUS_K).astype(np.float32))
         return image
 
     def _first_lens(self, name: str) -> Intrinsics | None:

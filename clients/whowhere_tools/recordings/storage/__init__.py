@@ -26,7 +26,9 @@ class Storage:
             try:
                 self._files.append(self._opened(file))
             except Exception as error:
-                self.unreadable.append(Problem(str(file), 0, f"it is left out: {_cause(error)}"))
+                self.unreadable.append(
+                    Problem(str(file), 0, f"it is left out ({_cause(error)}); copy it anew")
+                )
                 failure = f"{file} cannot be read as a bag: {_cause(error)}"
         if not self._files:
             raise InvalidInputError(failure)
@@ -99,9 +101,9 @@ def _read(file: BagFile, piece: Piece, topics: Collection[str]) -> Iterator[Hear
                 yield Problem(topic, recorded_ns, str(error))
     except Exception as error:
         cause = (
-            "the file is cut short here; everything before is used"
+            "the file is cut short here, and all before is used; stop the recorder cleanly next time"
             if file.is_cut
-            else f"the file is damaged here, and a part is left out: {_cause(error)}"
+            else f"the file is damaged here ({_cause(error)}), and a part is left out; copy it anew"
         )
         yield Problem(file.path.name, recorded_ns, cause)
 

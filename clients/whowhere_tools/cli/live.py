@@ -1,0 +1,143 @@
+"""`camera` and `ros`."""
+
+import logging
+import re
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from whowhere.credentials import own_name
+from whowhere.errors import InvalidInputError
+from whowhere.readings import Reading
+from whowhere.results import People, Problem
+from whowhere.robot import Connection, Robot
+from whowhere_services import NAMES
+from whowhere_tools.cli.outputs import Outputs
+from whowhere_tools.cli.services import address_of, existing_gallery
+from whowhere_tools.cli.streaming import Services
+from whowhere_tools.cli.terminal import ProblemLog, say
+from whowhere_tools.local import local_services
+from whowhere_tools.recordings import Choices, without_problems
+from whowhere_tools.recordings.rig import read_rig
+
+_QUIET_S = 1.0
+_SAY_AGAIN_S = 60.0
+
+Source = Callable[[threading.Event], Iterator[Reading | Problem]]
+
+
+class Session(NamedTuple):
+    services: Services
+    robot: str | None
+    outputs: Outputs
+    seconds: float | None
+
+
+def camera(source: str, fps: float, rig: Path | None, session: Session) -> None:
+    from whowhere_tools.camera import open_camera
+
+    session.outputs.refuse_to_overwrite(source, rig, existing_gallery(session.services.gallery))
+    opened = open_camera(source, read_rig(rig), fps)
+    _run(opened.readings, session, f"Streaming {opened.name}.")
+
+
+def ros(
+    choices: Choices, rig: Path | None, domain: int, namespace: str, session: Session, *, loopback: bool
+) -> None:
+    from whowhere_tools.ros import reports
+    from whowhere_tools.ros.listener import Listener
+    from whowhere_tools.ros.node import Node, Publication
+
+    prefix = f"/{namespace.strip('/')}".rstrip("/")
+    if not re.fullmatch(r"(/[A-Za-z]\w*)*", prefix, re.ASCII):
+        raise InvalidInputError(f"--namespace {namespace} is no ROS name, such as /robot1")
+    session.outputs.refuse_to_overwrite(rig, existing_gallery(session.services.gallery))
+    rig_file, node, reporter = read_rig(rig), Node(domain, loopback=loopback), reports.Reporter()
+    for topic, name in reports.TOPICS.items():
+        node.advertise(Publication(prefix + topic, name, is_latched=False))
+
+    def publish(result: People | None) -> None:
+        messages = reporter.messages(result) if result else [(reports.BLIND, reports.blindness(True))]
+        for topic, message in messages:
+            node.publish(prefix + topic, message)
+
+    _run(
+        Listener(node, choices, rig_file, say).readings,
+        session,
+        f"Listening in ROS domain {domain}.",
+        publish,
+    )
+
+
+@contextmanager
+def _gateway(services: Services) -> Iterator[str]:
+    """Services that are started here come with the live view."""
+    if services.gateway:
+        with address_of("gateway", services.gateway, services.gallery, changes=services.changes) as address:
+            yield address
+        return
+    from whowhere_tools.view import serving
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        local_services(
+            NAMES, services.gallery or Path(folder, "gallery.db"), changes=services.changes
+        ) as running,
+        serving(running["gateway"].address, running["identity"].address) as page,
+    ):
+        say(f"Watch it at {page}")
+        yield running["gateway"].address
+
+
+def _run(
+    source: Source, session: Session, greeting: str, publish: Callable[[People | None], None] = lambda _: None
+) -> None:
+    """`publish` gets each result, and None for each second without one."""
+    # The SDK would log what is said here.
+    logging.getLogger("whowhere").setLevel(logging.CRITICAL)
+    stop, count, said_error = threading.Event(), 0, None
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        address = stack.enter_context(_gateway(session.services))
+        sinks = stack.enter_context(session.outputs.opened(promptly=True))
+        problems = stack.enter_context(closing(ProblemLog(_SAY_AGAIN_S)))
+        robot = stack.enter_context(Robot(session.robot or own_name(socket.gethostname()), address))
+
+        def send() -> None:
+            for reading in without_problems(source(stop), problems.report):
+                robot.send(reading)
+            # The last results are still on their way.
+            stop.wait(_QUIET_S / 2)
+
+        say(f"{greeting} Ctrl-C stops it.")
+        sending = stack.enter_context(ThreadPoolExecutor(1)).submit(send)
+        stack.callback(stop.set)
+        started_s = result_s = time.monotonic()
+        while not sending.done() and not (session.seconds and time.monotonic() - started_s > session.seconds):
+            outcome = robot.receive(0.1)
+            if isinstance(outcome, People):
+                count, result_s = count + 1, time.monotonic()
+                for sink in (publish, *sinks):
+                    sink(outcome)
+            elif outcome:
+                problems.report(outcome)
+            if time.monotonic() - result_s > _QUIET_S:
+                result_s = time.monotonic()
+                publish(None)
+            if robot.state is Connection.CONNECTED and said_error:
+                said_error = None
+                say("The gateway answers again.")
+            elif robot.state is not Connection.CONNECTED and robot.error and not said_error:
+                said_error = robot.error
+                say(f"Trying again: {said_error}")
+        stop.set()
+        sending.result()
+        if said_error and not count:
+            raise said_error
+    say(f"{count} results.")
+    session.outputs.say_written()

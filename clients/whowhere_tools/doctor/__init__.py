@@ -1,0 +1,1 @@
+"""Examines sensors and services, and says how to mend what is wrong."""

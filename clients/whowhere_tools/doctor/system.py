@@ -1,0 +1,126 @@
+"""Examines running services, the robots that stream to them, and this machine's models."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import grpc
+import numpy as np
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from whowhere.errors import InvalidInputError, WhowhereError
+from whowhere.gateway import GatewayClient
+from whowhere.readings import Frame, SensorKind
+from whowhere.results import Mode, People, SensorState
+from whowhere.scenes import Scene
+from whowhere.transport import open_channel
+from whowhere_services import NAMES
+from whowhere_services.runtime.models import models_of
+from whowhere_tools.doctor.calibrations import check_calibrations
+from whowhere_tools.doctor.report import Report, Sight
+
+_HEALTH_TIMEOUT_S = 5
+_MOST_CLOCK_GAP_S = 2
+
+
+def check_models(report: Report) -> None:
+    for model in {model.name: model for service in NAMES for model in models_of(service)}.values():
+        if model.path.is_file():
+            report.ok("models", f"{model.name} is on this machine")
+        else:
+            fix = "`whowhere models fetch`; a command that needs it also fetches it"
+            report.note("models", f"{model.name} is not on this machine yet", fix)
+
+
+def check_services(report: Report, addresses: Mapping[str, str], robot: str, seconds: float) -> None:
+    is_up = {name: _is_healthy(report, name, address) for name, address in addresses.items()}
+    if is_up.get("gateway"):
+        _watch(report, addresses["gateway"], robot, seconds)
+
+
+def _is_healthy(report: Report, name: str, address: str) -> bool:
+    try:
+        with open_channel(address) as channel:
+            check = health_pb2_grpc.HealthStub(channel).Check
+            status = check(health_pb2.HealthCheckRequest(), timeout=_HEALTH_TIMEOUT_S).status
+    except grpc.RpcError as error:
+        fix = f"start it with `whowhere up`, or give --{name} HOST:PORT and any --credentials"
+        report.fault(name, f"nothing answers at {address} ({error.code().name})", fix)
+        return False
+    if status != health_pb2.HealthCheckResponse.SERVING:
+        report.fault(name, f"it is at {address}, but not ready", "its log says what it waits for")
+        return False
+    report.ok(name, f"serving at {address}")
+    return True
+
+
+def _watch(report: Report, address: str, robot: str, seconds: float) -> None:
+    results: dict[str, list[tuple[int, People]]] = defaultdict(list)
+    scenes: dict[str, tuple[People, Scene, Frame | None]] = {}
+    with GatewayClient(address) as client:
+        timer = threading.Timer(seconds, client.close)
+        end_s = time.monotonic() + seconds
+        timer.start()
+        try:
+            for result, scene in client.watch_scenes(robot):
+                results[result.robot].append((time.time_ns(), result))
+                if scene and (scene.color or not scenes.get(result.robot, (None,))[-1]):
+                    scenes[result.robot] = result, scene, scene.color
+        except WhowhereError as error:
+            if time.monotonic() < end_s:
+                report.fault("gateway", f"it cannot be watched: {error}", "use credentials that may watch")
+                return
+        finally:
+            timer.cancel()
+    if not results:
+        fix = "start the robot's program, `whowhere ros` or `whowhere camera`, with this gateway's address"
+        report.fault(
+            "gateway",
+            f"{robot or 'no robot'} sent {'nothing' if robot else 'anything'} in {seconds:g} s",
+            fix,
+        )
+    for name, own in results.items():
+        _robot(report, name, own)
+        if name in scenes:
+            _scene(report, *scenes[name])
+
+
+def _robot(report: Report, name: str, results: Sequence[tuple[int, People]]) -> None:
+    (first_ns, _), (now_ns, last) = results[0], results[-1]
+    rate = (len(results) - 1) / max(now_ns - first_ns, 1) * 1e9
+    report.ok(name, f"{rate:.1f} results a second in the frame {last.frame}, {len(last.people)} people now")
+    if last.blind:
+        report.fault(name, "it is blind", "see its sensors")
+    elif last.mode is Mode.LIVE and abs(gap_s := (now_ns - last.stamp_ns) / 1e9) > _MOST_CLOCK_GAP_S:
+        text = f"its clock is {abs(gap_s):.1f} s {'behind' if gap_s > 0 else 'ahead of'} this machine's"
+        report.note(name, text, "tracking does not mind; to compare times across robots, run NTP on them")
+    for service in last.degraded:
+        report.fault(
+            name, f"the gateway gets no answer from {service}", f"start it, or mend the gateway's --{service}"
+        )
+    for status in last.sensors:
+        if status.state is SensorState.OK:
+            report.ok(status.sensor, f"{status.kind} of {name}, last heard {status.age_s:.2f} s ago")
+        elif status.state is SensorState.SILENT:
+            since = (
+                "has sent nothing" if status.age_s is None else f"has been silent for {status.age_s:.1f} s"
+            )
+            report.fault(status.sensor, f"{status.kind} of {name} {since}", "check its driver, and the link")
+        else:
+            report.problem(status.sensor, status.cause, "mend its calibration or its clock")
+
+
+def _scene(report: Report, result: People, scene: Scene, frame: Frame | None) -> None:
+    sizes = {}
+    with suppress(InvalidInputError):
+        sizes = {frame.sensor: frame.image.size()} if frame else {}
+    moves = any(status.kind is SensorKind.ODOMETRY for status in result.sensors)
+    check_calibrations(report, scene.calibrations, sizes, moves=moves)
+    first = {each.kind: each for each in reversed(scene.calibrations)}
+    laser, camera = first.get(SensorKind.LASER), first.get(SensorKind.COLOR)
+    if frame and camera and laser and laser.mount and result.base:
+        returns = result.base.inverse().apply(scene.points.astype(np.float64))
+        returns[:, 2] = laser.mount.z
+        report.sight = Sight(frame, camera, returns)
