@@ -7,7 +7,9 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from whowhere import Calibration, Frame, Pose, Scan, SensorKind
+from whowhere_tools.recordings import open_recording
 
+START = 1_700_000_000 * 10**9
 IMAGE_TOPICS = {
     SensorKind.COLOR: "/camera/color/image_raw",
     SensorKind.DEPTH: "/camera/depth/image_raw",
@@ -68,7 +70,7 @@ class BagWriter:
             topic, ns, self.make("nav_msgs/Odometry", self.header(ns, "odom"), "base_link", place, twist)
         )
 
-    def scan(self, scan, topic="/scan", frame="laser", cut=None):
+    def scan(self, scan, topic="/scan", frame="laser", cut=None, arrived_ns=None):
         geometry = (
             scan.angle_min,
             scan.angle_max,
@@ -85,14 +87,24 @@ class BagWriter:
             scan.ranges,
             np.zeros(0, "f4"),
         )
-        self.write(topic, scan.stamp_ns, message, cut)
+        self.write(topic, arrived_ns or scan.stamp_ns, message, cut)
 
-    def image(self, topic, ns, pixels, encoding, frame="color", padding=0):
+    def image(self, topic, ns, pixels, encoding, frame="color", padding=0, arrived_ns=None, height=None):
         rows = np.pad(
             np.ascontiguousarray(pixels).view("u1").reshape(len(pixels), -1), ((0, 0), (0, padding))
         )
-        layout = *pixels.shape[:2], encoding, int(pixels.dtype.byteorder == ">"), rows.shape[1]
-        self.write(topic, ns, self.make("sensor_msgs/Image", self.header(ns, frame), *layout, rows.ravel()))
+        layout = (
+            height or len(pixels),
+            pixels.shape[1],
+            encoding,
+            int(pixels.dtype.byteorder == ">"),
+            rows.shape[1],
+        )
+        self.write(
+            topic,
+            arrived_ns or ns,
+            self.make("sensor_msgs/Image", self.header(ns, frame), *layout, rows.ravel()),
+        )
 
     def compressed(self, topic, ns, data, form, frame="color"):
         self.write(
@@ -147,11 +159,23 @@ class BagWriter:
 
 
 @contextmanager
-def writing(path, storage="mcap"):
-    """A ROS 1 bag if the path ends in .bag; else a ROS 2 folder."""
+def writing(path, storage="mcap", compression=None):
+    """A ROS 1 bag, in bz2 or lz4, if the path ends in .bag; else a ROS 2 folder: file, message or storage."""
     is_ros1 = path.suffix == ".bag"
     plugin = rosbag2.StoragePlugin[storage.upper()]
-    with (
-        rosbag1.Writer(path) if is_ros1 else rosbag2.Writer(path, version=8, storage_plugin=plugin) as writer
-    ):
+    writer = rosbag1.Writer(path) if is_ros1 else rosbag2.Writer(path, version=8, storage_plugin=plugin)
+    if compression and is_ros1:
+        writer.set_compression(writer.CompressionFormat[compression.upper()])
+    elif compression:
+        writer.set_compression(rosbag2.CompressionMode[compression.upper()], rosbag2.CompressionFormat.ZSTD)
+    with writer:
         yield BagWriter(writer, is_ros1)
+
+
+def read(path, kind=object, rig=None, **topics):
+    """A recording's readings and problems of one type. `rig` is the text of a rig file."""
+    if rig is not None:
+        path.with_name("rig.yaml").write_text(rig, encoding="utf-8")
+    choices = {SensorKind[name.upper()]: topic for name, topic in topics.items()}
+    recording = open_recording(path, choices, None if rig is None else path.with_name("rig.yaml"))
+    return [each for each in recording.readings() if isinstance(each, kind)]

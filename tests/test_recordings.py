@@ -1,14 +1,10 @@
-import io
-import struct
-import tracemalloc
 from dataclasses import replace
 
 import cv2
 import numpy as np
-import PIL.Image
 import pytest
 
-from bags import writing
+from bags import START, read, writing
 from support import TENTH, dressed, legs_scan, replayed
 from whowhere import (
     Calibration,
@@ -21,9 +17,7 @@ from whowhere import (
     SensorKind,
     Transform,
 )
-from whowhere_tools.recordings import open_recording
 
-START = 1_700_000_000 * 10**9
 SCAN = legs_scan(START, [(3, 0)])
 CROP = dressed((200, 30, 30), (30, 30, 200))
 LENS = Intrinsics(40, 96, 50, 50, 20, 48, (-0.2, 0.05))
@@ -32,11 +26,6 @@ LENS = Intrinsics(40, 96, 50, 50, 20, 48, (-0.2, 0.05))
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "bag"
-
-
-def read(path, kind=object, **topics):
-    recording = open_recording(path, {SensorKind[name.upper()]: topic for name, topic in topics.items()})
-    return [each for each in recording.readings() if isinstance(each, kind)]
 
 
 def summary(results):
@@ -113,45 +102,6 @@ def test_each_camera_gets_its_own_info_and_a_rectified_one_no_distortion(path, t
     assert read(path, Calibration)[0].intrinsics == replace(LENS, distortion=distortion)
 
 
-@pytest.mark.parametrize(
-    ("encoding", "order"),
-    [("rgb8", [0, 1, 2]), ("bgr8", [2, 1, 0]), ("bgra8", [2, 1, 0, 0]), ("rgba8", [0, 1, 2, 0])],
-)
-def test_raw_colour_keeps_its_colours(path, encoding, order):
-    with writing(path) as bag:
-        bag.image("/image", START, CROP[..., order], encoding, padding=3)
-    assert read(path, Frame)[0].pixels()[30].mean(axis=0) == pytest.approx(CROP[30].mean(axis=0), abs=4)
-
-
-@pytest.mark.parametrize(
-    ("topic", "encoding", "dtype", "kind"),
-    [
-        ("/depth/image", "16UC1", ">u2", SensorKind.DEPTH),
-        ("/depth/image", "32FC1", "<f4", SensorKind.DEPTH),
-        ("/Depth_0/image/data", "mono16", "<u2", SensorKind.DEPTH),
-        ("/thermal/image", "mono16", "<u2", SensorKind.THERMAL),
-    ],
-)
-def test_depth_and_heat_arrive_bit_for_bit(path, topic, encoding, dtype, kind):
-    pixels = np.array([[0, 300, 65000]], dtype)
-    with writing(path) as bag:
-        bag.scan(SCAN)
-        bag.image(topic, START, pixels, encoding, padding=2)
-    (frame,) = read(path, Frame)
-    assert (frame.kind, frame.pixels().tolist()) == (kind, pixels.tolist())
-
-
-@pytest.mark.parametrize(("encoding", "expected"), [("16UC1", [0, 3950, 1950]), ("32FC1", [np.nan, 2.5, 5])])
-def test_compressed_depth_is_unpacked(path, encoding, expected):
-    png = io.BytesIO()
-    PIL.Image.fromarray(np.array([[0, 3950, 1950]], "u2")).save(png, "PNG")
-    with writing(path) as bag:
-        bag.scan(SCAN)
-        data = struct.pack("<iff", 0, 10_000, -50) + png.getvalue()
-        bag.compressed("/depth/compressedDepth", START, data, f"{encoding}; compressedDepth png")
-    assert read(path, Frame)[0].pixels()[0] == pytest.approx(expected, nan_ok=True)
-
-
 def test_scan_wins_in_one_frame_and_two_scanners_need_a_choice(tmp_path):
     for name, frame in (("one", "laser"), ("two", "rear")):
         with writing(tmp_path / name) as bag:
@@ -177,26 +127,6 @@ def test_a_damaged_or_unknown_message_costs_only_itself(path):
     ]
 
 
-@pytest.mark.parametrize(
-    ("name", "storage"), [("robot.bag", "mcap"), ("robot", "mcap"), ("robot", "sqlite3")]
-)
-def test_a_bag_is_streamed_and_never_loaded_whole(tmp_path, name, storage):
-    big = legs_scan(0, [], beams=10_000)
-    with writing(tmp_path / name, storage) as bag:
-        for k in range(1500):
-            bag.scan(replace(big, stamp_ns=START + k * TENTH))
-    tracemalloc.start()
-    total = sum(
-        each.ranges.nbytes
-        for each in open_recording(tmp_path / name, {}).readings()
-        if isinstance(each, Scan)
-    )
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert total == 60_000_000
-    assert peak < total / 5
-
-
 def test_a_video_that_was_cut_short_gives_its_frames_and_says_so(tmp_path):
     path = tmp_path / "door.avi"
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (40, 96))
@@ -207,3 +137,209 @@ def test_a_video_that_was_cut_short_gives_its_frames_and_says_so(tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     *frames, problem = read(path)
     assert problem.cause == f"the video ends after {len(frames)} of its 100 frames"
+
+
+def test_several_lasers_are_read_each_with_its_mount(path):
+    with writing(path) as bag:
+        for name, x in (("front", 0.3), ("rear", -0.3)):
+            bag.tf("/tf_static", START, "base_link", name, Transform(x=x))
+            bag.scan(SCAN, f"/{name}", name)
+    found = read(path, laser=["/front", "rear"])
+    assert [(each.sensor, each.mount.x) for each in found[:2]] == [("/front", 0.3), ("/rear", -0.3)]
+    assert [each.sensor for each in found[2:]] == ["/front", "/rear"]
+
+
+@pytest.mark.parametrize("odometry", ["tf", "topic"])
+def test_a_pose_carries_the_newest_place_of_odometry_in_the_map(path, odometry):
+    with writing(path) as bag:
+        bag.tf("/tf_static", START, "base_link", "laser", Transform(z=0.2))
+        bag.scan(SCAN)
+        for k in (1, 2):
+            bag.tf("/tf", START + 2 * k, "map", "odom", Transform(x=10 * k))
+            bag.robot([Pose(START + 2 * k + 1, Transform(y=k))], odometry)
+    assert [(each.base.y, each.map.x) for each in read(path, Pose)] == [(1, 10), (2, 20)]
+
+
+def test_each_robot_in_a_bag_has_its_own_tf(path):
+    with writing(path) as bag:
+        for number in (1, 2):
+            bag.tf(f"/r{number}/tf_static", START, "base_link", "laser", Transform(z=number))
+            bag.scan(SCAN, f"/r{number}/scan")
+    assert read(path, Calibration, laser="/r2/scan")[0].mount.z == 2
+
+
+def test_a_mount_that_was_added_to_the_end_of_a_bag_holds_from_its_start(path):
+    with writing(path) as bag:
+        bag.scan(SCAN)
+        bag.tf("/tf_static", START + 3600 * 10**9, "base_link", "laser", Transform(z=0.2))
+    assert read(path)[0].mount.z == 0.2
+
+
+def test_of_several_echoes_the_first_counts(path):
+    with writing(path) as bag:
+        echoes = [bag.make("sensor_msgs/LaserEcho", np.array(each, "f4")) for each in ([1, 4], [], [2])]
+        geometry = -0.1, 0.1, 0.1, 0, 0, 0.05, 30
+        bag.write(
+            "/echoes",
+            START,
+            bag.make("sensor_msgs/MultiEchoLaserScan", bag.header(START, "laser"), *geometry, echoes, []),
+        )
+    assert read(path, Scan)[0].ranges.tolist() == [1, np.inf, 2]
+
+
+@pytest.mark.parametrize(
+    ("topics", "expected"),
+    [
+        (
+            "/camera/color/image_raw rgb8, /camera/infra1/image_rect_raw mono8, "
+            "/camera/depth/image_rect_raw 16UC1, /camera/aligned_depth_to_color/image_raw 16UC1",
+            "/camera/color/image_raw /camera/aligned_depth_to_color/image_raw",
+        ),
+        ("/cam/image_raw yuyv, /cam/depth/painted rgb8", "/cam/image_raw"),
+        ("/lepton/false_colour rgb8, /lepton/raw mono16", "/lepton/raw"),
+        ("/depth/image_raw 32FC1", "/depth/image_raw"),
+    ],
+)
+def test_the_usual_drivers_topics_need_no_choice(path, topics, expected):
+    with writing(path) as bag:
+        for topic, encoding in map(str.split, topics.split(", ")):
+            bag.image(topic, START, CROP, encoding, frame=topic)
+    assert [each.sensor for each in read(path, Calibration)] == expected.split()
+
+
+def test_mono16_of_no_clear_role_names_the_options_and_follows_them(path):
+    with writing(path) as bag:
+        bag.scan(SCAN)
+        bag.image("/flir/image", START, np.full((2, 2), 30_000, "u2"), "mono16")
+    assert "give --depth /flir/image or --thermal /flir/image" in read(path, Problem)[0].cause
+    assert read(path, Frame) == read(path, Problem, thermal="/flir/image") == []
+    assert read(path, Frame, depth="/flir/image")[0].kind is SensorKind.DEPTH
+    with pytest.raises(InvalidInputError, match="cannot be both depth and thermal"):
+        read(path, depth="/flir/image", thermal="/flir/image")
+
+
+def test_a_depth_camera_never_borrows_the_colour_cameras_lens(path):
+    with writing(path) as bag:
+        bag.image("/cam/image_raw", START, CROP, "rgb8")
+        bag.image("/cam/depth/image", START, np.ones((3, 4), "u2"), "16UC1", frame="depth")
+        bag.camera_info("/cam/camera_info", START, LENS)
+    assert [each.intrinsics for each in read(path, Calibration)] == [LENS, None]
+
+
+def test_a_realsense_bag_gives_its_depth_units_and_extrinsics(tmp_path):
+    path, depth, color = tmp_path / "l515.bag", "/device_0/sensor_0/Depth_0", "/device_0/sensor_1/Color_0"
+    with writing(path) as bag:
+        for stream, x, lens in ((depth, 0, replace(LENS, fx=30)), (color, 0.015, LENS)):
+            parts = (
+                bag.make("geometry_msgs/Vector3", x, 0, 0),
+                bag.make("geometry_msgs/Quaternion", 0, 0, 0, 1),
+            )
+            bag.write(f"{stream}/tf/0", 1, bag.make("geometry_msgs/Transform", *parts))
+            bag.camera_info(f"{stream}/info/camera_info", 1, lens, "", "Inverse Brown Conrady")
+        bag.write("/device_0/sensor_0/option/Depth Units/value", 1, bag.make("std_msgs/Float32", 0.00025))
+        bag.image(f"{depth}/image/data", START, np.array([[8000]], "u2"), "mono16", "0")
+        bag.image(f"{color}/image/data", START, CROP, "rgb8", "0")
+    assert [(each.intrinsics.fx, each.mount) for each in read(path, Calibration)] == [(50, None), (30, None)]
+    _, placed, frame, _ = read(path, rig="color: {mount: {z: 1}}")
+    # The depth camera is to the right of the colour one.
+    assert placed.mount.translation == pytest.approx((0, -0.015, 1))
+    assert frame.pixels()[0, 0] == pytest.approx(2)
+
+
+def test_a_camera_on_its_own_clock_is_named_with_the_offset_that_mends_it(path):
+    with writing(path) as bag:
+        for ns in range(START, START + 3 * TENTH, TENTH):
+            bag.scan(replace(SCAN, stamp_ns=ns))
+            bag.image("/image", ns - 36 * 10**9, CROP, "rgb8", arrived_ns=ns)
+    (problem,) = read(path, Problem)
+    assert (problem.sensor, problem.cause[:45]) == ("/image", "its clock is 36.000 s behind that of /scan; i")
+    for mend in (problem.cause.split("`")[1], "stamps: arrival"):
+        found = read(path, (Frame, Problem), rig=f"color: {{{mend}}}")
+        assert [each.stamp_ns for each in found] == [START, START + TENTH, START + 2 * TENTH]
+
+
+def test_zero_stamps_are_named_and_replaced_but_a_simulators_first_is_kept(tmp_path):
+    for name, stamps in (("zero", [0, 0]), ("simulated", [0, TENTH])):
+        with writing(tmp_path / name) as bag:
+            for k, stamp_ns in enumerate(stamps):
+                bag.scan(replace(SCAN, stamp_ns=stamp_ns), arrived_ns=START + k * TENTH)
+    problem, *scans = read(tmp_path / "zero", (Problem, Scan))
+    assert (problem.sensor, problem.cause[:19]) == ("/scan", "its stamps are zero")
+    assert [each.stamp_ns for each in scans] == [START, START + TENTH]
+    assert [each.stamp_ns for each in read(tmp_path / "simulated", (Problem, Scan))] == [0, TENTH]
+
+
+def walk(k, **options):
+    return legs_scan(START + k * TENTH, [(2.5, -1 + k / 10)], field=4, **{"beams": 720} | options)
+
+
+def clockwise(scan):
+    angles = {
+        "angle_min": scan.angle_max,
+        "angle_max": scan.angle_min,
+        "angle_increment": -scan.angle_increment,
+    }
+    return replace(scan, ranges=scan.ranges[::-1].copy(), **angles)
+
+
+def mirrored(scan):
+    return replace(
+        scan, ranges=scan.ranges[::-1].copy(), angle_min=-scan.angle_max, angle_max=-scan.angle_min
+    )
+
+
+def turned(scan):
+    return replace(scan, angle_min=scan.angle_min + np.pi, angle_max=scan.angle_max + np.pi)
+
+
+def without_walls(scan):
+    marks = np.resize([np.inf, np.nan, 0, -np.inf, 0.01, 25], len(scan.ranges))
+    return replace(scan, ranges=np.where(scan.ranges > 6, marks, scan.ranges).astype("f4"))
+
+
+@pytest.mark.parametrize(
+    ("scan", "mount"),
+    [
+        pytest.param(walk, Transform(), id="plain"),
+        pytest.param(lambda k: clockwise(walk(k)), Transform(), id="negative step"),
+        pytest.param(lambda k: turned(walk(k)), Transform.planar(0, 0, np.pi), id="backwards"),
+        pytest.param(lambda k: mirrored(walk(k)), Transform(qx=1, qw=0), id="upside down"),
+        pytest.param(lambda k: walk(k, beams=700 + 7 * (k % 5)), Transform(), id="beams vary"),
+        pytest.param(lambda k: without_walls(walk(k)), Transform(), id="no return"),
+    ],
+)
+def test_any_form_of_scan_gives_the_same_person(gateway, path, scan, mount):
+    with writing(path) as bag:
+        bag.tf("/tf_static", START, "base_link", "laser", replace(mount, z=0.3))
+        for k in range(20):
+            bag.robot([Pose(START + k * TENTH, Transform()), scan(k)])
+    results, problems = replayed(gateway, read(path))
+    ((_, x, y),) = summary(results)[-1]
+    assert (results[-1].frame, results[-1].stamp_ns, problems) == ("odom", START + 19 * TENTH, [])
+    assert (x, y) == pytest.approx((2.5, 0.9), abs=0.12)
+
+
+def test_a_looped_bag_gives_a_result_for_each_scan_but_the_one_at_the_jump(gateway, path):
+    with writing(path) as bag:
+        for k in range(40):
+            bag.scan(walk(k % 20), arrived_ns=START + k * TENTH)
+    results, _ = replayed(gateway, read(path))
+    assert [(each.stamp_ns - START) // TENTH for each in results] == [*range(20), *range(1, 20)]
+
+
+def test_cameras_of_any_size_are_used_and_scans_do_not_wait_for_them(gateway, path):
+    with writing(path) as bag:
+        bag.tf("/tf_static", START, "base_link", "laser", Transform(z=0.3))
+        for name, topic, pixels, encoding in (
+            ("color", "/cam/color", np.zeros((90, 160, 3), "u1"), "rgb8"),
+            ("depth", "/cam/depth", np.full((33, 45), 5000, "u2"), "16UC1"),
+        ):
+            bag.tf("/tf_static", START, "base_link", name, Transform.level_camera(0, 0, 1))
+            bag.image(topic, START + 15 * TENTH + 1, pixels, encoding, name)
+        for k in range(20):
+            bag.scan(walk(k))
+    rig = "color: {field_of_view_deg: 90}\ndepth: {field_of_view_deg: 80}"
+    results, problems = replayed(gateway, read(path, rig=rig))
+    (person,) = results[16].people
+    assert (len(results), problems) == (20, [])
+    assert (person.track.box.x0 + person.track.box.x1) / 2 == pytest.approx(80 - 80 * 0.5 / 2.5, abs=4)
