@@ -261,12 +261,12 @@ def test_a_gateways_clock_in_the_future_does_not_pin_a_person(one):
 def test_events_come_back_as_recorded_and_a_repeated_call_adds_none(one, other, start):
     one.enroll("green", views(GREEN, 1))
     events = [event(), event("identified", "green"), event("stranger", label="stranger 1"), event("left")]
-    strangers = metric(one, "whowhere_events_total", kind="stranger")
+    strangers = metric(one, "whowhere_stored_events_total", kind="stranger")
     for replica in (one, one, other):
         replica.record(events + events[:1])
     assert [dataclasses.replace(each, cursor=0) for each in other.events(start, follow=False)] == events
     assert [each.kind for each in one.events(latest=2, follow=False)] == [EventKind.STRANGER, EventKind.LEFT]
-    assert metric(one, "whowhere_events_total", kind="stranger") == strangers + 1
+    assert metric(one, "whowhere_stored_events_total", kind="stranger") == strangers + 1
 
 
 def test_a_watcher_who_keeps_reconnecting_misses_nothing_while_both_replicas_write(one, other, start):

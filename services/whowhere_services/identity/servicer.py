@@ -21,7 +21,7 @@ from whowhere_services.runtime.audit import caller_name
 _MOST_EXPECTED = 5000
 _WATCH_PERIOD_S = 0.05
 
-_EVENTS = Counter("whowhere_events", "Events that this replica stored.", ["kind"])
+_EVENTS = Counter("whowhere_stored_events", "Events that this replica stored.", ["kind"])
 # Made now, so that the first event of a kind shows as an increase.
 _EVENTS_BY_KIND = {kind: _EVENTS.labels(kind.name.lower()) for kind in EventKind}
 
