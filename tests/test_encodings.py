@@ -101,14 +101,14 @@ def test_red_is_red_in_yuv_bayer_and_16_bits(path, encoding, pixels):
         bag.image("/image", START, pixels, encoding, height=16)
     (frame,) = read(path, Frame)
     assert frame.image.size() == (16, 16)
-    assert frame.pixels()[8, 8] == pytest.approx((250, 0, 0), abs=8)
+    assert frame.pixels()[8, 8].tolist() == pytest.approx((250, 0, 0), abs=8)
 
 
 def test_a_compressed_bayer_picture_gets_its_colours(path):
     with writing(path) as bag:
         png = cv2.imencode(".png", mosaic("gbrg"))[1]
         bag.compressed("/image/compressed", START, png, "bayer_gbrg8; png compressed ")
-    assert read(path, Frame)[0].pixels()[8, 8] == pytest.approx((250, 0, 0), abs=8)
+    assert read(path, Frame)[0].pixels()[8, 8].tolist() == pytest.approx((250, 0, 0), abs=8)
 
 
 @pytest.mark.parametrize(("name", "kind"), [("depth", SensorKind.DEPTH), ("thermal", SensorKind.THERMAL)])

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import cv2
 import numpy as np
@@ -45,17 +45,24 @@ def summary(results):
         ("robot", "sqlite3", "topic", "robot.db3"),
     ],
 )
-def test_each_kind_of_bag_gives_the_people_of_the_robot_that_it_recorded(
-    gateway, readings, tmp_path, name, storage, odometry, inside
+def test_each_kind_of_bag_gives_back_the_robot_that_it_recorded(
+    readings, tmp_path, name, storage, odometry, inside
 ):
-    readings = readings[:200]
     with writing(tmp_path / name, storage) as bag:
-        bag.robot(readings, odometry)
-    results, problems = replayed(gateway, read(tmp_path / name / inside))
-    assert problems == []
-    assert {each.kind for each in results[-1].sensors} == set(SensorKind)
-    assert any(person.name for person in results[-1].people)
-    assert summary(results) == summary(replayed(gateway, readings)[0])
+        bag.robot(readings[:40], odometry)
+    found = read(tmp_path / name / inside)
+    assert {each.kind for each in found} == set(SensorKind)
+    assert sorted(map(content, found)) == sorted(map(content, readings[:40]))
+
+
+def content(reading):
+    if isinstance(reading, Calibration):
+        numbers = [*astuple(reading.mount), *(astuple(reading.intrinsics)[:6] if reading.intrinsics else ())]
+    elif isinstance(reading, Pose):
+        numbers = astuple(reading.base)
+    else:
+        numbers = reading.points() if isinstance(reading, Scan) else np.nan_to_num(reading.pixels())
+    return str(reading.kind), reading.stamp_ns, round(float(np.mean(numbers)), 4), np.size(numbers)
 
 
 def test_poses_and_mounts_are_of_the_base_on_the_floor_and_not_of_the_map(path):

@@ -3,10 +3,8 @@
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-from whowhere.readings import SensorKind
 from whowhere_services import NAMES
 from whowhere_tools.cli.gallery import enroll_all
 from whowhere_tools.cli.outputs import Outputs
@@ -48,7 +46,4 @@ def demo(
         else:
             say(f"The live view is at {page} while this runs; --watch keeps it running in real time.")
             stream(gateway, _ROBOT, Simulation(seed, seconds), outputs, "The simulated robot sets off.", rate)
-            parked = Simulation(seed, seconds, kinds=[SensorKind.COLOR], parked=True)
-            greeting = "Now it is parked with only its colour camera, so the detector finds the people."
-            stream(gateway, _ROBOT, parked, replace(outputs, out=None, video=None), greeting, rate)
     outputs.say_written()

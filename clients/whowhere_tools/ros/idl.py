@@ -25,6 +25,11 @@ class Sample(IdlStruct):
         vars(sample)["cdr"] = data
         return sample
 
+    @classmethod
+    def deserialize_key(cls, *_: Any, **__: Any) -> Sample:
+        """Asked for when a publisher leaves. ROS messages have no key."""
+        return cls()
+
 
 def _dds_name(ros_type: str) -> str:
     package, _, name = ros_type.split("/")

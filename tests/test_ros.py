@@ -1,0 +1,222 @@
+"""The test's process is the robot, and the bridge is another. DDS stays on loopback."""
+
+import re
+import socket
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rosbags.highlevel import AnyReader
+
+from bags import START, BagWriter, writing
+from support import TENTH, WHOWHERE, eventually, json_lines, legs_scan, refusal, run, succeed
+from whowhere import Identity, Mode, Motion, People, Person, Pose, Track, Transform
+from whowhere_tools.recordings.codecs import decoded
+from whowhere_tools.ros import reports
+from whowhere_tools.ros.node import Node, Publication
+
+WALK = [legs_scan(0, [(2.5, y)], field=4) for y in np.linspace(-1, 1, 21)]
+ODOMETRY = Transform(x=10)
+
+
+class RosRobot(BagWriter):
+    """Publishes what a bag would hold: best-effort, as drivers do, and /tf_static latched."""
+
+    def __init__(self, node):
+        super().__init__(None, is_ros1=False)
+        self.node, self.heard, self.senders = node, defaultdict(list), {}
+
+    def write(self, topic, ns, message, cut=None):
+        if topic not in self._connections:
+            self._connections[topic] = Publication(topic, message.__msgtype__, topic == "/tf_static")
+            self.node.advertise(self._connections[topic], reliable=False)
+        self.node.publish(topic, message)
+
+    def restart(self, topic):
+        """Its publisher leaves, and a new one takes its place."""
+        del self.node._writers[topic], self._connections[topic]
+
+    def drive(self, stop):
+        step = 0
+        while not stop.wait(0.1):
+            step += 1
+            for send in list(self.senders.values()):
+                send(time.time_ns(), step)
+            for topic, _, data in self.node.take(0):
+                self.heard[topic].append(decoded(data, reports.TOPICS[topic.removeprefix("/r1")]))
+
+    def walker(self, ns, step):
+        self.robot([Pose(ns, ODOMETRY), replace(WALK[abs(step % 40 - 20)], stamp_ns=ns)])
+
+    def camera(self, ns, _):
+        self.image("/cam/image_raw", ns, np.full((480, 640, 3), 128, "u1"), "bgr8")
+
+
+@pytest.fixture(scope="module")
+def node():
+    """In a domain that no other run of these tests has."""
+    with socket.socket(socket.AF_UNIX) as claim:
+        for domain in range(60, 100):
+            with suppress(OSError):
+                claim.bind(f"\0whowhere-test-domain-{domain}")
+                break
+        node = Node(domain, loopback=True)
+        for topic, name in reports.TOPICS.items():
+            node.subscribe(Publication(f"/r1{topic}", name, is_latched=False), depth=100)
+        yield node
+
+
+@pytest.fixture
+def robot(node):
+    robot, stop = RosRobot(node), threading.Event()
+    robot.tf("/tf_static", time.time_ns(), "base_link", "laser", Transform(z=0.3))
+    thread = threading.Thread(target=robot.drive, args=(stop,))
+    thread.start()
+    yield robot
+    stop.set()
+    thread.join()
+
+
+@contextmanager
+def bridge(node, log, *options):
+    arguments = [
+        "ros",
+        "--loopback",
+        "--domain",
+        node.domain,
+        "--namespace",
+        "r1",
+        "--robot",
+        "ros",
+        *options,
+    ]
+    with log.open("w") as file, subprocess.Popen([WHOWHERE, *map(str, arguments)], stderr=file) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def test_a_live_robots_people_come_back_as_topics_while_its_drivers_come_and_go(robot, services, tmp_path):
+    log, heard = tmp_path / "log", robot.heard
+    robot.senders["laser"] = robot.walker
+
+    def newest(topic):
+        return eventually(lambda: heard[f"/r1{topic}"], 60)[-1]
+
+    with bridge(robot.node, log, "--gateway", services["gateway"].address, "--depth", "/typo"):
+        (detection,) = eventually(lambda: newest(reports.DETECTIONS).detections, 60)
+        assert detection.header.frame_id == "odom"
+        assert detection.bbox.center.position.x == pytest.approx(12.5, abs=0.25)
+        assert eventually(lambda: newest(reports.POSES).poses)[0].position.x == pytest.approx(12.5, abs=0.25)
+        assert eventually(lambda: newest(reports.TRACKED).ids)[0].startswith("anonymous_")
+        assert set(heard) == {f"/r1{topic}" for topic in reports.TOPICS}
+        assert "Taking laser from /scan, odometry from tf." in log.read_text()
+
+        robot.senders["camera"] = lambda ns, step: step % 5 or robot.camera(ns, step)
+        eventually(lambda: "color from /cam/image_raw" in log.read_text(), 60)
+        robot.senders.clear()
+        eventually(lambda: newest(reports.BLIND).data)
+        eventually(lambda: "/scan: it has a publisher, but nothing has arrived" in log.read_text())
+        assert "/typo: nothing publishes it" in log.read_text()
+
+        robot.restart("/scan")
+        robot.senders["laser"] = robot.walker
+        eventually(lambda: not newest(reports.BLIND).data, 60)
+    assert "Traceback" not in log.read_text()
+
+
+def test_the_doctor_examines_a_live_robot(robot):
+    robot.senders["laser"] = robot.walker
+    done = run(
+        "doctor", "--ros", "--loopback", "--domain", robot.node.domain, "--color", "none", "--seconds", 4
+    )
+    assert re.search(r"laser in the frame laser, \d+ readings at", done.stdout), done.stderr
+    assert "mounted at x 0.00, y 0.00, z 0.30 m" in done.stdout
+
+
+def result(*people, frame="odom", blind=False):
+    return People("robot", "5f3a", Mode.LIVE, START + 5, frame, people, blind, (), None)
+
+
+def person(number, name=None):
+    track = Track(number, True, Motion(1, 2, 0, 1.5, np.diag([0.1, 0.2, 1, 1])), probability=0.75)
+    return Person(track, Identity.KNOWN if name else Identity.STRANGER, name, 0.5)
+
+
+def published(reporter, people):
+    return {
+        topic: decoded(reports.encoded(message), reports.TOPICS[topic])
+        for topic, message in reporter.messages(people)
+    }
+
+
+def test_each_message_says_who_is_where():
+    sent = published(reports.Reporter(), result(person(7, "blue"), person(8)))
+    known, stranger = sent[reports.DETECTIONS].detections
+    assert [(each.hypothesis.class_id, each.hypothesis.score) for each in known.results] == [
+        ("person", 0.75),
+        ("blue", 0.5),
+    ]
+    assert (known.id, len(stranger.results), known.results[0].pose.covariance[7]) == ("7", 1, 0.2)
+    pose = sent[reports.POSES].poses[0]
+    assert (pose.position.y, pose.orientation.z) == (2, pytest.approx(np.sin(np.pi / 4)))
+    assert [each.text for each in sent[reports.MARKERS].markers if each.text] == ["blue", "stranger"]
+    assert sent[reports.MARKERS].markers[0].action == sent[reports.MARKERS].markers[0].DELETEALL
+    points = np.frombuffer(sent[reports.OBSTACLES].data, "<f4").reshape(sent[reports.OBSTACLES].width, 3)
+    assert np.hypot(*(points[:, :2] - (1, 2)).T) == pytest.approx(0.25)
+
+
+def test_those_who_left_stay_known_if_they_have_a_name():
+    reporter = reports.Reporter()
+    assert published(reporter, result(person(7, "blue"), person(8)))[reports.TRACKED].ids == [
+        "blue",
+        "anonymous_5f3a_8",
+    ]
+    sent = published(reporter, result())
+    assert (sent[reports.TRACKED].ids, sent[reports.KNOWN].ids, sent[reports.OBSTACLES].width) == (
+        [],
+        ["blue"],
+        0,
+    )
+
+
+def test_blindness_is_never_an_empty_list_and_pixels_are_never_metres():
+    assert list(published(reports.Reporter(), result(blind=True))) == [reports.BLIND]
+    assert reports.POSES not in published(reports.Reporter(), result(frame="image"))
+
+
+@given(st.lists(st.text("aZ9_ ü/名", min_size=1, max_size=4), min_size=2, max_size=2, unique=True))
+def test_identifiers_are_distinct_ros_names(names):
+    ids = published(reports.Reporter(), result(*map(person, (1, 2), names)))[reports.TRACKED].ids
+    assert len(set(ids)) == 2
+    assert all(re.fullmatch("[A-Za-z](_?[A-Za-z0-9])*", each) for each in ids)
+
+
+def test_a_replay_writes_the_same_messages_and_never_over_a_recording(services, tmp_path):
+    with writing(tmp_path / "bag") as bag:
+        for k, scan in enumerate(WALK):
+            bag.scan(replace(scan, stamp_ns=START + k * TENTH))
+    replay, out = (
+        ("replay", tmp_path / "bag", "--gateway", services["gateway"].address),
+        tmp_path / "people.mcap",
+    )
+    (last,) = json_lines(succeed(*replay))[-1]["people"]
+    for _ in range(2):
+        succeed(*replay, "--out", out)
+    # This reader knows the types only from the file.
+    with AnyReader([out]) as reader:
+        assert {each.topic: (each.msgtype, each.msgcount) for each in reader.connections} == {
+            topic: (name, len(WALK)) for topic, name in reports.TOPICS.items()
+        }
+        final = {each.topic: reader.deserialize(data, each.msgtype) for each, _, data in reader.messages()}
+    place = final[reports.DETECTIONS].detections[0].bbox.center.position
+    assert (place.x, place.y) == pytest.approx((last["x"], last["y"]), abs=0.001)
+    assert "choose another" in refusal(*replay, "--out", tmp_path / "bag" / "bag.mcap")
