@@ -33,10 +33,8 @@ def scaled(kind: SensorKind, pixels: Pixels, size: tuple[int, int]) -> Pixels:
     if pixels.ndim == 3:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     elif kind is SensorKind.DEPTH and pixels.dtype == np.float32:
-        # The first drops NaN and what is negative, the second infinity.
-        _, pixels = cv2.threshold(pixels, 0, 0, cv2.THRESH_TOZERO)
-        cv2.threshold(pixels, 1000, 0, cv2.THRESH_TOZERO_INV, dst=pixels)
-        unit = 1000
+        # NaN and infinity are in no range.
+        pixels, unit = cv2.copyTo(pixels, cv2.inRange(pixels, np.array([0.0]), np.array([1e3]))), 1000
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA).astype(np.float32) * unit
 
 
@@ -71,7 +69,7 @@ class Framing(BaseModel, frozen=True):
     def levels(self, kind: SensorKind, values: Pixels) -> Grey:
         ranges = {SensorKind.DEPTH: (0, _WHITE_DEPTH_MM), SensorKind.THERMAL: self.thermal_range}
         known = np.where(np.isnan(values), -np.inf, values)
-        return np.rint(np.interp(known, ranges.get(kind, (0, 255)), (0, 255))).astype(np.uint8)
+        return np.asarray(np.rint(np.interp(known, ranges.get(kind, (0, 255)), (0, 255))), np.uint8)
 
 
 def score_levels(scores: Pixels) -> Grey:

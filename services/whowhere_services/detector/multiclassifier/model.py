@@ -15,7 +15,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere_services.detector.multiclassifier.framing import HEIGHT, WIDTH, Framing, score_levels
-from whowhere_services.detector.multiclassifier.rules import RULES, Rule
+from whowhere_services.detector.multiclassifier.rules import RULES, Neighbours, Rule
 from whowhere_services.detector.multiclassifier.transforms import TRANSFORMS, Grey
 
 SCORE = "score"
@@ -37,6 +37,11 @@ class Node:
     rule: Rule
     below: Mapping[bool, Node]
     """Who is asked next, by this node's answer."""
+
+    @property
+    def holds_pictures(self) -> bool:
+        own = isinstance(self.rule, Neighbours) and self.choice.cue != SCORE
+        return own or any(child.holds_pictures for child in self.below.values())
 
     def answer(self, grey: Grey) -> bool:
         return bool(self.rule(TRANSFORMS[self.choice.transform](grey).reshape(1, -1)).item())

@@ -45,7 +45,9 @@ class Database:
             return self._network.fit(train)
         if classifier == "K-NN":
             return Neighbours(self._rows[train], self._present[train])
-        return {"NB": self._bayes, "C4.5": self._tree, "SVM": self._svm}[classifier](train)
+        if classifier == "C4.5":
+            return self._tree(train)
+        return {"NB": self._bayes, "SVM": self._svm}[classifier](train)
 
     def held_out(self, classifier: str, folds: Indices) -> Iterator[tuple[Answers, Answers]]:
         """Each fold's mask, and its answers from the classifier fitted to the other folds."""

@@ -13,7 +13,13 @@ from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box
 from whowhere.images import Pixels
 from whowhere.readings import SensorKind
-from whowhere_services.detector.multiclassifier.framing import Framing, registered, scaled, score_levels
+from whowhere_services.detector.multiclassifier.framing import (
+    WHOLE_VIEW,
+    Framing,
+    registered,
+    scaled,
+    score_levels,
+)
 from whowhere_services.detector.multiclassifier.model import SCORE
 from whowhere_services.detector.multiclassifier.rules import Answers
 from whowhere_services.detector.multiclassifier.training.hierarchy import Pictures
@@ -22,6 +28,7 @@ from whowhere_services.detector.multiclassifier.transforms import ORIGINAL, TRAN
 MOST_SAMPLES = 5000
 # One for each of the ten folds.
 LEAST_OF_A_CLASS = 10
+_SAME_VIEW = 0.03
 _HOG_SIZE = 128, 96
 
 
@@ -32,6 +39,7 @@ class Sample(NamedTuple):
     recording: str
     present: bool
     pixels: Mapping[SensorKind, Pixels]
+    thermal_view: Box = WHOLE_VIEW
     score: float | None = None
 
 
@@ -59,7 +67,7 @@ class Samples:
     recordings: list[str]
 
 
-def gathered(samples: Iterable[Sample], thermal_view: Box) -> Samples:
+def gathered(samples: Iterable[Sample]) -> Samples:
     """All samples have the same sensors. Only one's whole frames are held at a time."""
     values: dict[SensorKind, list[Pixels]] = {}
     gradients: dict[str, list[Pixels]] = {}
@@ -67,8 +75,10 @@ def gathered(samples: Iterable[Sample], thermal_view: Box) -> Samples:
     kept = []
     for sample in samples:
         kept.append(sample._replace(pixels={}))
+        if not np.allclose(sample.thermal_view, kept[0].thermal_view, atol=_SAME_VIEW):
+            raise InvalidInputError(f"the thermal view of {sample.name} is not that of {kept[0].name}")
         for kind, pixels in sample.pixels.items():
-            values.setdefault(kind, []).append(registered(kind, pixels, thermal_view))
+            values.setdefault(kind, []).append(registered(kind, pixels, kept[0].thermal_view))
             gradients.setdefault(str(kind), []).append(_hog(kind, pixels))
             if kind is SensorKind.THERMAL:
                 elements.setdefault(pixels.dtype.name, sample.name)
@@ -80,11 +90,15 @@ def gathered(samples: Iterable[Sample], thermal_view: Box) -> Samples:
     framing = Framing()
     if elements:
         heat = _range(np.array(values[SensorKind.THERMAL]))
-        framing = Framing(thermal_view=thermal_view, thermal_element=next(iter(elements)), thermal_range=heat)
+        framing = Framing(
+            thermal_view=kept[0].thermal_view, thermal_element=next(iter(elements)), thermal_range=heat
+        )
     pictures = {}
     for kind, own in values.items():
         greys = framing.levels(kind, np.array(own))
-        pictures[str(kind)] = {name: np.array(list(map(apply, greys))) for name, apply in TRANSFORMS.items()}
+        pictures[str(kind)] = {
+            name: np.array([apply(grey) for grey in greys]) for name, apply in TRANSFORMS.items()
+        }
     if kept[0].score is not None:
         pictures[SCORE] = {ORIGINAL: score_levels(np.array([sample.score for sample in kept]))}
     stacked = {name: np.array(own) for name, own in gradients.items()}
@@ -104,4 +118,4 @@ def _hog(kind: SensorKind, pixels: Pixels) -> Pixels:
     """Dalal and Triggs's descriptor, with the whole frame as its window."""
     window = scaled(kind, pixels, _HOG_SIZE)
     window[~np.isfinite(window)] = 0
-    return np.asarray(hog(window, orientations=9, pixels_per_cell=(8, 8), cells_per_block=(2, 2)))  # type: ignore[no-untyped-call]
+    return np.asarray(hog(window, orientations=9, pixels_per_cell=(8, 8), cells_per_block=(2, 2)))

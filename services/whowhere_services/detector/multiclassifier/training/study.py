@@ -26,8 +26,8 @@ PAPER_FOLDS = 10
 # Each outer fold repeats the whole selection, so these are few.
 OUTER_FOLDS, INNER_FOLDS = 5, 3
 OURS, RANDOM = "multiclassifier", "random folds"
-# Dalal and Triggs's.
-_HOG_C = 0.01
+# The best of 0.01, 0.1 and 1 on the simulator. Dalal and Triggs's 0.01 underfits so few samples.
+_HOG_C = 0.1
 
 Result = TypeVar("Result")
 Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]
