@@ -90,7 +90,7 @@ def test_a_sound_recording_has_no_fault_and_its_scan_lands_on_the_legs(tmp_path)
             "metres_per_count",
         ),
         ({"heat": np.full((8, 8), 294, "f4")}, "/thermal/image", "no room's temperature", "kelvin_per_count"),
-        ({"late_ns": 5 * 10**9}, "/cam/image", "5.000 s behind", "clock_offset_s: 5.000"),
+        ({"late_ns": 50 * 10**9}, "/cam/image", "50.000 s behind", "clock_offset_s: 50.000"),
         ({"pose_steps": [0]}, "odometry", "6 scans have no pose", "steadily"),
     ],
 )

@@ -259,10 +259,19 @@ def test_a_camera_on_its_own_clock_is_named_with_the_offset_that_mends_it(path):
             bag.scan(replace(SCAN, stamp_ns=ns))
             bag.image("/image", ns - 36 * 10**9, CROP, "rgb8", arrived_ns=ns)
     (problem,) = read(path, Problem)
-    assert (problem.sensor, problem.cause[:45]) == ("/image", "its clock is 36.000 s behind that of /scan; i")
+    assert (problem.sensor, problem.cause[:45]) == ("/image", "its clock is 36.000 s behind that of /scan; g")
     for mend in (problem.cause.split("`")[1], "stamps: arrival"):
         found = read(path, (Frame, Problem), rig=f"color: {{{mend}}}")
         assert [each.stamp_ns for each in found] == [START, START + TENTH, START + 2 * TENTH]
+
+
+@pytest.mark.parametrize(("late", "count"), [(range(10, 30), 0), (range(10, 80), 1)])
+def test_a_small_skew_is_named_only_if_it_lasts(path, late, count):
+    with writing(path) as bag:
+        for k in range(80):
+            bag.scan(replace(SCAN, stamp_ns=(ns := START + k * TENTH)))
+            bag.image("/image", ns - 2 * 10**9 * (k in late), CROP[:2], "rgb8", arrived_ns=ns)
+    assert len(read(path, Problem)) == count
 
 
 def test_zero_stamps_are_named_and_replaced_but_a_simulators_first_is_kept(tmp_path):

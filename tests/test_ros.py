@@ -1,5 +1,6 @@
 """The test's process is the robot, and the bridge is another. DDS stays on loopback."""
 
+import os
 import re
 import socket
 import subprocess
@@ -20,7 +21,7 @@ from support import TENTH, WHOWHERE, eventually, json_lines, legs_scan, refusal,
 from whowhere import Identity, Mode, Motion, People, Person, Pose, Track, Transform
 from whowhere_tools.recordings.codecs import decoded
 from whowhere_tools.ros import reports
-from whowhere_tools.ros.node import Node, Publication
+from whowhere_tools.ros.node import LOOPBACK, Node, Publication
 
 WALK = [legs_scan(0, [(2.5, y)], field=4) for y in np.linspace(-1, 1, 21)]
 ODOMETRY = Transform(x=10)
@@ -133,11 +134,10 @@ def test_a_live_robots_people_come_back_as_topics_while_its_drivers_come_and_go(
     assert "Traceback" not in log.read_text()
 
 
-def test_the_doctor_examines_a_live_robot(robot):
+def test_the_doctor_examines_a_live_robot_under_the_users_own_dds_settings(robot):
     robot.senders["laser"] = robot.walker
-    done = run(
-        "doctor", "--ros", "--loopback", "--domain", robot.node.domain, "--color", "none", "--seconds", 4
-    )
+    settings = os.environ | {"CYCLONEDDS_URI": LOOPBACK, "ROS_DOMAIN_ID": str(robot.node.domain)}
+    done = run("doctor", "--ros", "--color", "none", "--seconds", 4, env=settings)
     assert re.search(r"laser in the frame laser, \d+ readings at", done.stdout), done.stderr
     assert "mounted at x 0.00, y 0.00, z 0.30 m" in done.stdout
 

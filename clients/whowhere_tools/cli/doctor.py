@@ -26,7 +26,11 @@ from whowhere_tools.recordings.translator import Translator
 _ROS_START_S = 3
 
 
-def check_options(recording: Path | None, live_ros: bool, picture: Path | None) -> None:
+def check_options(
+    recording: Path | None, live_ros: bool, choices: Choices, rig: Path | None, picture: Path | None
+) -> None:
+    if not (recording or live_ros) and (rig or any(choices.values())):
+        raise InvalidInputError("topics and --rig need a recording or --ros")
     if recording and live_ros:
         raise InvalidInputError("a recording and --ros exclude each other")
     if picture and picture.suffix.lower() not in (".png", ".jpg", ".jpeg"):

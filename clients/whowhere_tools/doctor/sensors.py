@@ -143,7 +143,7 @@ def _timing(report: Report, name: str, kind: SensorKind, frame: str, sensor: _Se
         report.fault(
             name, f"{stuck} of its stamps do not advance", "give it `stamps: arrival` in a --rig file"
         )
-    if _NOTED_SKEW_S < abs(skew_s) <= 1:
+    if abs(skew_s) > _NOTED_SKEW_S:
         text = f"by their arrival, its stamps are {abs(skew_s):.3f} s {'late' if skew_s > 0 else 'early'}"
         report.note(
             name, text, f"unless that is a delay in transport, add {-skew_s:.3f} to its `clock_offset_s`"

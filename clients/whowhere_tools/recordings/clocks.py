@@ -9,6 +9,8 @@ from whowhere_tools.recordings.rig import Setup
 
 # Further apart than this, the gateway cannot pair two sensors' readings.
 _MOST_SKEW_NS = 10**9
+# A hold-up in transport looks like skew, but is small and passes.
+_LONGEST_HOLD_UP_NS = 5 * 10**9
 
 
 class Clocks:
@@ -23,6 +25,7 @@ class Clocks:
         ]
         self._by_arrival = {*self._unstamped, *(name for name in setups if setups[name].stamp_on_arrival)}
         self._told: set[str] = set()
+        self._skewed_since_ns: dict[str, int] = {}
         self._lags_ns = {lead: 0}
         self.stamp_ns(lead, messages.stamp_ns(first[lead].message), first[lead].arrived_ns)
 
@@ -43,12 +46,17 @@ class Clocks:
 
     def complaint(self, sensor: str, stamp_ns: int) -> Iterator[Problem]:
         """Once for each sensor."""
-        if abs(skew_ns := self.skew_ns(sensor)) > _MOST_SKEW_NS and sensor not in self._told:
+        if abs(skew_ns := self.skew_ns(sensor)) <= _MOST_SKEW_NS or sensor in self._told:
+            self._skewed_since_ns.pop(sensor, None)
+            return
+        arrived_ns = stamp_ns + self._lags_ns[sensor]
+        lasted_ns = arrived_ns - self._skewed_since_ns.setdefault(sensor, arrived_ns)
+        if max(abs(skew_ns), lasted_ns) > _LONGEST_HOLD_UP_NS:
             self._told.add(sensor)
             offset_s = (self._setups[sensor].clock_offset_ns - skew_ns) / 1e9
             yield Problem(
                 sensor,
                 stamp_ns,
                 f"its clock is {abs(skew_ns) / 1e9:.3f} s {'ahead of' if skew_ns > 0 else 'behind'} that of "
-                f"{self._lead}; if it stays so, give it `clock_offset_s: {offset_s:.3f}` in a --rig file",
+                f"{self._lead}; give it `clock_offset_s: {offset_s:.3f}` in a --rig file",
             )

@@ -94,7 +94,7 @@ def choose_sensors(topics: Sequence[Topic], choices: Choices) -> dict[Topic, Sen
     named = {name.lstrip("/") for kind in choices for name in chosen(choices, kind)}
     free = [topic for topic in topics if topic.name.lstrip("/") not in named]
     for kind in (SensorKind.LASER, *CAMERAS):
-        for wanted in chosen(choices, kind) or [None]:
+        for wanted in chosen(choices, kind) or [""]:
             topic = choose(topics if wanted else free, kind, wanted)
             if topic and sensors.setdefault(topic, kind) is not kind:
                 raise InvalidInputError(f"{topic.name} cannot be both {sensors[topic]} and {kind}")

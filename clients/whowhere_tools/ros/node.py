@@ -13,19 +13,19 @@ from cyclonedds.qos import Policy, Qos
 from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
 
-from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.errors import UnavailableError
 from whowhere_tools.recordings.codecs import Message
 from whowhere_tools.ros import reports
 from whowhere_tools.ros.idl import Sample, sample_type
 
 _PREFIX = "rt"
-_LAST_DOMAIN = 232
 # A raw image is a megabyte in one burst, and one lost fragment loses all of it. The kernel may grant less.
 _BUFFER = '<Internal><SocketReceiveBufferSize max="16MiB"/></Internal>'
-_LOOPBACK = """
+LOOPBACK = """
 <General>
   <Interfaces><NetworkInterface address="127.0.0.1"/></Interfaces>
   <AllowMulticast>false</AllowMulticast>
+  <DontRoute>true</DontRoute>
 </General>
 <Discovery>
   <ParticipantIndex>auto</ParticipantIndex>
@@ -46,21 +46,19 @@ def _configuration(loopback: bool) -> str:
     """The variables are ROS's own and Cyclone's."""
     asked = os.environ.get("ROS_LOCALHOST_ONLY"), os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE")
     if loopback or asked[0] == "1" or asked[1] in ("LOCALHOST", "OFF"):
-        return _BUFFER + _LOOPBACK
-    return f"{_BUFFER},${{CYCLONEDDS_URI}}"
+        return _BUFFER + LOOPBACK
+    return f"{_BUFFER},{os.environ.get('CYCLONEDDS_URI', '')}"
 
 
 class Node:
     """One thread may subscribe and take, while another publishes."""
 
     def __init__(self, domain: int, *, loopback: bool) -> None:
-        if not 0 <= domain <= _LAST_DOMAIN:
-            raise InvalidInputError(f"the ROS domain is from 0 to {_LAST_DOMAIN}, not {domain}")
         self.domain = domain
         try:
             self._domain = Domain(domain, _configuration(loopback))
             self._participant = DomainParticipant(domain)
-        except DDSException:
+        except (DDSException, UnicodeError):
             raise UnavailableError("DDS cannot start: check CYCLONEDDS_URI and the network") from None
         self._publications = BuiltinDataReader(self._participant, BuiltinTopicDcpsPublication)
         self._news = WaitSet(self._participant)

@@ -202,7 +202,7 @@ def doctor(
     from whowhere_tools.cli import doctor as work
 
     choices = _choices(scan, color, depth, thermal, odom)
-    work.check_options(recording, live_ros, picture)
+    work.check_options(recording, live_ros, choices, rig, picture)
     if recording:
         report = work.of_recording(recording, choices, rig, seconds or 60)
     elif live_ros:

@@ -6,11 +6,12 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import lz4.frame
+import lz4.frame  # type: ignore[import-untyped]
 import zstandard
 
 from whowhere import limits
@@ -94,6 +95,12 @@ class ChunkedFile(BagFile):
         self.counts = Counter({topic: round(count * times) for topic, count in counts.items()})
         self.pieces = [Piece(start_ns or 0, set(counts), offset, end)]
         self.end_ns = last_ns + round((last_ns - (start_ns or 0)) * (times - 1))
+
+
+@lru_cache(1000)
+def shared(*topics: str) -> frozenset[str]:
+    """Most chunks hold the same topics, and a long bag has many chunks."""
+    return frozenset(topics)
 
 
 def read_up_to(file: BinaryIO, size: int) -> bytes:

@@ -5,7 +5,6 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,6 +21,7 @@ from whowhere_tools.recordings.storage.files import (
     Piece,
     Record,
     read_up_to,
+    shared,
     unpacked,
     whole,
 )
@@ -60,11 +60,10 @@ class McapFile(ChunkedFile):
         for number, count in summary.statistics.channel_message_counts.items():
             self.counts[self._topics[number]] += count
         self.end_ns = summary.statistics.message_end_time
-        shared = cache(frozenset)
         self.pieces = [
             Piece(
                 chunk.message_start_time,
-                shared(tuple(self._topics[number] for number in chunk.message_index_offsets or self._topics)),
+                shared(*(self._topics[number] for number in chunk.message_index_offsets or self._topics)),
                 chunk.chunk_start_offset,
                 chunk.chunk_start_offset + 1,
             )

@@ -5,7 +5,6 @@ Only the index of chunks is used. That of messages grows with the bag, and some 
 
 import struct
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +17,7 @@ from whowhere_tools.recordings.storage.files import (
     Piece,
     Record,
     read_up_to,
+    shared,
     unpacked,
     whole,
 )
@@ -46,7 +46,6 @@ class Ros1File(ChunkedFile):
             raise EOFError("the recorder never wrote the index")
         for _ in range(bag.get_uint32("conn_count")):
             self._declare(Header.read(file, RecordType.CONNECTION), file)
-        shared = cache(frozenset)
         for _ in range(bag.get_uint32("chunk_count")):
             chunk = Header.read(file, RecordType.CHUNK_INFO)
             size = read_uint32(file)
@@ -54,7 +53,7 @@ class Ros1File(ChunkedFile):
             for connection, count in counts.items():
                 self.counts[self._topics[connection]] += count
             if counts:
-                offset, topics = chunk.get_uint64("chunk_pos"), shared(tuple(map(self._topics.get, counts)))
+                offset, topics = chunk.get_uint64("chunk_pos"), shared(*(self._topics[each] for each in counts))
                 self.pieces.append(Piece(chunk.get_time("start_time"), topics, offset, offset + 1))
                 self.end_ns = max(self.end_ns, chunk.get_time("end_time"))
 
