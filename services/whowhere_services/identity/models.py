@@ -1,5 +1,16 @@
 """The networks that the identity service loads."""
 
-from whowhere_services.runtime.models import Model
+from pathlib import Path
 
-MODELS: tuple[Model, ...] = ()
+from whowhere_services.runtime.models import RESNET18, Model
+
+WEIGHTS = Path(__file__).parent / "recognition" / "weights"
+
+# Outfits record its digest. Other weights make another descriptor, and users' galleries still need this one.
+BODY_PARTS = Model(
+    "body-parts",
+    RESNET18,
+    "whowhere_services.identity.recognition.building:build",
+    (WEIGHTS / "network.npz",),
+)
+MODELS = (BODY_PARTS,)

@@ -1,12 +1,13 @@
 """A gallery at one moment, ready to name crops."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from whowhere.images import Rgb
 from whowhere.results import Candidate, Identification
-from whowhere_services.identity.recognition.outfits import Descriptor, Rater, Vectors
+from whowhere_services.identity.recognition.body_parts import BodyParts
+from whowhere_services.identity.recognition.outfits import Descriptor, Rater
 
 _CANDIDATES = 5
 
@@ -14,9 +15,9 @@ _CANDIDATES = 5
 class Matcher:
     """It never changes, and several threads may use it."""
 
-    def __init__(self, raters: Mapping[Descriptor, Rater], sign: Callable[[Rgb], Vectors]) -> None:
+    def __init__(self, raters: Mapping[Descriptor, Rater], signer: BodyParts) -> None:
         self._raters = raters
-        self._sign = sign
+        self._signer = signer
         self._names = sorted({name for rater in raters.values() for name in rater.names})
         self._places = {name: place for place, name in enumerate(self._names)}
         self._columns = [np.array([self._places[name] for name in each.names]) for each in raters.values()]
@@ -29,15 +30,21 @@ class Matcher:
     def identify(
         self, crops: Iterable[Rgb], expected: Iterable[str] = (), with_signatures: bool = False
     ) -> list[Identification]:
-        """Candidates are the five most alike, and all of `expected` who are enrolled."""
+        """Candidates are the five most alike, and all of `expected` who are enrolled.
+
+        There are no signatures while the default descriptor's model is missing.
+        """
+        with_signatures = with_signatures and self._signer.is_ready
         wanted = [self._places[name] for name in expected if name in self._places]
         return [self._identify(crop, wanted, with_signatures) for crop in crops]
 
     def _identify(self, crop: Rgb, wanted: list[int], with_signature: bool) -> Identification:
         scores, log_ratios = np.full((2, len(self._names)), -np.inf)
         named = set()
+        needed = {*self._raters, self._signer} if with_signature else self._raters
+        vectors = {descriptor: descriptor.describe(crop) for descriptor in needed}
         for (descriptor, rater), columns in zip(self._raters.items(), self._columns, strict=True):
-            ratings = rater.rate(descriptor.describe(crop))
+            ratings = rater.rate(vectors[descriptor])
             scores[columns] = np.maximum(scores[columns], ratings.scores)
             log_ratios[columns] = np.maximum(log_ratios[columns], ratings.log_ratios)
             if ratings.is_known:
@@ -47,5 +54,5 @@ class Matcher:
         return Identification(
             self._names[best[0]] if best and best[0] in named else None,
             tuple(Candidate(self._names[at], float(scores[at]), float(log_ratios[at])) for at in places),
-            self._sign(crop) if with_signature else None,
+            self._signer.signature(vectors[self._signer]) if with_signature else None,
         )

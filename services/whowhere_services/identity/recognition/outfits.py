@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -31,6 +32,10 @@ class Outfit:
     @property
     def dimensions(self) -> int:
         return int(self.prototypes.shape[1])
+
+    @cached_property
+    def mean(self) -> Vectors:
+        return np.asarray(self.views.mean(axis=0))
 
     @property
     def made_by(self) -> tuple[str, int, str | None]:

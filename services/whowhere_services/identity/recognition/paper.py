@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from whowhere_services.identity.recognition import esom, features
+from whowhere_services.identity.recognition.classifiers import CLASSIFIERS, PaperMethod
 from whowhere_services.identity.recognition.outfits import (
     Outfit,
     People,
@@ -18,6 +19,10 @@ from whowhere_services.identity.recognition.outfits import (
 # The paper has no "unknown". These were set on the train split of WARD and of PKU-Reid.
 _LEAST_REACH, _MOST_REACH = 0.11, 0.22
 _MOST_OF_RUNNER_UP = 0.8
+# A line through the log ratios of those splits, against the logarithm of distance over reach.
+_LOG_RATIO_AT_REACH, _LOG_RATIO_SLOPE, _LOG_RATIO_LIMITS = 1.0, -4.0, (-6, 5)
+# The service's crops are unrelated, so each is a sequence of its own: a person who stands still.
+_STILL_VIEWS = 4
 
 
 class Moments:
@@ -27,6 +32,9 @@ class Moments:
     prototype_counts = range(esom.UNITS, esom.UNITS + 1)
     describe = staticmethod(features.describe)
 
+    def __init__(self, method: PaperMethod) -> None:
+        self._method = method
+
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """As in the paper, one map covers all of a person's clothes."""
         kept = distinct(*(outfit.views for outfit in outfits), views)[-self.most_views :]
@@ -35,7 +43,7 @@ class Moments:
         return [Outfit(*self.made_by, esom.train_map(kept), kept, spacing_of(kept))]
 
     def rater(self, people: People) -> Rater:
-        return _NearestUnit(people)
+        return _NearestUnit(people) if self._method == "esom" else _Classified(people, self._method)
 
 
 class _NearestUnit:
@@ -52,5 +60,27 @@ class _NearestUnit:
         apart = self._ensemble.distances(vector[None])[0]
         best, runner_up = np.partition(np.append(apart, np.inf), 1)[:2]
         is_known = best < min(self._reach, _MOST_OF_RUNNER_UP * runner_up)
-        log_ratios = (4 * (1.3 - apart / self._reach)).clip(-6, 4)
-        return Ratings(1 / (1 + (apart / self._reach) ** 2), log_ratios, bool(is_known))
+        log_ratios = _LOG_RATIO_AT_REACH + _LOG_RATIO_SLOPE * np.log((apart / self._reach).clip(1e-3))
+        return Ratings(
+            1 / (1 + (apart / self._reach) ** 2), log_ratios.clip(*_LOG_RATIO_LIMITS), bool(is_known)
+        )
+
+
+class _Classified(_NearestUnit):
+    """The classifier ranks the people. It has no "unknown", so the maps rate its winner and must agree."""
+
+    def __init__(self, people: People, method: PaperMethod) -> None:
+        super().__init__(people)
+        views = [np.concatenate([outfit.views for outfit in people[name]]) for name in self.names]
+        self._classifier = CLASSIFIERS[method](views, 0)
+
+    def rate(self, vector: Vectors) -> Ratings:
+        maps = super().rate(vector)
+        values = self._classifier.decide(np.tile(vector, (_STILL_VIEWS, 1)))[-1]
+        winner = values.argmax()
+        behind = values[winner] - values
+        return Ratings(
+            maps.scores[winner] / (1 + behind),
+            (maps.log_ratios[winner] - behind).clip(*_LOG_RATIO_LIMITS),
+            maps.is_known and bool(maps.scores.argmax() == winner),
+        )

@@ -7,30 +7,30 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.images import Rgb
-from whowhere_services.identity.recognition import features
+from whowhere_services.identity.recognition.body_parts import BodyParts
+from whowhere_services.identity.recognition.classifiers import PaperMethod
 from whowhere_services.identity.recognition.matcher import Matcher
 from whowhere_services.identity.recognition.outfits import MOST_OUTFITS, Descriptor, Outfit, People, Vectors
 from whowhere_services.identity.recognition.paper import Moments
 from whowhere_services.runtime.models import Engine
 
-Method = Literal["esom"]
-DEFAULT_METHOD: Method = "esom"
+Method = Literal["body-parts", PaperMethod]
+DEFAULT_METHOD: Method = "body-parts"
 
 # No descriptor gives a value beyond this, and squares of larger ones could overflow.
 _LARGEST_VALUE = 100
-
-
-def _sign(crop: Rgb) -> Vectors:
-    centred = features.describe(crop) - np.tile(np.repeat(np.float32([0.4, 0.03]), 3), 3)
-    return np.asarray(centred / np.linalg.norm(centred))
 
 
 class Recogniser:
     """Several threads may use it. Outfits come oldest first, here and in what it gives back."""
 
     def __init__(self, method: Method = DEFAULT_METHOD, engine: Engine | None = None) -> None:
-        self._own: Descriptor = Moments()
-        self._descriptors = {each.made_by: each for each in [self._own]}
+        """If the default's model is missing, only the calls that need it fail."""
+        self._parts = BodyParts(engine or Engine())
+        moments = Moments("esom" if method == "body-parts" else method)
+        both: list[Descriptor] = [self._parts, moments]
+        self._own = both[0] if method == "body-parts" else moments
+        self._descriptors = {each.made_by: each for each in both}
 
     def describe(self, crops: Iterable[Rgb]) -> Vectors:
         """The slow half of enrolling, which needs no gallery."""
@@ -72,4 +72,4 @@ class Recogniser:
             own = {name: [each for each in people[name] if each.made_by == made_by] for name in people}
             if wearers := {name: outfits for name, outfits in own.items() if outfits}:
                 raters[descriptor] = descriptor.rater(wearers)
-        return Matcher(raters, _sign)
+        return Matcher(raters, self._parts)

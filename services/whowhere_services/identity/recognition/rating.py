@@ -1,0 +1,80 @@
+"""Matching in a metric, and against a threshold, that the gallery itself sets."""
+
+import numpy as np
+
+from whowhere_services.identity.recognition.metric import unit, whitening
+from whowhere_services.identity.recognition.outfits import People, Ratings, Vectors, squares
+
+# So many outfits teach the metric, however large the gallery.
+_MOST_TEACHERS = 48
+# Only so many outfits, the most alike by their means, are matched prototype by prototype.
+_SHORTLIST = 6
+
+# The likeness that 3 % of strangers reach is _BASE, plus each weight times its cue.
+_BASE = -0.66
+_SPREAD_WEIGHT, _VARIETY_WEIGHT, _RUNNER_UP_WEIGHT = 0.56, -0.05, 0.1
+# The fit saw no cues beyond these.
+_SPREADS, _VARIETIES = (1.75, 2.6), (2.8, 4.8)
+# With one person enrolled, this stands in for the runner-up's likeness.
+_NO_RUNNER_UP = -0.7
+# A name must lead by this much likeness.
+_LEAD = 0.04
+# A likeness at the threshold is e to this power times likelier for the person than for a stranger.
+_LOG_RATIO_AT_THRESHOLD = 2.5
+_LOG_RATIO_PER_LIKENESS = 22.0
+_LARGEST_LOG_RATIO = 8.0
+# In a larger gallery a stranger has more chances of a double, and a name needs more.
+_SMALL_GALLERY = 20
+
+
+class AdaptedRater:
+    """A likeness is the mean of two cosines: to an outfit's mean, and to its nearest prototype."""
+
+    def __init__(self, people: People) -> None:
+        self.names = sorted(people)
+        self._outfits = [outfit for name in self.names for outfit in people[name]]
+        self._starts = np.cumsum([0, *(len(people[name]) for name in self.names[:-1])])
+        teachers = self._outfits[:: -(-len(self._outfits) // _MOST_TEACHERS)]
+        deviations = [outfit.views - outfit.mean for outfit in teachers]
+        self._whitening = whitening(deviations)
+
+        means = np.array([outfit.mean for outfit in self._outfits])
+        # What all here have in common says nothing. Zero, the average person, counts as one more outfit.
+        self._centre = means.sum(axis=0) / (len(means) + 1)
+        self._means = unit(self._placed(means))
+        self._prototypes: dict[int, Vectors] = {}
+
+        views = np.concatenate([outfit.views for outfit in teachers])
+        self.spread = float(np.log(squares(self._placed(views)).clip(1e-9)).mean() / 2)
+        """The logarithm of how far the gallery's views lie from its centre."""
+        self.variety = float(np.log(squares(np.concatenate(deviations)).mean().clip(1e-9)))
+        """The logarithm of the variance within an outfit."""
+        self._threshold = float(
+            _BASE
+            + _SPREAD_WEIGHT * np.clip(self.spread, *_SPREADS)
+            + _VARIETY_WEIGHT * np.clip(self.variety, *_VARIETIES)
+        )
+        self._crowding = max(float(np.log(len(self.names) / _SMALL_GALLERY)), 0) / _LOG_RATIO_PER_LIKENESS
+
+    def _placed(self, rows: Vectors) -> Vectors:
+        return np.asarray((rows - self._centre) @ self._whitening)
+
+    def likenesses(self, vector: Vectors) -> Vectors:
+        """For each person, of their best outfit."""
+        direction = unit(self._placed(vector))
+        found = self._means @ direction
+        for at in np.argsort(-found)[:_SHORTLIST].tolist():
+            if at not in self._prototypes:
+                self._prototypes[at] = unit(self._placed(self._outfits[at].prototypes))
+            found[at] = (found[at] + (self._prototypes[at] @ direction).max()) / 2
+        return np.maximum.reduceat(found, self._starts)
+
+    def rate(self, vector: Vectors) -> Ratings:
+        likenesses = self.likenesses(vector)
+        runner_up, best = np.sort(np.append(likenesses, _NO_RUNNER_UP))[-2:]
+        margins = likenesses - self._threshold - _RUNNER_UP_WEIGHT * runner_up
+        log_ratios = _LOG_RATIO_AT_THRESHOLD + _LOG_RATIO_PER_LIKENESS * margins
+        # At half the ratios' slope, the scores of good matches still differ in their first digits.
+        scores = 1 / (1 + np.exp(-_LOG_RATIO_PER_LIKENESS / 2 * (margins - self._crowding)))
+        is_known = scores.max() > 0.5 and best - runner_up > _LEAD
+        return Ratings(scores, log_ratios.clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO), bool(is_known))

@@ -1,0 +1,97 @@
+"""The default descriptor's network in torch. `building.py` makes the same one in ONNX."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from whowhere_services.identity.recognition.crops import HEIGHT, PARTS, WIDTH
+from whowhere_services.runtime.building.resnet import DEVIATION, MEAN, Convolutions
+
+CHANNELS = 64 + 128 + 256
+STRIDE = 8
+_RANK = 16
+_HIDDEN = 32
+_HEAD_WIDTH = 128
+
+
+class _Adapted(nn.Module):
+    """A pretrained convolution with a change of low rank, which is all that has to ship."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, learns: bool) -> None:
+        super().__init__()
+        self.weight, self.bias = weight, bias
+        self.size = weight.flatten(1).norm(dim=1, keepdim=True)
+        fan_in = weight[0].numel()
+        self.up = nn.Parameter(torch.zeros(len(weight), _RANK), learns)
+        self.down = nn.Parameter(torch.randn(_RANK, fan_in) / fan_in**0.5, learns)
+        self.shift = nn.Parameter(torch.zeros(len(weight)), learns)
+
+    def forward(self, x: Tensor, stride: int = 1) -> Tensor:
+        weight = self.weight + ((self.size * self.up) @ self.down).view_as(self.weight)
+        return functional.conv2d(x, weight, self.bias + self.shift, stride, weight.shape[-1] // 2)
+
+
+class Network(nn.Module):
+    def __init__(self, pretrained: Convolutions, learns: tuple[str, ...] = ("layer2", "layer3")) -> None:
+        super().__init__()
+        self.convolutions = {
+            name: _Adapted(torch.tensor(weight), torch.tensor(bias), name.startswith(learns))
+            for name, (weight, bias) in pretrained.items()
+            if not name.startswith("layer4")
+        }
+        self.backbone = nn.ModuleList(self.convolutions.values())
+        self.hidden = nn.Conv2d(CHANNELS, _HIDDEN, 1)
+        self.parts = nn.Conv2d(_HIDDEN, 1 + PARTS, 3, padding=1)
+        self.places = nn.Parameter(torch.zeros(_HIDDEN, HEIGHT // STRIDE, WIDTH // STRIDE))
+
+    def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
+        """Each cell's channels, and its logits for background and each part."""
+        x = ((crops / 255 - torch.tensor(MEAN)) / torch.tensor(DEVIATION)).permute(0, 3, 1, 2)
+        x = functional.max_pool2d(self.convolutions["conv1"](x, 2).relu(), 3, 2, 1)
+        first = self._layer("layer1", x, 1)
+        second = self._layer("layer2", first, 2)
+        third = self._layer("layer3", second, 2)
+        cells = torch.cat(
+            [functional.avg_pool2d(first, 2), second, functional.interpolate(third, None, 2)], 1
+        )
+        return cells, self.parts((self.hidden(cells) + self.places).relu())
+
+    def arrays(self) -> dict[str, Tensor]:
+        """What was learned, under the names that `building.py` reads."""
+        found = {name: value for name, value in self.state_dict().items() if not name.startswith("backbone")}
+        for name, each in self.convolutions.items():
+            if each.up.requires_grad:
+                found |= {
+                    f"{name}.up": each.size * each.up,
+                    f"{name}.down": each.down,
+                    f"{name}.shift": each.shift,
+                }
+        return {name: value.detach() for name, value in found.items()}
+
+    def _layer(self, layer: str, x: Tensor, stride: int) -> Tensor:
+        for block, step in ((f"{layer}.0", stride), (f"{layer}.1", 1)):
+            y = self.convolutions[f"{block}.conv2"](self.convolutions[f"{block}.conv1"](x, step).relu())
+            x = (y + (x if step == 1 else self.convolutions[f"{block}.downsample.0"](x, step))).relu()
+        return x
+
+
+class Head(nn.Module):
+    """Used only by the loss. It takes up what is peculiar to made-up people, and spares the backbone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(PARTS * CHANNELS, affine=False, eps=1e-3)
+        self.weight = nn.Parameter(
+            torch.stack([nn.init.orthogonal_(torch.empty(CHANNELS, _HEAD_WIDTH)) for _ in range(PARTS)])
+        )
+
+    def forward(self, parts: Tensor, areas: Tensor) -> Tensor:
+        projected = torch.einsum("npc,pcd->npd", self.norm(parts.flatten(1)).view_as(parts), self.weight)
+        return functional.normalize((projected * areas / (areas + 1.5)).flatten(1))
+
+
+def pooled(cells: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """For each part, the root of its cells' mean, and how many cells it covers."""
+    shares = logits.float().softmax(1)[:, 1:].flatten(2)
+    areas = shares.sum(2, keepdim=True)
+    return (shares @ cells.float().flatten(2).mT / (areas + 1e-3) + 0.01).sqrt(), areas
