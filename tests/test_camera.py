@@ -1,4 +1,6 @@
 import http.server
+import socketserver
+import struct
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -58,6 +60,49 @@ def test_a_network_camera_is_thinned_and_outlives_a_lost_connection():
     assert "cret" not in item.cause
 
 
+@contextmanager
+def rtsp_camera(movie):
+    """RFC 2326: an MPEG transport stream in RTP, interleaved on the one connection."""
+    description = "v=0\r\nm=video 0 RTP/AVP 33\r\na=control:track\r\n"
+    answers = {
+        "DESCRIBE": f"Content-Type: application/sdp\r\nContent-Length: {len(description)}\r\n\r\n{description}",
+        "SETUP": "Session: 1\r\nTransport: RTP/AVP/TCP;unicast;interleaved=0-1\r\n\r\n",
+    }
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            while lines := list(iter(lambda: self.rfile.readline().decode().strip(), "")):
+                method, number = lines[0].split()[0], next(line for line in lines if line.startswith("CSeq"))
+                self.wfile.write(
+                    f"RTSP/1.0 200 OK\r\n{number}\r\n".encode() + answers.get(method, "\r\n").encode()
+                )
+                if method == "PLAY":
+                    for k in range(len(movie) // 188):
+                        header = struct.pack(">cBHBBHII", b"$", 0, 200, 0x80, 33, k, k * 900, 1)
+                        self.wfile.write(header + movie[188 * k : 188 * (k + 1)])
+                    return
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"rtsp://127.0.0.1:{server.server_address[1]}/door"
+        server.shutdown()
+
+
+def filmed(path, codec):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 20, (160, 120))
+    for _ in range(80):
+        writer.write(RED[..., ::-1].copy())
+    writer.release()
+    return path
+
+
+def test_an_rtsp_camera_gives_its_pictures(tmp_path):
+    with rtsp_camera(filmed(tmp_path / "door.ts", "mp4v").read_bytes()) as address:
+        frame = next(open_camera(address, RigFile(), fps=10).readings(threading.Event()))
+    assert frame.pixels()[60, 80].tolist() == pytest.approx(RED[0, 0].tolist(), abs=12)
+
+
 def test_a_camera_that_refuses_is_named_without_its_password():
     with network_camera(frames=0) as address:
         line = refusal("camera", address)
@@ -74,11 +119,7 @@ def test_what_is_no_camera_is_refused(source, cause):
 
 @pytest.fixture
 def video(tmp_path):
-    writer = cv2.VideoWriter(str(tmp_path / "door.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 20, (160, 120))
-    for _ in range(80):
-        writer.write(RED)
-    writer.release()
-    return tmp_path / "door.avi"
+    return filmed(tmp_path / "door.avi", "MJPG")
 
 
 def test_a_video_plays_no_faster_than_it_was_filmed(video):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from whowhere.geometry import Floats, Transform
 from whowhere.images import Rgb
+from whowhere.readings import IMAGE_FRAME
 from whowhere.results import People, Person
 from whowhere_tools.lines import COLORS, caption
 
@@ -30,7 +31,7 @@ class Painter:
         self._font = cv2.FontFace("sans")
         self._trails: dict[int, deque[tuple[float, float]]] = {}
 
-    def paint(self, result: People, frame: Rgb | None, returns: Floats | None, robot: Transform) -> Rgb:
+    def paint(self, result: People, frame: Rgb | None, returns: Floats, robot: Transform) -> Rgb:
         """`returns` and `robot` are in the result's frame."""
         return np.hstack([self._camera(result, frame), self._plan(result, returns, robot)])
 
@@ -54,15 +55,10 @@ class Painter:
                 self._tag(panel, person, (x0, y0))
         return panel
 
-    def _plan(self, result: People, returns: Floats | None, robot: Transform) -> Rgb:
+    def _plan(self, result: People, returns: Floats, robot: Transform) -> Rgb:
         panel = np.full((HEIGHT, HEIGHT, 3), _PAPER, np.uint8)
-        if returns is None:
-            self._write(
-                panel,
-                "learning the background" if result.blind else "no laser: tracked in pixels",
-                (12, 24),
-                _INK,
-            )
+        if result.frame == IMAGE_FRAME:
+            self._write(panel, "blind" if result.blind else "tracked in pixels", (12, 24), _INK)
             return panel
 
         centre = robot @ Transform(x=_AHEAD_M)
@@ -101,7 +97,9 @@ class Painter:
                     tags.append((person, (u - 10, v - 14)))
         for person, corner in sorted(tags, key=lambda tag: tag[0].name is not None):
             self._tag(panel, person, corner)
-        self._write(panel, f"frame {result.frame}, 1 m grid", (12, HEIGHT - 12), _INK)
+        self._write(
+            panel, f"frame {result.frame}, 1 m grid{', blind' * result.blind}", (12, HEIGHT - 12), _INK
+        )
         return panel
 
     def _tag(self, panel: Rgb, person: Person, corner: Pixel) -> None:

@@ -19,13 +19,15 @@ from whowhere_tools import drawing
 from whowhere_tools.playback import Moment, Playback
 from whowhere_tools.recordings import Recording
 
+_NO_RETURNS = np.empty((0, 2))
+
 
 class _Shot(NamedTuple):
     """What the sensors showed when a result was due."""
 
     stamp_ns: int
     color: Frame | None
-    returns: Floats | None
+    returns: Floats
     robot: Transform
 
 
@@ -41,7 +43,7 @@ class Film:
         self._shots: deque[_Shot] = deque()
         self._color: Frame | None = None
         self._returns: dict[str, Floats] = {}
-        self._shown = _Shot(0, None, None, Transform())
+        self._shown = _Shot(0, None, _NO_RETURNS, Transform())
         self._pixels: Rgb | None = None
 
     def noting(self, readings: Iterable[Reading]) -> Iterator[Reading]:
@@ -75,7 +77,7 @@ class Film:
                 self._color = reading
         if any(reading.kind is self._lead for reading in moment):
             placement = self._playback.rig.placement(stamp_ns := moment[0].stamp_ns)
-            returns = np.concatenate(list(self._returns.values())) if self._returns else None
+            returns = np.concatenate([_NO_RETURNS, *self._returns.values()])
             self._shots.append(_Shot(stamp_ns, self._color, returns, placement.base or placement.laser))
 
     def _add(self, writer: cv2.VideoWriter, result: People) -> None:
