@@ -5,6 +5,7 @@ import http.client
 import json
 import signal
 import subprocess
+import time
 from contextlib import asynccontextmanager, closing
 from urllib.parse import urlsplit
 
@@ -15,9 +16,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from links import link_to
 from support import WHOWHERE, LiveRobot, dressed, eventually, legs_scan, metric, refusal, started
-from whowhere import Frame, IdentityClient, Image, SensorKind
+from whowhere import Frame, IdentityClient, Image, RefusedError, Robot, SensorKind
 from whowhere.results.sightings import Event, EventKind, Sighting
+from whowhere_services.runtime.rights import Right
+from whowhere_tools.local import local_services
+from whowhere_tools.sites import Site
 from whowhere_tools.view import serving
 
 CALLS = ["events", "people", "confirm", "rename", "merge", "forget"]
@@ -190,9 +195,41 @@ def test_the_socket_gives_the_chosen_robots_scene_and_lets_go_of_its_watches(pag
     eventually(lambda: not metric(services["gateway"], "whowhere_open_calls", method="Gateway/Watch"))
 
 
-def test_the_command_prints_its_address_and_says_when_the_services_are_down(page):
-    with started("tracker") as gone:
-        pass
+def test_a_robot_and_the_page_reach_secured_services_with_only_their_own_rights(tmp_path):
+    site = Site(tmp_path)
+    site.set_up()
+    site.grant("porter", [Right.STREAM], porter := tmp_path / "porter.json")
+    site.grant("guard", [Right.READ], guard := tmp_path / "guard.json")
+
+    async def watch(page, robot):
+        async with page.socket() as socket:
+            while not (state := (await turn(socket, "porter"))[0])["scene"]:
+                robot.send(legs_scan(time.monotonic_ns(), []))
+            return state["scene"]
+
+    with local_services(["gateway", "tracker"], site=site) as secured:
+        gateway = secured["gateway"].address
+        with (
+            serving(gateway, None, credentials=guard) as address,
+            Robot("porter", gateway, credentials=porter) as robot,
+        ):
+            own = Page(address)
+            scene = asyncio.run(watch(own, robot))
+            naming = {"robot": "porter", "stream_id": scene["stream_id"], "track": 1, "name": "ann"}
+            assert "right" in own.post("confirm", json.dumps(naming))[1]
+            assert "--identity" in own.post("people", "{}")[1]
+        with Robot("impostor", gateway, credentials=porter) as robot, pytest.raises(RefusedError):
+            robot.receive()
+
+
+@pytest.fixture
+def gone():
+    """It hangs up on every caller."""
+    with link_to(None) as link:
+        yield link
+
+
+def test_the_command_prints_its_address_and_says_when_the_services_are_down(page, gone):
     command = [WHOWHERE, "view", "--gateway", gone.address, "--identity", gone.address]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -211,4 +248,4 @@ def test_the_command_prints_its_address_and_says_when_the_services_are_down(page
             process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 0
-    assert "in use" in refusal("view", "--port", page.port)
+    assert "in use" in refusal("view", "--gateway", gone.address, "--port", page.port)

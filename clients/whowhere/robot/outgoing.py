@@ -6,6 +6,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.images import Image, Pixels
@@ -65,7 +67,7 @@ class Outgoing:
 
     def add_pixels(self, kind: SensorKind, sensor: str, stamp_ns: int, pixels: Pixels) -> None:
         # A copy, since a driver may fill the same buffer with its next frame.
-        self.add(Frame(stamp_ns, Image(sensors_pb2.Image()), kind, sensor), pixels.copy())
+        self.add(Frame(stamp_ns, Image(sensors_pb2.Image()), kind, sensor), np.array(pixels, order="C"))
 
     def begin(self) -> Iterator[gateway_pb2.StreamRequest]:
         """The requests of a new connection, from every calibration on, until `end`."""

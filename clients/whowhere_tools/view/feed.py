@@ -1,7 +1,6 @@
 """What one open page is shown of the robots. Only the newest is kept, so a slow page holds nothing up."""
 
 import asyncio
-import json
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -113,7 +112,7 @@ class Feed:
         response, heard_at = self._shown
         result, scene = People.from_proto(response.people), Scene.from_proto(response.scene)
         return {
-            **json.loads(lines.people_json(result)),
+            **lines.people_fields(result),
             # As text, since JavaScript's numbers are too short for it.
             "stamp_ns": str(result.stamp_ns),
             "stream_id": result.stream_id,
