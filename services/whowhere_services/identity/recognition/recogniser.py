@@ -14,7 +14,7 @@ from whowhere_services.identity.recognition.outfits import MOST_OUTFITS, Descrip
 from whowhere_services.identity.recognition.paper import Moments
 from whowhere_services.runtime.models import Engine
 
-Method = Literal["body-parts", PaperMethod]
+Method = Literal[PaperMethod, "body-parts"]
 DEFAULT_METHOD: Method = "body-parts"
 
 # No descriptor gives a value beyond this, and squares of larger ones could overflow.
@@ -29,20 +29,21 @@ class Recogniser:
         self._parts = BodyParts(engine or Engine())
         moments = Moments("esom" if method == "body-parts" else method)
         both: list[Descriptor] = [self._parts, moments]
-        self._own = both[0] if method == "body-parts" else moments
+        self.descriptor: Descriptor = self._parts if method == "body-parts" else moments
+        """The one that new outfits are made in."""
         self._descriptors = {each.made_by: each for each in both}
 
     def describe(self, crops: Iterable[Rgb]) -> Vectors:
         """The slow half of enrolling, which needs no gallery."""
-        views = [self._own.describe(crop) for crop in crops]
+        views = [self.descriptor.describe(crop) for crop in crops]
         if not views:
             raise InvalidInputError("enrolling needs at least one crop")
         return np.array(views)
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """A person's outfits after more views. One that does not change is given back itself."""
-        own = [outfit for outfit in outfits if outfit.made_by == self._own.made_by]
-        return [outfit for outfit in outfits if outfit not in own] + self._own.learn(views, own)
+        own = [outfit for outfit in outfits if outfit.made_by == self.descriptor.made_by]
+        return [outfit for outfit in outfits if outfit not in own] + self.descriptor.learn(views, own)
 
     def merged(self, outfits: Sequence[Outfit]) -> list[Outfit]:
         """The outfits of two people as one person's: each once, and the newest where there are too many."""

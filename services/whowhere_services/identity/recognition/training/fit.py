@@ -36,12 +36,15 @@ _REAL_WEIGHT = 1.5
 def fit(
     people: Sequence[Sequence[Rgb]], steps: int, out: Path, progress: Callable[[range], Iterable[int]]
 ) -> None:
+    out.mkdir(parents=True, exist_ok=True)
     pretrained = weights_of(RESNET18)
     torch.manual_seed(0)
     network = Network(folded(pretrained))
+    # Every second crop, since neighbours are near copies.
+    people = [own[::2] for own in people]
     wardrobe = Wardrobe(cut_out(people, folded(pretrained)), seed=0)
     _train(network, wardrobe, steps, progress)
-    export(network, pretrained, wardrobe, people, steps, out)
+    _export(network, pretrained, wardrobe, people, steps, out)
 
 
 def _views(wardrobe: Wardrobe, looks: int, each: int) -> tuple[Rgb, NDArray[np.uint8]]:
@@ -82,7 +85,7 @@ def _train(
         schedule.step()
 
 
-def export(
+def _export(
     network: Network,
     pretrained: Weights,
     wardrobe: Wardrobe,
@@ -109,7 +112,6 @@ def export(
     components = _CHANNEL_WEIGHTS[:, None] * _main_axes(_covariance(weighted), COMPONENTS)[0].T
     trained |= {"mean": parts.mean(axis=0).astype(np.float16), "components": components.astype(np.float16)}
 
-    out.mkdir(parents=True, exist_ok=True)
     np.savez_compressed(out / "network.npz", allow_pickle=False, **trained)
     made_up = _within(np.split(centred @ components, looks))
     real = _within([described(own) @ components for own in people])

@@ -9,6 +9,7 @@ from whowhere_services.runtime.building.resnet import DEVIATION, MEAN, Convoluti
 
 CHANNELS = 64 + 128 + 256
 STRIDE = 8
+_LEARNING = ("layer2", "layer3")
 _RANK = 16
 _HIDDEN = 32
 _HEAD_WIDTH = 128
@@ -32,10 +33,10 @@ class _Adapted(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, pretrained: Convolutions, learns: tuple[str, ...] = ("layer2", "layer3")) -> None:
+    def __init__(self, pretrained: Convolutions) -> None:
         super().__init__()
         self.convolutions = {
-            name: _Adapted(torch.tensor(weight), torch.tensor(bias), name.startswith(learns))
+            name: _Adapted(torch.tensor(weight), torch.tensor(bias), name.startswith(_LEARNING))
             for name, (weight, bias) in pretrained.items()
             if not name.startswith("layer4")
         }

@@ -1,0 +1,69 @@
+"""Crops whose people are known, to train and to score on."""
+
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from whowhere import limits
+from whowhere.errors import InvalidInputError
+from whowhere.images import Image, Rgb
+from whowhere_tools.image_files import paths_by_person, read_image
+from whowhere_tools.labels import number_in, read_rows
+
+INDEX, ARCHIVE = "index.csv", "crops.zip"
+# With less of it in sight, a crop often shows somebody else.
+_LEAST_VISIBLE = 0.7
+
+
+class Crop(NamedTuple):
+    person: str
+    camera: str
+    pixels: Rgb
+
+
+def read_crops(folder: Path, split: str | None) -> Iterator[Crop]:
+    """In order of person, camera and time. `folder` has an index, or a subfolder for each name."""
+    if (folder / INDEX).is_file():
+        yield from _indexed(folder, split)
+    elif split:
+        raise InvalidInputError(f"--split needs {folder / INDEX}, with a column `split`")
+    else:
+        for person, paths in paths_by_person(folder).items():
+            # So that 9.jpg comes before 10.jpg.
+            for path in sorted(paths, key=lambda path: (path.parent, len(path.name), path.name)):
+                yield Crop(person, "", read_image(path).rgb())
+
+
+def _rows(index: Path, split: str | None) -> list[tuple[str, str, float, str]]:
+    """Person, camera, frame and file."""
+    found = []
+    for line, row in read_rows(index, ("file", "person"), ("camera", "frame", "split", "visible")):
+        where = f"{index}: line {line}:"
+        frame, visible = (
+            float(number_in(row[name] or "1", f"{where} {name}")) for name in ("frame", "visible")
+        )
+        if visible >= _LEAST_VISIBLE and (not split or row["split"].casefold() == split.casefold()):
+            found.append(
+                (limits.checked_name(row["person"], f"{where} person"), row["camera"], frame, row["file"])
+            )
+    if not found:
+        raise InvalidInputError(f"{index} has no clear crop" + (f" in the split {split!r}" if split else ""))
+    return sorted(found, key=lambda row: row[:3])
+
+
+def _indexed(folder: Path, split: str | None) -> Iterator[Crop]:
+    rows, packed = _rows(folder / INDEX, split), folder / ARCHIVE
+    if not packed.is_file():
+        yield from (Crop(person, camera, read_image(folder / file).rgb()) for person, camera, _, file in rows)
+        return
+    file = "its list of files"
+    try:
+        with zipfile.ZipFile(packed) as archive:
+            for person, camera, _, file in rows:
+                limits.at_most(
+                    limits.MESSAGE_BYTES, archive.getinfo(file).file_size, "bytes in a picture file"
+                )
+                yield Crop(person, camera, Image.from_file_bytes(archive.read(file)).rgb())
+    except (KeyError, zipfile.BadZipFile, InvalidInputError) as error:
+        raise InvalidInputError(f"{packed}: {file}: {error.args[0]}") from None

@@ -1,0 +1,1 @@
+"""Scoring the methods on labelled crops. The service never imports it."""
