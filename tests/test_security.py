@@ -143,11 +143,11 @@ def test_a_renewed_certificate_is_served_and_open_streams_go_on(site, secured):
         closing(LiveRobot(client, "stream")) as robot,
     ):
         first, old = next(robot.play([legs_scan(0, [])])), served()
-        (site.folder / "tls.key").write_text("half written")
+        (site.served / "tls.key").write_text("half written")
         time.sleep(1.5)
         assert served() == old
         site.set_up()
-        eventually(lambda: served() == (site.folder / "tls.crt").read_text() != old)
+        eventually(lambda: served() == (site.served / "tls.crt").read_text() != old)
         assert next(robot.play([legs_scan(TENTH, [])])).stream_id == first.stream_id
 
 
@@ -191,7 +191,7 @@ def test_the_kubelet_needs_the_http_probes(site, secured, name):
 
 
 def test_changes_are_logged_with_their_caller_and_so_are_refusals(site, tmp_path):
-    flags = [f"--tls={site.folder}", f"--callers={site.callers_file}", f"--gallery={tmp_path}/g.db"]
+    flags = [f"--tls={site.served}", f"--callers={site.callers_file}", f"--gallery={tmp_path}/g.db"]
     with subprocess.Popen(
         [WHOWHERE, "serve", "identity", "--listen=127.0.0.1:0", *flags], stderr=subprocess.PIPE, text=True
     ) as process:
@@ -222,11 +222,11 @@ def test_changes_are_logged_with_their_caller_and_so_are_refusals(site, tmp_path
         ("--listen=[::]:0", "needs --tls and --callers"),
         ("--listen=0.0.0.0:0 --tls=.", "go together"),
         ("--listen=0.0.0.0:0 --callers=callers.json", "go together"),
-        ("--tls=. --callers=ca.crt", "not a list of callers"),
+        ("--tls=. --callers=tls.crt", "not a list of callers"),
     ],
 )
 def test_off_loopback_a_service_refuses_to_start_unprotected(site, flags, cause):
-    assert cause in refusal("serve", "tracker", *flags.split(), cwd=site.folder)
+    assert cause in refusal("serve", "tracker", *flags.split(), cwd=site.served)
 
 
 @pytest.mark.parametrize(

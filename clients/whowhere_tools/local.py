@@ -117,7 +117,7 @@ def local_services(
                 f"--listen={_ANYWHERE if site else _HERE}:{port}",
                 f"--metrics={_HERE}:{port and port + _METRICS_PORT_OFFSET}",
             ]
-            secure = [f"--tls={site.folder}", f"--callers={site.callers_file}"] if site else []
+            secure = [f"--tls={site.served}", f"--callers={site.callers_file}"] if site else []
             services[name].configure([*places, *secure, *flags, *changed[name]])
 
         backends = [name for name in NAMES[1:] if name in names]

@@ -20,6 +20,7 @@ from whowhere_tools import certificates
 
 INNER_NAME = "whowhere"
 """Every site's certificate holds this name, so it stays good when the services' addresses change."""
+_DATABASE_NAME = "postgres"
 GATEWAY = "gateway"
 _INSIDE: dict[str, Any] = {"server_name": INNER_NAME, "addresses": {}}
 
@@ -36,20 +37,24 @@ def write_private(path: Path, data: bytes) -> None:
 class Site:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        self.callers_file = self.folder / "callers.json"
-        self.gateway_credentials = self.folder / "gateway.json"
+        # All that the services need, and so not the authority's key.
+        self.served = self.folder / "services"
+        self.callers_file = self.served / "callers.json"
+        self.gateway_credentials = self.served / "gateway.json"
         self._places = self.folder / "site.json"
 
     def set_up(self, server_name: str = INNER_NAME) -> None:
         """Make what is missing, and a new certificate for the services. Credentials stay good."""
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self.folder, self.served):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         authority = self.folder / "ca.key", self.folder / "ca.crt"
         if not authority[1].exists():
             for path, data in zip(authority, certificates.new_authority(), strict=True):
                 write_private(path, data)
-        issued = certificates.issue(*(path.read_bytes() for path in authority), {INNER_NAME, server_name})
+        key, certificate = (path.read_bytes() for path in authority)
+        issued = certificates.issue(key, certificate, {INNER_NAME, _DATABASE_NAME, server_name})
         for name, data in zip(("tls.key", "tls.crt"), issued, strict=True):
-            write_private(self.folder / name, data)
+            write_private(self.served / name, data)
         if not self.callers_file.exists():
             write_private(self.callers_file, b"{}")
         self.keep(GATEWAY, [Right.SERVICE], self.gateway_credentials)
@@ -66,7 +71,7 @@ class Site:
         return json.loads(self._places.read_bytes()) if self._places.exists() else _INSIDE
 
     def expiry(self) -> datetime:
-        return certificates.expiry((self.folder / "tls.crt").read_bytes())
+        return certificates.expiry((self.served / "tls.crt").read_bytes())
 
     def callers(self) -> Callers:
         if not self.callers_file.exists():

@@ -14,17 +14,19 @@ from whowhere_services.runtime.rights import Right
 from whowhere_tools.cli.terminal import say
 from whowhere_tools.sites import INNER_NAME, Site, write_private
 
+_FIRST_PORT = 7471
 _ADDRESS = re.compile(r"(?P<host>[a-z0-9]([a-z0-9.-]*[a-z0-9])?)(:(?P<port>[0-9]{1,5}))?")
 
 
-def init(site: Site, address: str) -> None:
+def init(site: Site, address: str, has_ingress: bool) -> None:
     match = _ADDRESS.fullmatch(address.lower())
     if not match or int(match["port"] or 0) > 65535:
         raise InvalidInputError(f"{address!r} must be HOST or HOST:PORT")
-    host = match["host"]
-    server_name = INNER_NAME if host.replace(".", "").isdecimal() else host
+    host, port = match["host"], int(match["port"] or (443 if has_ingress else _FIRST_PORT))
+    server_name = host if has_ingress and not host.replace(".", "").isdecimal() else INNER_NAME
     site.set_up(server_name)
-    site.move_to(dict.fromkeys(NAMES, f"{host}:{match['port'] or 443}"), server_name)
+    ports = {name: port if has_ingress else port + index for index, name in enumerate(NAMES)}
+    site.move_to({name: f"{host}:{port}" for name, port in ports.items()}, server_name)
     say(f"{site.folder} holds a certificate that is good until {site.expiry():%Y-%m-%d}.")
 
 
@@ -43,25 +45,22 @@ def show(site: Site) -> None:
 
 def print_secrets(site: Site, for_cert_manager: bool) -> None:
     site.callers()
-    if not (password := site.folder / "database-password").exists():
+    if not (password := site.folder / "postgres-password").exists():
         write_private(password, secrets.token_urlsafe(32).encode())
 
-    def secret(name: str, kind: str, files: dict[str, str]) -> dict[str, object]:
-        data = {
-            key: base64.b64encode((site.folder / file).read_bytes()).decode() for key, file in files.items()
-        }
-        metadata = {"name": name, "namespace": "whowhere"}
-        return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": kind, "data": data}
-
-    name, stem = ("whowhere-authority", "ca") if for_cert_manager else ("whowhere-tls", "tls")
+    authority = site.folder / "ca.crt"
+    name, stem = ("authority", site.folder / "ca") if for_cert_manager else ("tls", site.served / "tls")
+    pair = {f"tls{ending}": stem.with_suffix(ending) for ending in (".crt", ".key")}
     items = [
-        secret(
-            name,
-            "kubernetes.io/tls",
-            {"tls.crt": f"{stem}.crt", "tls.key": f"{stem}.key", "ca.crt": "ca.crt"},
-        ),
-        secret("whowhere-callers", "Opaque", {"callers.json": site.callers_file.name}),
-        secret("whowhere-gateway", "Opaque", {"gateway.json": site.gateway_credentials.name}),
-        secret("whowhere-database", "Opaque", {"password": password.name}),
+        _secret(name, pair | {"ca.crt": authority}, "kubernetes.io/tls"),
+        _secret("callers", {"callers.json": site.callers_file}),
+        _secret("gateway", {"gateway.json": site.gateway_credentials}),
+        _secret("postgres", {"password": password}),
     ]
     print(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2))
+
+
+def _secret(name: str, files: dict[str, Path], kind: str = "Opaque") -> dict[str, object]:
+    data = {key: base64.b64encode(file.read_bytes()).decode() for key, file in files.items()}
+    metadata = {"name": f"whowhere-{name}", "namespace": "whowhere"}
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": kind, "data": data}

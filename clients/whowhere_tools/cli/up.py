@@ -4,7 +4,7 @@ import ipaddress
 import socket
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -15,6 +15,7 @@ from whowhere_services.runtime.rights import Right
 from whowhere_tools.cli.terminal import say
 from whowhere_tools.local import LocalService, local_services
 from whowhere_tools.sites import Site
+from whowhere_tools.view import serving
 
 
 def _first_address() -> str:
@@ -53,6 +54,7 @@ def up(gallery: str | None, port: int, changes: Sequence[str] | None, lan: Lan |
     with (
         local_services(NAMES, gallery, port, changes, lan.site if lan else None) as services,
         suppress(KeyboardInterrupt),
+        ExitStack() as stack,
     ):
         if lan:
             lan.publish(services)
@@ -61,6 +63,10 @@ def up(gallery: str | None, port: int, changes: Sequence[str] | None, lan: Lan |
                 print(
                     f"{name:9}{service.address}  metrics http://{service.metrics_address}/metrics", flush=True
                 )
+        if "identity" in services:
+            addresses = services["gateway"].address, services["identity"].address
+            page = stack.enter_context(serving(*addresses, credentials=lan.credentials if lan else None))
+            print(f"{'view':9}{page}", flush=True)
         say("Running. Ctrl-C stops all four.")
         while not (
             ended := [name for name, service in services.items() if service.process.poll() is not None]

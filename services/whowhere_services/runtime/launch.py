@@ -15,6 +15,7 @@ from pydantic_settings import SettingsError
 from whowhere import credentials
 from whowhere.errors import InvalidInputError, WhowhereError
 from whowhere_services import NAMES
+from whowhere_services.runtime import metrics
 from whowhere_services.runtime.security import Security
 from whowhere_services.runtime.server import serve
 from whowhere_services.runtime.settings import ServiceSettings
@@ -69,6 +70,7 @@ def launch(service: str, flags: Sequence[str]) -> None:
     if service not in NAMES:
         raise InvalidInputError(f"{service!r} is none of the services: {', '.join(NAMES)}")
     module = importlib.import_module(f"whowhere_services.{service}.service")
+    metrics.INFO.labels(service).set(1)
     is_supervised = "--supervised" in flags
 
     async def run(settings: ServiceSettings) -> None:

@@ -4,6 +4,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
+INFO = Gauge("whowhere_info", "Always 1. It says which service a target is.", ["service"])
 CALLS = Counter("whowhere_calls", "Finished calls.", ["method", "status"])
 OPEN_CALLS = Gauge("whowhere_open_calls", "Calls and streams in progress.", ["method"])
 CALL_SECONDS = Histogram(

@@ -17,7 +17,10 @@ Name = Annotated[str, Argument(help="The caller. A robot can stream only under t
 
 @access.command()
 def init(
-    address: Annotated[str, Argument(metavar="HOST[:PORT]", help="Where robots reach the ingress.")],
+    address: Annotated[str, Argument(metavar="HOST[:PORT]", help="Where robots reach the services.")],
+    ingress: Annotated[
+        bool, Option(help="All four are at one port, 443 unless given. Else at 7471 and those after it.")
+    ] = True,
     site: SiteFolder = DEFAULT_SITE,
 ) -> None:
     """Make a site's folder, or renew its certificate.
@@ -27,7 +30,7 @@ def init(
     from whowhere_tools.cli import access as work
     from whowhere_tools.sites import Site
 
-    work.init(Site(site), address)
+    work.init(Site(site), address, ingress)
 
 
 @access.command()

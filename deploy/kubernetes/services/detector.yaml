@@ -1,0 +1,72 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: detector
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: detector}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: detector}
+    spec:
+      serviceAccountName: detector
+      containers:
+        - name: service
+          image: whowhere-detector
+          args:
+            - serve
+            - detector
+            - --listen=0.0.0.0:7471
+            - --metrics=0.0.0.0:7481
+            - --tls=/run/tls
+            - --callers=/run/callers/callers.json
+            - --rebalance-s=30
+          resources:
+            requests: {cpu: "1", memory: 512Mi}
+            limits: {cpu: "2", memory: 2Gi}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: detector
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: detector
+spec:
+  selector: {app.kubernetes.io/name: detector}
+  ports: [{name: grpc, port: 7471}]
+---
+# The gateway balances its calls over these addresses. A replica opens its port only once it is loaded.
+apiVersion: v1
+kind: Service
+metadata:
+  name: detector-replicas
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: detector}
+  ports: [{name: grpc, port: 7471}]
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: detector
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: detector}
+  minReplicas: 2
+  maxReplicas: 16
+  metrics:
+    - type: Resource
+      resource: {name: cpu, target: {type: Utilization, averageUtilization: 70}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: detector
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: detector}
