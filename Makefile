@@ -7,7 +7,7 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -I protos \
 
 # Tests find their programs on the PATH. Debian keeps PostgreSQL's off it; missing ones go to .programs.
 POSTGRESQL := $(lastword $(wildcard /usr/lib/postgresql/*/bin))
-export PATH := $(PATH)$(POSTGRESQL:%=:%):$(CURDIR)/.programs/bin
+export PATH := $(PATH)$(POSTGRESQL:%=:%):$(CURDIR)/.programs/conda/bin
 
 .PHONY: run test test-cluster lint stubs bench
 

@@ -11,7 +11,8 @@ RUN python -m venv /app
 # The only step that reaches the model hub. Running containers need no internet.
 FROM build AS models
 RUN /app/bin/pip install ".[detector,identity,models]"
-RUN WHOWHERE_MODELS=/models/detector /app/bin/whowhere models fetch detector \
+RUN mkdir -p /models/detector /models/identity \
+    && WHOWHERE_MODELS=/models/detector /app/bin/whowhere models fetch detector \
     && WHOWHERE_MODELS=/models/identity /app/bin/whowhere models fetch identity \
     && chmod -R a+rX /models
 

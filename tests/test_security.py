@@ -47,7 +47,7 @@ ALLOWED = {
     "change": "Confirm Enroll RenamePerson MergePeople ForgetPerson ImportOutfits",
     "export": "ExportOutfits ListAudit",
     "compute": "Track Detect DetectStream",
-    "service": "Track Detect DetectStream Identify Enroll Record",
+    "service": "Watch Confirm Track Detect DetectStream Identify Enroll Record",
 }
 
 

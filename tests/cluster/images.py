@@ -32,12 +32,31 @@ def environment(name):
     return variables | places
 
 
+def sandbox(variables):
+    """The start of a command that runs with these variables alone, on a read-only root with an empty /run."""
+    settings = [part for pair in variables.items() for part in ("--setenv", *pair)]
+    return [
+        "bwrap",
+        "--ro-bind",
+        "/",
+        "/",
+        "--dev",
+        "/dev",
+        "--tmpfs",
+        "/run",
+        "--chdir",
+        "/",
+        "--clearenv",
+        *settings,
+    ]
+
+
 def _install(stage, folder, wheel):
     (extras,) = re.findall(r'pip install "\.(\[.*\])"', _STAGES[stage])
     venv.create(folder, symlinks=True)
-    pip = [sys.executable, "-m", "pip", "--quiet", "--python", folder / "bin" / "python", "install"]
-    subprocess.run([*pip, "--force-reinstall", "--no-deps", wheel], check=True)
-    subprocess.run([*pip, f"{wheel}{extras}"], check=True)
+    pip = [sys.executable, "-m", "pip", "-qq", "--python", folder / "bin" / "python", "install"]
+    for what in (["--force-reinstall", "--no-deps", wheel], [f"{wheel}{extras}"]):
+        subprocess.run([*pip, *what], check=True)
 
 
 def build():
@@ -50,7 +69,7 @@ def build():
             re.search(r"--from=(\S+) /app", _STAGES[name])[1]: name for name in NAMES
         }
         list(pool.map(lambda stage: _install(stage, FOLDER / stages[stage], wheel), stages))
-    fetching = re.search(r"^RUN (WHOWHERE_MODELS.*)", _STAGES["models"], re.MULTILINE | re.DOTALL)[1]
+    fetching = re.search(r"^RUN (mkdir.*)", _STAGES["models"], re.MULTILINE | re.DOTALL)[1]
     here = fetching.replace("/app/", "builder/").replace("/models", "models")
     subprocess.run(["sh", "-c", here], check=True, cwd=FOLDER)
 

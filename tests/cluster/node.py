@@ -26,7 +26,7 @@ _WEB = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 # What the official image's entry point does.
 _POSTGRES = """
 if [ ! -d "$PGDATA" ]; then
-    echo "$POSTGRES_PASSWORD" | initdb -U "$POSTGRES_USER" -A scram-sha-256 -E UTF8 --no-sync --pwfile=/dev/stdin
+    echo "$POSTGRES_PASSWORD" | initdb -U "$POSTGRES_USER" -A scram-sha-256 -E UTF8 -N --pwfile=/dev/stdin
     echo "host all all all scram-sha-256" >> "$PGDATA/pg_hba.conf"
     echo "create database $POSTGRES_USER" | postgres --single postgres
 fi
@@ -60,7 +60,7 @@ class Pod:
                 process.kill()
 
     def _inside(self):
-        """The start of a command that runs in the container, and its variables."""
+        """The start of a command that runs in the container."""
         spec, folder = self.manifest["spec"], self._node.folder
         variables = (
             {"PATH": os.environ["PATH"]} if self.service == "postgres" else images.environment(self.service)
@@ -87,9 +87,7 @@ class Pod:
             part for name in ("hosts", "passwd") for part in ("--ro-bind", folder / name, f"/etc/{name}")
         ]
         user = ["--unshare-user", "--uid", str(spec["securityContext"]["runAsUser"]), "--cap-drop", "ALL"]
-        settings = [part for pair in variables.items() for part in ("--setenv", *pair)]
-        root = ["--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/run", "--chdir", "/", *files, *mounts]
-        return [*self.host.inside, "bwrap", *user, *root, "--clearenv", *settings]
+        return [*self.host.inside, *images.sandbox(variables), *user, *files, *mounts]
 
     def passes(self, probe):
         probe = self._container[probe]

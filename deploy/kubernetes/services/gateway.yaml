@@ -21,6 +21,7 @@ spec:
             - --tls=/run/tls
             - --callers=/run/callers/callers.json
             - --credentials=/run/gateway/gateway.json
+            - --peers=gateway-replicas:7471
             - --tracker=tracker-replicas:7471
             - --detector=detector-replicas:7471
             - --identity=identity-replicas:7471
@@ -43,6 +44,17 @@ kind: Service
 metadata:
   name: gateway
 spec:
+  selector: {app.kubernetes.io/name: gateway}
+  ports: [{name: grpc, port: 7471}]
+---
+# Each replica finds the others at these addresses.
+apiVersion: v1
+kind: Service
+metadata:
+  name: gateway-replicas
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: gateway}
   ports: [{name: grpc, port: 7471}]
 ---

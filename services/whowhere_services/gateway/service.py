@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import Field
 
 from whowhere import limits
-from whowhere.errors import InvalidInputError, NotFoundError, ReplacedError, UnavailableError
+from whowhere.errors import InvalidInputError, ReplacedError, UnavailableError
 from whowhere.results import People, Problem
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
@@ -18,11 +18,11 @@ from whowhere_services.gateway import gauges
 from whowhere_services.gateway.backends import Backends
 from whowhere_services.gateway.events import Log
 from whowhere_services.gateway.live import LiveStream
+from whowhere_services.gateway.peers import Peers, first_caller
 from whowhere_services.gateway.pipeline import Pipeline
 from whowhere_services.gateway.recorder import BATCH, Recorder
 from whowhere_services.gateway.replay import ReplayStream
 from whowhere_services.gateway.watchers import Watchers
-from whowhere_services.runtime.audit import caller_name
 from whowhere_services.runtime.calls import Context
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
@@ -40,6 +40,9 @@ class Settings(ServiceSettings):
         DEFAULT_ADDRESSES["identity"],
         description="The identity service's HOST:PORT. With none, nobody is named.",
     )
+    peers: Address | None = Field(
+        None, description="HOST:PORT of all gateway replicas, to which Watch and Confirm are passed on."
+    )
     camera_method: Literal["network", "background"] = Field(
         "network",
         description="How people are found with no laser. background is the paper's, for a fixed camera.",
@@ -53,8 +56,8 @@ class _Robot:
 
 
 class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
-    def __init__(self, backends: Backends, recorder: Recorder) -> None:
-        self._backends, self._recorder = backends, recorder
+    def __init__(self, backends: Backends, recorder: Recorder, peers: Peers) -> None:
+        self._backends, self._recorder, self._peers = backends, recorder, peers
         self._robots: dict[str, _Robot] = {}
         self._watchers = Watchers()
         # Scrapes come on another thread, hence the copy.
@@ -111,11 +114,14 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         self, request: gateway_pb2.WatchRequest, context: Context
     ) -> AsyncIterator[gateway_pb2.WatchResponse]:
         robot = request.robot and limits.checked_name(request.robot, "the robot's name")
-        with self._watchers.watching(robot, request.with_scene) as responses:
-            # Tells the caller that it will miss nothing from here on.
-            await context.send_initial_metadata(())
-            async for response in responses:
-                yield response
+        if self._peers.is_own(context):
+            return
+        with self._watchers.watching(robot, request.with_scene) as own:
+            async with self._peers.joined(own, request, context) as responses:
+                # Tells the caller that it will miss nothing from here on.
+                await context.send_initial_metadata(())
+                async for response in responses:
+                    yield response
 
     async def Confirm(
         self, request: gateway_pb2.ConfirmRequest, context: Context
@@ -126,9 +132,11 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
             raise InvalidInputError("the confidence must lie above 0, and at most at 1")
         robot = self._robots.get(limits.checked_name(request.robot, "the robot's name"))
         if robot is None or robot.pipeline.following.stream_id != request.stream_id:
-            raise NotFoundError("that stream has ended, or is not on this gateway")
+            return await self._peers.confirm(request, context)
         # As a float32, 0.9 arrives a little under 0.9.
-        learned = await robot.pipeline.confirm(request.track, name, round(confidence, 6), caller_name())
+        learned = await robot.pipeline.confirm(
+            request.track, name, round(confidence, 6), first_caller(context)
+        )
         return gateway_pb2.ConfirmResponse(learned=learned)
 
 
@@ -136,9 +144,12 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
 async def running(settings: Settings) -> AsyncIterator[Service]:
     addresses = settings.tracker, settings.detector, settings.identity
     async with aclosing(Backends(*addresses, settings.camera_method == "background")) as backends:
-        recorder = Recorder(backends)
-        jobs = [asyncio.create_task(job) for job in (recorder.keep_flushing(), backends.keep_checking())]
-        add_to = partial(gateway_pb2_grpc.add_GatewayServicer_to_server, GatewayServicer(backends, recorder))
+        recorder, peers = Recorder(backends), Peers(settings.peers)
+        chores = recorder.keep_flushing(), backends.keep_checking(), peers.keep_looking()
+        jobs = [asyncio.create_task(chore) for chore in chores]
+        add_to = partial(
+            gateway_pb2_grpc.add_GatewayServicer_to_server, GatewayServicer(backends, recorder, peers)
+        )
         try:
             # Without the other two there are still tracks, and each result says what is missing.
             yield Service("whowhere.v1.Gateway", add_to, backends.tracker.check)

@@ -24,6 +24,7 @@ Context = grpc.aio.ServicerContext[Any, Any]
 # A status travels as a header, and gRPC drops headers of over 8 KB. A character takes up to 12 bytes there.
 _DETAILS_CHARACTERS = 600
 _OURS = "/whowhere."
+_FOR_ANY_ROBOT = {Right.CHANGE, Right.SERVICE}
 _OPEN_TO_ALL = "/grpc.health.v1.Health/Check"
 
 _log = structlog.get_logger()
@@ -78,7 +79,7 @@ class _Call:
             _check_robot(caller, request.open.robot)
             if request.open.mode != gateway_pb2.MODE_REPLAY:
                 self._live_rate = self._live_rate or self._admission.live_readings(caller)
-        elif isinstance(request, gateway_pb2.ConfirmRequest) and Right.CHANGE not in caller.rights:
+        elif isinstance(request, gateway_pb2.ConfirmRequest) and caller.rights.isdisjoint(_FOR_ANY_ROBOT):
             _check_robot(caller, request.robot)
         return request
 

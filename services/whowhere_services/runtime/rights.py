@@ -18,8 +18,8 @@ class Right(str, Enum):
 # Any one of a method's rights will do. A method that is not here is refused, even on loopback.
 NEEDS: dict[str, set[Right]] = {
     "Gateway/Stream": {Right.STREAM},
-    "Gateway/Watch": {Right.READ},
-    "Gateway/Confirm": {Right.CONFIRM, Right.CHANGE},
+    "Gateway/Watch": {Right.READ, Right.SERVICE},
+    "Gateway/Confirm": {Right.CONFIRM, Right.CHANGE, Right.SERVICE},
     "Tracker/Track": {Right.COMPUTE, Right.SERVICE},
     "Detector/Detect": {Right.COMPUTE, Right.SERVICE},
     "Detector/DetectStream": {Right.COMPUTE, Right.SERVICE},

@@ -1,0 +1,45 @@
+groups:
+  - name: whowhere
+    rules:
+      - alert: RobotSilent
+        # A robot whose link is dead ends its stream, so it shows as one robot fewer.
+        expr: max_over_time(sum(whowhere_robots)[30m:15s]) - sum(whowhere_robots) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Robots that streamed in the last half hour, and do not now: {{ $value }}."
+      - alert: RobotBlind
+        expr: sum(whowhere_blind_robots) > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "Robots that are connected, but see nothing: {{ $value }}."
+      - alert: SensorBlind
+        expr: sum by (kind, state) (whowhere_sensors{state=~"silent|degraded"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sensors of the kind {{ $labels.kind }} that are {{ $labels.state }}: {{ $value }}."
+      - alert: ResultsLate
+        expr: histogram_quantile(0.99, sum by (le) (rate(whowhere_result_seconds_bucket[2m]))) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: More than one result in a hundred takes over 100 ms.
+      - alert: StrangerSeen
+        expr: sum(increase(whowhere_events_total{kind="stranger"}[2m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A robot has seen somebody who is not in the gallery.
+      - alert: DatabaseDown
+        expr: min(whowhere_database_up) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: The gallery's database does not answer. Naming goes on, but nothing can be stored.
+      - alert: ServiceDown
+        expr: min by (service) (whowhere_backend_up) == 0 or absent(whowhere_info{service="gateway"})
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.service }} service cannot be reached."

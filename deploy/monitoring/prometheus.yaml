@@ -1,0 +1,8 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 15s
+rule_files: [alerts.yaml]
+scrape_configs:
+  - job_name: whowhere
+    static_configs:
+      - targets: ["gateway:7481", "tracker:7481", "detector:7481", "identity:7481"]
