@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from hosts import HERE
 
 from support import eventually
-from whowhere_tools import certificates
 
 URL = f"https://{HERE}:6443"
 PODS = "/api/v1/namespaces/whowhere/pods"
@@ -41,7 +40,7 @@ class ControlPlane:
             stack.enter_context(running([program, *flags], self.folder / f"{program}.log", cwd=self.folder))
 
         (self.folder / "tokens").write_text(f"{self.token},admin,admin,system:masters\n")
-        (self.folder / "accounts.key").write_bytes(certificates.new_authority()[0])
+        subprocess.run(["openssl", "genrsa", "-out", self.folder / "accounts.key"], check=True)
         start("etcd", "--data-dir=etcd", "--unsafe-no-fsync", "--advertise-client-urls=http://127.0.0.1:2379")
         start(
             "kube-apiserver",
@@ -50,12 +49,14 @@ class ControlPlane:
             f"--advertise-address={HERE}",
             "--service-cluster-ip-range=10.79.0.0/24",
             "--cert-dir=certificates",
+            # The cache needs more of etcd than its older releases have.
+            "--watch-cache=false",
             "--token-auth-file=tokens",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
         )
-        eventually(self._is_ready, 120)
+        eventually(self._is_ready, 60)
         cluster = {"server": URL, "certificate-authority": str(self.authority)}
         config = {
             "apiVersion": "v1",
@@ -74,6 +75,7 @@ class ControlPlane:
             f"--controllers={_CONTROLLERS}",
             "--leader-elect=false",
             "--secure-port=0",
+            "--horizontal-pod-autoscaler-sync-period=5s",
         )
 
     def _is_ready(self):

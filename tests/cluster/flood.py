@@ -1,6 +1,6 @@
-"""python flood.py ADDRESS CREDENTIALS VICTIM: a robot that sends scans with no pause, on its victim's gateway.
+"""python flood.py ADDRESS CREDENTIALS VICTIM: a robot that floods its victim's gateway with scans.
 
-Each line of standard input gives it a number of seconds and a most for its rate. It answers with how it fared.
+Each line of standard input gives it seconds and a rate. It answers with how it fared.
 """
 
 import json

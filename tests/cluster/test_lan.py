@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 import PIL.Image
 import pytest
 
-from bags import write_bag
+from bags import writing
 from support import ROOT, WHOWHERE, dressed, json_lines
 from whowhere_tools.simulator.simulation import Simulation
 
@@ -72,6 +72,7 @@ def test_a_robot_and_the_commands_reach_a_laptop_with_one_file(network, tmp_path
             (answer,) = json_lines(whowhere("identify crops/green --json"))
             assert answer["candidates"][0]["name"] == "green"
             assert "porter" in whowhere("people audit")
-            write_bag(here / "hall.bag", Simulation(seconds=1).readings())
+            with writing(here / "hall.bag") as bag:
+                bag.robot(list(Simulation(seconds=1).readings()))
             assert len(json_lines(whowhere("replay hall.bag"))) == 10
     assert not (here / "gallery.db").exists()
