@@ -1,19 +1,22 @@
 """Every RPC of the protos, so that a new one is tested without being named."""
 
+import asyncio
 from contextlib import suppress
 from typing import NamedTuple
 
 import grpc
 from google.protobuf import message_factory
 
+from whowhere.transport import open_channel
 from whowhere.v1 import detector_pb2, gateway_pb2, identity_pb2, tracker_pb2
+from whowhere_services.runtime.admission import Admission
+from whowhere_services.runtime.calls import CallInterceptor
 
 
 class Rpc(NamedTuple):
     service: str
     name: str
     request: type
-    is_two_way: bool
 
     def __str__(self):
         return self.name
@@ -46,9 +49,25 @@ RPCS = {
         service.name.lower(),
         name,
         message_factory.GetMessageClass(method.input_type),
-        method.client_streaming,
     )
     for module in (gateway_pb2, tracker_pb2, detector_pb2, identity_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }
+
+
+def intercepted(name, handler, *requests):
+    """The outcome of a call to a made-up method, behind the services' own interceptor."""
+    service, method = name.split("/")
+
+    async def call():
+        handlers = [grpc.method_handlers_generic_handler(f"whowhere.v1.{service}", {method: handler})]
+        server = grpc.aio.server(handlers=handlers, interceptors=[CallInterceptor(None, Admission(1, 1))])
+        port = server.add_insecure_port("127.0.0.1:0")
+        await server.start()
+        with open_channel(f"127.0.0.1:{port}") as channel:
+            outcome = await asyncio.to_thread(Rpc(service, name, bytes).outcome, channel, *requests)
+        await server.stop(0)
+        return outcome
+
+    return asyncio.run(call())

@@ -1,9 +1,10 @@
-import asyncio
+import http.client
 import json
 import os
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import closing, contextmanager
 
 import grpc
@@ -11,6 +12,7 @@ import psutil
 import pytest
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
+from rpcs import intercepted
 from support import (
     TENTH,
     WHOWHERE,
@@ -24,10 +26,8 @@ from support import (
     started,
     succeed,
 )
-from whowhere import GatewayClient, IdentityClient, InvalidInputError, UnavailableError
+from whowhere import GatewayClient, IdentityClient, InvalidInputError, NotFoundError, UnavailableError
 from whowhere_services import NAMES
-from whowhere_services.runtime.admission import Admission
-from whowhere_services.runtime.calls import CallInterceptor
 
 CROP = dressed((40, 170, 70), (70, 80, 100))
 
@@ -176,17 +176,41 @@ def test_an_unexpected_errors_text_stays_in_the_service():
     async def fail(request, context):
         raise RuntimeError("a private detail")
 
-    async def call():
-        handler = grpc.method_handlers_generic_handler(
-            "whowhere.v1.Detector", {"Detect": grpc.unary_unary_rpc_method_handler(fail, bytes)}
-        )
-        server = grpc.aio.server(handlers=[handler], interceptors=[CallInterceptor(None, Admission(1, 1))])
-        port = server.add_insecure_port("127.0.0.1:0")
-        await server.start()
-        async with grpc.aio.insecure_channel(f"127.0.0.1:{port}") as channel:
-            failing = channel.unary_unary("/whowhere.v1.Detector/Detect")(b"")
-            answer = await failing.code(), await failing.details()
-        await server.stop(0)
-        return answer
+    outcome = intercepted("Detector/Detect", grpc.unary_unary_rpc_method_handler(fail, bytes), b"")
+    assert outcome == (grpc.StatusCode.INTERNAL, "the service failed; its log has the cause")
 
-    assert asyncio.run(call()) == (grpc.StatusCode.INTERNAL, "the service failed; its log has the cause")
+
+def test_the_help_loads_nothing_heavy():
+    """gRPC and NumPy alone would take longer than all the rest."""
+    said = subprocess.run(
+        [sys.executable, "-X", "importtime", WHOWHERE, "--help"], capture_output=True, text=True, check=True
+    )
+    loaded = {line.rpartition("|")[2].strip() for line in said.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"grpc", "numpy", "pydantic", "cv2"}
+
+
+def test_a_gateway_with_no_tracker_is_alive_but_not_ready(services):
+    def status(probe):
+        with closing(http.client.HTTPConnection(gateway.metrics_address)) as connection:
+            connection.request("GET", probe)
+            return connection.getresponse().status
+
+    with started("gateway", tracker=services["detector"].metrics_address) as gateway:
+        assert (status("/readyz"), status("/livez")) == (503, 200)
+
+
+def test_a_watcher_sees_a_robot_on_another_gateway(services):
+    with (
+        started("gateway", tracker=services["tracker"].address, peers=services["gateway"].address) as other,
+        GatewayClient(other.address) as far,
+        GatewayClient(services["gateway"].address) as near,
+        closing(LiveRobot(near, "afar")) as robot,
+    ):
+        watched = (each for each in far.watch("afar") if not each.blind)
+        results = list(robot.play(legs_scan(number * TENTH, []) for number in range(3)))
+        assert [next(watched).stamp_ns for _ in results] == [0, TENTH, 2 * TENTH]
+        with pytest.raises(NotFoundError, match="track"):
+            far.confirm("afar", results[0].stream_id, 7, "green")
+        with pytest.raises(NotFoundError, match="stream has ended"):
+            far.confirm("afar", "another", 7, "green")
