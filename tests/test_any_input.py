@@ -99,7 +99,7 @@ def own_services(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def good(own_services):
-    """For each RPC, the requests of some good calls, as keywords. One that is not here starts from nothing."""
+    """For each RPC, the requests of some good calls. One that is not here starts from an empty request."""
     with open_channel(own_services["identity"].address) as channel:
         enroll, export = RPCS["Identity/Enroll"], RPCS["Identity/ExportOutfits"]
         for name in ("green", "blue"):

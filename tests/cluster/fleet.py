@@ -163,4 +163,4 @@ class Drive:
 
 
 def is_named(result):
-    return not result.degraded and any(person.name for person in result.people)
+    return "identity" not in result.degraded and any(person.name for person in result.people)
