@@ -69,8 +69,8 @@ class Room:
 
 def test_it_is_undecided_until_it_knows():
     room = Room(1, 2, 3, 4)
-    room.show(1, look=1, green=2)
-    room.show(2, look=2, times=5, blue=2)
+    room.show(1, look=1, green=4)
+    room.show(2, look=2, times=5, blue=4)
     room.show(3, look=3, times=2)
     assert room.said() == [None, "blue", "stranger 1", None]
     assert [each.identity for each in room.naming.people(room.tracks)][:3] == list(Identity)
@@ -78,36 +78,36 @@ def test_it_is_undecided_until_it_knows():
 
 def test_a_faint_resemblance_never_adds_up_to_a_name():
     room = Room(1)
-    room.show(1, look=1, times=300, green=0.4)
-    assert room.said() != ["green"]
+    room.show(1, look=1, times=300, green=2)
+    assert room.said() == [None]
 
 
 def test_near_copies_are_no_new_evidence():
     room = Room(1)
-    room.show(1, look=1, times=100, view=7, green=2)
+    room.show(1, look=1, times=100, view=7, green=4)
     assert room.said() == [None]
 
 
 def test_poor_crops_count_for_less():
     room = Room(1, 2)
-    room.show(1, look=1, times=3, green=4)
-    room.show(2, look=2, times=3, quality=0.15, blue=4)
+    room.show(1, look=1, times=3, green=8)
+    room.show(2, look=2, times=3, quality=0.15, blue=8)
     assert room.said() == ["green", None]
 
 
 def test_after_a_swap_both_names_are_revised_within_a_few_crops():
     room = Room(1, 2)
-    room.show(1, look=1, times=100, green=6)
-    room.show(2, look=2, times=100, blue=6)
-    room.show(1, look=2, times=2, blue=6)
-    room.show(2, look=1, times=2, green=6)
+    room.show(1, look=1, times=100, green=8)
+    room.show(2, look=2, times=100, blue=8)
+    room.show(1, look=2, times=2, blue=8)
+    room.show(2, look=1, times=2, green=8)
     assert room.said() == ["blue", "green"]
 
 
 def test_a_close_pass_is_checked_at_once_and_standing_together_is_not():
     room = Room(1, 2)
-    room.show(1, look=1, times=9, green=6)
-    room.show(2, look=2, times=9, blue=6)
+    room.show(1, look=1, times=9, green=8)
+    room.show(2, look=2, times=9, blue=8)
     room.hold(track(1, x=0), track(2, x=0.5), times=600)
     assert (room.said(), room.naming.is_urgent(1)) == (["green", "blue"], False)
     room.hold(track(1, x=0, vx=1), track(2, x=0.3, vx=-1), times=5)
@@ -116,8 +116,8 @@ def test_a_close_pass_is_checked_at_once_and_standing_together_is_not():
 
 def test_a_settled_track_is_checked_less_often():
     room = Room(1, 2)
-    room.show(1, look=1, times=5, green=6)
-    room.show(2, look=2, blue=1)
+    room.show(1, look=1, times=5, green=8)
+    room.show(2, look=2, blue=3)
     assert [room.naming.wants_crop(k, room.now + 5 * TENTH) for k in (1, 2)] == [False, True]
     assert room.naming.wants_crop(1, room.now + 20 * TENTH)
 
@@ -126,7 +126,7 @@ def test_of_two_alike_the_second_is_named_by_elimination():
     room = Room(1, 2)
     room.show(2, look=2, times=5, green=5, blue=5)
     assert room.said() == [None, None]
-    room.show(1, look=1, times=5, green=6)
+    room.show(1, look=1, times=5, green=8)
     assert room.said() == ["green", "blue"]
 
 
@@ -167,12 +167,12 @@ def test_a_stranger_keeps_a_label_for_minutes_and_shares_it_with_nobody():
 
 def test_a_confirmation_holds_in_unknown_clothes_takes_the_name_and_yields_to_a_swap():
     room = Room(1, 2)
-    room.show(1, look=1, times=9, green=6)
+    room.show(1, look=1, times=9, green=8)
     room.show(2, look=2, times=9)
     room.naming.confirm(2, "green", 1.0, is_enrolled=True)
     room.show(2, look=2, times=30)
     assert room.said() == [None, "green"]
-    room.show(2, look=3, times=4, red=6)
+    room.show(2, look=3, times=4, red=8)
     assert room.said() == [None, "red"]
 
 
@@ -191,7 +191,7 @@ def test_only_the_crops_of_the_present_person_would_be_learned():
 
 def test_a_name_that_left_the_gallery_is_dropped():
     room = Room(1)
-    room.show(1, look=1, times=9, green=6)
+    room.show(1, look=1, times=9, green=8)
     room.naming.forget(["green"])
     assert (room.said(), room.naming.names()) == ([None], [])
 

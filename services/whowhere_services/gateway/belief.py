@@ -10,11 +10,12 @@ from whowhere.results import Candidate
 
 _STRANGER_PRIOR = 0.5
 # No crop is trusted further than this, in natural logarithms.
-_STRONGEST = 6.0
+_STRONGEST = 5.0
 # A track's crops share their light and their pose, so their errors are not independent.
 _TEMPER = 0.8
 # A stranger who resembles somebody does so in every crop, and that must not add up to a name.
-_RESEMBLANCE = 0.5
+# On the train splits, the crops of 95 % of strangers have a lower mean than this.
+_RESEMBLANCE = 2.2
 # The chance that a track has moved to another person since its last crop. It lets evidence revise a name.
 _SWAP = 0.01
 _MOST_NAMES = 8

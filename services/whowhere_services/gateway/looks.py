@@ -12,14 +12,14 @@ from whowhere.images import Image
 Signature = NDArray[np.float32]
 
 # Dot products of signatures: above the first, two crops are copies; under the second, they are new views.
-_COPY, _NEW_VIEW = 0.98, 0.9
-SAME_PERSON = 0.6
+_COPY, _NEW_VIEW = 0.98, 0.85
+SAME_PERSON = 0.7
 _KEPT_SIGNATURES, _KEPT_CROPS = 8, 24
 
 _REMEMBERED_NS = 10 * 60 * 10**9
 _MOST_STRANGERS = 100
-# A returning stranger must resemble their own memory this much more than anybody else's.
-_LEAD = 0.05
+# A returning stranger must resemble their own memory this much, and by so much more than anybody else's.
+_RETURNED, _LEAD = 0.78, 0.05
 
 
 def _unit(vector: Signature) -> Signature:
@@ -75,7 +75,7 @@ class Strangers:
             ((float(look @ each.look), label) for label, each in self._known.items()), reverse=True
         )
         (best, label), (runner_up, _) = [*alike, (-1.0, ""), (-1.0, "")][:2]
-        if best < max(SAME_PERSON, runner_up + _LEAD) or label in in_use:
+        if best < max(_RETURNED, runner_up + _LEAD) or label in in_use:
             self._count += 1
             label = f"stranger {self._count}"
         self.saw(label, look, stamp_ns)

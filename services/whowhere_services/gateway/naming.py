@@ -36,6 +36,8 @@ class _Subject:
     crops: int = 0
     """Since it began, or was last shaken or settled."""
     shaken: float = 0.0
+    resemblance: float = 0.0
+    """The recent mean of its crops' best log ratio."""
     only_confirmed: bool = False
     """Its name is not in the gallery."""
     confirmed_look: Signature | None = None
@@ -43,6 +45,13 @@ class _Subject:
     name: str | None = None
     confidence: float = 0.0
     label: str = ""
+
+    @property
+    def is_stranger(self) -> bool:
+        """One who is only too little like somebody to be named is undecided."""
+        if self.label:
+            return self.belief.stranger >= _STILL_DECIDED
+        return self.belief.stranger >= _DECIDED and self.resemblance < 0
 
     @property
     def is_settled(self) -> bool:
@@ -121,6 +130,8 @@ class Naming:
         # The gallery may not know these clothes, but whoever confirmed the track saw them.
         if subject.confirmed_look is None or answer.signature @ subject.confirmed_look < SAME_PERSON:
             subject.belief.weigh(answer.candidates, enrolled, quality * novelty)
+        best = max((each.log_ratio for each in answer.candidates), default=-1.0)
+        subject.resemblance += (best - subject.resemblance) * quality * novelty / 3
         look = subject.looks.mean
         if subject.label and look is not None and answer.signature @ look >= SAME_PERSON:
             self._strangers.saw(subject.label, answer.signature, stamp_ns)
@@ -185,14 +196,14 @@ class Naming:
         taken = set()
         for number in sorted(self._subjects, key=lambda number: -best.get(number, ("", 0))[1]):
             subject, (name, share) = self._subjects[number], best.get(number, ("", 0.0))
-            stranger, look = subject.belief.stranger, subject.looks.mean
+            look = subject.looks.mean
             if name not in taken and share >= (_STILL_DECIDED if name == subject.name else _DECIDED):
                 taken.add(name)
                 verdict: tuple[Identity, str | None, float, str] = Identity.KNOWN, name, share, ""
-            elif look is not None and stranger >= (_STILL_DECIDED if subject.label else _DECIDED):
+            elif look is not None and subject.is_stranger:
                 in_use = [each.label for each in self._subjects.values()]
                 label = subject.label or self._strangers.label(look, self._followed_ns, in_use)
-                verdict = Identity.STRANGER, None, stranger, label
+                verdict = Identity.STRANGER, None, subject.belief.stranger, label
             else:
                 verdict = Identity.UNDECIDED, None, 0.0, ""
             subject.identity, subject.name, subject.confidence, subject.label = verdict
