@@ -1,12 +1,17 @@
 """What the gallery's test files share."""
 
+import asyncio
 import itertools
 import time
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing, contextmanager
+
+import grpc
 
 from support import dressed
 from whowhere import IdentityClient
 from whowhere.results.sightings import Event, EventKind, Sighting
+from whowhere_services.identity import service
 from whowhere_services.identity.database import Database
 from whowhere_tools.local import local_services
 
@@ -44,7 +49,32 @@ def serving(location, **settings):
     """A client with the service's process as `.process`, and its `.metrics_address`."""
     changes = [f"identity.{key.replace('_', '-')}={value}" for key, value in settings.items()]
     with ExitStack() as stack:
-        service = stack.enter_context(local_services(["identity"], location, changes=changes))["identity"]
-        client = stack.enter_context(IdentityClient(service.address))
-        client.process, client.metrics_address = service.process, service.metrics_address
+        child = stack.enter_context(local_services(["identity"], location, changes=changes))["identity"]
+        client = stack.enter_context(IdentityClient(child.address))
+        client.process, client.metrics_address = child.process, child.metrics_address
         yield client
+
+
+@contextmanager
+def serving_here(location, **settings):
+    """A client of a server in this process, which starts much sooner."""
+    started = Future()
+
+    async def serve():
+        async with service.running(service.Settings(gallery=str(location), **settings)) as running:
+            server, stop = grpc.aio.server(), Future()
+            running.add_to(server)
+            port = server.add_insecure_port("127.0.0.1:0")
+            await server.start()
+            started.set_result((f"127.0.0.1:{port}", stop))
+            await asyncio.wrap_future(stop)
+            await server.stop(None)
+
+    with ThreadPoolExecutor(1) as pool:
+        server = pool.submit(asyncio.run, serve())
+        address, stop = next(as_completed([started, server])).result()
+        try:
+            with IdentityClient(address) as client:
+                yield client
+        finally:
+            stop.set_result(None)

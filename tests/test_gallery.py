@@ -13,7 +13,7 @@ from alembic.runtime.migration import MigrationContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gallery_support import BLUE, GREEN, YELLOW, event, named, serving, sighting, stored, views
+from gallery_support import BLUE, GREEN, YELLOW, event, named, serving, serving_here, sighting, stored, views
 from postgres import postgres
 from support import eventually, metric
 from whowhere import Image, InvalidInputError, LimitError
@@ -100,7 +100,7 @@ def test_a_person_is_named_in_each_of_their_outfits_and_a_repeated_call_adds_not
     assert one.enroll("Zo\u00eb", views(BLUE)) == 20
     assert one.enroll("Zo\u00eb", views(GREEN)) == 20
     assert named(one, GREEN, BLUE) == ["Zo\u00eb"] * 2
-    assert [(each.name, each.views) for each in one.people()] == [("Zo\u00eb", 20)]
+    assert [(each.name, each.outfits, each.views) for each in one.people()] == [("Zo\u00eb", 2, 20)]
 
 
 def test_enrolling_one_person_retrains_nobody_else(one, location):
@@ -380,7 +380,7 @@ def test_old_rows_expire_by_the_servers_clock_and_the_gallery_remembers_how_soon
         stored(location, f"update {table} set stored_ns = stored_ns - {days * 86400 * 10**9} where {rows}")
 
     assert stored(location, "select keep_days, audit_days from state") == [(30, 365)]
-    with serving(location, keep_days=90, audit_days=50):
+    with serving_here(location, keep_days=90, audit_days=50):
         pass
     for name, days in [("blue", 89), ("green", 91)]:
         one.enroll(name, views(GREEN, 1))
@@ -388,7 +388,7 @@ def test_old_rows_expire_by_the_servers_clock_and_the_gallery_remembers_how_soon
         for table in ("events", "sightings"):
             age(table, days, f"robot = '{name}'")
     age("audit", 51)
-    with serving(location) as restarted:
+    with serving_here(location) as restarted:
         assert kinds_and_names(restarted, start) == [("identified", "blue")]
         assert [each.last_seen is None for each in restarted.people()] == [False, True]
         assert list(restarted.audit()) == []

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from gallery_support import BLUE, GREEN, event, serving, views
+from gallery_support import BLUE, GREEN, event, serving_here, views
 from support import WHOWHERE, json_lines, refusal, succeed
 from whowhere import InvalidInputError, UnavailableError
 from whowhere.identity import Outfit
@@ -18,7 +18,7 @@ OUTFITS = [Outfit(name=name, descriptor="d", dimensions=1, views=b"1234") for na
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("gallery") / "gallery.db") as running:
+    with serving_here(tmp_path_factory.mktemp("gallery") / "gallery.db") as running:
         running.enroll("green", views(GREEN))
         running.record([event(track=1), event("identified", "green", track=1, unix_ns=1_700_000_000 * 10**9)])
         yield running

@@ -8,7 +8,7 @@ import psutil
 import psycopg
 import pytest
 
-from gallery_support import BLUE, GREEN, event, named, serving, stored, views
+from gallery_support import BLUE, GREEN, event, named, serving, serving_here, stored, views
 from postgres import postgres
 from support import eventually, health, metric, refusal, started
 from whowhere import IdentityClient, InvalidInputError, UnavailableError
@@ -36,7 +36,7 @@ def test_an_acknowledged_enrolment_survives_a_kill_and_a_retried_one_is_not_doub
     with serving(location) as client:
         client.enroll("green", views(GREEN))
         client.process.kill()
-    with serving(location) as client:
+    with serving_here(location) as client:
         assert named(client, GREEN) == ["green"]
         assert client.enroll("green", views(GREEN)) == 10
 
@@ -131,7 +131,7 @@ def test_postgresql_keeps_a_forgotten_name_until_a_full_vacuum_and_then_only_in_
             each.relative_to(server.data).parts[0] for each in files if name.encode() in each.read_bytes()
         }
 
-    with serving(url) as client:
+    with serving_here(url) as client:
         client.enroll(name, views(GREEN, 1))
         client.enroll("blue", views(BLUE, 1))
         stored(url, "analyze")

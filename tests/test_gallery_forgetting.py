@@ -1,20 +1,17 @@
 """A forgotten person is in no file, in no replica's memory, and in no call that was under way."""
 
-import asyncio
 import gc
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import closing
 
-import grpc
 import pytest
 from google.protobuf.message import Message
 
-from gallery_support import BLUE, GREEN, event, named, serving, sighting, views
+from gallery_support import BLUE, GREEN, event, named, serving, serving_here, sighting, views
 from support import eventually
-from whowhere import IdentityClient, WhowhereError
-from whowhere_services.identity import service
+from whowhere import WhowhereError
 from whowhere_services.identity.recognition import Outfit, Recogniser
 
 BACKWARDS = "nettogrof yletelpmoC"
@@ -35,53 +32,28 @@ def fill(client):
     assert named(client, GREEN) == [name()]
 
 
-@asynccontextmanager
-async def in_this_process(path):
-    async with service.running(service.Settings(gallery=str(path))) as running:
-        server = grpc.aio.server()
-        running.add_to(server)
-        port = server.add_insecure_port("127.0.0.1:0")
-        await server.start()
-        try:
-            with IdentityClient(f"127.0.0.1:{port}") as client:
-                yield client
-        finally:
-            await server.stop(None)
-
-
-def with_replica_here(path, steps):
-    async def run():
-        async with in_this_process(path) as client:
-            await asyncio.to_thread(steps, client)
-
-    asyncio.run(run())
-
-
 @pytest.mark.parametrize("journal", ["delete", "wal"])
 def test_no_byte_of_theirs_stays_in_the_file_or_beside_it(tmp_path, journal):
     path = tmp_path / "gallery.db"
 
-    def steps(client):
-        with closing(sqlite3.connect(path)) as other_program:
-            other_program.execute(f"pragma journal_mode = {journal}")
-            fill(client)
-            # As an older release did where SQLite was built without secure_delete.
-            other_program.executescript(
-                "pragma secure_delete = off; create table t as select * from outfits, people; drop table t"
-            )
-            (outfit,) = client.export_outfits([name()])
-            traces = [name().encode(), b"their room", outfit.views[:64], outfit.prototypes[-64:]]
+    with serving_here(path) as client, closing(sqlite3.connect(path)) as other_program:
+        other_program.execute(f"pragma journal_mode = {journal}")
+        fill(client)
+        # As an older release did where SQLite was built without secure_delete.
+        other_program.executescript(
+            "pragma secure_delete = off; create table t as select * from outfits, people; drop table t"
+        )
+        (outfit,) = client.export_outfits([name()])
+        traces = [name().encode(), b"their room", outfit.views[:64], outfit.prototypes[-64:]]
 
-            def found():
-                everything = b"".join(each.read_bytes() for each in tmp_path.iterdir())
-                return [trace in everything for trace in traces]
+        def found():
+            everything = b"".join(each.read_bytes() for each in tmp_path.iterdir())
+            return [trace in everything for trace in traces]
 
-            assert found() == [True] * 4
-            client.forget(name())
-            assert found() == [False] * 4
-            assert named(client, BLUE) == ["blue"]
-
-    with_replica_here(path, steps)
+        assert found() == [True] * 4
+        client.forget(name())
+        assert found() == [False] * 4
+        assert named(client, BLUE) == ["blue"]
 
 
 def in_memory():
@@ -100,7 +72,7 @@ def in_memory():
 def test_a_replica_drops_a_person_whom_another_forgets(tmp_path):
     path = tmp_path / "gallery.db"
 
-    def steps(client):
+    with serving_here(path) as client:
         _, outfits_before = in_memory()
         fill(client)
         client.locate(name())
@@ -115,8 +87,6 @@ def test_a_replica_drops_a_person_whom_another_forgets(tmp_path):
         eventually(lambda: in_memory() == (0, outfits_before + 1))
         watcher.close()
 
-    with_replica_here(path, steps)
-
 
 def test_an_enrolment_holds_up_no_call_and_does_not_undo_a_forgetting(tmp_path, monkeypatch):
     reached, may_go_on, learn = threading.Event(), threading.Event(), Recogniser.learn
@@ -127,7 +97,7 @@ def test_an_enrolment_holds_up_no_call_and_does_not_undo_a_forgetting(tmp_path, 
             may_go_on.wait(60)
         return learn(*args)
 
-    def steps(client):
+    with serving_here(tmp_path / "gallery.db") as client:
         client.enroll("green", views(GREEN))
         monkeypatch.setattr(Recogniser, "learn", slowly)
         with ThreadPoolExecutor(1) as pool:
@@ -143,11 +113,9 @@ def test_an_enrolment_holds_up_no_call_and_does_not_undo_a_forgetting(tmp_path, 
                 late.result()
         assert [each.name for each in client.people()] == ["blue"]
 
-    with_replica_here(tmp_path / "gallery.db", steps)
-
 
 def test_a_running_service_deletes_what_expires(tmp_path):
-    with serving(tmp_path / "gallery.db", keep_days=1 / 86400) as client:
+    with serving_here(tmp_path / "gallery.db", keep_days=1 / 86400) as client:
         client.enroll("green", views(GREEN, 1))
         client.record([event("identified", "green")])
         eventually(lambda: not client.locate("green") and not list(client.events(follow=False)))
