@@ -93,7 +93,10 @@ class Engine:
                 f"the model {model.path} is missing: run `whowhere models fetch`, "
                 f"or set {FOLDER_VARIABLE} to a folder that has it"
             )
-        return self.open(model.path)
+        try:
+            return self.open(model.path)
+        except UnavailableError as error:
+            raise UnavailableError(f"{error}; delete it, and run `whowhere models fetch`") from None
 
     def open(self, network: Path | bytes) -> InferenceSession:
         """Any ONNX file. Several threads may run the session."""

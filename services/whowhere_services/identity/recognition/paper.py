@@ -19,8 +19,8 @@ from whowhere_services.identity.recognition.outfits import (
 # The paper has no "unknown". These were set on the train split of WARD and of PKU-Reid.
 _LEAST_REACH, _MOST_REACH = 0.11, 0.22
 _MOST_OF_RUNNER_UP = 0.8
-# A line through the log ratios of those splits, against the logarithm of distance over reach.
-_LOG_RATIO_AT_REACH, _LOG_RATIO_SLOPE, _LOG_RATIO_LIMITS = 1.0, -4.0, (-6, 5)
+# A logistic fit on one camera of WARD's train split, against the logarithm of distance over reach.
+_LOG_RATIO_AT_REACH, _LOG_RATIO_SLOPE, _LOG_RATIO_LIMITS = 2.2, -4.0, (-6, 6)
 # The service's crops are unrelated, so each is a sequence of its own: a person who stands still.
 _STILL_VIEWS = 4
 

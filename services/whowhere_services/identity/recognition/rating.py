@@ -10,13 +10,12 @@ _MOST_TEACHERS = 48
 # Only so many outfits, the most alike by their means, are matched prototype by prototype.
 _SHORTLIST = 6
 
-# The likeness that 3 % of strangers reach is _BASE, plus each weight times its cue.
-_BASE = -0.66
-_SPREAD_WEIGHT, _VARIETY_WEIGHT, _RUNNER_UP_WEIGHT = 0.56, -0.05, 0.1
+# The likeness that about 3 % of strangers reach is _BASE, plus each weight times its cue.
+_BASE, _SPREAD_WEIGHT, _VARIETY_WEIGHT = -0.6, 0.55, -0.06
 # The fit saw no cues beyond these.
 _SPREADS, _VARIETIES = (1.75, 2.6), (2.8, 4.8)
-# With one person enrolled, this stands in for the runner-up's likeness.
-_NO_RUNNER_UP = -0.7
+# Where there is one outfit, the centre lies halfway to it, which lowers every likeness.
+_ALONE = -0.07
 # A name must lead by this much likeness.
 _LEAD = 0.04
 # A likeness at the threshold is e to this power times likelier for the person than for a stranger.
@@ -45,21 +44,21 @@ class AdaptedRater:
         self._prototypes: dict[int, Vectors] = {}
 
         views = np.concatenate([outfit.views for outfit in teachers])
-        self.spread = float(np.log(squares(self._placed(views)).clip(1e-9)).mean() / 2)
-        """The logarithm of how far the gallery's views lie from its centre."""
-        self.variety = float(np.log(squares(np.concatenate(deviations)).mean().clip(1e-9)))
-        """The logarithm of the variance within an outfit."""
+        # Strangers score higher where the views lie far from the centre, and where each outfit's are alike.
+        spread = np.log(squares(self._placed(views)).clip(1e-9)).mean() / 2
+        variety = np.log(squares(np.concatenate(deviations)).mean().clip(1e-9))
         self._threshold = float(
             _BASE
-            + _SPREAD_WEIGHT * np.clip(self.spread, *_SPREADS)
-            + _VARIETY_WEIGHT * np.clip(self.variety, *_VARIETIES)
+            + _SPREAD_WEIGHT * np.clip(spread, *_SPREADS)
+            + _VARIETY_WEIGHT * np.clip(variety, *_VARIETIES)
+            + _ALONE * (len(means) == 1)
         )
         self._crowding = max(float(np.log(len(self.names) / _SMALL_GALLERY)), 0) / _LOG_RATIO_PER_LIKENESS
 
     def _placed(self, rows: Vectors) -> Vectors:
         return np.asarray((rows - self._centre) @ self._whitening)
 
-    def likenesses(self, vector: Vectors) -> Vectors:
+    def _likenesses(self, vector: Vectors) -> Vectors:
         """For each person, of their best outfit."""
         direction = unit(self._placed(vector))
         found = self._means @ direction
@@ -70,9 +69,9 @@ class AdaptedRater:
         return np.maximum.reduceat(found, self._starts)
 
     def rate(self, vector: Vectors) -> Ratings:
-        likenesses = self.likenesses(vector)
-        runner_up, best = np.sort(np.append(likenesses, _NO_RUNNER_UP))[-2:]
-        margins = likenesses - self._threshold - _RUNNER_UP_WEIGHT * runner_up
+        likenesses = self._likenesses(vector)
+        runner_up, best = np.sort(np.append(likenesses, -1))[-2:]
+        margins = likenesses - self._threshold
         log_ratios = _LOG_RATIO_AT_THRESHOLD + _LOG_RATIO_PER_LIKENESS * margins
         # At half the ratios' slope, the scores of good matches still differ in their first digits.
         scores = 1 / (1 + np.exp(-_LOG_RATIO_PER_LIKENESS / 2 * (margins - self._crowding)))
