@@ -81,6 +81,6 @@ class _Classified(_NearestUnit):
         behind = values[winner] - values
         return Ratings(
             maps.scores[winner] / (1 + behind),
-            (maps.log_ratios[winner] - behind).clip(*_LOG_RATIO_LIMITS),
+            np.minimum(maps.log_ratios, maps.log_ratios[winner] - behind).clip(*_LOG_RATIO_LIMITS),
             maps.is_known and bool(maps.scores.argmax() == winner),
         )
