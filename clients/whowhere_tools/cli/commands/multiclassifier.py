@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from whowhere.readings import SensorKind
 from whowhere_tools.cli.commands import AsJson, Changes, Running, Topic, train
 from whowhere_tools.cli.commands.streaming import Rig, Scans
 
@@ -50,6 +49,7 @@ def multiclassifier(
 
     Example: whowhere train multiclassifier shop-floor --out shop-floor.safetensors
     """
+    from whowhere.readings import SensorKind
     from whowhere_tools.cli import multiclassifier as work
 
     topics = dict(zip(SensorKind, (scan, color, depth, thermal, odom), strict=True))

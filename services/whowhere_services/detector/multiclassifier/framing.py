@@ -74,4 +74,4 @@ class Framing(BaseModel, frozen=True):
 
 def score_levels(scores: Pixels) -> Grey:
     """The default detector's scores, each as a picture of one pixel."""
-    return np.rint(255 * scores).astype(np.uint8)[..., None, None]
+    return np.asarray(np.rint(255 * scores), np.uint8)[..., None, None]
