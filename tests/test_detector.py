@@ -98,7 +98,7 @@ def test_most_simulated_walkers_are_found_from_a_parked_robot(detector):
 @pytest.mark.parametrize(
     ("color", "background", "cause"),
     [
-        (scene(), [], "one or more frames"),
+        (scene(), [scene(), scene()[:100]], "all of one size"),
         (scene(), [scene()[:100]], "320x240, but its background is 320x100"),
         (Image.from_file_bytes(b"junk"), [scene()], "cannot be decoded"),
         (scene(), [scene(), Image.from_file_bytes(b"")], "background frame 2"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from whowhere.geometry import Box
@@ -44,7 +44,7 @@ class Evidence(NamedTuple):
 
     @classmethod
     def from_proto(cls, message: detector_pb2.Evidence) -> Evidence:
-        return cls(**{field.name: part for field, part in message.ListFields()})
+        return cls(**{sensor.name: part for sensor, part in message.ListFields()})
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Detection:
     box: Box
     score: float
     position: Position | None = None
-    evidence: Evidence = Evidence()
+    evidence: Evidence = field(default_factory=Evidence)
 
     def to_proto(self) -> detector_pb2.Detection:
         return detector_pb2.Detection(
@@ -72,9 +72,10 @@ class Detection:
 
 @dataclass(frozen=True)
 class Detections:
-    """The people in one frame, best first, down to unlikely ones. `blind` while no background fits the view.
+    """The people in one frame, best first, down to unlikely ones.
 
     `score` is the probability that somebody is present, and `count` the number of likely people.
+    `blind` if no sensor could have seen anybody, or no background fits the view.
     """
 
     present: bool
@@ -82,7 +83,7 @@ class Detections:
     blind: bool = False
     count: int = 0
     score: float = 0.0
-    evidence: Evidence = Evidence()
+    evidence: Evidence = field(default_factory=Evidence)
 
     def to_proto(self) -> detector_pb2.Detections:
         return detector_pb2.Detections(

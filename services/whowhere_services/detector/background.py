@@ -66,7 +66,10 @@ class Background:
         if is_blind:
             return Detections(present=False, blind=True)
         people = [found for region in histograms.regions(mask) if (found := self._as_person(mask, region))]
-        return Detections(bool(people), tuple(sorted(people, key=lambda found: -found.score)))
+        people.sort(key=lambda found: -found.score)
+        return Detections(
+            bool(people), tuple(people), count=len(people), score=people[0].score if people else 0
+        )
 
     def _difference(self, small: Pixels) -> Pixels:
         apart = cv2.absdiff(small, self._mean)

@@ -3,32 +3,119 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, cast
 
-from pydantic import Field
+from pydantic import Field, FilePath
 
-from whowhere.errors import InvalidInputError
-from whowhere.images import Image, decoded_rgb
+from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.images import Image, Pixels, decoded_rgb
+from whowhere.readings import CAMERAS, Calibration, Frame, SensorKind
+from whowhere.results import Detections
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
+from whowhere_services.detector import fusion
 from whowhere_services.detector.background import Background, FixedCamera
+from whowhere_services.detector.boxes import Found
+from whowhere_services.detector.cameras import cameras_of
+from whowhere_services.detector.models import PEOPLE
+from whowhere_services.detector.multiclassifier.model import Multiclassifier
+from whowhere_services.detector.network import Network
+from whowhere_services.detector.rendering import COLOR_PIXELS
+from whowhere_services.detector.yolo import Yolo
 from whowhere_services.runtime import metrics
+from whowhere_services.runtime.model_settings import ModelSettings
 from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
-from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
+from whowhere_services.runtime.settings import LISTEN_HELP, Address
 
 
-class Settings(ServiceSettings):
-    """Finds people in a fixed camera's frames."""
+class Settings(ModelSettings):
+    """Finds people in colour, depth and thermal frames."""
 
     listen: Address = Field(DEFAULT_ADDRESSES["detector"], description=LISTEN_HELP)
+    color_pixels: int = Field(
+        COLOR_PIXELS,
+        ge=128 * 96,
+        le=1920 * 1088,
+        description="The area that colour frames are scaled to. More finds smaller people, more slowly.",
+    )
+    network: FilePath | None = Field(None, description="An ONNX file from `whowhere train detector`.")
+    yolo: FilePath | None = Field(None, description="Your own ONNX detector for colour, with YOLO's output.")
+    yolo_class: int = Field(0, ge=0, description="The number of its class for people.")
+    multiclassifier: Path | None = Field(
+        None, description="A model from `whowhere train multiclassifier`. It then answers `present`."
+    )
+
+
+class Detector:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._yolo = settings.yolo and Yolo(settings.engine.open(settings.yolo), settings.yolo_class)
+        self._site = settings.multiclassifier and Multiclassifier.load(settings.multiclassifier)
+        if settings.network:
+            self._network = Network(settings.engine.open(settings.network), settings.color_pixels)
+
+    @cached_property
+    def _network(self) -> Network:
+        """A failure is not kept, so a model that is fetched later needs no restart."""
+        return Network(self._settings.engine.load(PEOPLE), self._settings.color_pixels)
+
+    def check(self) -> object:
+        try:
+            return self._network
+        except UnavailableError:
+            if self._yolo or self._site:
+                return None
+            raise
+
+    @metrics.STAGE_SECONDS.labels("detect").time()
+    def detect(self, request: detector_pb2.DetectRequest) -> Detections:
+        images = {
+            kind: _pixels(request, kind) for kind in CAMERAS if request.HasField(cast("Any", str(kind)))
+        }
+        if request.background:
+            if list(images) != [SensorKind.COLOR]:
+                raise InvalidInputError("a background goes with a colour image, and with no other")
+            return Background(decoded_rgb(request.background, "background frame")).detect(
+                images[SensorKind.COLOR]
+            )
+        cameras = cameras_of(images, map(Calibration.from_proto, request.calibrations))
+        try:
+            found = fusion.detect(cameras, self._find)
+        except UnavailableError:
+            if not self._site or (present := self._site.present(images)) is None:
+                raise
+            # It gives no boxes, so that none is listed does not mean that nobody is there.
+            return Detections(present, blind=True, count=int(present))
+        if self._site and (present := self._site.present(images, found.score)) is not None:
+            return replace(found, present=present, count=max(found.count, 1) if present else 0)
+        return found
+
+    def _find(self, kind: SensorKind, pixels: Pixels) -> Found:
+        if self._yolo and kind is SensorKind.COLOR:
+            return self._yolo.find(pixels)
+        return self._network.find(kind, pixels)
+
+
+def _pixels(request: detector_pb2.DetectRequest, kind: SensorKind) -> Pixels:
+    try:
+        return Frame(0, Image(getattr(request, str(kind))), kind, str(kind)).pixels()
+    except InvalidInputError as error:
+        raise type(error)(f"{kind}: {error}") from None
 
 
 class DetectorServicer(detector_pb2_grpc.DetectorServicer):
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+
     async def Detect(
         self, request: detector_pb2.DetectRequest, context: object
     ) -> detector_pb2.DetectResponse:
-        return await asyncio.to_thread(_detect, request)
+        found = await asyncio.to_thread(self._detector.detect, request)
+        return detector_pb2.DetectResponse(detections=found.to_proto())
 
     async def DetectStream(
         self, requests: AsyncIterator[detector_pb2.DetectStreamRequest], context: object
@@ -38,12 +125,6 @@ class DetectorServicer(detector_pb2_grpc.DetectorServicer):
             if request.restart:
                 camera = FixedCamera()
             yield await asyncio.to_thread(_detect_next, camera, request.color)
-
-
-def _detect(request: detector_pb2.DetectRequest) -> detector_pb2.DetectResponse:
-    frame = Image(request.color).rgb()
-    found = Background(decoded_rgb(request.background, "background frame")).detect(frame)
-    return detector_pb2.DetectResponse(detections=found.to_proto())
 
 
 @metrics.STAGE_SECONDS.labels("detect").time()
@@ -59,6 +140,6 @@ def _detect_next(camera: FixedCamera, frame: sensors_pb2.Frame) -> detector_pb2.
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
-    yield Service(
-        "whowhere.v1.Detector", partial(detector_pb2_grpc.add_DetectorServicer_to_server, DetectorServicer())
-    )
+    detector = Detector(settings)
+    add_to = partial(detector_pb2_grpc.add_DetectorServicer_to_server, DetectorServicer(detector))
+    yield Service("whowhere.v1.Detector", add_to, partial(asyncio.to_thread, detector.check))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 FOLDER_VARIABLE = "WHOWHERE_MODELS"
 # Each of these has a module `models`, with `MODELS` and only light imports.
-SERVICES_WITH_MODELS = ("identity",)
+SERVICES_WITH_MODELS = ("detector", "identity")
 
 Device = Literal["auto", "cpu"]
 _PROVIDERS = {"auto": ("CUDAExecutionProvider", "CPUExecutionProvider"), "cpu": ("CPUExecutionProvider",)}

@@ -1,0 +1,88 @@
+"""The served network's own definition, run in torch."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from whowhere_services.detector.architecture import OUTPUT, head
+from whowhere_services.runtime.building.graph import INPUT, Graph, Weights
+
+_WIDTH = 96
+
+
+class Run(Graph):
+    """Computes each step at once, in float."""
+
+    def __init__(self, values: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self.values = dict(values)
+
+    def normalised(self, mean: Sequence[float], deviation: Sequence[float]) -> str:
+        scaled = (self.values[INPUT] / 255 - torch.tensor(mean)) / torch.tensor(deviation)
+        return self._keep("normalised", scaled.permute(0, 3, 1, 2))
+
+    def conv(self, name: str, x: str, weight: Any, bias: Any, stride: int = 1, relu: bool = True) -> str:
+        padding = weight.shape[-1] // 2
+        y = functional.conv2d(self.values[x], torch.as_tensor(weight), torch.as_tensor(bias), stride, padding)
+        return self._keep(name, y.relu_() if relu else y)
+
+    def add(self, name: str, x: str, y: str, relu: bool = True) -> str:
+        total = self.values[x] + self.values[y]
+        return self._keep(name, total.relu_() if relu else total)
+
+    def same_range(self, kind: str, x: str, *inputs: Any, **attributes: Any) -> str:
+        if kind == "MaxPool":
+            return self._keep(f"pooled {x}", functional.max_pool2d(self.values[x], 3, 2, 1))
+        return self._keep(f"enlarged {x}", functional.interpolate(self.values[x], scale_factor=2))
+
+    def _keep(self, name: str, value: Tensor) -> str:
+        self.values[name] = value
+        return name
+
+
+class _Convolution(nn.Module):
+    """Its parameters have unit size, whatever that of each input, so one rate of learning suits them all."""
+
+    def __init__(self, sizes: Tensor, outputs: int, kernel: int) -> None:
+        super().__init__()
+        self._kernel, self._unit = kernel, math.sqrt(2 / (len(sizes) * kernel**2)) / sizes
+        self.weight = nn.Parameter(torch.randn(outputs, kernel**2 * len(sizes)))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self) -> tuple[Tensor, Tensor]:
+        kernels = self.weight.view(len(self.weight), self._kernel, self._kernel, -1) * self._unit
+        return kernels.permute(0, 3, 1, 2), self.bias / 5
+
+
+class Head(nn.Module):
+    def __init__(self, features: Sequence[Tensor]) -> None:
+        """Scaled to the features that it will read."""
+        super().__init__()
+        self.layers = nn.ModuleDict()
+        for stride, feature in zip((8, 16, 32), features, strict=True):
+            sizes = feature.float().square().mean((0, 2, 3)).sqrt()
+            self.layers[f"side{stride}"] = _Convolution(sizes + sizes.mean(), _WIDTH, 1)
+        for name in ("mix32", "mix16", "refine16", "mix8", "refine8"):
+            self.layers[name] = _Convolution(torch.ones(_WIDTH), _WIDTH, 3)
+        self.layers[OUTPUT] = last = _Convolution(torch.full((_WIDTH,), 4.0), 5, 3)
+        # At first every cell says "nobody", with a box of middling size.
+        last.bias.data = 5 * torch.tensor([-4.5, 1.0, 1.5, 1.0, 1.5])
+
+    def convolutions(self) -> dict[str, Any]:
+        return {name: layer() for name, layer in self.layers.items()}
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        run = Run({str(index): feature for index, feature in enumerate(features)})
+        return run.values[head(run, self.convolutions(), list(run.values))].float()
+
+    def arrays(self) -> Weights:
+        return {
+            f"{name}/{part}": np.ascontiguousarray(cast("Tensor", value).detach().numpy(), np.float16)
+            for name, pair in self.convolutions().items()
+            for part, value in zip(("weight", "bias"), pair, strict=True)
+        }
