@@ -18,7 +18,7 @@ def view(
     port: Annotated[int, Option(min=0, max=65_535, help="The page's, on loopback. 0 takes a free one.")] = 0,
     robot: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="List this robot even before it is heard. It may be repeated."),
+        Option(metavar="NAME", help="Always list this robot, also while it is offline. It may be repeated."),
     ] = None,
 ) -> None:
     """Serve a web page that shows running services' robots, events and gallery, until Ctrl-C."""
