@@ -104,6 +104,22 @@ def test_a_wrong_choice_is_refused(folder, split, methods, cause):
         recognition.evaluate(folder, split, methods, 2, None, as_json=False)
 
 
+def test_a_person_with_one_crop_is_enrolled_and_never_asked_about(folder, tmp_path, capsys):
+    rows = [
+        f"{folder}/{number}.png,{person}" for number, person in zip((1, 2, 13, 14, 25), "aabbc", strict=True)
+    ]
+    (tmp_path / "index.csv").write_text("\n".join(["file,person", *rows]))
+    recognition.evaluate(tmp_path, None, ["bayes", "feedforward"], 2, None, as_json=True)
+    assert [line["later_frames"]["rank1"] for line in json_lines(capsys.readouterr().out)] == [100, 100]
+
+
+@pytest.mark.parametrize("frame", ["1,200", "1.000", "soon"])
+def test_a_frame_whose_order_is_in_doubt_is_refused(tmp_path, frame):
+    (tmp_path / "index.csv").write_text(f"file;person;frame\na.png;a;{frame}")
+    with pytest.raises(InvalidInputError, match=f"line 2: frame is '{frame}'"):
+        list(read_crops(tmp_path, None))
+
+
 def test_one_person_is_refused(folder, tmp_path):
     (tmp_path / "index.csv").write_text(f"file,person\n{folder}/1.png,a\n{folder}/2.png,a")
     assert "two people or more" in refusal("evaluate", "identity", tmp_path)

@@ -1,7 +1,9 @@
 """Crops whose people are known, to train and to score on."""
 
+import re
 import zipfile
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from whowhere_tools.labels import number_in, read_rows
 
 INDEX, ARCHIVE = "index.csv", "crops.zip"
 # With less of it in sight, a crop often shows somebody else.
-_LEAST_VISIBLE = 0.7
+_LEAST_VISIBLE = Decimal("0.7")
 
 
 class Crop(NamedTuple):
@@ -35,14 +37,17 @@ def read_crops(folder: Path, split: str | None) -> Iterator[Crop]:
                 yield Crop(person, "", read_image(path).rgb())
 
 
-def _rows(index: Path, split: str | None) -> list[tuple[str, str, float, str]]:
+def _rows(index: Path, split: str | None) -> list[tuple[str, str, Decimal, str]]:
     """Person, camera, frame and file."""
     found = []
     for line, row in read_rows(index, ("file", "person"), ("camera", "frame", "split", "visible")):
         where = f"{index}: line {line}:"
-        frame, visible = (
-            float(number_in(row[name] or "1", f"{where} {name}")) for name in ("frame", "visible")
-        )
+        # 1,200 could be a decimal, and would then silently come before 9.
+        if not re.fullmatch(r"(\d{1,20}([.,]0)?)?", row["frame"]):
+            raise InvalidInputError(
+                f"{where} frame is {row['frame'][:40]!r}, not a whole number in plain digits"
+            )
+        frame, visible = (number_in(row[name] or "1", f"{where} {name}") for name in ("frame", "visible"))
         if visible >= _LEAST_VISIBLE and (not split or row["split"].casefold() == split.casefold()):
             found.append(
                 (limits.checked_name(row["person"], f"{where} person"), row["camera"], frame, row["file"])

@@ -32,7 +32,7 @@ class Identification:
             identity_pb2.Candidate(name=each.name, score=each.score, log_ratio=each.log_ratio)
             for each in self.candidates
         ]
-        signature = None if self.signature is None else self.signature.astype("<f4").tobytes()
+        signature = b"" if self.signature is None else self.signature.astype("<f4").tobytes()
         return identity_pb2.Identification(name=self.name, candidates=candidates, signature=signature)
 
     @classmethod

@@ -1,6 +1,7 @@
 """The paper's two neural networks. Elman's is the feedforward one with a context layer."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ _STEPS = 5000
 _STREAMS, _RUN = 8, 10
 
 
-def _sigmoid(x: Vectors) -> Vectors:
+def _sigmoid(x: NDArray[np.floating[Any]]) -> Vectors:
     return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
 
 

@@ -15,7 +15,7 @@ _BASE, _SPREAD_WEIGHT, _VARIETY_WEIGHT = -0.6, 0.55, -0.06
 # The fit saw no cues beyond these.
 _SPREADS, _VARIETIES = (1.75, 2.6), (2.8, 4.8)
 # Where there is one outfit, the centre lies halfway to it, which lowers every likeness.
-_ALONE = -0.07
+_ALONE = -0.04
 # A name must lead by this much likeness.
 _LEAD = 0.04
 # A likeness at the threshold is e to this power times likelier for the person than for a stranger.

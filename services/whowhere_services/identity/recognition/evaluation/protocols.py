@@ -97,9 +97,8 @@ class Trial:
         else:
             own = [people == person for person in np.unique(people)]
             classifier = CLASSIFIERS[self.method]([self.vectors[rows & enrolled] for rows in own], seed)
-            best = np.concatenate(
-                [classifier.decide(self.vectors[rows & ~enrolled]).argmax(1) for rows in own]
-            )
+            sequences = (self.vectors[rows & ~enrolled] for rows in own)
+            best = np.concatenate([classifier.decide(each).argmax(1) for each in sequences if len(each)])
         return 100 * float(np.mean(best == people[~enrolled]))
 
     def as_served(self, splits: Sequence[tuple[Flags, Flags]]) -> Outcome:

@@ -24,7 +24,7 @@ def _grab(crop: Rgb, seeds: Labels) -> Labels:
     cv2.setRNGSeed(0)
     marks = seeds.copy()
     cv2.grabCut(crop, marks, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), 1, cv2.GC_INIT_WITH_MASK)
-    return marks & 1
+    return np.isin(marks, (cv2.GC_FGD, cv2.GC_PR_FGD)).astype(np.uint8)
 
 
 def _upright_figure() -> Labels:

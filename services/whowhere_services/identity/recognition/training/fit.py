@@ -44,6 +44,7 @@ def fit(
     people = [own[::2] for own in people]
     wardrobe = Wardrobe(cut_out(people, folded(pretrained)), seed=0)
     _train(network, wardrobe, steps, progress)
+    # A look for each step, so that a short trial is short here too.
     _export(network, pretrained, wardrobe, people, steps, out)
 
 

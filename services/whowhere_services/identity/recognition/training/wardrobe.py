@@ -47,7 +47,7 @@ class Wardrobe:
         """Many share a wearer or a dye with the one before, so that neither alone tells them apart."""
         rng, looks = self._rng, list[Look]()
         for wearer in rng.permutation(count * len(self._people))[:count] % len(self._people):
-            legs = wearer if rng.random() < 0.6 else rng.integers(len(self._people))
+            legs = wearer if rng.random() < 0.6 else int(rng.integers(len(self._people)))
             top, bottom = Garment(wearer, self._dye(0.7)), Garment(legs, self._dye(0.5))
             if looks and rng.random() < 0.4:
                 last = looks[-1]
@@ -76,7 +76,7 @@ class Wardrobe:
             hidden = np.s_[edge : edge + rng.integers(15, 80), max(left, 0) : left + rng.integers(70, 160)]
             crop[hidden], parts[hidden] = self._colour(), 0
         if rng.random() < 0.5:
-            crop, parts = cv2.flip(crop, 1), cv2.flip(parts, 1)
+            crop, parts = crop[:, ::-1].copy(), parts[:, ::-1]
         return self._photographed(crop), parts
 
     def _colour(self) -> Floats:
@@ -99,8 +99,8 @@ class Wardrobe:
 
     def _figure(self, look: Look) -> tuple[Rgb, Labels]:
         upper, lower = (self._people[each.wearer] for each in look)
-        first = upper[self._rng.integers(len(upper))]
-        second = first if upper is lower else lower[self._rng.integers(len(lower))]
+        first = upper[int(self._rng.integers(len(upper)))]
+        second = first if upper is lower else lower[int(self._rng.integers(len(lower)))]
         pixels, mask = (np.concatenate([a[:_WAIST], b[_WAIST:]]) for a, b in zip(first, second, strict=True))
         for garment, rows in zip(look, (np.s_[_NECK:_WAIST], np.s_[_WAIST:_ANKLES]), strict=True):
             if garment.dye is not None:
@@ -161,7 +161,9 @@ class Wardrobe:
         scale = rng.uniform(0.35, 1.4)
         small = cv2.resize(cv2.LUT(crop, table[None]), None, fx=min(scale, 1), fy=min(scale, 1))
         _, packed = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 98))))
-        taken = np.asarray(cv2.resize(np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR)), (WIDTH, HEIGHT)))
+        taken: Rgb = np.asarray(
+            cv2.resize(np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR)), (WIDTH, HEIGHT)), np.uint8
+        )
         return levelled(taken) if rng.random() < 0.3 else taken
 
 
