@@ -36,6 +36,7 @@ class Clip:
     region: tuple[float, float, float] = (-math.pi, math.pi, math.inf)
     """The least and greatest bearing, and the greatest range, that have labels."""
     complete: bool = True
+    labelled: Flags | None = None
     label_source: str = "hand"
     height: float = 0.0
 
@@ -53,7 +54,9 @@ class Clip:
             ) from None
         scans = np.size(clip.stamps)
         tables = all(arrays[name].shape[1:] == (wide,) for name, wide in _TABLES.items() if name in arrays)
-        rows = all(arrays[name].shape[:1] == (scans,) for name in ("ranges", "odom") if name in arrays)
+        rows = all(
+            arrays[name].shape[:1] == (scans,) for name in ("ranges", "odom", "labelled") if name in arrays
+        )
         if not (scans and tables and rows and np.ndim(clip.ranges) == 2 and np.size(clip.region) == 3):
             raise InvalidInputError(f"{path}: its arrays' shapes do not fit {scans} scans")
         return clip
@@ -76,6 +79,10 @@ class Clip:
             scan, laser = Scan(stamp_ns, ranges, *geometry), Transform.planar(x, y, yaw, self.height)
             yield PlacedScan(scan, scan.sensor if self.odom is None else "odom", laser)
 
+    def counts(self, scan: int) -> bool:
+        """Whether the scan has labels, or the recording has none at all and is plain clutter."""
+        return self.labelled is None or self.label_source == "none" or bool(self.labelled[scan])
+
     def in_region(self, places: Points) -> Flags:
         bearings = np.angle(places)
         return (
@@ -94,6 +101,7 @@ class Clip:
             stamps=self.stamps[scans],
             ranges=self.ranges[scans],
             odom=None if self.odom is None else self.odom[scans],
+            labelled=None if self.labelled is None else self.labelled[scans],
             people=labels(self.people),
             ignore=labels(self.ignore),
         )

@@ -27,8 +27,9 @@ _AGILITY, _FURNITURE_AGILITY = 0.8, 0.1
 # Metres.
 _LASER_SD, _WEAK_LASER_SD = 0.09, 0.1
 _BODY_TO_LEGS_SD = 0.15
-_WALK = 0.8
-_STRAYS_PER_M2 = 0.02
+_STEP, _WALK = 0.4, 0.8
+_PACE = 0.6
+_STRAYS_PER_M2 = 0.025
 # Seconds.
 _LONGEST_COAST_S, _CANDIDATE_COAST_S = 2.0, 1.1
 _SLOWING_S = 2.0
@@ -42,6 +43,7 @@ _SCAN_S, _FRAME_S = 0.1, 0.2
 _SUREST = 5.0
 _SCAN_WEIGHT = 0.7
 _BAR, _TRACK_BAR, _PROVEN_BAR, _CAMERA_BAR = 0.8, -1.0, -2.0, -1.0
+_WALKING, _CLUTTER_BAR = 1.5, 0.3
 _DOUBT, _WALKER_DOUBT = 7.0, 2.5
 _MISSED_IN_VIEW, _MISSED_HIDDEN, _MISSED_BY_CAMERA = 1.2, 0.2, 1.2
 
@@ -56,6 +58,7 @@ class Fusion:
         self._coverages: dict[int, Coverage] = {}
         self._looked_s = np.full(SENSORS, np.nan)
         self._now_s = 0.0
+        self._clutter = 2.0
 
     def carry(self, motion: Planar) -> None:
         """The world has moved so in the frame to track in."""
@@ -77,11 +80,19 @@ class Fusion:
             rows.doubt[known:] = self._furniture.holds(rows.places[known:], now_s)
 
         moving = found.moving[taken]
-        left = hit[(moving > 0.5) & (np.abs(rows.places[hit] - rows.birthplaces[hit]) > _WALK)]
+        travelled = np.abs(rows.places[hit] - rows.birthplaces[hit])
+        walking = moving * np.minimum(np.minimum(np.abs(rows.velocities[hit]) / _PACE, travelled / _STEP), 1)
+        left = hit[(walking > 0.5) & (travelled > _WALK)]
         rows.walked[left] |= rows.numbers[left] > 0
         rows.doubt[left] = 0
         proven = rows.walked | (rows.vouched_s > -np.inf)
-        bars = np.where(rows.numbers, np.where(proven, _PROVEN_BAR, _TRACK_BAR), _BAR)[hit]
+        bars = np.where(
+            rows.numbers,
+            np.where(proven, _PROVEN_BAR, _TRACK_BAR),
+            _BAR + _CLUTTER_BAR * math.log1p(self._clutter),
+        )[hit]
+        bars -= _WALKING * walking
+        self._clutter += (np.count_nonzero(rows.numbers[hit] == 0) - self._clutter) * min(elapsed, 1)
         bars += (rows.doubt * np.where(rows.walked, _WALKER_DOUBT, _DOUBT))[hit] * (1 - moving)
         evidence = np.full(len(rows), -_MISSED_HIDDEN)
         evidence[hit] = _SCAN_WEIGHT * (np.minimum(found.odds[taken], _SUREST) - bars)
@@ -141,7 +152,7 @@ class Fusion:
         self._furniture.revise(rows.places[things], found.places, now_s)
 
     def _advance(self, sensor: int, stamp_s: float) -> tuple[float, float]:
-        """Predict to the stamp, if it is the newest. Returns the lag, and the time since the sensor's last."""
+        """Predict to the stamp, if it is the newest. Returns the lag, and the time between looks."""
         rows, dt = self._rows, max(stamp_s - self._now_s, 0)
         # Finds are told apart by when they arrived, so each reading takes an instant.
         now_s = max(stamp_s, math.nextafter(self._now_s, math.inf))

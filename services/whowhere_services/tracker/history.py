@@ -1,6 +1,7 @@
 """One scanner's last few seconds, aligned, to tell what stands still from what has come into free space."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import minimum_filter1d
@@ -23,6 +24,16 @@ _FAR_BINS, _NEAR_BINS, _NEAR_M = 7, 17, 1.8
 _OVERSHOOTS_M = np.array([-0.12, 0.12, OPEN / 2])
 _VERDICTS = np.array([0.0, -1.0, 1.0, 0.5])
 _SLIP_MEMORY_S = 0.08
+_VACATED_ACROSS_M = np.linspace(-0.07, 0.07, 5)[:, None]
+_MOST_VACATED = 200
+_STRIDE_M = 0.6
+
+
+class Past(NamedTuple):
+    verdicts: Floats
+    """Earlier sweeps by anchors: 1 if the anchor's place was free, -1 if it was taken, 0 if unknown."""
+    trails: Floats
+    """From 0 to 1: how near each anchor is to a place that something has just left."""
 
 
 class History:
@@ -33,6 +44,7 @@ class History:
         self._last_s = -math.inf
         self._nearest = np.zeros((_KEPT, 2, _BINS))
         self._origins = np.zeros(_KEPT, complex)
+        self._anchors: dict[int, Points] = {}
         self._restart()
 
     def _restart(self) -> None:
@@ -76,16 +88,24 @@ class History:
         for row, bins in enumerate((_FAR_BINS, _NEAR_BINS)):
             minimum_filter1d(ranges, bins, output=self._nearest[slot, row], mode="wrap")
         self._origins[slot] = self.pose.shift
+        self._anchors[slot] = self.pose.apply(sweep.points[sweep.anchors])
         self._reference = sweep, self.pose
         self._kept, self._kept_s = self._kept + 1, self._last_s
 
-    def verdicts(self, points: Points) -> Floats:
-        """Earlier sweeps by points of the last one: 1 if the place was free, -1 if taken, 0 if unknown."""
+    def past(self) -> Past:
+        """Of the last sweep's anchors."""
+        assert self._last
+        sweep, points = self._last, self._last.points[self._last.anchors]
         if self._kept < 2:
-            return np.zeros((len(_LOOKS_BACK), len(points)))
+            return Past(np.zeros((len(_LOOKS_BACK), len(points))), np.zeros(len(points)))
         slots = (np.maximum(self._kept - 1 - _LOOKS_BACK, 0) % _KEPT)[:, None]
         rays = self.pose.apply(points) - self._origins[slots]
         distances = np.abs(rays)
         bins = ((np.angle(rays) + math.pi) * (_BINS / math.tau - 1e-9)).astype(np.intp)
         nearest = self._nearest.take((2 * slots + (distances < _NEAR_M)) * _BINS + bins)
-        return _VERDICTS[_OVERSHOOTS_M.searchsorted(nearest - distances)]
+        verdicts = _VERDICTS[_OVERSHOOTS_M.searchsorted(nearest - distances)]
+
+        earlier = self.pose.inverse().apply(self._anchors[slots[0, 0]])
+        vacated = earlier[sweep.beyond(earlier, _VACATED_ACROSS_M).min(axis=0) > _OVERSHOOTS_M[1]]
+        gaps = np.abs(vacated[:_MOST_VACATED, None] - points).min(axis=0, initial=np.inf)
+        return Past(verdicts, np.exp(gaps / -_STRIDE_M))

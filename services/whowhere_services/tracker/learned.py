@@ -1,5 +1,6 @@
 """The learned detector: a small network looks around each anchor, and votes for the person's centre."""
 
+import math
 from collections.abc import Sequence
 from itertools import count, takewhile
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Floats
+from whowhere_services.tracker.history import Past
 from whowhere_services.tracker.planar import Points, Singles
 from whowhere_services.tracker.sweep import Sweep
 
@@ -18,13 +20,13 @@ SHIPPED = Path(__file__).with_name("laser.npz")
 _FORMAT = 1
 
 # Metres to the left of the anchor at which a window samples the scan: densest in the middle.
-_EVEN = np.linspace(-1, 1, 49, dtype=np.float32)
-_ACROSS = 0.3 * _EVEN + 0.5 * _EVEN**3
+_EVEN = np.linspace(-1, 1, 55, dtype=np.float32)
+_ACROSS = 0.36 * _EVEN + 0.5 * _EVEN**3 + 0.64 * _EVEN**11
 _DEPTH_SCALE = 0.2
-WAIST_HIGH = 0.7
+_WAIST_HIGH = 0.7
 # The columns of the features.
-DEPTHS, VERDICTS, UNREST, SPACING, HIGH = slice(0, 49), slice(49, 52), slice(52, 55), 55, 56
-FEATURES = 57
+DEPTHS, _VERDICTS, _UNREST = slice(0, 55), slice(55, 58), slice(58, 61)
+_TRAIL, _SPACING, _CLUTTER, _HIGH, FEATURES = range(61, 66)
 
 _WEAKEST_VOTE = -2.5
 _MOST_VOTES = 800
@@ -41,7 +43,7 @@ class Found(NamedTuple):
     moving: Floats
 
 
-def features(sweep: Sweep, verdicts: Floats) -> Singles:
+def features(sweep: Sweep, past: Past) -> Singles:
     """A row for each anchor. Windows have a fixed width in metres, whatever the range and resolution."""
     ranges = sweep.ranges.astype(np.float32)
     own = ranges[sweep.anchors, None]
@@ -51,16 +53,18 @@ def features(sweep: Sweep, verdicts: Floats) -> Singles:
     depths = np.concatenate([ranges] * 3).take(beams) - own
     rows = np.empty((len(own), FEATURES), np.float32)
     rows[:, DEPTHS] = depths / (np.abs(depths) + _DEPTH_SCALE)
-    rows[:, VERDICTS] = verdicts.T
+    verdicts = past.verdicts
+    rows[:, _VERDICTS], rows[:, _TRAIL] = verdicts.T, past.trails
     # Where much seems to have moved, the alignment may be wrong.
-    rows[:, UNREST] = (verdicts > 0).sum(axis=1) / ((verdicts != 0).sum(axis=1) + 1)
-    rows[:, SPACING] = np.log(own[:, 0] * (sweep.step / 0.02)) / 2
-    rows[:, HIGH] = sweep.height > WAIST_HIGH
+    rows[:, _UNREST] = (verdicts > 0).sum(axis=1) / ((verdicts != 0).sum(axis=1) + 1)
+    rows[:, _SPACING] = np.log(own[:, 0] * (sweep.step / 0.02)) / 2
+    rows[:, _CLUTTER] = math.log((len(own) + 1) / 60) / 2
+    rows[:, _HIGH] = sweep.height > _WAIST_HIGH
     return rows
 
 
 class Network:
-    """Dense layers with ReLU between. Outputs: log-odds, and the centre's offset along and across the beam."""
+    """Dense layers with ReLU between. It gives log-odds, and the way to than offset along and across the beam."""
 
     def __init__(self, layers: Sequence[tuple[Singles, Singles]]) -> None:
         self.layers = layers

@@ -57,8 +57,8 @@ class ProbabilisticTracker:
 
     def _detect(self, reading: PlacedScan, sweep: Sweep, history: History) -> Found:
         points = sweep.points[sweep.anchors]
-        verdicts = history.verdicts(points)
-        outputs = self._network(features(sweep, verdicts))
+        past = history.past()
+        verdicts, outputs = past.verdicts, self._network(features(sweep, past))
         if self._site.occupancy:
             # What has come into free space is not the furniture that the map has there.
             mapped = self._site.mapped(sweep.placed(points), reading.frame, reading.map)

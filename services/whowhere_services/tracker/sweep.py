@@ -22,7 +22,7 @@ _JUMP = 0.1
 _FLAT_HALF_WIDTH = 0.2
 _FLAT_DEPTH = 0.035
 _BODY_DEPTH = 0.3
-_ACROSS_A_BODY = np.linspace(-0.2, 0.2, 5)
+_ACROSS_A_BODY = np.linspace(-0.2, 0.2, 5)[:, None]
 
 
 @lru_cache(maxsize=32)
@@ -83,12 +83,12 @@ class Sweep:
         forward, left = self._axes
         return points.real * forward + points.imag * left + self.pose.shift
 
+    def beyond(self, points: Points, across: Floats) -> Floats:
+        """How far the beams go past each point, at each of a column of offsets to its side, in metres."""
+        distances = np.abs(points) + BLIND
+        return self.ranges[self.beams_at(np.angle(points) + across / distances)] - distances
+
     def in_view(self, places: Points) -> Floats:
         """The share of a person at each place, in the frame to track in, that the beams would reach."""
-        local = self.pose.inverse().apply(places)[:, None]
-        distances = np.abs(local) + BLIND
-        reached = self.ranges[self.beams_at(np.angle(local) + _ACROSS_A_BODY / distances)]
-        shares: Floats = (reached > np.maximum(distances - _BODY_DEPTH, BLIND)).sum(axis=1) / len(
-            _ACROSS_A_BODY
-        )
-        return shares
+        reached = self.beyond(self.pose.inverse().apply(places), _ACROSS_A_BODY) > -_BODY_DEPTH
+        return np.asarray(reached.sum(axis=0) / len(reached))

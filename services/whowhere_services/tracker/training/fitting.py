@@ -11,10 +11,10 @@ from torch import nn
 from whowhere_services.tracker import learned
 from whowhere_services.tracker.training.examples import Examples
 
-_WIDTHS = (learned.FEATURES, 128, 96, 64, 3)
-_BATCH = 1024
-_LEARNING_RATE = 0.006
-_OFFSET_WEIGHT = 8.0
+_WIDTHS = (learned.FEATURES, 160, 112, 80, 64, 3)
+_BATCH = 4096
+_LEARNING_RATES = 0.016, 0.005
+_OFFSET_WEIGHT = 4.0
 _SHARE_OF_EASY = 0.06
 _EPOCHS_BETWEEN_MINING = 3
 
@@ -24,7 +24,10 @@ def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]
     torch.manual_seed(int(rng.integers(2**31)))
     dense = [nn.Linear(*widths) for widths in pairwise(_WIDTHS)]
     model = nn.Sequential(*[layer for each in dense for layer in (each, nn.ReLU(inplace=True))][:-1])
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.03, fused=True)
+    optimisers = (
+        torch.optim.Muon([each.weight for each in dense[:-1]], weight_decay=0.02),
+        torch.optim.AdamW([dense[-1].weight, *(each.bias for each in dense)], weight_decay=0.01),
+    )
     features, on_person, offsets = map(torch.from_numpy, examples)
     chances = np.where(examples.on_person, 1, 3 * _SHARE_OF_EASY)
     for epoch in progress:
@@ -38,15 +41,16 @@ def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]
         batches = drawn.split(_BATCH)
         for index, batch in enumerate(batches):
             done = (epoch + index / len(batches)) / epochs
-            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min(30 * done + 0.01, 1 - done)
             rows, wanted, is_person = features[batch].float(), offsets[batch], on_person[batch].float()
             _mirror_half(rows, wanted)
             outputs = model(rows)
             loss = nn.functional.binary_cross_entropy_with_logits(outputs[:, 0], is_person, weights[batch])
             errors = nn.functional.smooth_l1_loss(outputs[:, 1:], wanted, reduction="none", beta=0.05)
-            optimiser.zero_grad()
+            model.zero_grad()
             (loss + _OFFSET_WEIGHT * (errors * is_person[:, None]).mean()).backward()  # type: ignore[no-untyped-call]
-            optimiser.step()
+            for optimiser, rate in zip(optimisers, _LEARNING_RATES, strict=True):
+                optimiser.param_groups[0]["lr"] = rate * min(30 * done + 0.01, 1 - done)
+                optimiser.step()
     return learned.Network(
         [(each.weight.detach().numpy().T.copy(), each.bias.detach().numpy()) for each in dense]
     )

@@ -6,6 +6,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from whowhere.geometry import Floats
 from whowhere_services.tracker.planar import Points
 from whowhere_services.tracker.training.shapes import Shapes
 
@@ -27,7 +28,7 @@ def _four_legs(rng: Generator, length: float, width: float, thickest: float) -> 
 def _thing(rng: Generator) -> list[Part]:
     """About the origin."""
     uniform = rng.uniform
-    match rng.choice(9, p=[0.17, 0.2, 0.09, 0.17, 0.1, 0.08, 0.03, 0.12, 0.04]):
+    match rng.choice(9, p=[0.15, 0.17, 0.07, 0.16, 0.1, 0.06, 0.03, 0.23, 0.03]):
         case 0:  # A table.
             return _four_legs(rng, uniform(0.6, 1.8), uniform(0.5, 0.9), 0.08)
         case 1:  # A chair.
@@ -89,3 +90,11 @@ def clear_of(parts: list[Part], paths: Points) -> Shapes:
     outside = np.hypot((abs(local.real) - sizes.real / 2).clip(0), (abs(local.imag) - sizes.imag / 2).clip(0))
     clear = outside.min(axis=0, initial=np.inf) > _ELBOW_ROOM
     return Shapes(centres[None, clear], headings[None, clear], sizes[clear], rounds[clear] != 0)
+
+
+def grazed(rng: Generator, shapes: Shapes, stamps: Floats) -> Shapes:
+    """A robot rocks as it drives, so some things come into the scanner's plane and go out of it."""
+    count = len(shapes.sizes)
+    phases = stamps[:, None] * rng.uniform(0.5, 4, count) + rng.uniform(0, math.tau, count)
+    missed = (np.sin(phases) > 0) & (rng.random(count) < 0.08)
+    return shapes._replace(centres=shapes.centres + 1e4 * missed)

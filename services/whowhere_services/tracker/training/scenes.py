@@ -12,10 +12,13 @@ from whowhere_services.tracker.history import History
 from whowhere_services.tracker.planar import Points
 from whowhere_services.tracker.sweep import Sweep
 from whowhere_services.tracker.training import furniture, scanners, walkers
+from whowhere_services.tracker.training.cutouts import Cutouts
 from whowhere_services.tracker.training.shapes import cast
 
 _OPEN_AIR = 100 + 100j
 _FEWEST_RETURNS = 3
+_HELD_SCANS = 4
+_SHARE_OF_CUTOUTS = 0.45
 
 
 def _paces(rng: Generator, count: int) -> Floats:
@@ -27,7 +30,7 @@ def _inside(rng: Generator, half: complex, count: int) -> Points:
     return rng.uniform(-half.real, half.real, count) + 1j * rng.uniform(-half.imag, half.imag, count)
 
 
-def simulated(rng: Generator, scans: int, hertz: float) -> Clip:
+def simulated(rng: Generator, cutouts: Cutouts, scans: int, hertz: float) -> Clip:
     """A random scanner that stands, drives or follows somebody, with good, poor or no odometry."""
     stamps = np.arange(scans) / hertz
     step = math.radians(rng.choice([0.25, 0.33, 0.35, 0.5, 0.5, 0.7, 1.0]))
@@ -43,7 +46,7 @@ def simulated(rng: Generator, scans: int, hertz: float) -> Clip:
     elif rng.random() < 0.25:
         places, turns = _following(rng, paths, hertz)
 
-    parts = furniture.things(rng, _inside(rng, half, int(rng.uniform(0, 2.4) * half.real * half.imag)))
+    parts = furniture.things(rng, _inside(rng, half, int(3.5 * rng.random() ** 2 * half.real * half.imag)))
     parts += furniture.walls(rng, half) if rng.random() < 0.85 else []
     odom = np.column_stack([places.real, places.imag, np.angle(turns)])
     odom += rng.normal(0, rng.choice([0, 0.003, 0.01]) * bool(paces[-1]), odom.shape).cumsum(axis=0)
@@ -57,7 +60,7 @@ def simulated(rng: Generator, scans: int, hertz: float) -> Clip:
         odom=odom if rng.random() < 0.6 else None,
     )
     people = walkers.Paths(*(column[:, :-1] for column in paths))
-    return _furnished(rng, empty, places, turns, people, parts)
+    return _furnished(rng, empty, (places, turns), people, parts, cutouts)
 
 
 def _following(rng: Generator, paths: walkers.Paths, hertz: float) -> tuple[Points, Points]:
@@ -74,7 +77,7 @@ def _following(rng: Generator, paths: walkers.Paths, hertz: float) -> tuple[Poin
     return places, turns
 
 
-def peopled(rng: Generator, clip: Clip) -> Clip:
+def peopled(rng: Generator, cutouts: Cutouts, clip: Clip) -> Clip:
     """Simulated furniture goes in with the people, so that looking simulated says nothing."""
     history, poses = History(), []
     for reading in clip.scans():
@@ -92,31 +95,48 @@ def peopled(rng: Generator, clip: Clip) -> Clip:
 
     starts = in_view(rng.integers(2, 8))
     paths = walkers.wander(rng, starts, _paces(rng, len(starts)), clip.stamps, _OPEN_AIR)
-    return _furnished(rng, clip, places, turns, paths, furniture.things(rng, in_view(rng.integers(8))))
+    return _furnished(
+        rng, clip, (places, turns), paths, furniture.things(rng, in_view(rng.integers(8))), cutouts
+    )
 
 
 def _furnished(
     rng: Generator,
     clip: Clip,
-    places: Points,
-    turns: Points,
+    poses: tuple[Points, Points],
     paths: walkers.Paths,
     parts: list[furniture.Part],
+    cutouts: Cutouts,
 ) -> Clip:
-    waist_high = not len(clip.people) and rng.random() < 0.12
-    scenery = furniture.clear_of(parts, np.append(paths.places, places))
-    bodies = [walkers.body(rng, paths, k, clip.stamps, waist_high) for k in range(paths.places.shape[1])]
-    layers = np.array([cast(shapes, places, turns, clip.angles) for shapes in (scenery, *bodies)])
-    true = layers.min(axis=0)
-    in_front = (layers[1:] == true) & (true < np.minimum(clip.ranges, clip.range_max))
-    returns = in_front.sum(axis=2).T
+    places, turns = poses
     local = (paths.places - places[:, None]) * turns.conj()[:, None]
+    waist_high = not len(clip.people) and rng.random() < 0.12
+    is_real = (rng.random(local.shape[1]) < _SHARE_OF_CUTOUTS) & bool(cutouts and not waist_high)
+    bodies = [
+        cutouts.cast(rng, local[:, person], paths.speeds[:, person].any(), clip.angles)
+        if real
+        else cast(walkers.body(rng, paths, person, clip.stamps, waist_high), places, turns, clip.angles)
+        for person, real in enumerate(is_real)
+    ]
+    scenery = furniture.clear_of(parts, np.append(paths.places, places))
+    if places[0] != places[-1]:
+        scenery = furniture.grazed(rng, scenery, clip.stamps)
+    layers = np.array([cast(scenery, places, turns, clip.angles), *bodies])
+    # Cut-outs have been through a scanner already.
+    made = scanners.measured(rng, layers[np.append(True, ~is_real)].min(axis=0))
+    pasted = layers[1:][is_real].min(axis=0, initial=np.inf) + rng.normal(0, 0.004, made.shape)
+    ranges = scanners.spoilt(rng, np.minimum.reduce([clip.ranges, made, pasted]))
+    returns = (
+        ((layers[1:] < np.minimum(ranges + 0.08, clip.range_max)) & (layers[1:] > ranges - 0.08))
+        .sum(axis=2)
+        .T
+    )
     scans, ids = np.indices(local.shape)
     labels = np.stack([scans, ids + clip.people[:, 1].max(initial=-1) + 1, local.real, local.imag], axis=-1)
     glimpsed = labels[(returns > 0) & (returns < _FEWEST_RETURNS)][:, [0, 2, 3]]
     return replace(
         clip,
-        ranges=scanners.spoilt(rng, np.minimum(clip.ranges, scanners.measured(rng, true))),
+        ranges=ranges,
         people=np.concatenate([clip.people, labels[returns >= _FEWEST_RETURNS]]),
         ignore=np.concatenate([clip.ignore, glimpsed]),
         # A robot does not always say how high its scanner is.
@@ -125,15 +145,14 @@ def _furnished(
 
 
 def varied(rng: Generator, clip: Clip, scans: int) -> Clip:
-    """Part of a real recording, as a coarser, noisier or shorter scanner would see a larger or smaller scene."""
+    """Part of a real recording, a little larger or smaller, through a coarser or noisier scanner."""
     if np.median(np.diff(clip.stamps)) > 1:
         # Its scans are too far apart to be a sequence, so one of them is held still.
-        clip = clip.part(rng.integers(len(clip.stamps)), 1)
-        clip = replace(clip, stamps=np.arange(4) / 5, ranges=clip.ranges.repeat(4, axis=0), odom=None)
+        clip = _held_still(clip.part(rng.integers(len(clip.stamps)), 1))
     else:
         clip = clip.part(rng.integers(max(len(clip.stamps) - scans, 1)), scans)
     every = rng.choice([1, 1, 2, 3]) if clip.angle_increment < math.radians(0.4) else 1
-    scale = rng.uniform(0.8, 1.2)
+    scale = rng.uniform(0.85, 1.15) if len(clip.people) else rng.uniform(0.7, 1.35)
     ranges = clip.ranges[:, ::every]
     ranges = np.where((ranges > clip.range_min) & (ranges < clip.range_max), ranges * scale, np.inf)
     return replace(
@@ -144,4 +163,19 @@ def varied(rng: Generator, clip: Clip, scans: int) -> Clip:
         people=clip.people * [1, 1, scale, scale],
         ignore=clip.ignore * [1, scale, scale],
         region=(clip.region[0], clip.region[1], clip.region[2] * scale),
+    )
+
+
+def _held_still(clip: Clip) -> Clip:
+    """Just long enough for the last copy of its one scan to have a past. The others are not learned from."""
+    last = _HELD_SCANS - 1
+    return replace(
+        clip,
+        stamps=np.arange(_HELD_SCANS) / 5,
+        ranges=clip.ranges.repeat(_HELD_SCANS, axis=0),
+        odom=None,
+        people=clip.people + np.array([last, 0, 0, 0]),
+        ignore=clip.ignore + np.array([last, 0, 0]),
+        labelled=(np.arange(_HELD_SCANS) == last) & clip.counts(0),
+        label_source="held",
     )
