@@ -21,7 +21,9 @@ ROOM = [box(9, 0, 0.1, 13), box(-6, 0, 0.1, 13), box(0, 6, 19, 0.1), box(0, -5, 
 
 
 def table(x, y, length=1.2, width=0.7):
-    return [post(x + along * length / 2, y + across * width / 2, 0.05) for along in (-1, 1) for across in (-1, 1)]
+    return [
+        post(x + along * length / 2, y + across * width / 2, 0.05) for along in (-1, 1) for across in (-1, 1)
+    ]
 
 
 OFFICE = [*table(2, 2), *table(-2, 1.5), *table(1.5, -2.5), *table(3, -1, 0.4, 0.4), box(-2, -3, 0.5, 1, 0.3)]
@@ -35,7 +37,11 @@ def person(start, velocity=0j, seconds=0.0, build="legs"):
         "legs": [post(swing, 0.11, 0.13), post(-swing, -0.11, 0.13)],
         "one leg": [post(0, 0, 0.14)],
         "coat": [post(0, 0, 0.36)._replace(width=0.46)],
-        "waist": [post(0, 0, 0.25)._replace(width=0.38), post(swing / 2, 0.25, 0.09), post(-swing / 2, -0.25, 0.09)],
+        "waist": [
+            post(0, 0, 0.25)._replace(width=0.38),
+            post(swing / 2, 0.25, 0.09),
+            post(-swing / 2, -0.25, 0.09),
+        ],
     }[build]
     return [part.placed(place.real, place.imag, cmath.phase(velocity or -start)) for part in parts]
 

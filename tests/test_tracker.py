@@ -64,7 +64,9 @@ def test_a_walker_gets_one_track_with_their_velocity(track, hertz):
 )
 def test_people_are_found_far_away_and_by_any_scanner(track, distance, degrees, field, build, height):
     options = {"height": height, "degrees": degrees, "field": field}
-    only_track(track(placed(t, person(distance - 1j, 1j, t, build), **options) for t in times(2)), distance + 1j)
+    only_track(
+        track(placed(t, person(distance - 1j, 1j, t, build), **options) for t in times(2)), distance + 1j
+    )
 
 
 def test_furniture_is_nobody_and_a_walker_among_it_is_found(track):
@@ -113,10 +115,11 @@ def test_a_ghost_beside_a_wall_does_not_take_over_a_track(track):
 
 @pytest.mark.parametrize("hertz", [5, 10])
 def test_two_people_who_cross_keep_their_numbers(track, hertz):
-    answers = track(
-        scan(t, person(2.5 - 2j, 1j, t) + person(3.1 + 2j, -1j, t)) for t in times(4, hertz)
+    answers = track(scan(t, person(2.5 - 2j, 1j, t) + person(3.1 + 2j, -1j, t)) for t in times(4, hertz))
+    first, last = (
+        {each.number: each.motion.vy > 0 for each in answer.tracks}
+        for answer in (answers[hertz], answers[-1])
     )
-    first, last = ({each.number: each.motion.vy > 0 for each in answer.tracks} for answer in (answers[hertz], answers[-1]))
     assert first == last
     assert all_numbers(answers) == {1, 2}
 
@@ -141,7 +144,13 @@ WALK = [scan(t, OFFICE + person(4 - 1j, 1j, t), field=270) for t in times(1.5)]
 
 def backwards(plain):
     step = -plain.angle_increment
-    return replace(plain, ranges=plain.ranges[::-1], angle_min=plain.angle_max, angle_max=plain.angle_min, angle_increment=step)
+    return replace(
+        plain,
+        ranges=plain.ranges[::-1],
+        angle_min=plain.angle_max,
+        angle_max=plain.angle_min,
+        angle_increment=step,
+    )
 
 
 def turned(plain):
@@ -195,7 +204,9 @@ def test_two_scanners_give_one_track_as_a_walker_passes_from_one_to_the_other(tr
 
 def test_boxes_are_tracked_in_pixels_through_a_crossing_and_a_gap(track):
     def boxes(k):
-        return [Box(10 * k, 50, 10 * k + 40, 170), Box(200 - 10 * k, 20, 260 - 10 * k, 200)][k in (9, 10, 11) :]
+        return [Box(10 * k, 50, 10 * k + 40, 170), Box(200 - 10 * k, 20, 260 - 10 * k, 200)][
+            k in (9, 10, 11) :
+        ]
 
     answers = track(ImageBoxes(k * 10**8, boxes(k)) for k in range(20))
     assert [(each.number, each.seen) for each in answers[10].tracks] == [(1, False), (2, True)]

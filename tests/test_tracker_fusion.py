@@ -65,7 +65,9 @@ def test_scans_that_find_nobody_do_not_end_a_cameras_track(track, scenery):
 @pytest.mark.parametrize(("offset", "along"), [(-0.3, 0.05), (0.3j, 0.05), (0.9, 1.0)])
 def test_legs_and_body_are_one_person_where_the_laser_puts_them(track, offset, along):
     answers = track(
-        together(3, lambda t: person(4 - 1j, 0.7j, t), lambda t: look(t, 4 - 1j + 0.7j * t + offset, along=along))
+        together(
+            3, lambda t: person(4 - 1j, 0.7j, t), lambda t: look(t, 4 - 1j + 0.7j * t + offset, along=along)
+        )
     )
     (walker,) = answers[-1].tracks
     assert (all_numbers(answers), walker.sensors, answers[-1].matches) == ({1}, ("laser", "color"), (1,))
@@ -121,7 +123,9 @@ def test_legs_in_which_a_camera_sees_nobody_are_dropped_and_remembered(track):
 )
 def test_a_camera_that_could_not_have_seen_them_or_sometimes_does_drops_nobody(track, look_at):
     answers = track(together(4, mannequin, look_at))
-    there = [[each.number for each in answer.tracks if abs(place_of(each) - 3) < 0.3] for answer in answers[4:]]
+    there = [
+        [each.number for each in answer.tracks if abs(place_of(each) - 3) < 0.3] for answer in answers[4:]
+    ]
     assert there[0]
     assert there == there[:1] * len(there)
 

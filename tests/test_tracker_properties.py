@@ -50,7 +50,9 @@ def test_the_array_filter_agrees_with_filterpy(rng, dt, lag):
 
 @given(seeds)
 def test_association_is_the_best_of_all_pairings(rng):
-    tracks, found = (Measured(rng.uniform(0, 1, 8).view(complex), np.tile(PLANE, (4, 1, 1))) for _ in range(2))
+    tracks, found = (
+        Measured(rng.uniform(0, 1, 8).view(complex), np.tile(PLANE, (4, 1, 1))) for _ in range(2)
+    )
     rows, columns = Filters(*first_estimates(tracks, 1.0)).associate(found, np.full((4, 4), 10.0))
     squares = np.abs(tracks.places[:, None] - found.places) ** 2
     best = min(squares[range(4), order].sum() for order in itertools.permutations(range(4)))
@@ -78,7 +80,9 @@ def test_the_training_ray_caster_agrees_with_the_simulators(rng):
 @st.composite
 def any_scan(draw):
     rng, beams = draw(seeds), draw(st.sampled_from([1, 2, 5, 90, 700]))
-    step = draw(st.sampled_from([-1, 1])) * min(draw(st.sampled_from([1e-300, 1e-4, 0.009, 0.3, 6])), 12 / beams)
+    step = draw(st.sampled_from([-1, 1])) * min(
+        draw(st.sampled_from([1e-300, 1e-4, 0.009, 0.3, 6])), 12 / beams
+    )
     values = [np.nan, np.inf, 0, 1e-40, 0.002, 0.3, 2, 2.05, 24, 9000]
     ranges = rng.choice(values, beams).repeat(draw(st.integers(1, 30)))[:beams].astype("f4")
     pitch = draw(st.sampled_from([0, 0.1, math.pi / 2, math.pi]))
@@ -94,7 +98,15 @@ any_look = st.builds(
     st.just(0),
     st.just("odom"),
     st.lists(
-        st.builds(Observation, st.sampled_from([0, 2, 9e7]), st.floats(-1, 1), variances, st.just(0), variances, st.floats(0, 1)),
+        st.builds(
+            Observation,
+            st.sampled_from([0, 2, 9e7]),
+            st.floats(-1, 1),
+            variances,
+            st.just(0),
+            variances,
+            st.floats(0, 1),
+        ),
         max_size=4,
     ),
     st.sampled_from("cd"),
@@ -102,7 +114,9 @@ any_look = st.builds(
 )
 
 
-@given(st.lists(st.tuples(st.sampled_from([0, 1, 10**8, 2 * 10**8, 10**17]), any_scan() | any_look), max_size=12))
+@given(
+    st.lists(st.tuples(st.sampled_from([0, 1, 10**8, 2 * 10**8, 10**17]), any_scan() | any_look), max_size=12)
+)
 def test_any_valid_stream_gives_finite_tracks_whose_numbers_never_come_back(steps):
     tracking, stamp_ns, current, ended = Tracking(LEARNED, Site()), 0, set(), set()
     for pause_ns, reading in steps:

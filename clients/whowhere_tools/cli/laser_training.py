@@ -12,6 +12,8 @@ from whowhere_services.tracker.clips import Clip
 from whowhere_services.tracker.training import examples, fitting
 from whowhere_tools.cli.terminal import say, with_progress
 
+_CLIPS_TO_CALIBRATE = 1000
+
 
 def train(folder: Path, out: Path, held_out: Collection[str], clips: int, epochs: int, seed: int) -> None:
     started = time.monotonic()
@@ -25,10 +27,14 @@ def train(folder: Path, out: Path, held_out: Collection[str], clips: int, epochs
     recordings = [Clip.load(path) for name, path in paths.items() if name not in held_out]
 
     rng = np.random.default_rng(seed)
-    scenes = with_progress(islice(examples.clips(rng, recordings), clips), "making scenes", clips)
-    gathered = examples.gather(rng, scenes)
+    scenes = examples.clips(rng, recordings)
+    gathered = examples.gather(rng, with_progress(islice(scenes, clips), "making scenes", clips))
     say(
         f"Learning from {len(gathered.on_person):,} windows, {gathered.on_person.mean():.0%} of them on people."
     )
-    fitting.fit(rng, gathered, epochs, with_progress(range(epochs), "fitting", epochs)).save(out)
+    network = fitting.fit(rng, gathered, epochs, with_progress(range(epochs), "fitting", epochs))
+    fresh = (
+        view for clip in islice(scenes, min(clips, _CLIPS_TO_CALIBRATE)) for view in examples.views(rng, clip)
+    )
+    fitting.calibrated(network, fresh).save(out)
     say(f"Wrote {out} in {time.monotonic() - started:.0f} s.")

@@ -12,7 +12,7 @@ from whowhere_services.tracker.planar import Flags, Indices, Planar, Points
 SENSORS = 16
 
 # Log-odds of being a person.
-FIRST_ODDS = -1.5
+FIRST_ODDS = -1.0
 _LEAST_ODDS, _MOST_ODDS = -3.0, 6.0
 _TO_REPORT, _TO_DROP = 0.5, -1.5
 
@@ -31,6 +31,9 @@ class Candidates(Filters):
     numbers: Indices
     found_s: Floats
     """By sensor: when its last find arrived."""
+    last_s: Floats
+    seen_by: Indices
+    """A bit for each sensor that found it in its latest look."""
     vouched_s: Floats
     """When a sensor other than a laser last found it."""
     born_s: Floats
@@ -47,6 +50,8 @@ class Candidates(Filters):
             odds=np.full(count, FIRST_ODDS),
             numbers=np.zeros(count, np.intp),
             found_s=np.full((count, SENSORS), -np.inf),
+            last_s=np.full(count, now_s),
+            seen_by=np.zeros(count, np.intp),
             vouched_s=np.full(count, -np.inf),
             born_s=np.full(count, now_s),
             birthplaces=found.places,
@@ -57,6 +62,13 @@ class Candidates(Filters):
     @property
     def probabilities(self) -> Floats:
         return 1 / (1 + np.exp(-self.odds))
+
+    @property
+    def seen(self) -> Flags:
+        return self.seen_by > 0
+
+    def found_by(self, sensor: int) -> Flags:
+        return (self.seen_by & (1 << sensor)) > 0
 
     def carry(self, motion: Planar) -> None:
         super().carry(motion)
@@ -74,7 +86,7 @@ class Candidates(Filters):
         """Give and take numbers by the odds after a sensor's look. Returns the rows that are not doubles."""
         self.odds = np.minimum(np.maximum(self.odds, _LEAST_ODDS), _MOST_ODDS)
         self.numbers[self.odds < _TO_DROP] = 0
-        found = self.found_s[:, sensor] == now_s
+        found = self.found_by(sensor)
         likely = found & (self.odds > _TO_REPORT)
         single = np.ones(len(self), bool)
         if len(missed := ((self.numbers > 0) & ~found).nonzero()[0]):
@@ -92,7 +104,7 @@ class Candidates(Filters):
         """
         apart = np.abs(self.places[missed, None] - self.places[heirs])
         spread = np.sqrt(self.covariances[missed, 0, 0] + self.covariances[missed, 1, 1])
-        reach = np.minimum(_SAME_PERSON + spread, _FARTHEST_RETURN)[:, None]
+        reach = np.minimum(_SAME_PERSON + spread * ~self.seen[missed], _FARTHEST_RETURN)[:, None]
         pairs = (apart < np.where(self.numbers[heirs], _SAME_PERSON, reach)).nonzero()
         gone: dict[int, int] = {}
         for nearest in apart[pairs].argsort():
@@ -104,6 +116,7 @@ class Candidates(Filters):
                 distinct = self.found_s[old, sensor] > self.born_s[new] + 0.3
             if not distinct and old not in gone and new not in gone.values():
                 gone[old] = new
+                self.seen_by[new] |= self.seen_by[old]
                 self.numbers[new] = min(self.numbers[old], self.numbers[new] or self.numbers[old])
                 for column in (self.odds, self.found_s, self.vouched_s, self.walked):
                     column[new] = np.maximum(column[old], column[new])

@@ -59,6 +59,11 @@ class Clip:
         )
         if not (scans and tables and rows and np.ndim(clip.ranges) == 2 and np.size(clip.region) == 3):
             raise InvalidInputError(f"{path}: its arrays' shapes do not fit {scans} scans")
+        if not 0 < abs(clip.angle_increment) < 1 or not np.isfinite(clip.stamps).all():
+            raise InvalidInputError(f"{path} needs finite stamps, and an angle_increment in radians")
+        if clip.angle_increment < 0:
+            first, step = float(clip.angles[-1]), -clip.angle_increment
+            return replace(clip, ranges=clip.ranges[:, ::-1], angle_min=first, angle_increment=step)
         return clip
 
     @property

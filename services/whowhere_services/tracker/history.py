@@ -8,7 +8,7 @@ from scipy.ndimage import minimum_filter1d
 
 from whowhere.geometry import Floats
 from whowhere_services.tracker.matching import matched
-from whowhere_services.tracker.planar import Planar, Points
+from whowhere_services.tracker.planar import Planar
 from whowhere_services.tracker.sweep import OPEN, Sweep
 
 _KEEP_EVERY_S = 0.19
@@ -26,7 +26,7 @@ _VERDICTS = np.array([0.0, -1.0, 1.0, 0.5])
 _SLIP_MEMORY_S = 0.08
 _VACATED_ACROSS_M = np.linspace(-0.07, 0.07, 5)[:, None]
 _MOST_VACATED = 200
-_STRIDE_M = 0.6
+_STRIDE_M, _RIDING_M = 0.6, 0.05
 
 
 class Past(NamedTuple):
@@ -34,6 +34,8 @@ class Past(NamedTuple):
     """Earlier sweeps by anchors: 1 if the anchor's place was free, -1 if it was taken, 0 if unknown."""
     trails: Floats
     """From 0 to 1: how near each anchor is to a place that something has just left."""
+    riding: Floats
+    """From 0 to 1: how closely each keeps its place beside the scanner, as the robot's own parts do."""
 
 
 class History:
@@ -44,14 +46,13 @@ class History:
         self._last_s = -math.inf
         self._nearest = np.zeros((_KEPT, 2, _BINS))
         self._origins = np.zeros(_KEPT, complex)
-        self._anchors: dict[int, Points] = {}
+        self._sweeps: dict[int, tuple[Sweep, Planar]] = {}
         self._restart()
 
     def _restart(self) -> None:
         self.pose = Planar()
         # Motion a second that odometry did not report: x + iy, and yaw.
         self._slip = 0j, 0.0
-        self._reference: tuple[Sweep, Planar] | None = None
         self._kept, self._kept_s = 0, -math.inf
 
     def add(self, sweep: Sweep, now_s: float) -> Planar | None:
@@ -69,8 +70,7 @@ class History:
         return reported.inverse() @ self.pose if sweep.pose == last.pose else None
 
     def _corrected(self, sweep: Sweep, reported: Planar, elapsed: float) -> Planar:
-        assert self._reference
-        earlier, earlier_pose = self._reference
+        earlier, earlier_pose = self._sweeps[(self._kept - 1) % _KEPT]
         shift, yaw = (rate * elapsed for rate in self._slip)
         guess = reported @ Planar.at(shift.real, shift.imag, yaw.real)
         found = matched(sweep, earlier, earlier_pose.inverse() @ guess)
@@ -88,8 +88,7 @@ class History:
         for row, bins in enumerate((_FAR_BINS, _NEAR_BINS)):
             minimum_filter1d(ranges, bins, output=self._nearest[slot, row], mode="wrap")
         self._origins[slot] = self.pose.shift
-        self._anchors[slot] = self.pose.apply(sweep.points[sweep.anchors])
-        self._reference = sweep, self.pose
+        self._sweeps[slot] = sweep, self.pose
         self._kept, self._kept_s = self._kept + 1, self._last_s
 
     def past(self) -> Past:
@@ -97,7 +96,7 @@ class History:
         assert self._last
         sweep, points = self._last, self._last.points[self._last.anchors]
         if self._kept < 2:
-            return Past(np.zeros((len(_LOOKS_BACK), len(points))), np.zeros(len(points)))
+            return Past(np.zeros((len(_LOOKS_BACK), len(points))), *np.zeros((2, len(points))))
         slots = (np.maximum(self._kept - 1 - _LOOKS_BACK, 0) % _KEPT)[:, None]
         rays = self.pose.apply(points) - self._origins[slots]
         distances = np.abs(rays)
@@ -105,7 +104,9 @@ class History:
         nearest = self._nearest.take((2 * slots + (distances < _NEAR_M)) * _BINS + bins)
         verdicts = _VERDICTS[_OVERSHOOTS_M.searchsorted(nearest - distances)]
 
-        earlier = self.pose.inverse().apply(self._anchors[slots[0, 0]])
+        (recent, recent_pose), (older, _) = self._sweeps[slots[0, 0]], self._sweeps[slots[1, 0]]
+        earlier = (self.pose.inverse() @ recent_pose).apply(recent.points[recent.anchors])
         vacated = earlier[sweep.beyond(earlier, _VACATED_ACROSS_M).min(axis=0) > _OVERSHOOTS_M[1]]
         gaps = np.abs(vacated[:_MOST_VACATED, None] - points).min(axis=0, initial=np.inf)
-        return Past(verdicts, np.exp(gaps / -_STRIDE_M))
+        shifts = np.abs(older.points[older.beams_at(np.angle(points))] - points)
+        return Past(verdicts, np.exp(gaps / -_STRIDE_M), _RIDING_M / (_RIDING_M + shifts))

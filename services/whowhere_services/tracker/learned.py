@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Floats
 from whowhere_services.tracker.history import Past
-from whowhere_services.tracker.planar import Points, Singles
+from whowhere_services.tracker.planar import Singles
 from whowhere_services.tracker.sweep import Sweep
 
 SHIPPED = Path(__file__).with_name("laser.npz")
@@ -26,21 +27,7 @@ _DEPTH_SCALE = 0.2
 _WAIST_HIGH = 0.7
 # The columns of the features.
 DEPTHS, _VERDICTS, _UNREST = slice(0, 55), slice(55, 58), slice(58, 61)
-_TRAIL, _SPACING, _CLUTTER, _HIGH, FEATURES = range(61, 66)
-
-_WEAKEST_VOTE = -2.5
-_MOST_VOTES = 800
-# Metres.
-_VOTE_SPREAD = 0.15
-_CLOSEST_PEOPLE = 0.38
-
-
-class Found(NamedTuple):
-    """Possible people, their log-odds, and from 0 to 1 how much of each has come into free space."""
-
-    places: Points
-    odds: Floats
-    moving: Floats
+_TRAIL, _RIDING, _SPACING, _CLUTTER, _HIGH, FEATURES = range(61, 67)
 
 
 def features(sweep: Sweep, past: Past) -> Singles:
@@ -54,7 +41,7 @@ def features(sweep: Sweep, past: Past) -> Singles:
     rows = np.empty((len(own), FEATURES), np.float32)
     rows[:, DEPTHS] = depths / (np.abs(depths) + _DEPTH_SCALE)
     verdicts = past.verdicts
-    rows[:, _VERDICTS], rows[:, _TRAIL] = verdicts.T, past.trails
+    rows[:, _VERDICTS], rows[:, _TRAIL], rows[:, _RIDING] = verdicts.T, past.trails, past.riding
     # Where much seems to have moved, the alignment may be wrong.
     rows[:, _UNREST] = (verdicts > 0).sum(axis=1) / ((verdicts != 0).sum(axis=1) + 1)
     rows[:, _SPACING] = np.log(own[:, 0] * (sweep.step / 0.02)) / 2
@@ -63,11 +50,13 @@ def features(sweep: Sweep, past: Past) -> Singles:
     return rows
 
 
+@dataclass(frozen=True)
 class Network:
-    """Dense layers with ReLU between. It gives log-odds, and the way to than offset along and across the beam."""
+    """Dense layers with ReLU between. It gives log-odds, and an offset along and across the beam."""
 
-    def __init__(self, layers: Sequence[tuple[Singles, Singles]]) -> None:
-        self.layers = layers
+    layers: Sequence[tuple[Singles, Singles]]
+    calibration: Floats
+    """Weights for an elected person's measures, and last a bias, that give their log-odds."""
 
     @classmethod
     def load(cls, path: Path = SHIPPED) -> "Network":
@@ -76,16 +65,19 @@ class Network:
                 if file["format"] != _FORMAT:
                     raise InvalidInputError(f"{path} is for another release; run `whowhere train laser`")
                 depth = takewhile(lambda index: f"weights{index}" in file, count())
-                return cls([(file[f"weights{k}"].astype("f4"), file[f"biases{k}"]) for k in depth])
-        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile):
+                layers = [(file[f"weights{k}"].astype("f4"), file[f"biases{k}"]) for k in depth]
+                return cls(layers, file["calibration"])
+        except OSError as error:
+            raise InvalidInputError(f"{path}: {error.strerror}") from None
+        except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
             raise InvalidInputError(f"{path} is not a file that `whowhere train laser` wrote") from None
 
     def save(self, path: Path) -> None:
-        arrays = {"format": np.array(_FORMAT)}
+        arrays: dict[str, Any] = {"format": _FORMAT, "calibration": self.calibration}
         for index, (weights, biases) in enumerate(self.layers):
             arrays |= {f"weights{index}": weights.astype("f2"), f"biases{index}": biases}
         with path.open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, **arrays)
+            np.savez_compressed(file, **arrays)
 
     def __call__(self, rows: Singles) -> Singles:
         for index, (weights, biases) in enumerate(self.layers):
@@ -93,19 +85,5 @@ class Network:
             rows += biases
         return rows
 
-
-def elect(points: Points, outputs: Singles, verdicts: Floats) -> Found:
-    """People are where votes gather. `points` are the anchors, and the result is in their axes."""
-    voters = (outputs[:, 0] > _WEAKEST_VOTE).nonzero()[0]
-    if len(voters) > _MOST_VOTES:
-        voters = outputs[:, 0].argsort()[-_MOST_VOTES:]
-    odds, along, across = outputs[voters].T.astype(float)
-    points = points[voters]
-    votes = points + (along + 1j * across) * points / np.abs(points)
-    apart = np.abs(votes[:, None] - votes)
-    shares = np.exp(np.minimum(apart / _VOTE_SPREAD, 8) ** 2 / -2) / (1 + np.exp(-odds))
-    # The index breaks ties.
-    support = shares.sum(axis=1) + 1e-9 * voters
-    wins = ((apart < _CLOSEST_PEOPLE) * support).max(axis=1, initial=0) <= support
-    shares = shares[wins] / support[wins, None]
-    return Found(shares @ votes, shares @ odds, shares @ (verdicts[:2, voters].max(axis=0) > 0))
+    def odds(self, measures: Floats) -> Floats:
+        return np.asarray(measures @ self.calibration[:-1] + self.calibration[-1])

@@ -9,12 +9,14 @@ import numpy as np
 
 from whowhere.results import Tracks
 from whowhere.tracker import Observations, PlacedScan
+from whowhere_services.tracker.evidence import Found
 from whowhere_services.tracker.fusion import Fusion
 from whowhere_services.tracker.history import History
-from whowhere_services.tracker.learned import Found, Network, elect, features
+from whowhere_services.tracker.learned import Network, features
 from whowhere_services.tracker.planar import Planar
 from whowhere_services.tracker.sites import Site
 from whowhere_services.tracker.sweep import Sweep
+from whowhere_services.tracker.votes import elect
 
 # Less motion than this between two scans is the scan matcher's noise: metres, and radians.
 _LEAST_SHIFT, _LEAST_TURN = 0.008, 0.003
@@ -56,14 +58,14 @@ class ProbabilisticTracker:
                 self._fusion.carry(sweep.pose @ moved.inverse() @ sweep.pose.inverse())
 
     def _detect(self, reading: PlacedScan, sweep: Sweep, history: History) -> Found:
-        points = sweep.points[sweep.anchors]
         past = history.past()
-        verdicts, outputs = past.verdicts, self._network(features(sweep, past))
+        points, rows, verdicts = sweep.points[sweep.anchors], features(sweep, past), past.verdicts
         if self._site.occupancy:
             # What has come into free space is not the furniture that the map has there.
-            mapped = self._site.mapped(sweep.placed(points), reading.frame, reading.map)
-            outputs[mapped & (verdicts.max(axis=0) < 1), 0] = -np.inf
-        found = elect(points, outputs, verdicts)
-        places = sweep.placed(found.places)
+            free = ~self._site.mapped(sweep.placed(points), reading.frame, reading.map)
+            free |= verdicts.max(axis=0) == 1
+            points, rows, verdicts = points[free], rows[free], verdicts[:, free]
+        elected = elect(points, self._network(rows), verdicts)
+        places, odds = sweep.placed(elected.places), self._network.odds(elected.measures)
         allowed = ~self._site.excluded(places, reading.frame, reading.map)
-        return Found(places[allowed], found.odds[allowed], found.moving[allowed])
+        return Found(places[allowed], odds[allowed], elected.arrived[allowed])

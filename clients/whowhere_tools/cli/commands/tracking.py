@@ -17,8 +17,8 @@ def laser(
     hold_out: Annotated[
         list[str] | None, Option(metavar="NAME", help="A recording not to learn from. It may be repeated.")
     ] = None,
-    clips: Annotated[int, Option(min=10, max=100_000, help="How many short scenes to make.")] = 14_000,
-    epochs: Annotated[int, Option(min=1, help="How often to go through them.")] = 7,
+    clips: Annotated[int, Option(min=10, max=100_000, help="How many short scenes to make.")] = 20_000,
+    epochs: Annotated[int, Option(min=1, help="How often to go through them.")] = 13,
     seed: Annotated[int, Option(min=0, help="Sets the scenes and the first weights.")] = 0,
 ) -> None:
     """Fit the laser detector to real recordings and simulated scenes. It needs the [train] extra.

@@ -1,15 +1,19 @@
 """Fits the network, with most of the effort on the furniture that it takes for people."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from sklearn.linear_model import LogisticRegression
 from torch import nn
 
+from whowhere.errors import InvalidInputError
 from whowhere_services.tracker import learned
-from whowhere_services.tracker.training.examples import Examples
+from whowhere_services.tracker.training.examples import Examples, View
+from whowhere_services.tracker.votes import elect
 
 _WIDTHS = (learned.FEATURES, 160, 112, 80, 64, 3)
 _BATCH = 4096
@@ -51,9 +55,22 @@ def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]
             for optimiser, rate in zip(optimisers, _LEARNING_RATES, strict=True):
                 optimiser.param_groups[0]["lr"] = rate * min(30 * done + 0.01, 1 - done)
                 optimiser.step()
-    return learned.Network(
-        [(each.weight.detach().numpy().T.copy(), each.bias.detach().numpy()) for each in dense]
-    )
+    layers = [(each.weight.detach().numpy().T.copy(), each.bias.detach().numpy()) for each in dense]
+    return learned.Network(layers, calibration=np.array([1.0, 0, 0, 0]))
+
+
+def calibrated(network: learned.Network, views: Iterable[View]) -> learned.Network:
+    """Logistic regression turns each elected person's measures into log-odds."""
+    measures, right = [], []
+    for view in views:
+        elected = elect(view.anchors, network(view.features), view.verdicts)
+        _, on_person, known = view.truth(elected.places)
+        measures.append(elected.measures[known])
+        right.append(on_person[known])
+    if len(np.unique(labels := np.concatenate(right))) < 2:
+        raise InvalidInputError("the network has learned too little; give it more clips or epochs")
+    regression = LogisticRegression().fit(np.concatenate(measures), labels)
+    return replace(network, calibration=np.append(regression.coef_, regression.intercept_))
 
 
 def _mirror_half(rows: torch.Tensor, offsets: torch.Tensor) -> None:

@@ -83,6 +83,14 @@ def things(rng: Generator, places: Points) -> list[Part]:
     ]
 
 
+def of_the_robot(rng: Generator) -> Shapes:
+    """The posts, wheels and covers that some robots have in their own scanner's view."""
+    count = rng.choice([0, 0, 0, 0, 1, 2, 4])
+    centres = rng.uniform(0.2, 0.7, count) * np.exp(1j * rng.uniform(0.7, math.tau - 0.7, count))
+    sizes = rng.uniform(0.02, 0.2, count) + 1j * rng.uniform(0.02, 0.1, count)
+    return Shapes(centres[None], np.exp(6j * rng.random((1, count))), sizes, rng.random(count) < 0.5)
+
+
 def clear_of(parts: list[Part], paths: Points) -> Shapes:
     """Those of the parts that nobody walks into."""
     centres, headings, sizes, rounds = np.array(parts, complex).reshape(-1, 4).T

@@ -39,12 +39,16 @@ def measured(rng: Generator, true: Floats) -> Floats:
     return np.where(ranges < _FAR / 2, noisy, np.inf)
 
 
-def spoilt(rng: Generator, ranges: Floats) -> Floats:
-    """Now and then, lost returns, or the false ones that sunlight gives."""
-    if rng.random() < 0.3:
-        lost = _bursts(rng, ranges.shape, rng.uniform(0, 0.15), rng.choice([1, 1, 2, 5]))
-        ranges = np.where(lost, np.inf, ranges)
-    if rng.random() < 0.12:
-        dazzled = _bursts(rng, ranges.shape, rng.uniform(0, 0.12), rng.choice([1, 1, 3]))
-        ranges = np.where(dazzled, np.minimum(ranges, rng.uniform(0.1, 6, ranges.shape)), ranges)
-    return ranges
+def patchy(rng: Generator, ranges: Floats, chance: float = 0.3) -> Floats:
+    """By that chance, some returns are lost, as on dark or shiny things."""
+    if rng.random() > chance:
+        return ranges
+    return np.where(
+        _bursts(rng, ranges.shape, 0.3 * rng.random() ** 2, rng.choice([1, 1, 2, 5])), np.inf, ranges
+    )
+
+
+def dazzled(rng: Generator, ranges: Floats) -> Floats:
+    """Sunlight takes returns away, and gives false ones."""
+    false = _bursts(rng, ranges.shape, rng.uniform(0, 0.15), rng.choice([1, 1, 3]))
+    return np.where(false, np.minimum(ranges, rng.uniform(0.1, 6, ranges.shape)), patchy(rng, ranges, 0.6))

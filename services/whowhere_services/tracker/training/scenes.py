@@ -36,18 +36,19 @@ def simulated(rng: Generator, cutouts: Cutouts, scans: int, hertz: float) -> Cli
     step = math.radians(rng.choice([0.25, 0.33, 0.35, 0.5, 0.5, 0.7, 1.0]))
     field = math.radians(rng.choice([60, 90, 180, 180, 240, 270, 360]))
     half = complex(rng.uniform(2.5, 8), rng.uniform(1, 5))
-    count = rng.integers(1, 9)
+    outdoors = rng.random() < 0.15
+    count = rng.integers(1, 4 if outdoors else 9)
     # The robot is the last of the walkers.
     paces = np.append(_paces(rng, count), rng.choice([0, rng.uniform(0, 1.2)], p=[0.3, 0.7]))
     paths = walkers.wander(rng, _inside(rng, half - 0.3 - 0.3j, count + 1), paces, stamps, half)
     places, turns = paths.places[:, -1], paths.headings[:, -1]
     if not paces[-1]:
         places, turns = np.full(scans, places[0]), np.full(scans, -places[0] / abs(places[0]))
-    elif rng.random() < 0.25:
+    elif rng.random() < (0.7 if outdoors else 0.2):
         places, turns = _following(rng, paths, hertz)
 
     parts = furniture.things(rng, _inside(rng, half, int(3.5 * rng.random() ** 2 * half.real * half.imag)))
-    parts += furniture.walls(rng, half) if rng.random() < 0.85 else []
+    parts += [] if outdoors else furniture.walls(rng, half)
     odom = np.column_stack([places.real, places.imag, np.angle(turns)])
     odom += rng.normal(0, rng.choice([0, 0.003, 0.01]) * bool(paces[-1]), odom.shape).cumsum(axis=0)
     empty = Clip(
@@ -60,7 +61,12 @@ def simulated(rng: Generator, cutouts: Cutouts, scans: int, hertz: float) -> Cli
         odom=odom if rng.random() < 0.6 else None,
     )
     people = walkers.Paths(*(column[:, :-1] for column in paths))
-    return _furnished(rng, empty, (places, turns), people, parts, cutouts)
+    clip = _furnished(rng, empty, (places, turns), people, parts, cutouts)
+    return (
+        replace(clip, ranges=scanners.dazzled(rng, clip.ranges))
+        if rng.random() < 0.06 + outdoors / 2
+        else clip
+    )
 
 
 def _following(rng: Generator, paths: walkers.Paths, hertz: float) -> tuple[Points, Points]:
@@ -121,11 +127,12 @@ def _furnished(
     scenery = furniture.clear_of(parts, np.append(paths.places, places))
     if places[0] != places[-1]:
         scenery = furniture.grazed(rng, scenery, clip.stamps)
-    layers = np.array([cast(scenery, places, turns, clip.angles), *bodies])
+    own = cast(furniture.of_the_robot(rng), np.zeros(1, complex), np.ones(1, complex), clip.angles)
+    layers = np.array([np.minimum(cast(scenery, places, turns, clip.angles), own), *bodies])
     # Cut-outs have been through a scanner already.
     made = scanners.measured(rng, layers[np.append(True, ~is_real)].min(axis=0))
     pasted = layers[1:][is_real].min(axis=0, initial=np.inf) + rng.normal(0, 0.004, made.shape)
-    ranges = scanners.spoilt(rng, np.minimum.reduce([clip.ranges, made, pasted]))
+    ranges = scanners.patchy(rng, np.minimum.reduce([clip.ranges, made, pasted]))
     returns = (
         ((layers[1:] < np.minimum(ranges + 0.08, clip.range_max)) & (layers[1:] > ranges - 0.08))
         .sum(axis=2)
