@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from whowhere.detector import DetectorClient
 from whowhere_services import NAMES
 from whowhere_tools.cli.gallery import enroll_all
 from whowhere_tools.cli.outputs import Outputs
@@ -38,7 +39,8 @@ def demo(
     ):
         say(f"The four services are up. Enrolling the simulated people, all but {stranger.name}.")
         readings, labels = introductions([figure for figure in CAST if figure is not stranger], seed)
-        enroll_all(identity, crops_by_person(readings, labels, ProblemLog().report))
+        with DetectorClient(services["detector"].address) as detector:
+            enroll_all(identity, crops_by_person(readings, labels, ProblemLog().report, detector.detect))
         if watch:
             greeting = f"The simulated robot sets off; Ctrl-C stops it. Watch it at {page}"
             with suppress(KeyboardInterrupt):
