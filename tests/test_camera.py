@@ -15,7 +15,9 @@ from whowhere import Calibration, Frame, Image, InvalidInputError, Problem
 from whowhere_tools.camera import open_camera
 from whowhere_tools.recordings.rig import RigFile, Setup
 
+# With a white stripe, since a blank picture counts as a covered lens.
 RED = np.full((120, 160, 3), (200, 30, 30), "u1")
+RED[90:] = 255
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """`camera` and `ros`."""
 
 import logging
+import math
 import re
 import socket
 import tempfile
@@ -27,7 +28,10 @@ from whowhere_tools.recordings import Choices, without_problems
 from whowhere_tools.recordings.rig import read_rig
 
 _QUIET_S = 1.0
+_QUIET_TOO_LONG = 5
 _SAY_AGAIN_S = 60.0
+# A person who watches would rather see a late result than none; a robot must not steer by one.
+_CAMERA_EXPIRY_S, _ROS_EXPIRY_S = 60.0, 1.0
 
 Source = Callable[[threading.Event], Iterator[Reading | Problem]]
 
@@ -44,7 +48,7 @@ def camera(source: str, fps: float, rig: Path | None, session: Session) -> None:
 
     session.outputs.refuse_to_overwrite(source, rig, existing_gallery(session.services.gallery))
     opened = open_camera(source, read_rig(rig), fps)
-    _run(opened.readings, session, f"Streaming {opened.name}.")
+    _run(opened.readings, session, f"Streaming {opened.name}.", _CAMERA_EXPIRY_S)
 
 
 def ros(
@@ -71,6 +75,7 @@ def ros(
         Listener(node, choices, rig_file, say).readings,
         session,
         f"Listening in ROS domain {domain}.",
+        _ROS_EXPIRY_S,
         publish,
     )
 
@@ -96,17 +101,21 @@ def _gateway(services: Services) -> Iterator[str]:
 
 
 def _run(
-    source: Source, session: Session, greeting: str, publish: Callable[[People | None], None] = lambda _: None
+    source: Source,
+    session: Session,
+    greeting: str,
+    expiry_s: float,
+    publish: Callable[[People | None], None] = lambda _: None,
 ) -> None:
-    """`publish` gets each result, and None for each second without one."""
     # The SDK would log what is said here.
     logging.getLogger("whowhere").setLevel(logging.CRITICAL)
-    stop, count, said_error = threading.Event(), 0, None
+    stop = threading.Event()
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         address = stack.enter_context(_gateway(session.services))
         sinks = stack.enter_context(session.outputs.opened(promptly=True))
         problems = stack.enter_context(closing(ProblemLog(_SAY_AGAIN_S)))
-        robot = stack.enter_context(Robot(session.robot or own_name(socket.gethostname()), address))
+        name = session.robot or own_name(socket.gethostname())
+        robot = stack.enter_context(Robot(name, address, expiry_s=expiry_s))
 
         def send() -> None:
             for reading in without_problems(source(stop), problems.report):
@@ -117,27 +126,39 @@ def _run(
         say(f"{greeting} Ctrl-C stops it.")
         sending = stack.enter_context(ThreadPoolExecutor(1)).submit(send)
         stack.callback(stop.set)
-        started_s = result_s = time.monotonic()
-        while not sending.done() and not (session.seconds and time.monotonic() - started_s > session.seconds):
-            outcome = robot.receive(0.1)
-            if isinstance(outcome, People):
-                count, result_s = count + 1, time.monotonic()
-                for sink in (publish, *sinks):
-                    sink(outcome)
-            elif outcome:
-                problems.report(outcome)
-            if time.monotonic() - result_s > _QUIET_S:
-                result_s = time.monotonic()
-                publish(None)
-            if robot.state is Connection.CONNECTED and said_error:
-                said_error = None
-                say("The gateway answers again.")
-            elif robot.state is not Connection.CONNECTED and robot.error and not said_error:
-                said_error = robot.error
-                say(f"Trying again: {said_error}")
+        end_s = time.monotonic() + (session.seconds or math.inf)
+        for result in _results(robot, problems, lambda: sending.done() or time.monotonic() > end_s):
+            publish(result)
+            if result:
+                for sink in sinks:
+                    sink(result)
         stop.set()
         sending.result()
-        if said_error and not count:
-            raise said_error
-    say(f"{count} results.")
     session.outputs.say_written()
+
+
+def _results(robot: Robot, problems: ProblemLog, is_over: Callable[[], bool]) -> Iterator[People | None]:
+    """Each result, and None for each second without one. It says what becomes of the link."""
+    last_s, quiet_count, is_lost, has_answered = time.monotonic(), 0, False, False
+    while not is_over():
+        outcome = robot.receive(0.1)
+        if isinstance(outcome, People):
+            last_s, quiet_count, has_answered = time.monotonic(), 0, True
+            yield outcome
+        elif outcome:
+            problems.report(outcome)
+        if time.monotonic() - last_s > _QUIET_S:
+            last_s, quiet_count = time.monotonic(), 0 if is_lost else quiet_count + 1
+            yield None
+            if quiet_count == _QUIET_TOO_LONG and robot.state is Connection.CONNECTED:
+                problems.report(
+                    Problem("gateway", 0, "no result comes in time; send fewer or smaller images")
+                )
+        if is_lost and robot.state is Connection.CONNECTED:
+            is_lost = False
+            say("The gateway answers again.")
+        elif not is_lost and robot.state is not Connection.CONNECTED and (error := robot.error):
+            is_lost = True
+            say(f"Trying again: {error}")
+    if not has_answered and (error := robot.error):
+        raise error
