@@ -13,7 +13,7 @@ from threading import Semaphore
 
 import PIL.Image
 
-from whowhere import GatewayClient, IdentityClient, Mode, People, Reading, Scan
+from whowhere import DetectorClient, GatewayClient, IdentityClient, Mode, People, Reading, Scan
 from whowhere_services import NAMES
 from whowhere_tools.enrolment import crops_by_person
 from whowhere_tools.local import local_services
@@ -24,9 +24,9 @@ from whowhere_tools.view import serving
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browser import chromium
 
-SEED = 0
+SEED = 4
 # In scans, of which there are ten a second. Trails take a while to grow, so the first are not shown.
-FIRST, LAST = 30, 110
+FIRST, LAST = 25, 100
 # A replay's results trail its readings by a second.
 AHEAD = 12
 WINDOW = {"width": 1180, "height": 600}
@@ -46,6 +46,8 @@ def screenshots(gateway: GatewayClient, address: str) -> Iterator[PIL.Image.Imag
         page = browser.new_page(viewport=WINDOW)
         page.goto(address)
         page.get_by_text("No robot is streaming").wait_for()
+        page.get_by_label("Zoom in").click()
+        page.mouse.move(0, 0)
         outcomes = gateway.stream("simulated", readings(), Mode.REPLAY, record=True)
         for number, _ in enumerate(islice((each for each in outcomes if isinstance(each, People)), LAST)):
             page.wait_for_timeout(150)
@@ -61,8 +63,8 @@ def main() -> None:
     ):
         gateway, identity = services["gateway"].address, services["identity"].address
         known = [figure for figure in CAST if figure is not CAST[1]]
-        with IdentityClient(identity) as gallery:
-            for name, crops in crops_by_person(*introductions(known, SEED), report=print).items():
+        with IdentityClient(identity) as gallery, DetectorClient(services["detector"].address) as detector:
+            for name, crops in crops_by_person(*introductions(known, SEED), print, detector.detect).items():
                 gallery.enroll(name, crops)
         with serving(gateway, identity) as address, GatewayClient(gateway) as client:
             first, *rest = screenshots(client, address)

@@ -27,15 +27,16 @@ export class Camera {
     const lack = this.#lack(scene, sensor);
     this.#holder.hidden = Boolean(lack);
     announce($("#camera .curtain"), lack);
-    const boxed = lack ? [] : scene.people.filter((person) => person.box);
-    // The smaller lie on top, so that each can be clicked.
+    // The smaller boxes lie on top, so that each can be clicked; but the nearer people's labels do.
+    const tallness = ({ box }) => box[3] - box[1];
+    const boxed = lack ? [] : scene.people.filter((person) => person.box).sort((a, b) => tallness(b) - tallness(a));
     markPeople($(".marks", this.#holder), scene, boxed, this.#onPick, (mark, { box: [x0, y0, x1, y1] }) => {
       const { style } = mark;
       mark.classList.toggle("at-top", y0 < 0.06 * this.#canvas.height);
       const across = (pixels) => `${(100 * pixels) / this.#canvas.width}%`;
       const down = (pixels) => `${(100 * pixels) / this.#canvas.height}%`;
       Object.assign(style, { left: across(x0), top: down(y0), width: across(x1 - x0), height: down(y1 - y0) });
-      style.zIndex = Math.max(this.#canvas.height - (y1 - y0), 0);
+      mark.firstChild.style.zIndex = y1 - y0;
     });
   }
 

@@ -14,16 +14,16 @@ function when(unixNs) {
 }
 
 const where = ({ robot, x, y, frame }) =>
-  x === null ? robot : `${robot} · ${x.toFixed(1)}, ${y.toFixed(1)} in ${frame}`;
+  x === null ? robot : `${robot} · ${x.toFixed(1)}, ${y.toFixed(1)} ${frame}`;
 
 const isStranger = (event) => event.kind === "stranger" || Boolean(event.label && !event.name);
 
-const DEEDS = { appeared: "appeared", identified: "identified", stranger: "not in the gallery", left: "left" };
+const DEEDS = { appeared: "appeared", identified: "identified", stranger: "unknown", left: "left" };
 
 function showEvents(list, events) {
   const shown = events.filter((event) => !$("#only-strangers").checked || isStranger(event)).reverse();
-  const create = () =>
-    make("li", "", make("div", "main", make("span", "", make("bdi"), make("span", "deed")), make("small")), make("time"));
+  const headline = () => make("span", "", make("bdi"), make("span", "deed"), make("time"));
+  const create = () => make("li", "", make("div", "main", headline(), make("small")));
   keepInStep(list, shown, (event) => event.id, create, (row, event) => {
     const identity = event.name ? "known" : isStranger(event) ? "stranger" : "undecided";
     row.className = `${identity} event-${event.kind}`;
