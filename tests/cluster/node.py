@@ -128,28 +128,26 @@ class Pod:
             self._sandbox = subprocess.Popen(
                 [*self._inside(), *entry, *self._container["args"]], stdout=log, stderr=log
             )
-        probe, failures, due = "startupProbe", 0, 0
-        while not self.deleted.wait(0.1):
-            if self._sandbox.poll() is not None:
-                time.sleep(_RELIST_S)
-                return self._report(False)
+        probe, failures, due, is_stopping = "startupProbe", 0, 0, False
+        while self._sandbox.poll() is None:
+            time.sleep(0.1)
+            if self.deleted.is_set() and not is_stopping:
+                is_stopping = True
+                with suppress(psutil.NoSuchProcess, IndexError):
+                    self.process.terminate()
             if time.monotonic() < due:
                 continue
             failures = 0 if self.passes(probe) else failures + 1
             if probe == "startupProbe" and not failures:
                 probe = "readinessProbe"
                 continue
-            due = time.monotonic() + self._container[probe]["periodSeconds"]
-            is_ready = not failures or (
-                self.is_ready and failures < self._container[probe]["failureThreshold"]
-            )
+            settings = self._container[probe]
+            due = time.monotonic() + settings["periodSeconds"]
+            is_ready = not failures or (self.is_ready and failures < settings["failureThreshold"])
             if is_ready != self.is_ready:
                 self._report(is_ready)
-        time.sleep(self._container.get("lifecycle", {}).get("preStop", {}).get("sleep", {}).get("seconds", 0))
-        with suppress(psutil.NoSuchProcess, IndexError):
-            self.process.terminate()
-        self._sandbox.wait(self.manifest["spec"]["terminationGracePeriodSeconds"])
-        return None
+        time.sleep(_RELIST_S)
+        self._report(False)
 
     def run(self):
         # The API server is gone once the tests are over.

@@ -10,8 +10,11 @@ import pytest
 from fleet import ROBOTS, Drive, is_named
 from hosts import PoorLink
 
+from rpcs import RPCS
 from support import dressed, eventually
 from whowhere import Connection, GatewayClient, IdentityClient, UnavailableError
+from whowhere.gateway import routing
+from whowhere.transport import open_channel
 
 pytestmark = pytest.mark.timeout(400)
 EXPIRY_S = 1.0
@@ -66,6 +69,19 @@ def test_a_rolling_restart_of_everything_leaves_only_short_gaps(cluster):
     print(f"rolling restart: longest gap {gap_s:.2f} s, {len(runs)} stream ids")
     assert gap_s < 3
     assert len(set(runs)) == len(runs) > 1
+
+
+def test_no_call_fails_while_a_replica_leaves(cluster):
+    leaving, statuses = {cluster.pods(name)[0] for name in ("gateway", "identity")}, set()
+    with open_channel(cluster.address, cluster.credentials("staff")) as channel:
+        cluster.api.kubectl("delete", "pod", "--wait=false", *(pod.name for pod in leaving))
+        for number in range(1000):
+            for name in ("Gateway/Confirm", "Identity/Locate"):
+                statuses.add(RPCS[name].outcome(channel, b"", metadata=routing(str(number)))[0].name)
+            if leaving.isdisjoint(cluster.pods()):
+                break
+            time.sleep(0.1)
+    assert statuses == {"INVALID_ARGUMENT"}
 
 
 def test_naming_outlasts_the_database_and_no_acknowledged_write_is_lost(cluster):

@@ -37,13 +37,12 @@ spec:
             failureThreshold: 120
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 2
+            # It must fail within --linger-s.
+            periodSeconds: 1
+            failureThreshold: 2
           livenessProbe:
             httpGet: {path: /livez, port: metrics}
             timeoutSeconds: 5
-          lifecycle:
-            # The ingress stops sending calls here before the port closes.
-            preStop: {sleep: {seconds: 2}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

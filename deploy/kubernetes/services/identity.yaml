@@ -18,6 +18,7 @@ spec:
             - identity
             - --listen=0.0.0.0:7471
             - --metrics=0.0.0.0:7481
+            - --linger-s=5
             - --tls=/run/tls
             - --callers=/run/callers/callers.json
             - --rebalance-s=30

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 
 import pydantic
@@ -34,6 +35,8 @@ def _configure_logs(service: str, level: str) -> None:
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
     structlog.contextvars.bind_contextvars(service=service)
+    # A library's warning, as of a damaged picture, would otherwise be a line that is not JSON.
+    warnings.showwarning = lambda message, *_: structlog.get_logger().warning("warning", text=str(message))
 
 
 def _without_passwords(text: str) -> str:

@@ -117,9 +117,11 @@ async def serve(service: Service, settings: ServiceSettings, security: Security 
 
     chores = [asyncio.create_task(each.keep_fresh()) for each in (state, security) if each]
     await stop.wait()
-    _log.info("draining", seconds=settings.drain_s)
     for chore in chores:
         chore.cancel()
     state.probes.is_ready = False
+    # An ingress may send calls to a pod that is terminating until its readiness probe has failed.
+    await asyncio.sleep(settings.linger_s)
+    _log.info("draining", seconds=settings.drain_s)
     await state.servicer.enter_graceful_shutdown()
     await server.stop(settings.drain_s)

@@ -36,7 +36,8 @@ class ServiceSettings(BaseSettings):
     rebalance_s: float = Field(
         0, ge=0, description="Seconds after which callers reconnect, and so find new replicas. 0 is never."
     )
-    drain_s: float = Field(5.0, ge=0, description="Seconds that open calls get to finish after SIGTERM.")
+    linger_s: float = Field(0, ge=0, description="Seconds after SIGTERM in which only /readyz fails.")
+    drain_s: float = Field(5.0, ge=0, description="Seconds that open calls then get to finish.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="The least that is logged."
     )
