@@ -27,11 +27,11 @@ test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
 
 test-cluster: .venv/dev.installed
-	tests/provide debian chromium=chromium nginx=nginx promtool=prometheus ip=iproute2 nft=nftables
-	tests/provide conda initdb=postgresql grpcurl=grpcurl etcd=etcd kustomize=kustomize \
+	tests/provide debian chromium=chromium promtool=prometheus ip=iproute2 bwrap=bubblewrap openssl=openssl
+	tests/provide conda initdb=postgresql grpcurl=grpcurl etcd=etcd kustomize=kustomize traefik=traefik \
 		kube-apiserver=kubernetes-server kubectl=kubernetes-client docker-compose=docker-compose
 	$(BIN)/whowhere models fetch
-	$(BIN)/pytest tests/cluster
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/cluster/run
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

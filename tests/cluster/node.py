@@ -26,7 +26,8 @@ _WEB = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 # What the official image's entry point does.
 _POSTGRES = """
 if [ ! -d "$PGDATA" ]; then
-    echo "$POSTGRES_PASSWORD" | initdb -U "$POSTGRES_USER" -A scram-sha-256 -E UTF8 -N --pwfile=/dev/stdin
+    echo "$POSTGRES_PASSWORD" | initdb -U "$POSTGRES_USER" -A scram-sha-256 --auth-local=trust -E UTF8 -N \
+        --pwfile=/dev/stdin
     echo "host all all all scram-sha-256" >> "$PGDATA/pg_hba.conf"
     echo "create database $POSTGRES_USER" | postgres --single postgres
 fi
@@ -63,7 +64,9 @@ class Pod:
         """The start of a command that runs in the container."""
         spec, folder = self.manifest["spec"], self._node.folder
         variables = (
-            {"PATH": os.environ["PATH"]} if self.service == "postgres" else images.environment(self.service)
+            {"PATH": os.environ["PATH"], "PGHOST": "/run/postgresql"}
+            if self.service == "postgres"
+            else images.environment(self.service)
         )
         for each in self._container.get("env", ()):
             secret = each.get("valueFrom", {}).get("secretKeyRef")
@@ -89,11 +92,14 @@ class Pod:
         user = ["--unshare-user", "--uid", str(spec["securityContext"]["runAsUser"]), "--cap-drop", "ALL"]
         return [*self.host.inside, *images.sandbox(variables), *user, *files, *mounts]
 
+    def execute(self, *command, given=None):
+        """As `kubectl exec`."""
+        return subprocess.run([*self._inside(), *command], input=given, capture_output=True, check=False)
+
     def passes(self, probe):
         probe = self._container[probe]
         if "exec" in probe:
-            command = [*self._inside(), *probe["exec"]["command"]]
-            return subprocess.run(command, capture_output=True, check=False).returncode == 0
+            return self.execute(*probe["exec"]["command"]).returncode == 0
         (port,) = (
             each["containerPort"]
             for each in self._container["ports"]

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 from fleet import ROBOTS, Drive
 
+from rpcs import RPCS
 from support import ROOT, eventually, metric
-from whowhere import GatewayClient
+from whowhere.transport import open_channel
 
 pytestmark = pytest.mark.timeout(400)
 TURN_S, TURNS, HERTZ = 3, 8, 40
@@ -72,19 +73,30 @@ def test_a_flooding_robot_at_most_doubles_anothers_latency(cluster, hertz):
 
 
 def test_a_watcher_that_stops_reading_costs_neither_latency_nor_memory(cluster):
-    def p99():
-        start = time.monotonic()
-        time.sleep(TURN_S * TURNS / 2)
-        return np.percentile([each.age_s for each in drive.since(start)], 99)
+    """It goes straight to the gateway, with a small window: the ingress's buffers take minutes to fill."""
+    growth = []
 
-    with Drive(cluster, scans_a_frame=0, hertz=HERTZ) as drive, cluster.client(GatewayClient) as client:
+    def dropped():
+        return metric(pod, "whowhere_drops_total", reason="slow_watcher")
+
+    def stall(seconds):
+        before, process = dropped(), pod.process
+        call = watch.start(channel, [watch.request(robot=ROBOTS[0], with_scene=True)])
+        eventually(lambda: dropped() > before, 60)
+        start, before, memory = time.monotonic(), dropped(), process.memory_info().rss
+        time.sleep(seconds)
+        results = len(drive.since(start))
+        assert dropped() - before > 0.8 * results
+        growth.append(process.memory_info().rss - memory)
+        call.cancel()
+
+    watch = RPCS["Gateway/Watch"]
+    with Drive(cluster, scans_a_frame=0, hertz=HERTZ) as drive:
         drive.until(bool)
-        pod, calm = cluster.serving("gateway", "Gateway/Stream"), p99()
-        stalled = client.watch_scenes(ROBOTS[0])
-        eventually(lambda: metric(pod, "whowhere_drops_total", reason="slow_watcher"), 120)
-        memory, watched = pod.process.memory_info().rss, p99()
-        grown = pod.process.memory_info().rss - memory
-        assert next(stalled)
-    print(f"p99 {1e3 * calm:.1f} ms, watched {1e3 * watched:.1f} ms; {grown / MEGABYTE:.1f} MB more")
+        pod = cluster.serving("gateway", "Gateway/Stream")
+        small = [("grpc.http2.bdp_probe", 0)]
+        with open_channel(f"{pod.host.ip}:7471", cluster.credentials("staff"), small) as channel:
+            calm, watched = p99s(drive, stall)
+    print(f"p99 {1e3 * calm:.1f} ms, watched {1e3 * watched:.1f} ms; {sum(growth) / MEGABYTE:.1f} MB more")
     assert watched <= 2 * calm
-    assert grown < MEGABYTE
+    assert sum(growth) < 2 * MEGABYTE

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import ssl
@@ -232,6 +233,46 @@ def test_calls_are_balanced_also_to_a_replica_that_starts_later_and_streams_stay
         assert drive.until(bool).result.stream_id == first.result.stream_id
         with Drive(cluster, ROBOTS[1], scans_a_frame=0):
             assert next(quiet).robot == ROBOTS[1]
+
+
+def test_the_documented_backup_brings_the_gallery_back(cluster):
+    page, (postgres,) = (ROOT / "docs" / "operations.md").read_text(), cluster.pods("postgres")
+    dump, restore = (each.split() for each in re.findall(r"postgres-0 -- (pg_.*) [<>]", page))
+    with cluster.client(IdentityClient) as client:
+        before = [each.name for each in client.people()]
+        backup = postgres.execute(*dump).stdout
+        client.forget(before[0])
+        done = postgres.execute(*restore, given=backup)
+        assert done.returncode == 0, done.stderr
+        for pod in cluster.pods("identity"):
+            pod.kill()
+        eventually(lambda: not any(pod.is_ready for pod in cluster.pods("identity")))
+        cluster.settle()
+        assert [each.name for each in client.people()] == before
+
+
+def test_a_working_service_stays_within_the_memory_that_it_asks_for(cluster):
+    """It prints the figures for sizing: one robot with a laser and a colour camera, both at 10 Hz."""
+
+    def cpu_s(name):
+        return sum(sum(pod.process.cpu_times()[:2]) for pod in cluster.pods(name))
+
+    def cores():
+        before = [cpu_s(name) for name in NAMES]
+        time.sleep(10)
+        return (np.array([cpu_s(name) for name in NAMES]) - before) / 10
+
+    idle = cores()
+    with Drive(cluster, scans_a_frame=1) as drive:
+        drive.until(is_named)
+        working = cores()
+    for name, at_rest, at_work in zip(NAMES, idle, working, strict=True):
+        used = max(pod.process.memory_info().rss for pod in cluster.pods(name)) / 2**20
+        print(
+            f"{name}: {at_rest / 2:.3f} cores a replica, {at_work - at_rest:.3f} more a robot, {used:.0f} MiB"
+        )
+        (container,) = cluster.pods(name)[0].manifest["spec"]["containers"]
+        assert used < int(container["resources"]["requests"]["memory"].removesuffix("Mi"))
 
 
 @pytest.mark.parametrize("name", NAMES)
