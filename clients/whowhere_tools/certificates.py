@@ -36,7 +36,17 @@ def _as_pem(key: ec.EllipticCurvePrivateKey, certificate: x509.Certificate) -> t
 
 def new_authority() -> tuple[bytes, bytes]:
     key, name = ec.generate_private_key(ec.SECP256R1()), _name("whowhere site authority")
-    signs_certificates = x509.KeyUsage(*[False] * 5, True, True, False, False)
+    signs_certificates = x509.KeyUsage(
+        digital_signature=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=True,
+        crl_sign=True,
+        encipher_only=False,
+        decipher_only=False,
+    )
     draft = (
         _draft(key, name, _AUTHORITY_LIFE)
         .issuer_name(name)

@@ -36,6 +36,6 @@ def address_of(
 
 
 def existing_gallery(gallery: Place) -> Place:
-    if gallery and ":/" not in str(gallery) and not Path(gallery).exists():
+    if gallery and ":/" not in str(gallery) and not Path(str(gallery)).exists():
         raise InvalidInputError(f"the gallery {gallery} does not exist; `whowhere enroll` makes one")
     return gallery

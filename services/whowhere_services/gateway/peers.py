@@ -48,7 +48,8 @@ class Peers:
             # While the name cannot be looked up, the last answer holds.
             with suppress(OSError):
                 found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
-                addresses = {f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}" for *_, (ip, *_) in found}
+                ips = {str(place[0]) for *_, place in found}
+                addresses = {f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}" for ip in ips}
                 for address in addresses - self._channels.keys():
                     self._channels[address] = open_async_channel(address)
                 for address in self._channels.keys() - addresses:
