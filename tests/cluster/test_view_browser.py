@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 from browser import chromium
 from support import ENROLLED, dressed, legs_scan
-from whowhere import Calibration, IdentityClient, Robot, SensorKind
+from whowhere import Calibration, Frame, IdentityClient, Robot, SensorKind
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_services import NAMES
 from whowhere_tools.local import local_services
@@ -73,11 +73,12 @@ def streaming(services, name, moving, frozen):
     stop = threading.Event()
 
     def run():
-        stamp_ns = 0
+        stamp_ns, clock = 0, frozen[0].kind
         for reading in itertools.chain(moving, itertools.cycle(frozen)):
-            if reading.kind is SensorKind.LASER and stop.wait(0.2):
-                return
-            stamp_ns += 10**8 * (reading.kind is SensorKind.LASER)
+            if reading.kind is clock:
+                stamp_ns += 10**8
+                if stop.wait(0.2):
+                    return
             robot.send(reading if isinstance(reading, Calibration) else replace(reading, stamp_ns=stamp_ns))
 
     with Robot(name, services["gateway"].address, expiry_s=20, timeout_s=20) as robot:
@@ -153,6 +154,16 @@ def test_each_robot_is_shown_with_left_on_the_left(page, services):
                 }""",
                 arg=side,
             )
+
+
+def test_a_bare_camera_takes_the_plots_room_and_its_boxes_can_be_clicked(page, services, readings):
+    frames = [each for each in readings if isinstance(each, Frame) and each.kind is SensorKind.COLOR]
+    with streaming(services, "webcam", [], frames[20:21]):
+        page.locator("#robots button", has_text="webcam").click()
+        expect(page.locator("#plan")).to_be_hidden()
+        page.locator("#camera .mark").last.click(force=True)
+        expect(page.locator("#portrait")).to_be_visible()
+        assert painted(page, "#portrait") > 0
 
 
 def test_strangers_are_marked_and_the_gallery_is_managed(page, identity):

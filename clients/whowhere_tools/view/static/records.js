@@ -14,7 +14,7 @@ function when(unixNs) {
 }
 
 const where = ({ robot, x, y, frame }) =>
-  x === null ? robot : `${robot} · ${x.toFixed(1)}, ${y.toFixed(1)} ${frame}`;
+  x === null ? robot : `${robot} · ${x.toFixed(1)}, ${y.toFixed(1)} in ${frame}`;
 
 const isStranger = (event) => event.kind === "stranger" || Boolean(event.label && !event.name);
 
