@@ -16,9 +16,9 @@ from whowhere_services.tracker.planar import Flags, Indices, Points
 
 # Log-odds.
 _SUREST = 6.0
-_WEIGHT_AT_REST, _WEIGHT_MOVING = 0.5, 0.7
-_BAR, _TRACK_BAR, _PROVEN_BAR, _CAMERA_BAR = 1.6, -1.0, -2.5, -1.0
-_WALKING, _CLUTTER = 1.5, 0.3
+_WEIGHT_AT_REST, _WEIGHT_MOVING = 0.4, 0.7
+_BAR, _TRACK_BAR, _PROVEN_BAR, _CAMERA_BAR = -0.7, -1.0, -2.5, -1.0
+_WALKING, _CLUTTER = 1.2, 1.8
 _DOUBT, _WALKER_DOUBT = 10.0, 2.5
 _MISSED_IN_VIEW, _MISSED_HIDDEN, _MISSED_BY_CAMERA = 1.2, 0.2, 1.2
 _LONG_THERE = 1.0
@@ -53,7 +53,7 @@ def likeness(rows: Candidates, found: Found, scores: Floats) -> Floats:
 def add_finds(
     rows: Candidates, hit: Indices, found: Found, clutter: float, now_s: float, elapsed: float
 ) -> None:
-    """`found` has a detection for each of the rows hit. `clutter` is how many a scan match no track."""
+    """`found` has a detection for each of the rows hit. `clutter` is how many weak ones a scan has had of late."""
     travelled = np.abs(rows.places - rows.birthplaces)[hit]
     pace = np.minimum(np.abs(rows.velocities)[hit] / _PACE, travelled / _STEP)
     walking = np.maximum(found.arrived, 0) * np.minimum(pace, 1)

@@ -25,6 +25,7 @@ _BODY_TO_LEGS_SD = 0.15
 _VAGUE_SD = 0.45
 _AT_REST = 0.3
 _STRAYS_PER_M2 = 0.03
+_CLUTTER_SCORE = 0.7
 # Seconds.
 _LONGEST_COAST_S, _CANDIDATE_COAST_S = 2.0, 1.1
 _SLOWING_S = 1.2
@@ -60,7 +61,8 @@ class Fusion:
             rows.doubt[known:] = self._furniture.holds(rows.places[known:], now_s)
 
         evidence.add_finds(rows, hit, Found(*(each[taken] for each in found)), self._clutter, now_s, elapsed)
-        self._clutter += (len(hit) - np.count_nonzero(rows.numbers[hit]) - self._clutter) * min(elapsed, 1)
+        clutter = np.count_nonzero((rows.numbers[hit] == 0) & (scores[taken] < _CLUTTER_SCORE))
+        self._clutter += (clutter - self._clutter) * min(elapsed, 1)
         # A scanner has no say on those whom another sensor sees, or saw when it did not.
         lost = ~rows.seen & (rows.odds > FIRST_ODDS) & (rows.found_s[:, sensor] > rows.vouched_s)
         if len(which := lost.nonzero()[0]):
