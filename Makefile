@@ -9,6 +9,8 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -I protos \
 POSTGRESQL := $(lastword $(wildcard /usr/lib/postgresql/*/bin))
 export PATH := $(PATH)$(POSTGRESQL:%=:%):$(CURDIR)/.programs/conda/bin
 
+export ORT_DISABLE_TELEMETRY := 1
+
 .PHONY: run test test-cluster lint stubs bench
 
 # RECORDING and GALLERY reach the shell as environment variables, so any path stays a path.

@@ -10,6 +10,8 @@ _ENVIRONMENT = {
     "OPENCV_FOR_THREADS_NUM": "1",
     # glibc would hand each frame's memory back to the kernel, and fault it in again for the next.
     "MALLOC_TOP_PAD_": str(16 * 2**20),
+    # ONNX Runtime would report its use to its maker.
+    "ORT_DISABLE_TELEMETRY": "1",
     "GRPC_VERBOSITY": "NONE",
     "OPENCV_LOG_LEVEL": "SILENT",
     "OPENCV_FFMPEG_LOGLEVEL": "-8",
