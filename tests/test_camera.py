@@ -65,9 +65,9 @@ def test_a_network_camera_is_thinned_and_outlives_a_lost_connection():
 @contextmanager
 def rtsp_camera(movie):
     """RFC 2326: an MPEG transport stream in RTP, interleaved on the one connection."""
-    description = "v=0\r\nm=video 0 RTP/AVP 33\r\na=control:track\r\n"
+    sdp = "v=0\r\nm=video 0 RTP/AVP 33\r\na=control:track\r\n"
     answers = {
-        "DESCRIBE": f"Content-Type: application/sdp\r\nContent-Length: {len(description)}\r\n\r\n{description}",
+        "DESCRIBE": f"Content-Type: application/sdp\r\nContent-Length: {len(sdp)}\r\n\r\n{sdp}",
         "SETUP": "Session: 1\r\nTransport: RTP/AVP/TCP;unicast;interleaved=0-1\r\n\r\n",
     }
 

@@ -53,7 +53,10 @@ class Ros1File(ChunkedFile):
             for connection, count in counts.items():
                 self.counts[self._topics[connection]] += count
             if counts:
-                offset, topics = chunk.get_uint64("chunk_pos"), shared(*(self._topics[each] for each in counts))
+                offset, topics = (
+                    chunk.get_uint64("chunk_pos"),
+                    shared(*(self._topics[each] for each in counts)),
+                )
                 self.pieces.append(Piece(chunk.get_time("start_time"), topics, offset, offset + 1))
                 self.end_ns = max(self.end_ns, chunk.get_time("end_time"))
 
