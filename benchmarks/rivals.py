@@ -1,0 +1,131 @@
+"""whowhere beside its peers, on the same inputs and one thread each. Times are CPU times."""
+
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+import cv2
+import grpc
+import numpy as np
+import psutil
+from minisom import MiniSom
+
+from inputs import SEED, real_frames, real_scans
+from whowhere import DetectorClient, GatewayClient, Mode, Observation, Observations
+from whowhere_services.tracker.learned import SHIPPED, Network
+from whowhere_services.tracker.probabilistic import ProbabilisticTracker
+from whowhere_services.tracker.sites import Site
+from whowhere_services.tracker.tracking import Tracking
+from whowhere_tools.local import LocalService, local_services
+
+_PROGRAM = Path(__file__).with_name("peers") / "program.py"
+_SETTLING_STEPS = 5
+
+
+class Comparison(NamedTuple):
+    work: str
+    peer: str
+    ours_s: float
+    theirs_s: float
+
+
+def _median_s(step: Callable[[Any], object], items: Iterable[object]) -> float:
+    seconds = []
+    for item in items:
+        start = time.process_time()
+        step(item)
+        seconds.append(time.process_time() - start)
+    return statistics.median(seconds[_SETTLING_STEPS:])
+
+
+def _peer(python: Path, name: str, items: np.ndarray, folder: Path) -> tuple[float, int]:
+    """The median time for an item, and how many people it had at the last."""
+    np.save(folder / "items.npy", items)
+    report = json.loads(subprocess.check_output([python, _PROGRAM, name, folder / "items.npy"]))
+    return statistics.median(report["seconds"][_SETTLING_STEPS:]), report["counts"][-1]
+
+
+def _cpu_s(services: Iterable[LocalService]) -> float:
+    """Of this process and the services together."""
+    return time.process_time() + sum(sum(psutil.Process(each.process.pid).cpu_times()[:2]) for each in services)
+
+
+def _walks(people: int, steps: int) -> np.ndarray:
+    """Noisy places at 10 Hz, in a new order each time, with 9 square metres a person."""
+    rng, side = np.random.default_rng(SEED), int(np.ceil(people**0.5))
+    starts = 3.0 * np.column_stack(np.divmod(np.arange(people), side))
+    places = starts + rng.normal(0, 0.5, (people, 2)) * np.arange(steps)[:, None, None] / 10
+    return np.array([rng.permutation(each) for each in places + rng.normal(0, 0.05, places.shape)])
+
+
+def _filters(python: Path, folder: Path) -> Iterator[Comparison]:
+    for people, soup_steps in ((20, 40), (200, 9)):
+        walks, site = _walks(people, 100), Site(None, None)
+        tracking = Tracking(partial(ProbabilisticTracker, Network.load(SHIPPED), site), site)
+        counts: list[int] = []
+
+        def step(places: np.ndarray, tracking: Tracking = tracking, counts: list[int] = counts) -> None:
+            found = [Observation(x, y, 0.0025, 0, 0.0025, 0.9) for x, y in places.tolist()]
+            counts.append(len(tracking.step(Observations(len(counts) * 10**8, "odom", found, "camera")).tracks))
+
+        ours_s = _median_s(step, walks)
+        for name, title, steps in (("norfair", "Norfair", len(walks)), ("stonesoup", "Stone Soup", soup_steps)):
+            theirs_s, theirs = _peer(python, name, walks[:steps], folder)
+            # Speed counts only if both do the job.
+            if not all(0.9 * people <= count <= 1.25 * people for count in (counts[-1], theirs)):
+                raise SystemExit(f"of {people} people, whowhere tracks {counts[-1]} and {title} {theirs}")
+            yield Comparison(f"filter and association, {people} people, simulated", title, ours_s, theirs_s)
+
+
+def _detectors(python: Path, folder: Path) -> Iterator[Comparison]:
+    source, calibrations, colors, depths = real_frames(60)
+    with local_services(["detector"]) as services, DetectorClient(services["detector"].address) as client:
+        client.detect(colors[0].image)
+        start = _cpu_s(services.values())
+        for color, depth in zip(colors, depths, strict=True):
+            client.detect(color.image, depth=depth.image, calibrations=calibrations)
+        ours_s = (_cpu_s(services.values()) - start) / len(colors)
+    work, pixels = f"`Detect` with its decoding and gRPC, {source}", [frame.pixels() for frame in colors[:20]]
+    small = [cv2.resize(each, (320, 240), interpolation=cv2.INTER_AREA) for each in pixels]
+    yield Comparison(work, "DETR-R50 at 320x240", ours_s, _median_s(_detr(), small))
+    yield Comparison(work, "OpenCV's HOG", ours_s, _peer(python, "hog", np.array(pixels), folder)[0])
+
+
+def _round_trip_s(count: int = 5000) -> float:
+    echo = grpc.stream_stream_rpc_method_handler(lambda requests, _: (each[:100] for each in requests))
+    server = grpc.server(ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("bare", {"echo": echo})])
+    port, requests = server.add_insecure_port("127.0.0.1:0"), SimpleQueue[bytes | None]()
+    server.start()
+    with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
+        replies, start = channel.stream_stream("/bare/echo")(iter(requests.get, None)), time.process_time()
+        for _ in range(count):
+            requests.put(bytes(3000))
+            next(replies)
+        spent = time.process_time() - start
+        requests.put(None)
+    server.stop(0).wait()
+    return spent / count
+
+
+def _scans() -> Iterator[Comparison]:
+    source, readings = real_scans(300)
+    with local_services(["gateway", "tracker"]) as services, GatewayClient(services["gateway"].address) as client:
+        start = _cpu_s(services.values())
+        count = sum(1 for _ in client.stream("bench", readings, Mode.REPLAY))
+        ours_s = (_cpu_s(services.values()) - start) / count
+    yield Comparison(f"a replayed scan through every process, {source}", "a bare gRPC round trip", ours_s, _round_trip_s())
+
+
+def measure(python: Path, folder: Path) -> Iterator[Comparison]:
+    """`python` is that of the peers' environment."""
+    yield from _filters(python, folder)
+    yield from _detectors(python, folder)
+    yield from _matchers()
+    yield from _scans()
