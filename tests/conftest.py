@@ -4,7 +4,7 @@ import hypothesis
 import pytest
 
 from support import ENROLLED, NO_ONE
-from whowhere import GatewayClient, IdentityClient
+from whowhere import DetectorClient, GatewayClient, IdentityClient
 from whowhere_services import NAMES
 from whowhere_tools.enrolment import crops_by_person
 from whowhere_tools.local import local_services
@@ -19,7 +19,8 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def crops():
     """Of the simulated people, by name."""
-    return crops_by_person(*introductions([*ENROLLED, NO_ONE], seed=0), report=pytest.fail)
+    with local_services(["detector"]) as running, DetectorClient(running["detector"].address) as detector:
+        return crops_by_person(*introductions([*ENROLLED, NO_ONE], seed=0), pytest.fail, detector.detect)
 
 
 @pytest.fixture(scope="session")

@@ -71,14 +71,14 @@ def test_it_is_undecided_until_it_knows():
     room = Room(1, 2, 3, 4)
     room.show(1, look=1, green=4)
     room.show(2, look=2, times=5, blue=4)
-    room.show(3, look=3, times=2)
+    room.show(3, look=3, times=3)
     assert room.said() == [None, "blue", "stranger 1", None]
     assert [each.identity for each in room.naming.people(room.tracks)][:3] == list(Identity)
 
 
 def test_a_faint_resemblance_never_adds_up_to_a_name():
     room = Room(1)
-    room.show(1, look=1, times=300, green=2)
+    room.show(1, look=1, times=300, green=1.4)
     assert room.said() == [None]
 
 

@@ -96,7 +96,7 @@ def test_a_blurred_small_or_hidden_view_counts_for_less():
 
     whole = Box(100, 100, 180, 300)
     assert quality(whole) == 1
-    assert quality(whole, pixels=cv2.GaussianBlur(frame, (0, 0), 25)) < 0.7
+    assert quality(whole, pixels=cv2.GaussianBlur(frame, (0, 0), 12)) < 0.7
     assert quality(Box(100, 100, 112, 130)) < 0.5
     assert quality(whole, Box(130, 120, 220, 340)) < 0.3
     assert quality(Box(100, 380, 180, 480)) < 0.3

@@ -9,13 +9,14 @@ import numpy as np
 from whowhere.results import Candidate
 
 _STRANGER_PRIOR = 0.5
+# These four were chosen on tracks made from the train splits of WARD and PKU-Reid; see docs/methods/fusion.md.
+# A stranger who resembles somebody does so in every crop, and that must not add up to a name.
+_RESEMBLANCE = 1.7
+# People often turn a side to the camera that the gallery has not seen. Such a crop says little against them.
+_UNFAMILIAR_SHARE, _UNFAMILIAR_SLOPE = 0.3, 0.3
+_GAIN = 1.2
 # No crop is trusted further than this, in natural logarithms.
 _STRONGEST = 5.0
-# A track's crops share their light and their pose, so their errors are not independent.
-_TEMPER = 0.8
-# A stranger who resembles somebody does so in every crop, and that must not add up to a name.
-# On the train splits, the crops of 95 % of strangers have a lower mean than this.
-_RESEMBLANCE = 2.2
 # The chance that a track has moved to another person since its last crop. It lets evidence revise a name.
 _SWAP = 0.01
 _MOST_NAMES = 8
@@ -42,7 +43,9 @@ class Belief:
             self.others = 0.0
 
         def likelihood(log_ratio: float) -> float:
-            return math.exp(weight * _TEMPER * max(-_STRONGEST, min(log_ratio - _RESEMBLANCE, _STRONGEST)))
+            familiar = math.exp(min(log_ratio - _RESEMBLANCE, _STRONGEST))
+            unfamiliar = math.exp(_UNFAMILIAR_SLOPE * min(max(log_ratio, -2 * _STRONGEST), 0))
+            return math.pow(familiar + _UNFAMILIAR_SHARE * (unfamiliar - familiar), _GAIN * weight)
 
         # Those who are not listed are less alike than all who are.
         unlisted = min([0.0, *ratios.values()]) - 1

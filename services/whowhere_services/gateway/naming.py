@@ -14,6 +14,8 @@ from whowhere_services.gateway.looks import SAME_PERSON, Looks, Signature, Stran
 # The probability that a verdict needs, and that at which it is given up.
 _DECIDED, _STILL_DECIDED = 0.85, 0.6
 _SETTLED = 0.97
+# "Stranger" raises alarms, so it takes several clear crops: three, or more of one who does not move.
+_UNLIKE, _MOST_UNLIKE, _STILL_PERSON = 7.0, 3.0, 0.3
 
 _EAGER_CROPS = 10
 _EAGER_NS, _PATIENT_NS, _SETTLED_NS = 150_000_000, 450_000_000, 1_900_000_000
@@ -36,8 +38,8 @@ class _Subject:
     crops: int = 0
     """Since it began, or was last shaken or settled."""
     shaken: float = 0.0
-    resemblance: float = 0.0
-    """The recent mean of its crops' best log ratio."""
+    unlikeness: float = 0.0
+    """How far its clear crops fell short of everybody in the gallery: log ratios, added up."""
     only_confirmed: bool = False
     """Its name is not in the gallery."""
     confirmed_look: Signature | None = None
@@ -50,8 +52,14 @@ class _Subject:
     def is_stranger(self) -> bool:
         """One who is only too little like somebody to be named is undecided."""
         if self.label:
-            return self.belief.stranger >= _STILL_DECIDED
-        return self.belief.stranger >= _DECIDED and self.resemblance < 0
+            return self.belief.stranger >= _STILL_DECIDED and self.unlikeness > 0
+        return self.belief.stranger >= _DECIDED and self.unlikeness >= _UNLIKE
+
+    def compare(self, answer: Identification, weight: float, *, is_clear: bool) -> None:
+        """A poor crop may clear a person, but never accuse one."""
+        best = max([-_MOST_UNLIKE, *(each.log_ratio for each in answer.candidates)])
+        if is_clear or best > 0:
+            self.unlikeness = min(max(self.unlikeness - weight * best, -_UNLIKE), 2 * _UNLIKE)
 
     @property
     def is_settled(self) -> bool:
@@ -99,7 +107,9 @@ class Naming:
         if subject is None or subject.cropped_ns is None:
             return True
         unsure_ns = _EAGER_NS if subject.crops < _EAGER_CROPS else _PATIENT_NS
-        return stamp_ns - subject.cropped_ns >= (_SETTLED_NS if subject.is_settled else unsure_ns)
+        # A stranger may yet turn a side to the camera that the gallery knows.
+        settled_ns = _SETTLED_NS if subject.name else _PATIENT_NS
+        return stamp_ns - subject.cropped_ns >= (settled_ns if subject.is_settled else unsure_ns)
 
     def is_urgent(self, track: int) -> bool:
         """Whether it is worth a look of the camera out of turn."""
@@ -130,8 +140,7 @@ class Naming:
         # The gallery may not know these clothes, but whoever confirmed the track saw them.
         if subject.confirmed_look is None or answer.signature @ subject.confirmed_look < SAME_PERSON:
             subject.belief.weigh(answer.candidates, enrolled, quality * novelty)
-        best = max((each.log_ratio for each in answer.candidates), default=-1.0)
-        subject.resemblance += (best - subject.resemblance) * quality * novelty / 3
+        subject.compare(answer, quality * max(novelty, _STILL_PERSON), is_clear=crop is not None)
         look = subject.looks.mean
         if subject.label and look is not None and answer.signature @ look >= SAME_PERSON:
             self._strangers.saw(subject.label, answer.signature, stamp_ns)

@@ -88,7 +88,9 @@ class Sight:
                 }
         else:
             metrics.DROPS.labels(frame.kind, "not_needed").inc()
-        moved = {number: self._corrected(number, view, camera) for number, view in projected.items()}
+        moved = {
+            number: self._corrected(number, view, camera) for number, view in projected.items() if view.shows
+        }
         self._show(frame, moved | {number: view.box for number, view in views.items()})
         await self._identify(frame, views)
 
@@ -110,7 +112,8 @@ class Sight:
             return Blind(frame.stamp_ns, camera.frame if camera else IMAGE_FRAME, ())
         if camera:
             tracks, views = await self._observe(frame, camera, found)
-            shown = _projected(tracks, camera, frame.stamp_ns) | views
+            projected = _projected(tracks, camera, frame.stamp_ns)
+            shown = {number: view for number, view in projected.items() if view.shows} | views
         else:
             boxes = [
                 each.box for each in found.people[:_MOST_DETECTIONS] if each.score >= self._least_box_score

@@ -10,8 +10,8 @@ from whowhere.geometry import Box, Floats
 from whowhere.images import Rgb
 
 # With less of a body than this, head, torso and legs are not where the descriptor expects them.
-_CLEAR, _USABLE = 0.7, 0.35
-_LEAST_HEIGHT_PX, _AMPLE_HEIGHT_PX = 24, 72
+_CLEAR, _SHOWS = 0.7, 0.3
+_LEAST_HEIGHT_PX, _AMPLE_HEIGHT_PX = 24, 96
 # The mean absolute Laplacian of a crop over its deviation. 95 % of WARD's train crops have more.
 _AMPLE_SHARPNESS = 0.2
 _CROP_SIZE = 64, 128
@@ -50,9 +50,13 @@ class View:
         return self.visible >= _CLEAR and self.box.height >= _LEAST_HEIGHT_PX
 
     @property
+    def shows(self) -> bool:
+        return self.visible >= _SHOWS
+
+    @property
     def is_usable(self) -> bool:
         """Fit to be evidence."""
-        return self.visible >= _USABLE and self.box.height >= _LEAST_HEIGHT_PX
+        return self.shows and self.box.height >= _LEAST_HEIGHT_PX
 
     def crop(self, frame: Rgb) -> Rgb:
         x, y = ((_DOWN @ self.mesh[..., axis] @ _ACROSS.T - 0.5).astype(np.float32) for axis in (0, 1))
@@ -61,10 +65,10 @@ class View:
 
     def quality(self, crop: Rgb) -> float:
         """From 0 to 1: how much this view's crop should count."""
-        grey = cv2.pyrDown(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY))
+        grey = cv2.pyrDown(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32))
         sharpness = float(np.abs(cv2.Laplacian(grey, cv2.CV_32F)).mean() / (grey.std() + 1))
         size = self.box.height / _AMPLE_HEIGHT_PX
-        return self.visible**2 * min(size, 1) * min(sharpness / _AMPLE_SHARPNESS, 1)
+        return self.visible * min(size, 1) * min(sharpness / _AMPLE_SHARPNESS, 1)
 
 
 def cut_edges(box: Box, width: int, height: int) -> tuple[bool, bool, bool]:
