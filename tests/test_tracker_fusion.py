@@ -156,7 +156,7 @@ def site(tmp_path_factory):
     shades[row - 3 : row + 4, column - 3 : column + 4] = 0
     PIL.Image.fromarray(shades).save(folder / "map.pgm")
     (folder / "map.yaml").write_text(
-        "image: map.pgm\nresolution: 0.05\norigin: [9, 6, 0.5]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.2\n"
+        "image: map.pgm\nresolution: 0.05\norigin: [9, 6, 0.5]\nnegate: 0\nfree_thresh: 0.2\n"
     )
     (folder / "zones.yaml").write_text("zones:\n  mirror: [[6, 4], [8, 4], [8, 6], [6, 6]]\n")
     return folder

@@ -29,9 +29,7 @@ def train(folder: Path, out: Path, held_out: Collection[str], clips: int, epochs
     rng = np.random.default_rng(seed)
     scenes = examples.clips(rng, recordings)
     gathered = examples.gather(rng, with_progress(islice(scenes, clips), "making scenes", clips))
-    say(
-        f"Learning from {len(gathered.on_person):,} windows, {gathered.on_person.mean():.0%} of them on people."
-    )
+    say(f"Learning from {len(gathered.on_person):,} windows, {gathered.on_person.mean():.0%} on people.")
     network = fitting.fit(rng, gathered, epochs, with_progress(range(epochs), "fitting", epochs))
     fresh = (
         view for clip in islice(scenes, min(clips, _CLIPS_TO_CALIBRATE)) for view in examples.views(rng, clip)

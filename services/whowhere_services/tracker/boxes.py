@@ -45,7 +45,7 @@ def _scales(boxes: Floats) -> Floats:
 
 
 def _centres(boxes: Floats) -> Points:
-    return (boxes[:, 0] + boxes[:, 2] + 1j * (boxes[:, 1] + boxes[:, 3])) / 2
+    return ((boxes[:, :2] + boxes[:, 2:]) / 2).view(complex)[:, 0]
 
 
 def _measured(boxes: Floats) -> Measured:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from whowhere.geometry import Floats
 from whowhere_services.tracker.kalman import Filters, Measured, first_estimates
@@ -61,7 +62,7 @@ class Candidates(Filters):
 
     @property
     def probabilities(self) -> Floats:
-        return 1 / (1 + np.exp(-self.odds))
+        return np.asarray(expit(self.odds))
 
     @property
     def seen(self) -> Flags:

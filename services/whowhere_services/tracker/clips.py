@@ -115,4 +115,4 @@ class Clip:
 def places_in(table: Floats, scan: int) -> Points:
     """Those of a clip's `people` or `ignore` that belong to one scan."""
     rows = table[table[:, 0] == scan]
-    return rows[:, -2] + 1j * rows[:, -1]
+    return np.asarray(rows[:, -2] + 1j * rows[:, -1])

@@ -41,6 +41,9 @@ class Found(NamedTuple):
     arrived: Floats
     """From 1 if it has just come into free space, to -1 if it has stood there for a while."""
 
+    def only(self, wanted: Indices | Flags) -> "Found":
+        return Found(self.places[wanted], self.odds[wanted], self.arrived[wanted])
+
 
 def likeness(rows: Candidates, found: Found, scores: Floats) -> Floats:
     """Log-weights, rows by detections: people take what is like a person, and furniture keeps its own."""
@@ -53,7 +56,7 @@ def likeness(rows: Candidates, found: Found, scores: Floats) -> Floats:
 def add_finds(
     rows: Candidates, hit: Indices, found: Found, clutter: float, now_s: float, elapsed: float
 ) -> None:
-    """`found` has a detection for each of the rows hit. `clutter` is how many weak ones a scan has had of late."""
+    """`found` has a detection for each of the rows hit. `clutter` is how many weak ones a scan has."""
     travelled = np.abs(rows.places - rows.birthplaces)[hit]
     pace = np.minimum(np.abs(rows.velocities)[hit] / _PACE, travelled / _STEP)
     walking = np.maximum(found.arrived, 0) * np.minimum(pace, 1)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 
 import numpy as np
+from scipy.special import expit
 
 from whowhere import limits
 from whowhere.geometry import Floats
@@ -53,14 +54,14 @@ class Fusion:
     def take_scan(self, sensor: int, stamp_s: float, found: Found, sweep: Sweep) -> None:
         lag, elapsed = self._advance(sensor, stamp_s)
         rows, now_s, known = self._rows, self._now_s, len(self._rows)
-        scores = 1 / (1 + np.exp(-found.odds))
+        scores = expit(found.odds)
         variances = (_LASER_SD + _WEAK_LASER_SD - _WEAK_LASER_SD * scores) ** 2 + _AGILITY * lag**3 / 3
         measured = Measured(found.places, variances[:, None, None] * PLANE, lag)
         hit, taken = self._absorb(sensor, measured, evidence.likeness(rows, found, scores))
         if self._coverages and len(rows) > known:
             rows.doubt[known:] = self._furniture.holds(rows.places[known:], now_s)
 
-        evidence.add_finds(rows, hit, Found(*(each[taken] for each in found)), self._clutter, now_s, elapsed)
+        evidence.add_finds(rows, hit, found.only(taken), self._clutter, now_s, elapsed)
         clutter = np.count_nonzero((rows.numbers[hit] == 0) & (scores[taken] < _CLUTTER_SCORE))
         self._clutter += (clutter - self._clutter) * min(elapsed, 1)
         # A scanner has no say on those whom another sensor sees, or saw when it did not.

@@ -47,6 +47,11 @@ class _Target:
         self.seen_by.add(sensor)
         self.hits += 1
 
+    def track(self, lag: float) -> Track:
+        x, y, vx, vy = self.filter.x.tolist()
+        motion = Motion(x - vx * lag, y - vy * lag, vx, vy, self.filter.P)
+        return Track(self.number, bool(self.seen_by), motion, sensors=tuple(self.found_s))
+
 
 class PaperTracker:
     """The paper tracks by laser alone, so observations move the tracks only while no scans come."""
@@ -120,14 +125,4 @@ class PaperTracker:
         return [(self._targets[row], column) for row, column in taken.items()]
 
     def _tracks(self, stamp_s: float) -> tuple[Track, ...]:
-        back, _ = motion_model(stamp_s - self._now_s)
-        return tuple(
-            Track(
-                target.number,
-                bool(target.seen_by),
-                Motion(*(back @ target.filter.x).tolist(), covariance=target.filter.P),
-                sensors=tuple(target.found_s),
-            )
-            for target in self._targets
-            if target.number
-        )
+        return tuple(target.track(self._now_s - stamp_s) for target in self._targets if target.number)

@@ -67,5 +67,6 @@ class ProbabilisticTracker:
             points, rows, verdicts = points[free], rows[free], verdicts[:, free]
         elected = elect(points, self._network(rows), verdicts)
         places, odds = sweep.placed(elected.places), self._network.odds(elected.measures)
-        allowed = ~self._site.excluded(places, reading.frame, reading.map)
-        return Found(places[allowed], odds[allowed], elected.arrived[allowed])
+        return Found(places, odds, elected.arrived).only(
+            ~self._site.excluded(places, reading.frame, reading.map)
+        )

@@ -59,7 +59,7 @@ class Sweep:
         strides = ranges * (self.step / _SAMPLE_SPACING)
         strides[1:] += np.abs(ranges[1:] - ranges[:-1]) > _JUMP
         passed = (strides * returns).cumsum().astype(np.intp)
-        return (passed[1:] > passed[:-1]).nonzero()[0] + 1
+        return np.asarray((passed[1:] > passed[:-1]).nonzero()[0] + 1)
 
     def _sorted_out(self, beams: Indices) -> tuple[Indices, Points, Points]:
         """A sample is flat if it lies on the line between its neighbours on both sides."""
@@ -86,7 +86,7 @@ class Sweep:
     def beyond(self, points: Points, across: Floats) -> Floats:
         """How far the beams go past each point, at each of a column of offsets to its side, in metres."""
         distances = np.abs(points) + BLIND
-        return self.ranges[self.beams_at(np.angle(points) + across / distances)] - distances
+        return np.asarray(self.ranges[self.beams_at(np.angle(points) + across / distances)] - distances)
 
     def in_view(self, places: Points) -> Floats:
         """The share of a person at each place, in the frame to track in, that the beams would reach."""

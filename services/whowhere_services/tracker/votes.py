@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from whowhere.geometry import Floats
 from whowhere_services.tracker.planar import Points, Singles
@@ -32,7 +33,7 @@ def elect(points: Points, outputs: Singles, verdicts: Floats) -> Elected:
     votes = (points * (1 + (along + 1j * across) / np.abs(points)))[voters]
     apart = np.abs(votes[:, None] - votes)
     agreement = np.exp(np.minimum(apart / _VOTE_SPREAD, 8) ** 2 / -2)
-    shares = agreement / (1 + np.exp(-odds[voters]))
+    shares = agreement * expit(odds[voters])
     # The index breaks ties.
     support = shares.sum(axis=1) + 1e-9 * voters
     wins = (((apart < _CLOSEST_PEOPLE) * support).max(axis=1, initial=0) <= support).nonzero()[0]

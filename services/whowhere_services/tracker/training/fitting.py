@@ -37,12 +37,14 @@ def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]
     for epoch in progress:
         if epoch % _EPOCHS_BETWEEN_MINING == 1:
             with torch.no_grad():
-                scores = torch.cat([model(rows.float())[:, 0] for rows in features.split(4096)]).sigmoid()
+                scores = torch.cat(
+                    [model(rows.float())[:, 0] for rows in torch.split(features, _BATCH)]
+                ).sigmoid()
             chances = np.where(examples.on_person, 1, (20 * scores.numpy()).clip(_SHARE_OF_EASY, 1))
         # Each is weighted by how rarely it is drawn, so the scores stay probabilities.
         drawn = torch.from_numpy(rng.permutation((rng.random(len(chances)) < chances).nonzero()[0]))
         weights = torch.from_numpy(1 / chances).float()
-        batches = drawn.split(_BATCH)
+        batches = torch.split(drawn, _BATCH)
         for index, batch in enumerate(batches):
             done = (epoch + index / len(batches)) / epochs
             rows, wanted, is_person = features[batch].float(), offsets[batch], on_person[batch].float()

@@ -37,7 +37,7 @@ def simulated(rng: Generator, cutouts: Cutouts, scans: int, hertz: float) -> Cli
     field = math.radians(rng.choice([60, 90, 180, 180, 240, 270, 360]))
     half = complex(rng.uniform(2.5, 8), rng.uniform(1, 5))
     outdoors = rng.random() < 0.15
-    count = rng.integers(1, 4 if outdoors else 9)
+    count = int(rng.integers(1, 4 if outdoors else 9))
     # The robot is the last of the walkers.
     paces = np.append(_paces(rng, count), rng.choice([0, rng.uniform(0, 1.2)], p=[0.3, 0.7]))
     paths = walkers.wander(rng, _inside(rng, half - 0.3 - 0.3j, count + 1), paces, stamps, half)
@@ -60,7 +60,7 @@ def simulated(rng: Generator, cutouts: Cutouts, scans: int, hertz: float) -> Cli
         range_max=rng.choice([4, 5.6, 8, 12, 30]),
         odom=odom if rng.random() < 0.6 else None,
     )
-    people = walkers.Paths(*(column[:, :-1] for column in paths))
+    people = paths.only(slice(count))
     clip = _furnished(rng, empty, (places, turns), people, parts, cutouts)
     return (
         replace(clip, ranges=scanners.dazzled(rng, clip.ranges))
@@ -99,10 +99,10 @@ def peopled(rng: Generator, cutouts: Cutouts, clip: Clip) -> Clip:
             places[middle] + turns[middle] * (free * np.exp(1j * clip.angles[beams]))[free > 0.5]
         )
 
-    starts = in_view(rng.integers(2, 8))
+    starts = in_view(int(rng.integers(2, 8)))
     paths = walkers.wander(rng, starts, _paces(rng, len(starts)), clip.stamps, _OPEN_AIR)
     return _furnished(
-        rng, clip, (places, turns), paths, furniture.things(rng, in_view(rng.integers(8))), cutouts
+        rng, clip, (places, turns), paths, furniture.things(rng, in_view(int(rng.integers(8)))), cutouts
     )
 
 
@@ -117,9 +117,9 @@ def _furnished(
     places, turns = poses
     local = (paths.places - places[:, None]) * turns.conj()[:, None]
     waist_high = not len(clip.people) and rng.random() < 0.12
-    is_real = (rng.random(local.shape[1]) < _SHARE_OF_CUTOUTS) & bool(cutouts and not waist_high)
+    is_real = rng.random(size=len(local.T)) < (_SHARE_OF_CUTOUTS if cutouts and not waist_high else 0)
     bodies = [
-        cutouts.cast(rng, local[:, person], paths.speeds[:, person].any(), clip.angles)
+        cutouts.cast(rng, local[:, person], bool(paths.speeds[:, person].any()), clip.angles)
         if real
         else cast(walkers.body(rng, paths, person, clip.stamps, waist_high), places, turns, clip.angles)
         for person, real in enumerate(is_real)
@@ -155,9 +155,9 @@ def varied(rng: Generator, clip: Clip, scans: int) -> Clip:
     """Part of a real recording, a little larger or smaller, through a coarser or noisier scanner."""
     if np.median(np.diff(clip.stamps)) > 1:
         # Its scans are too far apart to be a sequence, so one of them is held still.
-        clip = _held_still(clip.part(rng.integers(len(clip.stamps)), 1))
+        clip = _held_still(clip.part(int(rng.integers(len(clip.stamps))), 1))
     else:
-        clip = clip.part(rng.integers(max(len(clip.stamps) - scans, 1)), scans)
+        clip = clip.part(int(rng.integers(max(len(clip.stamps) - scans, 1))), scans)
     every = rng.choice([1, 1, 2, 3]) if clip.angle_increment < math.radians(0.4) else 1
     scale = rng.uniform(0.85, 1.15) if len(clip.people) else rng.uniform(0.7, 1.35)
     ranges = clip.ranges[:, ::every]

@@ -20,6 +20,9 @@ class Paths(NamedTuple):
     headings: Points
     speeds: Floats
 
+    def only(self, people: slice) -> "Paths":
+        return Paths(self.places[:, people], self.headings[:, people], self.speeds[:, people])
+
 
 def wander(rng: Generator, starts: Points, paces: Floats, stamps: Floats, half: complex) -> Paths:
     """They bend, stop and set off at random, and keep clear of each other and of the room's walls."""
@@ -47,7 +50,7 @@ def wander(rng: Generator, starts: Points, paces: Floats, stamps: Floats, half: 
 def body(rng: Generator, paths: Paths, person: int, stamps: Floats, waist_high: bool) -> Shapes:
     """Legs, one leg, a long coat, or a waist with arms."""
     uniform = rng.uniform
-    places, headings, speeds = (column[:, person, None] for column in paths)
+    places, headings, speeds = paths.only(slice(person, person + 1))
     walked = np.cumsum(speeds[:, 0] * np.gradient(stamps))
     swing = np.sin(walked * math.tau / uniform(1.0, 1.5) + uniform(0, math.tau))[:, None] * speeds.clip(
         0, 1.2
