@@ -17,7 +17,7 @@ from whowhere_services.tracker.planar import Flags, Indices, Points
 # Log-odds.
 _SUREST = 6.0
 _WEIGHT_AT_REST, _WEIGHT_MOVING = 0.4, 0.7
-_BAR, _TRACK_BAR, _PROVEN_BAR, _CAMERA_BAR = -0.7, -1.0, -2.5, -1.0
+_BAR, _TRACK_BAR, _PROVEN_BAR, _CAMERA_BAR = -0.4, -1.0, -2.5, -1.0
 _WALKING, _CLUTTER = 1.2, 1.8
 _DOUBT, _WALKER_DOUBT = 10.0, 2.5
 _MISSED_IN_VIEW, _MISSED_HIDDEN, _MISSED_BY_CAMERA = 1.2, 0.2, 1.2

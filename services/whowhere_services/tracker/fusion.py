@@ -32,6 +32,7 @@ _LONGEST_COAST_S, _CANDIDATE_COAST_S = 2.0, 1.1
 _SLOWING_S = 1.2
 _RECENT_S = 1.0
 _FIRST_LOOK_S = 0.2
+_LASTING_S = 0.35
 
 
 class Fusion:
@@ -62,7 +63,9 @@ class Fusion:
             rows.doubt[known:] = self._furniture.holds(rows.places[known:], now_s)
 
         evidence.add_finds(rows, hit, found.only(taken), self._clutter, now_s, elapsed)
-        clutter = np.count_nonzero((rows.numbers[hit] == 0) & (scores[taken] < _CLUTTER_SCORE))
+        # Noise, as from sunlight, does not last, and is no sign of furniture.
+        lasting = (rows.numbers == 0) & (rows.born_s < now_s - _LASTING_S)
+        clutter = np.count_nonzero(lasting[hit] & (scores[taken] < _CLUTTER_SCORE))
         self._clutter += (clutter - self._clutter) * min(elapsed, 1)
         # A scanner has no say on those whom another sensor sees, or saw when it did not.
         lost = ~rows.seen & (rows.odds > FIRST_ODDS) & (rows.found_s[:, sensor] > rows.vouched_s)
