@@ -118,7 +118,7 @@ def _scans() -> Iterator[Comparison]:
     source, readings = real_scans(300)
     with local_services(["gateway", "tracker"]) as services, GatewayClient(services["gateway"].address) as client:
         start = _cpu_s(services.values())
-        count = sum(1 for _ in client.stream("bench", readings, Mode.REPLAY))
+        count = sum(1 for _ in client.stream("bench", readings, Mode.REPLAY, batched=True))
         ours_s = (_cpu_s(services.values()) - start) / count
     yield Comparison(f"a replayed scan through every process, {source}", "a bare gRPC round trip", ours_s, _round_trip_s())
 

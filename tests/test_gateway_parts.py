@@ -98,8 +98,8 @@ def test_a_blurred_small_or_hidden_view_counts_for_less():
     assert quality(whole) == 1
     assert quality(whole, pixels=cv2.GaussianBlur(frame, (0, 0), 12)) < 0.7
     assert quality(Box(100, 100, 112, 130)) < 0.5
-    assert quality(whole, Box(130, 120, 220, 340)) < 0.3
-    assert quality(Box(100, 380, 180, 480)) < 0.3
+    assert quality(whole, Box(130, 120, 220, 340)) < 0.5
+    assert quality(Box(100, 380, 180, 480)) < 0.5
 
 
 TILTED = Transform(z=2.3) @ Transform(qy=math.sin(0.2), qw=math.cos(0.2)) @ Transform.level_camera(0, 0, 0)

@@ -17,6 +17,7 @@ from whowhere.transport import Client
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
 
 ROBOT_HEADER = "whowhere-robot"
+_BATCH_BYTES = 128 * 1024
 
 
 def routing(robot: str) -> tuple[tuple[str, str], ...]:
@@ -35,18 +36,47 @@ def outcome_of(response: gateway_pb2.StreamResponse) -> People | Problem:
     return People.from_proto(response.people)
 
 
+def _empty_batch() -> gateway_pb2.StreamRequest:
+    return gateway_pb2.StreamRequest(batch=gateway_pb2.StreamRequests())
+
+
+def _batches(requests: Iterable[gateway_pb2.StreamRequest]) -> Iterator[gateway_pb2.StreamRequest]:
+    """If `requests` raises, those so far are sent first."""
+    held, size = _empty_batch(), 0
+    try:
+        for request in requests:
+            held.batch.requests.append(request)
+            size += request.ByteSize()
+            if size >= _BATCH_BYTES or len(held.batch.requests) == limits.BATCH_READINGS:
+                yield held
+                held, size = _empty_batch(), 0
+    except Exception:
+        yield held
+        raise
+    yield held
+
+
 class GatewayClient(Client):
     service = "gateway"
 
     def stream(
-        self, robot: str, readings: Iterable[Reading], mode: Mode = Mode.LIVE, *, record: bool = False
+        self,
+        robot: str,
+        readings: Iterable[Reading],
+        mode: Mode = Mode.LIVE,
+        *,
+        record: bool = False,
+        batched: bool = False,
     ) -> Iterator[People | Problem]:
         """Send readings as they come, from a thread of gRPC's. It ends once they end and are answered.
 
-        With `record`, a replay's sightings and events are stored, as a live stream's always are.
+        With `record`, a replay's sightings and events are stored, as a live stream's always are. `batched`
+        makes a replay faster by holding small readings back, so `readings` must not wait for results.
         """
-        requests = chain([opening(robot, mode, record)], map(to_request, readings))
-        yield from map(outcome_of, self._exchange(partial(self.open_call, robot), requests))
+        requests: Iterable[gateway_pb2.StreamRequest] = map(to_request, readings)
+        requests = chain([opening(robot, mode, record)], _batches(requests) if batched else requests)
+        for response in self._exchange(partial(self.open_call, robot), requests):
+            yield from map(outcome_of, response.batch.responses if response.HasField("batch") else [response])
 
     def open_call(
         self, robot: str, requests: Iterator[gateway_pb2.StreamRequest]

@@ -238,7 +238,9 @@ def to_request(reading: Reading) -> gateway_pb2.StreamRequest:
 
 
 def from_request(request: gateway_pb2.StreamRequest) -> Reading:
-    name = request.WhichOneof("content")
-    if name is None or name == "open":
-        raise InvalidInputError("after `open`, a request holds a scan, frame, pose or calibration")
+    name = request.WhichOneof("content") or ""
+    if name not in _BY_FIELD:
+        raise InvalidInputError(
+            "after `open`, a request holds a scan, frame, pose or calibration; or in a replay, a batch of them"
+        )
     return cast("Reading", _BY_FIELD[name].from_proto(getattr(request, name)))

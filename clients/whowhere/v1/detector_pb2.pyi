@@ -145,14 +145,14 @@ class Detections(_message.Message):
     EVIDENCE_FIELD_NUMBER: _builtins.int
     present: _builtins.bool
     blind: _builtins.bool
-    """The background is still being learned, or no longer fits the view, so "nobody" means nothing."""
+    """That `people` is empty means nothing: every image is dark or blank, or no background fits the view."""
     count: _builtins.int
-    """How many of `people` have a score of 0.5 or more; at least 1 if somebody is present."""
+    """How many of `people` have a score of 0.5 or more. Against a background, all count."""
     score: _builtins.float
     """The probability that somebody is present."""
     @_builtins.property
     def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Detection]:
-        """Best first."""
+        """Best first, down to a score of 0.05."""
 
     @_builtins.property
     def evidence(self) -> Global___Evidence:

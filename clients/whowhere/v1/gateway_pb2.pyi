@@ -121,6 +121,7 @@ class StreamRequest(_message.Message):
     POSE_FIELD_NUMBER: _builtins.int
     SCAN_FIELD_NUMBER: _builtins.int
     FRAME_FIELD_NUMBER: _builtins.int
+    BATCH_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
     receipt: _builtins.int
     """Live only. If not 0, it is sent back as soon as this arrives, so the robot can tell how slow its link is."""
@@ -134,6 +135,10 @@ class StreamRequest(_message.Message):
     def scan(self) -> _sensors_pb2.Scan: ...
     @_builtins.property
     def frame(self) -> _sensors_pb2.Frame: ...
+    @_builtins.property
+    def batch(self) -> Global___StreamRequests:
+        """In a replay only. It is answered in batches."""
+
     def __init__(
         self,
         *,
@@ -142,13 +147,14 @@ class StreamRequest(_message.Message):
         pose: _sensors_pb2.Pose | None = ...,
         scan: _sensors_pb2.Scan | None = ...,
         frame: _sensors_pb2.Frame | None = ...,
+        batch: Global___StreamRequests | None = ...,
         receipt: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["calibration", b"calibration", "content", b"content", "frame", b"frame", "open", b"open", "pose", b"pose", "scan", b"scan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "calibration", b"calibration", "content", b"content", "frame", b"frame", "open", b"open", "pose", b"pose", "scan", b"scan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibration", b"calibration", "content", b"content", "frame", b"frame", "open", b"open", "pose", b"pose", "receipt", b"receipt", "scan", b"scan"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "calibration", b"calibration", "content", b"content", "frame", b"frame", "open", b"open", "pose", b"pose", "receipt", b"receipt", "scan", b"scan"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["open", "calibration", "pose", "scan", "frame"]  # noqa: Y015
+    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["open", "calibration", "pose", "scan", "frame", "batch"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_content) -> _WhichOneofReturnType_content | None: ...
 
@@ -161,28 +167,74 @@ class StreamResponse(_message.Message):
     PEOPLE_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
+    BATCH_FIELD_NUMBER: _builtins.int
     receipt: _builtins.int
     """That of a request that has arrived. It also stands for those before, whose own may be left out."""
     @_builtins.property
     def people(self) -> Global___People: ...
     @_builtins.property
     def problem(self) -> _sensors_pb2.Problem: ...
+    @_builtins.property
+    def batch(self) -> Global___StreamResponses: ...
     def __init__(
         self,
         *,
         people: Global___People | None = ...,
         problem: _sensors_pb2.Problem | None = ...,
         receipt: _builtins.int = ...,
+        batch: Global___StreamResponses | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "people", b"people", "problem", b"problem", "receipt", b"receipt"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "outcome", b"outcome", "people", b"people", "problem", b"problem", "receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "people", b"people", "problem", b"problem", "receipt", b"receipt"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "outcome", b"outcome", "people", b"people", "problem", b"problem", "receipt", b"receipt"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["people", "problem", "receipt"]  # noqa: Y015
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["people", "problem", "receipt", "batch"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
 Global___StreamResponse: _TypeAlias = StreamResponse  # noqa: Y015
+
+@_typing.final
+class StreamRequests(_message.Message):
+    """Readings in one message, which costs far less than a message each. The results are the same."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamRequest]: ...
+    def __init__(
+        self,
+        *,
+        requests: _abc.Iterable[Global___StreamRequest] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["requests", b"requests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamRequests: _TypeAlias = StreamRequests  # noqa: Y015
+
+@_typing.final
+class StreamResponses(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def responses(self) -> _containers.RepeatedCompositeFieldContainer[Global___StreamResponse]: ...
+    def __init__(
+        self,
+        *,
+        responses: _abc.Iterable[Global___StreamResponse] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["responses", b"responses"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamResponses: _TypeAlias = StreamResponses  # noqa: Y015
 
 @_typing.final
 class WatchRequest(_message.Message):

@@ -26,6 +26,7 @@ class TrackRequest(_message.Message):
     SCAN_FIELD_NUMBER: _builtins.int
     BOXES_FIELD_NUMBER: _builtins.int
     OBSERVATIONS_FIELD_NUMBER: _builtins.int
+    BATCH_FIELD_NUMBER: _builtins.int
     RESTART_FIELD_NUMBER: _builtins.int
     restart: _builtins.bool
     """Forget every track first, as after a jump in time. A change of frame does the same."""
@@ -35,19 +36,24 @@ class TrackRequest(_message.Message):
     def boxes(self) -> Global___ImageBoxes: ...
     @_builtins.property
     def observations(self) -> Global___Observations: ...
+    @_builtins.property
+    def batch(self) -> Global___TrackRequests:
+        """It is answered by one batch."""
+
     def __init__(
         self,
         *,
         scan: Global___PlacedScan | None = ...,
         boxes: Global___ImageBoxes | None = ...,
         observations: Global___Observations | None = ...,
+        batch: Global___TrackRequests | None = ...,
         restart: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "observations", b"observations", "reading", b"reading", "scan", b"scan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "observations", b"observations", "reading", b"reading", "scan", b"scan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "observations", b"observations", "reading", b"reading", "restart", b"restart", "scan", b"scan"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "observations", b"observations", "reading", b"reading", "restart", b"restart", "scan", b"scan"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_reading: _TypeAlias = _typing.Literal["scan", "boxes", "observations"]  # noqa: Y015
+    _WhichOneofReturnType_reading: _TypeAlias = _typing.Literal["scan", "boxes", "observations", "batch"]  # noqa: Y015
     _WhichOneofArgType_reading: _TypeAlias = _typing.Literal["reading", b"reading"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_reading) -> _WhichOneofReturnType_reading | None: ...
 
@@ -249,25 +255,71 @@ class TrackResponse(_message.Message):
 
     TRACKS_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    BATCH_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def tracks(self) -> Global___Tracks: ...
     @_builtins.property
     def problem(self) -> _sensors_pb2.Problem: ...
+    @_builtins.property
+    def batch(self) -> Global___TrackResponses: ...
     def __init__(
         self,
         *,
         tracks: Global___Tracks | None = ...,
         problem: _sensors_pb2.Problem | None = ...,
+        batch: Global___TrackResponses | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "problem", b"problem", "tracks", b"tracks"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "outcome", b"outcome", "problem", b"problem", "tracks", b"tracks"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "problem", b"problem", "tracks", b"tracks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "outcome", b"outcome", "problem", b"problem", "tracks", b"tracks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["tracks", "problem"]  # noqa: Y015
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["tracks", "problem", "batch"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
 Global___TrackResponse: _TypeAlias = TrackResponse  # noqa: Y015
+
+@_typing.final
+class TrackRequests(_message.Message):
+    """Readings in one message, which costs far less than a message each. The answers are the same."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___TrackRequest]: ...
+    def __init__(
+        self,
+        *,
+        requests: _abc.Iterable[Global___TrackRequest] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["requests", b"requests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrackRequests: _TypeAlias = TrackRequests  # noqa: Y015
+
+@_typing.final
+class TrackResponses(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESPONSES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def responses(self) -> _containers.RepeatedCompositeFieldContainer[Global___TrackResponse]: ...
+    def __init__(
+        self,
+        *,
+        responses: _abc.Iterable[Global___TrackResponse] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["responses", b"responses"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrackResponses: _TypeAlias = TrackResponses  # noqa: Y015
 
 @_typing.final
 class Tracks(_message.Message):

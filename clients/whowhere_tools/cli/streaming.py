@@ -72,7 +72,7 @@ def stream(
             film = Film(recording)
             readings = film.noting(readings)
         outcomes = client.stream(
-            robot, _paced(readings, rate) if rate else readings, Mode.REPLAY, record=record
+            robot, _paced(readings, rate) if rate else readings, Mode.REPLAY, record=record, batched=not rate
         )
         results = without_problems(outcomes, problems.report)
         # The outputs open only once there is a result, so a failed start leaves earlier files whole.

@@ -7,14 +7,14 @@ from contextlib import closing
 
 from whowhere import limits
 from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Scan, SensorKind
-from whowhere.results import Mode, People, Problem
+from whowhere.results import Mode
 from whowhere.v1 import gateway_pb2
 from whowhere_services.gateway import gauges
 from whowhere_services.gateway.backends import LIVE_TIMEOUT_S, Backends
 from whowhere_services.gateway.following import Blind
 from whowhere_services.gateway.intake import Intake
 from whowhere_services.gateway.mailbox import Mailbox
-from whowhere_services.gateway.pipeline import Pipeline
+from whowhere_services.gateway.pipeline import Outcome, Pipeline
 from whowhere_services.gateway.sensors import SILENT_AFTER_NS
 
 _UNSENT_OUTCOMES = 32
@@ -30,7 +30,7 @@ Lane = Mailbox[tuple[Scan | Frame, float]]
 
 class LiveStream:
     def __init__(self, robot: str, backends: Backends) -> None:
-        self._outbox = Mailbox[People | Problem | int](_UNSENT_OUTCOMES, "result", "slow_robot")
+        self._outbox = Mailbox[Outcome](_UNSENT_OUTCOMES, "result", "slow_robot")
         self._intake = Intake(Mode.LIVE, self._outbox.put)
         self.pipeline = Pipeline(robot, self._intake, backends)
         self._lasers = [Lane(1, "laser", "superseded") for _ in range(limits.LASERS)]
@@ -39,8 +39,7 @@ class LiveStream:
 
     async def outcomes(
         self, requests: AsyncIterator[gateway_pb2.StreamRequest]
-    ) -> AsyncGenerator[People | Problem | int, None]:
-        """A number is a request's receipt."""
+    ) -> AsyncGenerator[Outcome, None]:
         running = asyncio.create_task(self._run(requests))
         try:
             async for outcome in self._outbox:

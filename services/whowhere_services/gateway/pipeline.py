@@ -1,13 +1,15 @@
 """From a reading to named people. `live.py` and `replay.py` decide what runs when."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from whowhere.errors import NotFoundError, UnavailableError
 from whowhere.geometry import Transform
 from whowhere.readings import Frame, Scan
-from whowhere.results import Mode, People, Track, Tracks
+from whowhere.results import Mode, People, Problem, SensorStatus, Track, Tracks
 from whowhere.tracker import PlacedScan
 from whowhere.v1 import gateway_pb2, identity_pb2
 from whowhere_services.gateway.backends import Backends
@@ -19,6 +21,17 @@ from whowhere_services.runtime import metrics
 
 # A less sure confirmation moves the belief, but must not put somebody else's clothes into the gallery.
 _LEARNED_FROM = 0.9
+
+Outcome = People | Problem | int | list[People | Problem]
+"""What a stream sends back. A number is a request's receipt, and a list answers a batch."""
+
+
+class HeldScan(NamedTuple):
+    """A scan that waits for others, with the robot as it was at its turn."""
+
+    placed: PlacedScan
+    placement: Placement
+    statuses: tuple[SensorStatus, ...]
 
 
 class Pipeline:
@@ -55,11 +68,25 @@ class Pipeline:
         return None
 
     async def _scan(self, scan: Scan) -> Tracks:
-        placement = self._placement = self._rig.placement(scan.stamp_ns, scan.sensor)
-        placed = self._scans[scan.sensor] = PlacedScan(scan, placement.frame, placement.laser, placement.map)
+        placed, placement = self.place(scan)
         tracks = await self.following.track(placed)
+        self._scans[scan.sensor], self._placement = placed, placement
         self._intake.used(scan, placement.fault)
         return tracks
+
+    def place(self, scan: Scan) -> tuple[PlacedScan, Placement]:
+        placement = self._rig.placement(scan.stamp_ns, scan.sensor)
+        return PlacedScan(scan, placement.frame, placement.laser, placement.map), placement
+
+    async def results_of(self, held: Sequence[HeldScan]) -> list[People]:
+        """One question to the tracker for all of them."""
+        results = []
+        answers = await self.following.ask([each.placed for each in held])
+        for (placed, self._placement, statuses), answer in zip(held, answers, strict=True):
+            with self._intake.skipping_if_bad(placed.scan):
+                self._scans[placed.scan.sensor] = placed
+                results.append(self.result(self.following.take(answer), statuses))
+        return results
 
     async def _frame(self, frame: Frame) -> Tracks | None:
         await self._sight.spotting.check(frame)
@@ -72,7 +99,7 @@ class Pipeline:
             await self._sight.assist(frame)
         return None
 
-    def result(self, tracks: Tracks) -> People:
+    def result(self, tracks: Tracks, statuses: tuple[SensorStatus, ...] = ()) -> People:
         metrics.RESULTS.inc()
         image_ns, boxes = self._sight.boxes(tracks.stamp_ns)
         boxed = (
@@ -91,7 +118,7 @@ class Pipeline:
             frame=tracks.frame,
             people=self.following.naming.people(boxed),
             blind=isinstance(tracks, Blind),
-            sensors=self._intake.statuses(tracks.stamp_ns),
+            sensors=statuses or self._intake.statuses(tracks.stamp_ns),
             image_stamp_ns=image_ns,
             degraded=self._degraded(),
             base=base,

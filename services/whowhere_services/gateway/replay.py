@@ -1,18 +1,22 @@
-"""Replay mode: one reading at a time, in stamp order. No wall clock is read, so the output never varies."""
+"""Replay mode: readings run in stamp order. No wall clock is read, so the output never varies."""
 
-from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
 from contextlib import closing
+from itertools import chain
 
+from whowhere import limits
 from whowhere.readings import Calibration, Frame, Pose, Reading, Scan
 from whowhere.results import Mode, People, Problem
 from whowhere.v1 import gateway_pb2
 from whowhere_services.gateway.backends import Backends
 from whowhere_services.gateway.intake import Intake
-from whowhere_services.gateway.pipeline import Pipeline
+from whowhere_services.gateway.pipeline import HeldScan, Outcome, Pipeline
 from whowhere_services.gateway.timeline import Timeline
 
 Moment = list[Scan | Frame]
+
+# Few enough that their answers, at the limit of tracks, fit one message.
+_MOST_HELD = 64
 
 
 class Sequencer:
@@ -51,28 +55,59 @@ class Sequencer:
 
 class ReplayStream:
     def __init__(self, robot: str, backends: Backends) -> None:
-        self._problems: deque[Problem] = deque()
-        self._intake = Intake(Mode.REPLAY, self._problems.append)
+        self._ready: list[People | Problem] = []
+        self._held: list[HeldScan] = []
+        self._intake = Intake(Mode.REPLAY, self._ready.append)
         self.pipeline = Pipeline(robot, self._intake, backends)
 
     async def outcomes(
         self, requests: AsyncIterator[gateway_pb2.StreamRequest]
-    ) -> AsyncGenerator[People | Problem | int, None]:
-        with closing(self.pipeline) as pipeline:
-            async for moment in self._moments(requests):
-                # Results wait for the whole moment, so that they have what its frames showed.
-                found = [tracks for reading in moment if (tracks := await pipeline.process(reading))]
-                while self._problems:
-                    yield self._problems.popleft()
-                for tracks in found:
-                    latest = pipeline.following.latest
-                    is_refined = self._intake.rig.lasers and latest and latest.stamp_ns == tracks.stamp_ns
-                    yield pipeline.result(latest if latest and is_refined else tracks)
-
-    async def _moments(self, requests: AsyncIterator[gateway_pb2.StreamRequest]) -> AsyncIterator[Moment]:
+    ) -> AsyncGenerator[Outcome, None]:
         sequencer = Sequencer(self._intake)
-        async for request in requests:
-            for moment in sequencer.push(request):
-                yield moment
-        for moment in sequencer.drain():
-            yield moment
+        with closing(self.pipeline):
+            async for request in requests:
+                if request.HasField("batch"):
+                    limits.at_most(limits.BATCH_READINGS, len(request.batch.requests), "readings in a batch")
+                    moments = chain.from_iterable(map(sequencer.push, request.batch.requests))
+                    if ready := await self._run(moments):
+                        yield ready
+                else:
+                    for outcome in await self._run(sequencer.push(request)):
+                        yield outcome
+            for moment in sequencer.drain():
+                for outcome in await self._run([moment]):
+                    yield outcome
+
+    async def _run(self, moments: Iterable[Moment]) -> list[People | Problem]:
+        for moment in moments:
+            # With no camera, nothing that comes next depends on a scan's answer.
+            if not self._intake.rig.cameras:
+                self._hold(moment)
+            if self._intake.rig.cameras or len(self._held) >= _MOST_HELD:
+                await self._release()
+            if self._intake.rig.cameras:
+                await self._process(moment)
+        await self._release()
+        ready = self._ready.copy()
+        self._ready.clear()
+        return ready
+
+    def _hold(self, moment: Moment) -> None:
+        for scan in (reading for reading in moment if isinstance(reading, Scan)):
+            with self._intake.skipping_if_bad(scan):
+                placed, placement = self.pipeline.place(scan)
+                self._intake.used(scan, placement.fault)
+                self._held.append(HeldScan(placed, placement, self._intake.statuses(scan.stamp_ns)))
+
+    async def _release(self) -> None:
+        while self._held:
+            now, self._held = self._held[:_MOST_HELD], self._held[_MOST_HELD:]
+            self._ready.extend(await self.pipeline.results_of(now))
+
+    async def _process(self, moment: Moment) -> None:
+        # Results wait for the whole moment, so that they have what its frames showed.
+        found = [tracks for reading in moment if (tracks := await self.pipeline.process(reading))]
+        for tracks in found:
+            latest = self.pipeline.following.latest
+            is_refined = self._intake.rig.lasers and latest and latest.stamp_ns == tracks.stamp_ns
+            self._ready.append(self.pipeline.result(latest if latest and is_refined else tracks))

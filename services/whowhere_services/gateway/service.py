@@ -19,7 +19,7 @@ from whowhere_services.gateway.backends import Backends
 from whowhere_services.gateway.events import Log
 from whowhere_services.gateway.live import LiveStream
 from whowhere_services.gateway.peers import Peers, first_caller
-from whowhere_services.gateway.pipeline import Pipeline
+from whowhere_services.gateway.pipeline import Outcome, Pipeline
 from whowhere_services.gateway.recorder import BATCH, Recorder
 from whowhere_services.gateway.replay import ReplayStream
 from whowhere_services.gateway.watchers import Watchers
@@ -97,9 +97,10 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         if is_replay and log:
             await self._recorder.flush()
 
-    def _response(
-        self, robot: _Robot, outcome: People | Problem | int, log: Log | None
-    ) -> gateway_pb2.StreamResponse:
+    def _response(self, robot: _Robot, outcome: Outcome, log: Log | None) -> gateway_pb2.StreamResponse:
+        if isinstance(outcome, list):
+            responses = [self._response(robot, each, log) for each in outcome]
+            return gateway_pb2.StreamResponse(batch=gateway_pb2.StreamResponses(responses=responses))
         if isinstance(outcome, int):
             return gateway_pb2.StreamResponse(receipt=outcome)
         if isinstance(outcome, Problem):

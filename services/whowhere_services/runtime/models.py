@@ -100,6 +100,8 @@ class Engine:
 
     def open(self, network: Path | bytes) -> InferenceSession:
         """Any ONNX file. Several threads may run the session."""
+        # It would otherwise report to its makers, and keep an id for this device.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()

@@ -1,5 +1,7 @@
 """The tracker's gRPC face."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -8,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.tracker import ImageBoxes, Observations, PlacedScan
 from whowhere.transport import DEFAULT_ADDRESSES
@@ -21,6 +24,8 @@ from whowhere_services.tracker.probabilistic import ProbabilisticTracker
 from whowhere_services.tracker.sites import OccupancyMap, Site, Zones
 from whowhere_services.tracker.tracking import MethodFactory, Tracking
 
+# A batch lets live robots' scans go first this often.
+_TURN_S = 0.003
 _KINDS = {"scan": "laser", "observations": "observations", "boxes": "color"}
 _READERS: dict[str, Callable[[Any], PlacedScan | Observations | ImageBoxes]] = {
     "scan": PlacedScan.from_proto,
@@ -63,12 +68,25 @@ class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
     ) -> AsyncIterator[tracker_pb2.TrackResponse]:
         tracking = Tracking(self._new_method, self._site)
         async for request in requests:
-            yield _answer(tracking, request)
+            if not request.HasField("batch"):
+                yield _answer(tracking, request)
+                continue
+            limits.at_most(limits.BATCH_READINGS, len(request.batch.requests), "readings in a batch")
+            response, turn_ends = tracker_pb2.TrackResponse(), time.monotonic() + _TURN_S
+            response.batch.SetInParent()
+            for each in request.batch.requests:
+                response.batch.responses.append(_answer(tracking, each))
+                if time.monotonic() > turn_ends:
+                    await asyncio.sleep(0)
+                    turn_ends = time.monotonic() + _TURN_S
+            yield response
 
 
 @metrics.STAGE_SECONDS.labels("track").time()
 def _answer(tracking: Tracking, request: tracker_pb2.TrackRequest) -> tracker_pb2.TrackResponse:
     field = request.WhichOneof("reading") or "scan"
+    if field == "batch":
+        raise InvalidInputError("a batch holds readings, and no other batch")
     metrics.READINGS.labels(_KINDS[field]).inc()
     if request.restart:
         tracking.restart()
