@@ -15,8 +15,8 @@ from whowhere_services import NAMES
 
 SOAK_S = float(os.environ.get("SOAK_S", 600))
 RECONNECTS = 1000
-# Threads, open files and megabytes. Pools may still fill, but a leak with each reconnect would be far more.
-SLACK = (6, 8, 20)
+# Pools may still fill, but a leak with each reconnect would be far more.
+MORE_THREADS, MORE_FILES, MORE_MEMORY = 6, 8, 0.2
 
 
 def usage(process):
@@ -63,4 +63,5 @@ def test_threads_sockets_and_memory_stay_flat(cluster):
         print(f"{name:30} threads, files and MB: {before[name].round()}, then {grown.round()} more")
     # The test itself keeps every result.
     growth["client"][2] = 0
-    assert [name for name, grown in growth.items() if any(grown > SLACK)] == []
+    slack = {name: (MORE_THREADS, MORE_FILES, MORE_MEMORY * before[name][2]) for name in processes}
+    assert [name for name, grown in growth.items() if any(grown > slack[name])] == []
