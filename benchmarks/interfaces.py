@@ -6,7 +6,6 @@ The inputs are simulated. Calls give the median of their repeats; commands inclu
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -17,6 +16,7 @@ import numpy as np
 import psutil
 
 import whowhere
+from inputs import SEED
 from whowhere import Frame, Image, Mode, Scan, SensorKind
 from whowhere_services import NAMES
 from whowhere_tools.enrolment import crops_by_person
@@ -27,11 +27,9 @@ from whowhere_tools.simulator.simulation import Simulation, introductions
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from bags import writing
 
-SEED = 11
 
-
-def row(work: str, sizes: str, figures: Iterable[str]) -> None:
-    print(f"| {work} | {sizes} | {' | '.join(figures)} |", flush=True)
+def row(work: str, sizes: str, figures: Iterable[str]) -> str:
+    return f"| {work} | {sizes} | {' | '.join(figures)} |"
 
 
 def milliseconds(work: Callable[[], object], items: int = 1, repeats: int = 9) -> str:
@@ -79,7 +77,7 @@ def looped(readings: list[whowhere.Reading], times: int) -> Iterator[whowhere.Re
         )
 
 
-def time_calls(readings: list[whowhere.Reading], crops: list[Image], folder: Path) -> None:
+def time_calls(readings: list[whowhere.Reading], crops: list[Image], folder: Path) -> Iterator[str]:
     scans = [each for each in readings if isinstance(each, Scan)]
     parked = Simulation(SEED, 3, kinds=[SensorKind.COLOR], parked=True).readings()
     frames = [each for each in parked if isinstance(each, Frame)]
@@ -103,21 +101,21 @@ def time_calls(readings: list[whowhere.Reading], crops: list[Image], folder: Pat
             watch = gateway.watch("bench")
             return [next(watch) for _ in replayed(own)]
 
-        row("`Track`, a scan", "720, 7,200 beams", streamed(tracker.track, scan_sets))
-        row("`Stream`, a scan", "720, 7,200 beams", streamed(replayed, scan_sets))
-        row(
+        yield row("`Track`, a scan", "720, 7,200 beams", streamed(tracker.track, scan_sets))
+        yield row("`Stream`, a scan", "720, 7,200 beams", streamed(replayed, scan_sets))
+        yield row(
             "`Stream` and `Watch`, a scan",
             "720, 7,200 beams",
             streamed(watched, [own[:60] for own in scan_sets]),
         )
-        row("`DetectStream`, a frame", "0.3, 3 megapixels", streamed(detector.detect_stream, frame_sets))
-        single = (
-            lambda own=own: detector.detect(own[-1].image, background=[own[0].image]) for own in frame_sets
+        yield row(
+            "`DetectStream`, a frame", "0.3, 3 megapixels", streamed(detector.detect_stream, frame_sets)
         )
-        row("`Detect`, one background frame", "0.3, 3 megapixels", map(milliseconds, single))
+        single = (lambda own=own: detector.detect(own[-1].image) for own in frame_sets)
+        yield row("`Detect`, colour", "0.3, 3 megapixels", map(milliseconds, single))
         enrolments = (lambda n=n: identity.enroll(str(time.time_ns()), crops[:n]) for n in (50, 500))
-        row("`Enroll`", "50, 500 crops", map(milliseconds, enrolments))
-        row(
+        yield row("`Enroll`", "50, 500 crops", (milliseconds(each, repeats=3) for each in enrolments))
+        yield row(
             "`Identify`",
             "10, 100 crops",
             (milliseconds(lambda n=n: identity.identify(crops[:n])) for n in (10, 100)),
@@ -126,16 +124,17 @@ def time_calls(readings: list[whowhere.Reading], crops: list[Image], folder: Pat
         def identify_among(people: range) -> str:
             for number in people:
                 identity.enroll(str(number), [crops[number % len(crops)]])
+            identity.identify(crops[:1])
             return milliseconds(lambda: identity.identify(crops[:1]), repeats=99)
 
-        row(
+        yield row(
             "`Identify`, one crop",
-            "100, 1,000 people",
-            map(identify_among, (range(18, 100), range(100, 1000))),
+            "10, 1,000 people",
+            map(identify_among, (range(6, 10), range(10, 1000))),
         )
 
 
-def time_commands(readings: list[whowhere.Reading], crops: list[Image], folder: Path) -> None:
+def time_commands(readings: list[whowhere.Reading], crops: list[Image], folder: Path) -> Iterator[str]:
     frame = next(each for each in readings if each.kind is SensorKind.COLOR and isinstance(each, Frame))
     places = [folder / str(times) for times in (1, 10)]
     for times, place in zip((1, 10), places, strict=True):
@@ -147,34 +146,31 @@ def time_commands(readings: list[whowhere.Reading], crops: list[Image], folder: 
             person.mkdir(parents=True, exist_ok=True)
             cv2.imwrite(str(person / f"{number}.png"), np.flip(crops[number].rgb(), axis=2))
         with writing(place / "bag") as bag:
-            bag.robot(list(looped(readings, 2 * times)))
+            bag.robot(list(looped(readings, times)))
 
     for name, source, sizes in (
         ("enroll", "crops", "50, 500 crops"),
         ("identify", "crops", "50, 500 crops"),
-        ("replay", "bag", "20, 200 s of four sensors"),
+        ("replay", "bag", "10, 100 s of four sensors"),
     ):
-        row(f"`{name}`", sizes, (command(name, each / source, "--gallery", each / "g.db") for each in places))
-    row(
+        yield row(
+            f"`{name}`", sizes, (command(name, each / source, "--gallery", each / "g.db") for each in places)
+        )
+    yield row(
         "`replay --video`",
-        "20, 200 s of four sensors",
+        "10, 100 s of four sensors",
         (command("replay", each / "bag", "--video", each / "v.mp4") for each in places),
     )
-    row(
+    yield row(
         "`detect`",
         "10, 100 frames",
-        (command("detect", each / "frames", "--background", each / "frames/0.jpg") for each in places),
+        (command("detect", each / "frames") for each in places),
     )
 
 
-def main() -> None:
+def measure(folder: Path) -> Iterator[str]:
     readings = list(Simulation(SEED, 10).readings())
     crops = [crop for own in crops_by_person(*introductions(CAST, SEED), print).values() for crop in own]
-    print("| work | sizes | usual | ten times |\n| --- | --- | --- | --- |")
-    with tempfile.TemporaryDirectory() as folder:
-        time_calls(readings, crops, Path(folder))
-        time_commands(readings, crops, Path(folder))
-
-
-if __name__ == "__main__":
-    main()
+    yield from ("| work | sizes | usual | ten times |", "| --- | --- | --- | --- |")
+    yield from time_calls(readings, crops, folder)
+    yield from time_commands(readings, crops, folder)

@@ -105,7 +105,13 @@ def _run(services: Mapping[str, LocalService], scripts: Sequence[_Script], robot
         offsets = np.random.default_rng(SEED).uniform(0, _PERIOD_S, robots)
         await asyncio.gather(
             *(
-                _drive(services["gateway"].address, f"robot {k}", scripts[k % len(scripts)], start + offset, tally)
+                _drive(
+                    services["gateway"].address,
+                    f"robot {k}",
+                    scripts[k % len(scripts)],
+                    start + offset,
+                    tally,
+                )
                 for k, offset in enumerate(offsets.tolist())
             )
         )
@@ -118,7 +124,12 @@ def _run(services: Mapping[str, LocalService], scripts: Sequence[_Script], robot
         for name, process in processes.items()
     )
     sent = np.mean([sum(len(request) for _, request in script.requests) for script in scripts])
-    figures = f"{median:.1f}, {worst:.1f} ms", tally.scans - tally.answered, naming, f"{8e-6 * sent / _SECONDS:.1f}"
+    figures = (
+        f"{median:.1f}, {worst:.1f} ms",
+        tally.scans - tally.answered,
+        naming,
+        f"{8e-6 * sent / _SECONDS:.1f}",
+    )
     return " | ".join(map(str, (robots, *figures, "; ".join(cores))))
 
 

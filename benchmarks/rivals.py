@@ -19,6 +19,10 @@ from minisom import MiniSom
 
 from inputs import SEED, real_frames, real_scans
 from whowhere import DetectorClient, GatewayClient, Mode, Observation, Observations
+from whowhere_services.detector.models import DETR
+from whowhere_services.detector.training.teacher import Teacher
+from whowhere_services.identity.recognition import Outfit, Recogniser
+from whowhere_services.runtime.building.fetch import weights_of
 from whowhere_services.tracker.learned import SHIPPED, Network
 from whowhere_services.tracker.probabilistic import ProbabilisticTracker
 from whowhere_services.tracker.sites import Site
@@ -54,7 +58,9 @@ def _peer(python: Path, name: str, items: np.ndarray, folder: Path) -> tuple[flo
 
 def _cpu_s(services: Iterable[LocalService]) -> float:
     """Of this process and the services together."""
-    return time.process_time() + sum(sum(psutil.Process(each.process.pid).cpu_times()[:2]) for each in services)
+    return time.process_time() + sum(
+        sum(psutil.Process(each.process.pid).cpu_times()[:2]) for each in services
+    )
 
 
 def _walks(people: int, steps: int) -> np.ndarray:
@@ -73,10 +79,15 @@ def _filters(python: Path, folder: Path) -> Iterator[Comparison]:
 
         def step(places: np.ndarray, tracking: Tracking = tracking, counts: list[int] = counts) -> None:
             found = [Observation(x, y, 0.0025, 0, 0.0025, 0.9) for x, y in places.tolist()]
-            counts.append(len(tracking.step(Observations(len(counts) * 10**8, "odom", found, "camera")).tracks))
+            counts.append(
+                len(tracking.step(Observations(len(counts) * 10**8, "odom", found, "camera")).tracks)
+            )
 
         ours_s = _median_s(step, walks)
-        for name, title, steps in (("norfair", "Norfair", len(walks)), ("stonesoup", "Stone Soup", soup_steps)):
+        for name, title, steps in (
+            ("norfair", "Norfair", len(walks)),
+            ("stonesoup", "Stone Soup", soup_steps),
+        ):
             theirs_s, theirs = _peer(python, name, walks[:steps], folder)
             # Speed counts only if both do the job.
             if not all(0.9 * people <= count <= 1.25 * people for count in (counts[-1], theirs)):
@@ -94,13 +105,33 @@ def _detectors(python: Path, folder: Path) -> Iterator[Comparison]:
         ours_s = (_cpu_s(services.values()) - start) / len(colors)
     work, pixels = f"`Detect` with its decoding and gRPC, {source}", [frame.pixels() for frame in colors[:20]]
     small = [cv2.resize(each, (320, 240), interpolation=cv2.INTER_AREA) for each in pixels]
-    yield Comparison(work, "DETR-R50 at 320x240", ours_s, _median_s(_detr(), small))
+    yield Comparison(work, "DETR-R50 at 320x240", ours_s, _median_s(Teacher(weights_of(DETR)).people, small))
     yield Comparison(work, "OpenCV's HOG", ours_s, _peer(python, "hog", np.array(pixels), folder)[0])
+
+
+def _matchers(people: int = 1000) -> Iterator[Comparison]:
+    """The vectors are random, since what they hold changes no method's work."""
+    rng, maps = np.random.default_rng(SEED), [MiniSom(5, 5, 18, random_seed=k) for k in range(people)]
+
+    def nearest_map(vector: np.ndarray) -> int:
+        return int(np.argmin([each.activate(vector).min() for each in maps]))
+
+    theirs_s = _median_s(nearest_map, rng.random((15, 18)))
+    for method in ("body-parts", "esom"):
+        descriptor = Recogniser(method).descriptor
+        shape = max(descriptor.prototype_counts), descriptor.dimensions
+        rows = rng.random((people, *shape), np.float32)
+        gallery = {str(k): [Outfit(*descriptor.made_by, own, own, 0.1)] for k, own in enumerate(rows)}
+        ours_s = _median_s(descriptor.rater(gallery).rate, rng.random((200, shape[1]), np.float32))
+        work = f"matching among {people:,} people, `{method}` with {shape[1]} features"
+        yield Comparison(work, "a loop over MiniSom maps of 18", ours_s, theirs_s)
 
 
 def _round_trip_s(count: int = 5000) -> float:
     echo = grpc.stream_stream_rpc_method_handler(lambda requests, _: (each[:100] for each in requests))
-    server = grpc.server(ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("bare", {"echo": echo})])
+    server = grpc.server(
+        ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("bare", {"echo": echo})]
+    )
     port, requests = server.add_insecure_port("127.0.0.1:0"), SimpleQueue[bytes | None]()
     server.start()
     with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
@@ -116,11 +147,16 @@ def _round_trip_s(count: int = 5000) -> float:
 
 def _scans() -> Iterator[Comparison]:
     source, readings = real_scans(300)
-    with local_services(["gateway", "tracker"]) as services, GatewayClient(services["gateway"].address) as client:
+    with (
+        local_services(["gateway", "tracker"]) as services,
+        GatewayClient(services["gateway"].address) as client,
+    ):
         start = _cpu_s(services.values())
         count = sum(1 for _ in client.stream("bench", readings, Mode.REPLAY, batched=True))
         ours_s = (_cpu_s(services.values()) - start) / count
-    yield Comparison(f"a replayed scan through every process, {source}", "a bare gRPC round trip", ours_s, _round_trip_s())
+    yield Comparison(
+        f"a replayed scan through every process, {source}", "a bare gRPC round trip", ours_s, _round_trip_s()
+    )
 
 
 def measure(python: Path, folder: Path) -> Iterator[Comparison]:
