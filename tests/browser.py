@@ -21,5 +21,8 @@ _FLAGS = [
 def chromium():
     program = shutil.which("chromium")
     assert program, "chromium is not on the PATH"
-    with sync_playwright() as driver, closing(driver.chromium.launch(executable_path=program, args=_FLAGS)) as browser:
+    with (
+        sync_playwright() as driver,
+        closing(driver.chromium.launch(executable_path=program, args=_FLAGS)) as browser,
+    ):
         yield browser
