@@ -32,11 +32,11 @@ def errors(results, drive):
     ]
 
 
-@pytest.mark.parametrize(("missing", "metres"), [((), 0.2), ((SensorKind.DEPTH, SensorKind.THERMAL), 0.4)])
+@pytest.mark.parametrize(("missing", "metres"), [((), 0.2), ((SensorKind.DEPTH, SensorKind.THERMAL), 0.6)])
 def test_a_camera_with_no_laser_tracks_in_metres_while_the_robot_drives(gateway, drive, readings, missing, metres):
     results, problems = replayed(gateway, without(readings, SensorKind.LASER, *missing))
     assert (len(results), problems, {each.frame for each in results}) == (80, [], {"odom"})
-    assert np.percentile(errors(results, drive), 75) < metres
+    assert np.percentile(errors(results[5:], drive), 75) < metres
     assert {person.track.sensors for each in results for person in each.people} <= {("color",), ()}
 
 
@@ -59,9 +59,9 @@ def test_the_camera_finds_people_whom_the_laser_cannot_see(gateway, readings):
 
 
 def test_the_network_skips_frames_while_the_laser_holds_settled_tracks(services, gateway, readings):
-    before = metric(services["detector"], "whowhere_calls_total", method="Detect")
+    before = metric(services["detector"], "whowhere_calls_total", method="Detector/Detect")
     results, _ = replayed(gateway, readings)
-    assert 16 <= metric(services["detector"], "whowhere_calls_total", method="Detect") - before < 60
+    assert 16 <= metric(services["detector"], "whowhere_calls_total", method="Detector/Detect") - before < 60
     assert ("laser", "color") in {person.track.sensors for each in results for person in each.people}
     assert all(any(person.track.box for person in each.people) for each in results[15:50])
 

@@ -1,6 +1,6 @@
 import signal
 from contextlib import closing
-from itertools import islice
+from itertools import count, islice
 
 import pytest
 
@@ -13,12 +13,11 @@ from whowhere import (
     Scan,
     SensorKind,
     SensorState,
-    UnavailableError,
 )
 
 
-def scans(count):
-    return [legs_scan(k * TENTH, [(3, 0)]) for k in range(count)]
+def scans(many):
+    return [legs_scan(k * TENTH, [(3, 0)]) for k in range(many)]
 
 
 def test_a_live_robot_gets_names(gateway, readings):
@@ -32,7 +31,7 @@ def test_a_live_robot_gets_names(gateway, readings):
 def test_a_scans_result_never_waits_for_the_camera(services, gallery, readings):
     with (
         started("identity", gallery=gallery) as identity,
-        started("gateway", tracker=services["tracker"].address, identity=identity.address) as gateway,
+        started("gateway", tracker=services["tracker"].address, identity=identity.address, detector="none") as gateway,
         GatewayClient(gateway.address) as client,
         closing(LiveRobot(client)) as robot,
     ):
@@ -75,7 +74,7 @@ def test_silence_is_blindness_and_not_an_empty_room(gateway):
 def test_tracks_go_on_without_the_identity_service_and_say_so(services, gallery, readings):
     with (
         started("identity", gallery=gallery) as identity,
-        started("gateway", tracker=services["tracker"].address, identity=identity.address) as gateway,
+        started("gateway", tracker=services["tracker"].address, identity=identity.address, detector="none") as gateway,
         GatewayClient(gateway.address) as client,
         closing(LiveRobot(client)) as robot,
     ):
@@ -85,18 +84,30 @@ def test_tracks_go_on_without_the_identity_service_and_say_so(services, gallery,
     assert {("identity service" in each.cause, each.sensor) for each in robot.problems} == {(True, "color")}
 
 
-def test_losing_the_tracker_ends_the_stream_so_no_track_number_is_mistaken():
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_after_losing_the_tracker_results_are_blind_and_then_go_on_under_a_new_stream_id(fault):
     with (
         started("tracker") as tracker,
         started("gateway", tracker=tracker.address) as gateway,
         GatewayClient(gateway.address) as client,
         closing(LiveRobot(client)) as robot,
     ):
-        list(robot.play(scans(1)))
+        (before,) = robot.play(scans(1))
+        tracker.process.send_signal(fault)
+        robot.send(scans(2)[1])
+        assert robot.result(lambda result: result.degraded == ("tracker",)).blind
         tracker.process.kill()
         tracker.process.wait()
-        with pytest.raises(UnavailableError, match="tracker service"):
-            list(robot.play(scans(1)))
+        with started("tracker", listen=tracker.address):
+            ticks = count(2)
+
+            def seeing():
+                robot.send(legs_scan(next(ticks) * TENTH, []))
+                result = robot.result(lambda _: True)
+                return not result.blind and result
+
+            after = eventually(seeing)
+    assert after.stream_id != before.stream_id
 
 
 def test_a_robots_newer_stream_takes_over_and_no_other_robot_notices(gateway):

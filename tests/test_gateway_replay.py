@@ -25,6 +25,7 @@ from whowhere import (
     Transform,
     UnavailableError,
 )
+from whowhere.readings import CAMERAS
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
 from whowhere_tools.lines import people_json
 from whowhere_tools.simulator.simulation import Simulation
@@ -71,7 +72,8 @@ def test_simulated_people_are_placed_and_named(results, drive):
     truths = {reading.stamp_ns: truth for reading, truth in drive if isinstance(reading, Scan)}
     errors, named, strangers = [], [], set()
     for result in results:
-        for person in (each for each in result.people if each.track.seen):
+        # A camera alone may misjudge the distance of somebody far and half hidden, and so who is nearest.
+        for person in (each for each in result.people if each.track.seen and "laser" in each.track.sensors):
             at = person.track.motion.x, person.track.motion.y
             error, who = min(
                 (math.dist(at, each.label[2:]), each.label.person) for each in truths[result.stamp_ns]
@@ -91,8 +93,9 @@ def test_simulated_people_are_placed_and_named(results, drive):
 def test_the_output_is_the_same_with_slowed_services(services, results, readings):
     with (
         slowed(services["tracker"].address, 0.01) as tracker,
-        slowed(services["identity"].address, 0.06) as identity,
-        started("gateway", tracker=tracker, identity=identity, detector="none") as slow,
+        slowed(services["identity"].address, 0.03) as identity,
+        slowed(services["detector"].address, 0.02) as detector,
+        started("gateway", tracker=tracker, identity=identity, detector=detector) as slow,
         GatewayClient(slow.address) as client,
     ):
         again, _ = replayed(client, readings)
@@ -103,6 +106,27 @@ def test_the_output_is_the_same_when_frames_and_poses_arrive_late(gateway, resul
     delays = {Frame: 7 * TENTH, Pose: 3 * TENTH}
     again, _ = replayed(gateway, sorted(readings, key=lambda each: each.stamp_ns + delays.get(type(each), 0)))
     assert list(map(people_json, again)) == list(map(people_json, results))
+
+
+@pytest.mark.parametrize("left_out", [(), CAMERAS])
+def test_the_output_is_the_same_in_batches(gateway, readings, left_out):
+    own = [each for each in readings[:300] if each.kind not in left_out]
+    plain, batched = (
+        [people_json(each) for each in gateway.stream("robot", own, Mode.REPLAY, batched=batched)]
+        for batched in (False, True)
+    )
+    assert len(plain) > 40
+    assert plain == batched
+
+
+def test_a_live_stream_takes_no_batch(gateway):
+    (problem,) = gateway.stream("robot", standing(3), Mode.LIVE, batched=True)
+    assert "in a replay" in problem.cause
+
+
+def test_stamps_that_never_advance_are_named(gateway):
+    _, (problem,) = replayed(gateway, standing(1) * 20)
+    assert "stamps stay at 0" in problem.cause
 
 
 def test_the_track_is_predicted_to_the_images_stamp_and_the_pose_interpolated_there(gateway):
@@ -167,7 +191,7 @@ def test_a_camera_that_cannot_be_used_gives_tracks_without_names_and_says_why_on
 def test_a_camera_on_another_clock_costs_no_scan_and_is_named(gateway):
     results, problems = replayed(gateway, [LASER, COLOR, *with_frames(standing(30), 3600 * 10**9)])
     assert len(results) == 30
-    assert [(each.sensor, "clocks differ" in each.cause) for each in problems] == [("color", True)]
+    assert [(each.sensor, "s after those of the laser" in each.cause) for each in problems] == [("color", True)]
 
 
 def test_when_odometry_stops_the_frame_changes_and_no_number_is_reused(gateway):
@@ -198,9 +222,9 @@ def test_a_jump_back_starts_afresh_and_one_late_scan_does_not(gateway):
     [
         (replace(GREY, image=Image.from_file_bytes(GREY.image.message.file[:900])), "cannot be decoded"),
         (Frame.depth(0, np.zeros((4, 4), "u1")), "millimetres"),
-        (Frame.thermal(0, np.zeros((4, 4, 3), "u1")), "one channel"),
+        (Frame.thermal(0, np.arange(48, dtype="u1").reshape(4, 4, 3)), "one channel"),
         (replace(legs_scan(0, []), ranges=np.ones(5)), "5 ranges"),
-        (replace(legs_scan(0, []), sensor="rear"), "one laser sensor"),
+        (replace(legs_scan(0, []), sensor="rear"), "several lasers need their mounts"),
         (Pose(0, Transform(x=math.nan)), "the pose holds NaN"),
         (Pose(0, Transform(qw=0)), "quaternion of length 0"),
         (replace(COLOR, intrinsics=replace(COLOR.intrinsics, fx=0)), "focal lengths"),
@@ -266,12 +290,13 @@ def test_a_robot_needs_a_name(gateway):
         replayed(gateway, [], robot="")
 
 
-def test_an_error_in_the_callers_readings_comes_after_the_results_so_far(gateway):
+@pytest.mark.parametrize("batched", [False, True])
+def test_an_error_in_the_callers_readings_comes_after_the_results_so_far(gateway, batched):
     def readings():
         yield from standing(3)
         raise KeyError("the driver fell over")
 
-    outcomes = gateway.stream("robot", readings(), Mode.REPLAY)
+    outcomes = gateway.stream("robot", readings(), Mode.REPLAY, batched=batched)
     assert [next(outcomes).stamp_ns for _ in range(3)] == [0, TENTH, 2 * TENTH]
     with pytest.raises(KeyError, match="fell over"):
         next(outcomes)
@@ -281,26 +306,36 @@ def test_a_replay_fails_when_it_cannot_ask_for_names(services, readings, tmp_pat
     with started("identity", gallery=tmp_path / "gallery.db") as gone:
         pass
     with (
-        started("gateway", tracker=services["tracker"].address, identity=gone.address) as gateway,
+        started("gateway", tracker=services["tracker"].address, identity=gone.address, detector="none") as gateway,
         GatewayClient(gateway.address) as client,
         pytest.raises(UnavailableError, match="identity service"),
     ):
         replayed(client, readings)
 
 
-def test_a_fixed_camera_alone_gives_tracked_boxes_and_tells_a_stranger(gateway):
+@pytest.fixture(scope="module")
+def subtracting(services):
+    addresses = {name: services[name].address for name in ("tracker", "detector", "identity")}
+    with started("gateway", camera_method="background", **addresses) as own, GatewayClient(own.address) as client:
+        yield client
+
+
+@pytest.mark.parametrize(("client", "blind"), [("gateway", 0), ("subtracting", 5)])
+def test_an_uncalibrated_camera_alone_gives_tracked_boxes_and_tells_a_stranger(request, client, blind):
     frames = Simulation(seconds=10, kinds=[SensorKind.COLOR], parked=True).readings()
-    results, problems = replayed(gateway, (each for each in frames if isinstance(each, Frame)))
+    results, problems = replayed(
+        request.getfixturevalue(client), (each for each in frames if isinstance(each, Frame))
+    )
     people = [person for result in results for person in result.people]
     assert (len(results), problems) == (100, [])
-    assert [each.blind for each in results[:6]] == [True] * 5 + [False]
+    assert [each.blind for each in results[: blind + 1]] == [True] * blind + [False]
     assert {each.frame for each in results} == {"image"}
     assert all(person.track.box and person.track.motion is None for person in people)
     assert [person.identity for person in results[80].people] == [Identity.STRANGER]
 
 
-def test_a_moving_camera_alone_is_blind(gateway):
+def test_background_subtraction_is_blind_while_the_camera_moves(subtracting):
     results, _ = replayed(
-        gateway, Simulation(seconds=2, kinds=[SensorKind.COLOR, SensorKind.ODOMETRY]).readings()
+        subtracting, Simulation(seconds=2, kinds=[SensorKind.COLOR, SensorKind.ODOMETRY]).readings()
     )
     assert {(each.blind, each.people) for each in results} == {(True, ())}

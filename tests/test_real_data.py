@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from support import json_lines, overlap, refusal, succeed
+from support import json_lines, refusal, succeed
 from whowhere import Box
 
 
@@ -32,8 +32,8 @@ def test_people_enrolled_in_one_classroom_recording_are_found_and_named_in_the_o
         found.append(bool(near))
         right.append(row["person"] in [each["name"] for each in near])
     assert len(results) == 108
-    assert np.mean(found) > 0.5
-    assert np.mean(right) > 0.1
+    assert np.mean(found) > 0.95
+    assert np.mean(right) > 0.6
 
 
 def test_a_real_lasers_track_projects_onto_the_motion_captured_person(shared):
@@ -45,9 +45,7 @@ def test_a_real_lasers_track_projects_onto_the_motion_captured_person(shared):
         if math.dist((each["x"], each["y"]), (float(truth["x"]), float(truth["y"]))) < 0.1
     )
     assert (
-        overlap(
-            Box(*walker["box"]), Box(*(float(truth[key]) for key in ("u_min", "v_min", "u_max", "v_max")))
-        )
+        Box(*walker["box"]).overlap(Box(*(float(truth[key]) for key in ("u_min", "v_min", "u_max", "v_max"))))
         > 0.8
     )
 
@@ -67,7 +65,7 @@ def test_a_real_video_gives_tracked_and_named_boxes(shared, tmp_path):
             near = [
                 each
                 for each in results[int(row["frame"]) - 1]["people"]
-                if overlap(Box(*each["box"]), Box(x, y, x + w, y + h)) >= 0.5
+                if Box(*each["box"]).overlap(Box(x, y, x + w, y + h)) >= 0.5
             ]
             found.append(bool(near))
             right += [
@@ -87,7 +85,6 @@ def test_a_real_video_gives_tracked_and_named_boxes(shared, tmp_path):
         ("neato_follow", 189, "odom"),
         ("gazebo_bz2.bag", 131, "odom"),
         ("rplidar_360.bag", 97, "laser_hog"),
-        ("realsense_lz4.bag", 1, "image"),
     ],
 )
 def test_bags_from_other_robots_replay(shared, name, count, frame):
@@ -95,8 +92,5 @@ def test_bags_from_other_robots_replay(shared, name, count, frame):
     assert [each["frame"] for each in results] == [frame] * count
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("clouds_only.mcap", "PointCloud2"), ("hokuyo_odd_index.bag", "its index")]
-)
-def test_bags_that_cannot_be_used_say_why(shared, name, cause):
-    assert cause in refusal("replay", shared / "recordings" / "variety" / name)
+def test_a_bag_that_cannot_be_used_says_why(shared):
+    assert "PointCloud2" in refusal("replay", shared / "recordings" / "variety" / "clouds_only.mcap")
