@@ -374,7 +374,7 @@ Global___ConfirmResponse: _TypeAlias = ConfirmResponse  # noqa: Y015
 
 @_typing.final
 class People(_message.Message):
-    """The result of one scan or, on a robot with no laser, of one colour frame."""
+    """The result of one scan or, on a robot with no laser, of one camera frame."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -397,7 +397,7 @@ class People(_message.Message):
     stamp_ns: _builtins.int
     """Nanoseconds on the robot's clock."""
     frame: _builtins.str
-    """The odometry frame's name; with no pose, the laser frame's; with no laser, "image"."""
+    """The odometry frame's name; with no pose, a sensor's or "base"; with only an uncalibrated camera, "image"."""
     blind: _builtins.bool
     """Nothing can be seen now, so an empty list does not mean that nobody is there."""
     image_stamp_ns: _builtins.int
@@ -457,7 +457,7 @@ class Person(_message.Message):
     name: _builtins.str
     """Present only for IDENTITY_STATE_KNOWN. No two people in a result share it."""
     confidence: _builtins.float
-    """From 0 to 1: the share of recent evidence that backs `identity`. 0 while undecided."""
+    """From 0 to 1: the probability of `identity` and `name`. 0 while undecided."""
     label: _builtins.str
     """For a stranger: an anonymous label, which is the same if they come back within minutes."""
     @_builtins.property
