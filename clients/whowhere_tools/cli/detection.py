@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from whowhere import limits
 from whowhere.detector import DetectorClient
 from whowhere.errors import InvalidInputError
@@ -94,8 +92,7 @@ def _ask(
         setup = setups[str(kind)]
         lens = setup.pinhole(*image.size()) if setup.field_of_view_deg else setup.intrinsics
         calibrations.append(Calibration(str(kind), kind, setup.mount(kind), lens))
-        scale = kind is SensorKind.DEPTH and setup.metres_per_count
-        named[str(kind)] = Image.lossless(image.pixels() * np.float32(scale)) if scale else image
+        named[str(kind)] = setup.in_units(image, kind)
     return client.detect(**named, calibrations=calibrations, background=empty)
 
 

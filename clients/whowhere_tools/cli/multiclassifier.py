@@ -21,8 +21,9 @@ from whowhere_services.detector.multiclassifier.training.samples import Sample, 
 from whowhere_services.detector.multiclassifier.training.study import Study, study
 from whowhere_tools.cli.services import address_of
 from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
+from whowhere_tools.labelled_folders import labels_path
 from whowhere_tools.presence import Scorer, checked_cameras
-from whowhere_tools.presence.folder import folder_samples, labels_path
+from whowhere_tools.presence.folder import folder_samples
 from whowhere_tools.presence.recording import laser_tracks, recording_samples
 from whowhere_tools.recordings import has_bag_name, open_recording
 from whowhere_tools.recordings.topics import LEAVE_OUT, Choices, chosen

@@ -5,10 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Transform
+from whowhere.images import Image
 from whowhere.lens import Intrinsics
 from whowhere.readings import CAMERAS, SensorKind
+
+_ZERO_CELSIUS_K = 273.15
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,16 @@ class Setup:
 
     def mount(self, kind: SensorKind) -> Transform | None:
         return self.body @ Transform.level_camera(0, 0, 0) if self.body and kind in CAMERAS else self.body
+
+    def in_units(self, image: Image, kind: SensorKind, metres_per_count: float | None = None) -> Image:
+        """In the protocol's units. `metres_per_count` is the camera's own word, if the user has none."""
+        if (unit := self.metres_per_count or metres_per_count) and kind is SensorKind.DEPTH:
+            pixels = image.pixels()
+            if pixels.dtype != np.uint16 or not math.isclose(unit, 0.001, rel_tol=1e-6):
+                return Image.lossless(pixels.astype(np.float32) * np.float32(unit))
+        if (unit := self.kelvin_per_count) and kind is SensorKind.THERMAL:
+            return Image.lossless((image.pixels() * unit - _ZERO_CELSIUS_K).astype(np.float32))
+        return image
 
     def pinhole(self, width: int, height: int) -> Intrinsics:
         """From the field of view. With no vertical angle, pixels are square."""

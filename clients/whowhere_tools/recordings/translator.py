@@ -1,10 +1,7 @@
 """From one robot's ROS messages to readings, with poses, and calibrations whenever they change."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-
-import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.images import Image
@@ -19,7 +16,6 @@ from whowhere_tools.recordings.rig import RigFile
 from whowhere_tools.recordings.tf import FrameTree
 
 _TF = "tf"
-_ZERO_CELSIUS_K = 273.15
 
 
 class Translator:
@@ -127,14 +123,8 @@ class Translator:
         from whowhere_tools.recordings import encodings
 
         image = encodings.image(message, self.sensors[name])
-        unit = self._setups[name].metres_per_count or realsense.metres_per_count(name, self._first)
-        if unit and self.sensors[name] is SensorKind.DEPTH:
-            pixels = image.pixels()
-            if pixels.dtype != np.uint16 or not math.isclose(unit, 0.001, rel_tol=1e-6):
-                return Image.lossless(pixels.astype(np.float32) * np.float32(unit))
-        if (unit := self._setups[name].kelvin_per_count) and self.sensors[name] is SensorKind.THERMAL:
-            return Image.lossless((image.pixels() * unit - _ZERO_CELSIUS_K).astype(np.float32))
-        return image
+        unit = realsense.metres_per_count(name, self._first)
+        return self._setups[name].in_units(image, self.sensors[name], unit)
 
     def _first_lens(self, name: str) -> Intrinsics | None:
         setup = self._setups[name]

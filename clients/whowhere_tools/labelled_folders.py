@@ -1,0 +1,75 @@
+"""What labelled folders share: labels.csv, and a subfolder of pictures for each sensor."""
+
+import tempfile
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from whowhere import limits
+from whowhere.errors import InvalidInputError
+from whowhere.readings import SensorKind
+from whowhere_tools.image_files import SUFFIXES, image_paths
+from whowhere_tools.labels import number_in
+
+_SUBFOLDERS = {
+    **dict.fromkeys(("rgb", "color", "colour"), SensorKind.COLOR),
+    "depth": SensorKind.DEPTH,
+    "thermal": SensorKind.THERMAL,
+}
+_WORDS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False, "": None}
+_MOST_UNPACKED_BYTES = 16 * 2**30
+
+
+def labels_path(folder: Path) -> Path | None:
+    return next((path for path in folder.glob("*") if path.name.casefold() == "labels.csv"), None)
+
+
+def frame_name(name: str) -> str:
+    """A frame may be named with its folder or suffix."""
+    path = Path(unicodedata.normalize("NFC", name).replace("\\", "/"))
+    return path.stem if path.suffix.lower() in SUFFIXES else path.name
+
+
+def flag_in(cell: str, what: str) -> bool | None:
+    if cell.casefold() in _WORDS:
+        return _WORDS[cell.casefold()]
+    if (number := number_in(cell, what)) not in (0, 1):
+        raise InvalidInputError(f"{what} is {cell[:40]!r}, not 1, 0 or empty")
+    return number == 1
+
+
+@contextmanager
+def unpacked(folder: Path) -> Iterator[Path]:
+    """Where the subfolders are: in the folder, or else in its frames.zip."""
+    archive = folder / "frames.zip"
+    if sensor_folders(folder) or not archive.exists():
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            with zipfile.ZipFile(archive) as packed:
+                size = sum(member.file_size for member in packed.infolist())
+                limits.at_most(_MOST_UNPACKED_BYTES, size, f"bytes in {archive}")
+                packed.extractall(scratch)
+        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raise InvalidInputError(f"{archive} cannot be unpacked: {error}") from None
+        yield Path(scratch)
+
+
+def sensor_folders(root: Path) -> dict[SensorKind, Path]:
+    found: dict[SensorKind, Path] = {}
+    for path in sorted(root.iterdir()):
+        if (kind := _SUBFOLDERS.get(path.name.casefold())) and found.setdefault(kind, path) != path:
+            raise InvalidInputError(f"both {found[kind].name}/ and {path.name}/ hold {kind} frames; keep one")
+    return found
+
+
+def files_by_stem(folder: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in image_paths(folder):
+        if (other := found.setdefault(frame_name(path.name), path)) != path:
+            raise InvalidInputError(f"{other} and {path} have one stem, so they cannot be paired")
+    return found
