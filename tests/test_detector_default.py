@@ -98,8 +98,9 @@ def test_depth_rejects_a_poster(detector, somebody):
         lambda heat: (100 * (heat + 273.15)).astype("u2"),
         lambda heat: (10 * (heat - 15)).astype("u1"),
         lambda heat: np.where(np.eye(31, 32) * (np.arange(32) < 3), np.nan, heat).astype("f4"),
+        lambda heat: np.asarray(PIL.Image.fromarray(heat).resize((8, 8), PIL.Image.Resampling.BOX)),
     ],
-    ids=["a cold room", "centikelvin", "eight bits", "dead pixels"],
+    ids=["a cold room", "centikelvin", "eight bits", "dead pixels", "8x8"],
 )
 def test_heat_is_read_by_its_contrast(detector, somebody, nobody, change):
     assert detector.detect(thermal=change(somebody["thermal"])).present

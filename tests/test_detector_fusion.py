@@ -70,6 +70,27 @@ def test_somebody_half_hidden_is_not_placed_at_the_one_in_front(aside):
     assert math.dist(in_front, (2, 0)) < 0.12
 
 
+def test_two_boxes_on_one_body_are_one_person():
+    depth, ((x0, y0, x1, y1),) = seen(person(2.5, 0))
+    assert len(placed(depth, [(x0, y0, x1, y1), (x0, y0, x1, (y0 + y1) / 2)])) == 1
+
+
+def test_a_crowd_seen_from_above_is_placed():
+    rng, errors = np.random.default_rng(0), []
+    lens, raised = Intrinsics(320, 240, 200, 200, 160, 20), Transform(z=1.35)
+    calibrations = [Calibration("depth", DEPTH, raised @ sensors.CAMERA_MOUNT, lens)]
+    for _ in range(10):
+        places = np.array([(x, y) for x in (2.3, 3.1, 3.9) for y in (-0.4, 0.4)]) + rng.uniform(
+            -0.17, 0.17, (6, 2)
+        )
+        depth, boxes = seen(
+            [part for k, place in enumerate(places) for part in person(*place, k)], raised, lens
+        )
+        found = np.array([each for each in placed(depth, boxes, calibrations) if each])
+        errors += np.linalg.norm(places[:, None] - found, axis=-1).min(axis=1).tolist()
+    assert np.mean(np.less(errors, 0.25)) >= 0.95
+
+
 def test_a_desk_in_front_does_not_take_the_place():
     depth, _ = seen([*person(3.5, 0), Solid(2, 0, 0.5, 2, 0, 1.0, (0, 0, 0))])
     _, whole = seen(person(3.5, 0))

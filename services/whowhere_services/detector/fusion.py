@@ -23,9 +23,9 @@ Finder = Callable[[SensorKind, Pixels], Found]
 _LEAST_SCORE = 0.05
 # A camera beside the first is carried over as if at this distance, where depth does not say.
 _USUAL_DISTANCE_M = 3.0
-_SAME_PERSON = 0.35
-# Depth and heat were learned mostly in simulation, so on their own they are believed less than colour.
-_CAUTION = {SensorKind.COLOR: 0.0, SensorKind.DEPTH: 0.5, SensorKind.THERMAL: 0.0}
+_SAME_PERSON, _ELBOW_ROOM_M = 0.35, 0.25
+# Depth was learned mostly in simulation, so in a real room its log-odds are too high.
+_DEPTH_CAUTION = 1.0
 # A second sensor adds this share of its log-odds above those of a mere hint.
 _SUPPORT, _HINT = 0.4, -2.0
 _COLOR_SILENCE, _REFUTED = -2.0, -2.0
@@ -56,7 +56,9 @@ def detect(cameras: Sequence[Camera], find: Finder) -> Detections:
             distances[1:] = ranging.distances(camera, boxes[1:], _USUAL_DISTANCE_M)
         boxes = within(camera.carried(boxes, distances, first), first.lens.width, first.lens.height)
         views[kind] = Box(*boxes[0])
-        _join(candidates, kind, Found(boxes[1:], logits - _CAUTION[kind]), boxes[0])
+        _join(
+            candidates, kind, Found(boxes[1:], logits - _DEPTH_CAUTION * (kind is SensorKind.DEPTH)), boxes[0]
+        )
 
     boxes = np.reshape([each.box for each in candidates], (-1, 4))
     color = seeing.get(SensorKind.COLOR)
@@ -71,12 +73,31 @@ def detect(cameras: Sequence[Camera], find: Finder) -> Detections:
         ]
         evidence = _weighed(candidate, watching, float(clear), verdict.is_refuted)
         people.append(Detection(box, _probability(evidence), verdict.position, evidence))
-    people.sort(key=lambda person: -person.score)
+    people = _one_a_body(sorted(people, key=lambda person: -person.score), first)
     nobody = Evidence(**{str(kind): LEAST_LOGIT / len(seeing) for kind in seeing})
     evidence = people[0].evidence if people else nobody
     score, count = _probability(evidence), sum(person.score >= LIKELY for person in people)
     listed = tuple(person for person in people if person.score >= _LEAST_SCORE)
     return Detections(score >= LIKELY, listed, count=count, score=score, evidence=evidence)
+
+
+def _one_a_body(people: Sequence[Detection], first: Camera) -> list[Detection]:
+    """Of boxes that lie on each other, and that depth puts in one place, the surest."""
+    axes = 2 if first.sees_floor_at_zero else 3
+
+    def are_one(some: Detection, other: Detection) -> bool:
+        return (
+            some.position is not None
+            and other.position is not None
+            and math.dist(some.position[:axes], other.position[:axes]) < _ELBOW_ROOM_M
+            and some.box.intersection(other.box).area > min(some.box.area, other.box.area) / 2
+        )
+
+    kept: list[Detection] = []
+    for person in people:
+        if not any(are_one(person, surer) for surer in kept):
+            kept.append(person)
+    return kept
 
 
 def _probability(evidence: Evidence) -> float:

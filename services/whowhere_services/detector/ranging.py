@@ -48,8 +48,9 @@ def _rays(lens: Intrinsics, step: int) -> Floats:
 
 def distances(depth: Camera, boxes: Floats, otherwise: float) -> Floats:
     """Roughly, of what fills each of the depth image's own boxes."""
-    parts = (metres(depth.pixels[y0 : y1 + 1 : 2, x0 : x1 + 1 : 2]) for x0, y0, x1, y1 in boxes.astype(int))
-    return np.array([np.quantile(part[part > 0], 0.3) if part.any() else otherwise for part in parts], float)
+    parts = (metres(depth.pixels[y0 : y1 + 1 : 3, x0 : x1 + 1 : 3]) for x0, y0, x1, y1 in boxes.astype(int))
+    readings = (np.sort(part[part > 0]) for part in parts)
+    return np.array([each[len(each) // 3] if len(each) else otherwise for each in readings], float)
 
 
 class Cloud:

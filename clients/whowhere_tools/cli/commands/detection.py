@@ -53,8 +53,8 @@ def train_detector(
     without: Annotated[
         list[str] | None, Option(metavar="RECORDING", help="Leave it out. It may be repeated.")
     ] = None,
-    rounds: Annotated[int, Option(min=1, help="Each takes about half a second on one core.")] = 1300,
-    scenes: Annotated[int, Option(min=1, max=20_000, help="Simulated scenes to add.")] = 1000,
+    rounds: Annotated[int, Option(min=1, help="Each takes about half a second on one core.")] = 1800,
+    scenes: Annotated[int, Option(min=1, max=20_000, help="Simulated scenes to add.")] = 1500,
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Train the head of the detector's network. It needs the `train` extra, and no GPU.

@@ -92,7 +92,7 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[Batch, Batch]]:
         rng = np.random.default_rng(self._seed)
-        for make, size in itertools.cycle([(self._depth, 6), (self._thermal, 3), (self._thermopile, 8)]):
+        for make, size in itertools.cycle([(self._depth, 6), (self._thermal, 4), (self._thermopile, 12)]):
             yield _batch(self._color, 8, rng), _batch(make, size, rng)
 
     def _color(self, rng: np.random.Generator) -> Piece:
@@ -129,7 +129,7 @@ class Batches:
             return _stretched(self._heats.draw(rng))
 
         chance = rng.random()
-        piece = collage(grey if chance < 0.2 else warm, _COLOR_SIZE, Zoom(0.6, 2.8), rng)
+        piece = collage(grey if chance < 0.2 else warm, _COLOR_SIZE, Zoom(0.9, 2.6), rng)
         if chance > 0.6:
             clutter = collage(grey, _COLOR_SIZE, Zoom(0.6, 1.7), rng)
             clutter.boxes[:, 4] = 0

@@ -21,7 +21,7 @@ from whowhere_services.runtime.models import Engine
 
 # The backbone costs most, so its features are kept for a while, and each round also learns from earlier ones.
 _KEPT_ROUNDS, _STEPS_A_ROUND = 100, 3
-_MATRIX_RATE, _OTHER_RATE, _WARM_UP_STEPS = 0.06, 0.015, 30
+_MATRIX_RATE, _OTHER_RATE, _WARM_UP_STEPS = 0.05, 0.01, 30
 _OTHER_SENSORS_WEIGHT = 0.6
 _RANGE_ROUNDS, _RANGE_SHARE = 6, 0.99995
 

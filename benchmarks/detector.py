@@ -1,0 +1,55 @@
+"""CPU time of the detector on one core, from encoded images to the answer, beside the whole of DETR."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+
+import cv2
+import torch
+
+from whowhere import Image, SensorKind
+from whowhere.detector import request
+from whowhere_services.detector.models import DETR, PEOPLE
+from whowhere_services.detector.service import Detector, Settings
+from whowhere_services.detector.training.teacher import Teacher
+from whowhere_services.runtime.building.fetch import fetch, weights_of
+from whowhere_tools.detection.drives import drives
+
+
+def row(what: str, work: Callable[[], object]) -> None:
+    spent = []
+    for _ in range(21):
+        start = time.process_time()
+        work()
+        spent.append(time.process_time() - start)
+    print(f"| {what} | {1000 * statistics.median(spent):.1f} ms |")
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    fetch(PEOPLE)
+    frame = next(
+        each for each in drives() if len(each.boxes) > 2 and each.images[SensorKind.COLOR].max() > 99
+    )
+    rgb, depth, heat = frame.images.values()
+    small, color = cv2.resize(rgb, (320, 240)), Image.jpeg(rgb)
+    calls = {
+        "colour, 320x240": request(Image.jpeg(small)),
+        "colour, 640x480": request(color),
+        "colour, 2048x1536": request(Image.jpeg(cv2.resize(rgb, (2048, 1536)))),
+        "depth, 320x240": request(depth=depth, calibrations=frame.calibrations),
+        "depth, 1024x768": request(depth=cv2.resize(depth, (1024, 768), interpolation=cv2.INTER_NEAREST)),
+        "thermopile, 32x31": request(thermal=heat),
+        "thermal camera, 640x480": request(thermal=cv2.resize(heat, (640, 480))),
+        "colour, depth and thermopile": request(color, depth, heat, frame.calibrations),
+    }
+    detector = Detector(Settings())
+    for what, call in calls.items():
+        row(what, partial(detector.detect, call))
+    row("DETR in torch, 320x240", partial(Teacher(weights_of(DETR)).people, small))
+
+
+if __name__ == "__main__":
+    main()
