@@ -45,8 +45,14 @@ lint: .venv/dev.installed
 stubs: .venv/dev.installed
 	$(PROTOC) protos/whowhere/v1/*.proto
 
-bench: .venv/dev.installed
-	$(BIN)/python benchmarks/interfaces.py
+bench: .venv/dev.installed .venv-peers/installed
+	$(BIN)/whowhere models fetch
+	$(BIN)/python benchmarks/run.py .venv-peers/bin/python
+
+.venv-peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	@touch $@
 
 .venv/%.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

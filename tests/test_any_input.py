@@ -148,11 +148,13 @@ def good(own_services):
 def test_a_strange_call_gets_a_result_or_a_clear_refusal(own_services, good, rpc):
     calls = good.get(rpc.name, [[{}]])
 
+    def requests_of(call):
+        return [rpc.request(**each) if isinstance(each, dict) else copy.deepcopy(each) for each in call]
+
     @given(st.data())
     @settings(max_examples=EXAMPLES if rpc.name in good else EXAMPLES // 4)
     def check(data):
-        call = calls[data.draw(st.integers(0, len(calls) - 1))]
-        requests = [rpc.request(**each) if isinstance(each, dict) else copy.deepcopy(each) for each in call]
+        requests = requests_of(calls[data.draw(st.integers(0, len(calls) - 1))])
         for _ in range(data.draw(st.integers(1, 3))):
             make_strange(requests[data.draw(st.integers(0, len(requests) - 1))], data.draw)
         encoded = [each.SerializeToString() for each in requests]
@@ -163,6 +165,9 @@ def test_a_strange_call_gets_a_result_or_a_clear_refusal(own_services, good, rpc
         assert status is grpc.StatusCode.OK or (details and "\n" not in details)
 
     with open_channel(own_services[rpc.service].address) as channel:
+        for call in good.get(rpc.name, ()):
+            status, details = rpc.outcome(channel, *requests_of(call))
+            assert status in (grpc.StatusCode.OK, grpc.StatusCode.NOT_FOUND), details
         check()
         assert rpc.outcome(channel, b"\xff")[0] == grpc.StatusCode.INVALID_ARGUMENT
 

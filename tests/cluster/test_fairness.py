@@ -17,7 +17,7 @@ from support import ROOT, eventually, metric
 from whowhere.transport import open_channel
 
 pytestmark = pytest.mark.timeout(400)
-TURN_S, TURNS, HERTZ = 3, 8, 40
+TURN_S, TURNS, HERTZ = 2, 6, 50
 MEGABYTE = 2**20
 
 
@@ -62,7 +62,7 @@ def test_a_flooding_robot_at_most_doubles_anothers_latency(cluster, hertz):
     ):
         drive.until(bool)
         gateway = cluster.serving("gateway", "Gateway/Stream").process
-        flood(TURN_S)
+        flood(3 * TURN_S)
         memory = gateway.memory_info().rss
         calm, flooded = p99s(drive, flood)
         grown = gateway.memory_info().rss - memory

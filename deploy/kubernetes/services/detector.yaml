@@ -23,7 +23,7 @@ spec:
             - --callers=/run/callers/callers.json
             - --rebalance-s=30
           resources:
-            requests: {cpu: "1", memory: 512Mi}
+            requests: {cpu: "1", memory: 384Mi}
             limits: {cpu: "2", memory: 2Gi}
 ---
 apiVersion: v1

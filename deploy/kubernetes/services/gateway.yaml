@@ -27,7 +27,7 @@ spec:
             - --detector=detector-replicas:7471
             - --identity=identity-replicas:7471
           resources:
-            requests: {cpu: 250m, memory: 256Mi}
+            requests: {cpu: 500m, memory: 256Mi}
             limits: {cpu: "1", memory: 1Gi}
           volumeMounts:
             - {name: gateway, mountPath: /run/gateway, readOnly: true}

@@ -23,7 +23,7 @@ spec:
             - --callers=/run/callers/callers.json
             - --rebalance-s=30
           resources:
-            requests: {cpu: 250m, memory: 256Mi}
+            requests: {cpu: 500m, memory: 256Mi}
             limits: {cpu: "1", memory: 1Gi}
 ---
 apiVersion: v1

@@ -20,17 +20,24 @@ _BURST_S = 5
 _SATURATION = Gauge("whowhere_saturation", "The share of a limit on open calls that is in use.", ["limit"])
 
 
+class RateError(LimitError):
+    pause_s = 0.05
+    """Before the caller is told. One that tried again at once would otherwise flood with refused calls."""
+
+
 class Rate:
-    """A token bucket."""
+    """A token bucket. Who empties it gets nothing for a second."""
 
     def __init__(self, per_second: int, what: str) -> None:
         self._per_second, self._what = per_second, what
-        self._paid_until = 0.0
+        self._paid_until = self._barred_until = 0.0
 
     def count(self) -> None:
         now = time.monotonic()
-        if self._paid_until > now + _BURST_S:
-            raise LimitError(f"the rate is past the limit of {self._per_second} {self._what} a second")
+        if self._paid_until > now + _BURST_S and now >= self._barred_until:
+            self._barred_until = now + 1
+        if now < self._barred_until:
+            raise RateError(f"the rate is past the limit of {self._per_second} {self._what} a second")
         self._paid_until = max(self._paid_until, now) + 1 / self._per_second
 
 

@@ -15,7 +15,7 @@ from whowhere.errors import InvalidInputError, RefusedError, UnauthenticatedErro
 from whowhere.limits import checked_name
 from whowhere.v1 import gateway_pb2
 from whowhere_services.runtime import audit, metrics
-from whowhere_services.runtime.admission import Admission, Rate
+from whowhere_services.runtime.admission import Admission, Rate, RateError
 from whowhere_services.runtime.rights import AUDITED, LOCAL, NEEDS, Caller, Right, digest
 from whowhere_services.runtime.security import Security
 
@@ -73,14 +73,14 @@ class _Call:
             request = self._handler.request_deserializer(data)
         except DecodeError:
             raise InvalidInputError(f"the message is not a request of {self._method}") from None
-        if self._live_rate:
-            self._live_rate.count()
         if isinstance(request, gateway_pb2.StreamRequest) and request.HasField("open"):
             _check_robot(caller, request.open.robot)
             if request.open.mode != gateway_pb2.MODE_REPLAY:
                 self._live_rate = self._live_rate or self._admission.live_readings(caller)
         elif isinstance(request, gateway_pb2.ConfirmRequest) and caller.rights.isdisjoint(_FOR_ANY_ROBOT):
             _check_robot(caller, request.robot)
+        if self._live_rate:
+            self._live_rate.count()
         return request
 
     @asynccontextmanager
@@ -93,6 +93,8 @@ class _Call:
                 yield
         except WhowhereError as error:
             status, details = error.status, str(error)
+            if isinstance(error, RateError):
+                await asyncio.sleep(error.pause_s)
         except asyncio.CancelledError:
             status = grpc.StatusCode.CANCELLED
             raise
