@@ -14,7 +14,7 @@ _STRANGER_PRIOR = 0.5
 _RESEMBLANCE = 1.7
 # People often turn a side to the camera that the gallery has not seen. Such a crop says little against them.
 _UNFAMILIAR_SHARE, _UNFAMILIAR_SLOPE = 0.3, 0.3
-_GAIN = 1.2
+_GAIN = 1.6
 # No crop is trusted further than this, in natural logarithms.
 _STRONGEST = 5.0
 # The chance that a track has moved to another person since its last crop. It lets evidence revise a name.

@@ -18,7 +18,7 @@ _SETTLED = 0.97
 _UNLIKE, _MOST_UNLIKE, _STILL_PERSON = 7.0, 3.0, 0.3
 
 _EAGER_CROPS = 10
-_EAGER_NS, _PATIENT_NS, _SETTLED_NS = 150_000_000, 450_000_000, 1_900_000_000
+_EAGER_NS, _PATIENT_NS, _SETTLED_NS = 150_000_000, 450_000_000, 950_000_000
 
 _FOLLOWED_EVERY_NS = 90_000_000
 # The chance of a swap: for each second that a track is only predicted, and for each metre that two people

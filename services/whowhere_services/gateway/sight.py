@@ -39,6 +39,7 @@ class Sight:
         """The newest colour frame that was dealt with."""
         self._boxes: Mapping[int, Box] = {}
         self._boxes_of: tuple[str, int] | None = None
+        self._in_sight: set[int] = set()
         self._looked_ns: int | None = None
         self._corrections: dict[int, list[float]] = {}
         """From each track's projected box to the detector's, at the last look."""
@@ -92,7 +93,9 @@ class Sight:
             number: self._corrected(number, view, camera) for number, view in projected.items() if view.shows
         }
         self._show(frame, moved | {number: view.box for number, view in views.items()})
-        await self._identify(frame, views)
+        if is_due:
+            await self._identify(frame, views)
+        self._note_use(frame)
 
     async def lead(self, frame: Frame) -> Tracks | None:
         """With no laser at work, each frame gives the tracks: in metres if the camera is calibrated."""
@@ -125,6 +128,7 @@ class Sight:
             views = {track.number: shown[track.number] for track in tracks.tracks if track.seen}
         self._show(frame, {number: view.box for number, view in shown.items()}, is_only_picture=not camera)
         await self._identify(frame, views)
+        self._note_use(frame)
         return tracks
 
     def _camera(self, frame: Frame) -> Camera:
@@ -181,8 +185,10 @@ class Sight:
         wanted = {
             number: view
             for number, view in views.items()
-            if view.is_usable and naming.wants_crop(number, frame.stamp_ns)
+            # Out of the camera's sight, a track may have moved to somebody else.
+            if view.is_usable and (number not in self._in_sight or naming.wants_crop(number, frame.stamp_ns))
         }
+        self._in_sight = {number for number, view in views.items() if view.is_usable}
         if wanted and self._backends.identity and frame.kind is SensorKind.COLOR:
             crops = await asyncio.to_thread(_crops, frame, list(wanted.values()))
             try:
@@ -203,7 +209,6 @@ class Sight:
                     naming.weigh(
                         number, frame.stamp_ns, answer, enrolled, quality, crop if view.is_clear else None
                     )
-        self._note_use(frame)
 
     def _note_use(self, frame: Frame) -> None:
         if self.spotting.failure and not self._rig.lasers:
