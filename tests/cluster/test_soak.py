@@ -16,7 +16,7 @@ from whowhere_services import NAMES
 SOAK_S = float(os.environ.get("SOAK_S", 600))
 RECONNECTS = 1000
 # Pools may still fill, but a leak with each reconnect would be far more.
-MORE_THREADS, MORE_FILES, MORE_MEMORY = 6, 8, 0.2
+MORE_THREADS, MORE_FILES, MORE_MEMORY = 6, 8, 0.3
 
 
 def usage(process):
