@@ -120,7 +120,8 @@ def _run(services: Mapping[str, LocalService], scripts: Sequence[_Script], robot
     median, worst = 1000 * np.percentile(tally.latencies_s, [50, 99])
     naming = "{:.1f}, {:.1f} s".format(*np.percentile(tally.naming_s, [50, 90])) if tally.naming_s else ""
     cores = (
-        f"{name} {(sum(process.cpu_times()[:2]) - before[name]) / _SECONDS:.2f}, {process.memory_info().rss / 1e6:.0f}"
+        f"{name} {(sum(process.cpu_times()[:2]) - before[name]) / _SECONDS:.2f}, "
+        f"{process.memory_info().rss / 1e6:.0f}"
         for name, process in processes.items()
     )
     sent = np.mean([sum(len(request) for _, request in script.requests) for script in scripts])

@@ -50,7 +50,20 @@ def test_enrol_from_a_recording_then_replay_it_with_a_video(bag, labels, tmp_pat
     named = [person for result in results for person in result["people"] if person["name"]]
     assert (len(results), results[0]["frame"]) == (80, "odom")
     assert {"orange_top", "green_top", "yellow_top"} <= {person["name"] for person in named}
-    assert list(next(person for person in named if "box" in person)) == "track x y vx vy seen probability sensors identity name confidence box".split()
+    assert list(next(person for person in named if "box" in person)) == [
+        "track",
+        "x",
+        "y",
+        "vx",
+        "vy",
+        "seen",
+        "probability",
+        "sensors",
+        "identity",
+        "name",
+        "confidence",
+        "box",
+    ]
 
     film = cv2.VideoCapture(str(video))
     assert (film.get(cv2.CAP_PROP_FRAME_COUNT), round(film.get(cv2.CAP_PROP_FPS))) == (80, 10)

@@ -33,7 +33,9 @@ def errors(results, drive):
 
 
 @pytest.mark.parametrize(("missing", "metres"), [((), 0.2), ((SensorKind.DEPTH, SensorKind.THERMAL), 0.6)])
-def test_a_camera_with_no_laser_tracks_in_metres_while_the_robot_drives(gateway, drive, readings, missing, metres):
+def test_a_camera_with_no_laser_tracks_in_metres_while_the_robot_drives(
+    gateway, drive, readings, missing, metres
+):
     results, problems = replayed(gateway, without(readings, SensorKind.LASER, *missing))
     assert (len(results), problems, {each.frame for each in results}) == (80, [], {"odom"})
     assert np.percentile(errors(results[5:], drive), 75) < metres
@@ -42,7 +44,9 @@ def test_a_camera_with_no_laser_tracks_in_metres_while_the_robot_drives(gateway,
 
 def test_a_depth_camera_with_no_mount_tracks_in_its_own_frame(gateway):
     simulation = Simulation(seconds=3, kinds=[SensorKind.COLOR, SensorKind.DEPTH])
-    unmounted = [replace(each, mount=None) if isinstance(each, Calibration) else each for each in simulation.readings()]
+    unmounted = [
+        replace(each, mount=None) if isinstance(each, Calibration) else each for each in simulation.readings()
+    ]
     results, _ = replayed(gateway, unmounted)
     assert {each.frame for each in results} == {"camera"}
     assert min(person.track.motion.x for person in results[-1].people) > 1
@@ -92,7 +96,11 @@ def test_a_walker_keeps_one_track_from_the_front_laser_to_the_rear(gateway, has_
     assert (len(results), problems) == (100, [])
     assert {each.frame for each in results} == {"odom" if has_odometry else "front"}
     (first,), (last,) = results[25].people, results[-1].people
-    assert (first.track.number, first.track.sensors, last.track.sensors) == (last.track.number, ("front",), ("rear",))
+    assert (first.track.number, first.track.sensors, last.track.sensors) == (
+        last.track.number,
+        ("front",),
+        ("rear",),
+    )
     assert last.track.motion.x == pytest.approx(-2.45 if has_odometry else -2.75, abs=0.15)
 
 

@@ -31,7 +31,9 @@ def test_a_live_robot_gets_names(gateway, readings):
 def test_a_scans_result_never_waits_for_the_camera(services, gallery, readings):
     with (
         started("identity", gallery=gallery) as identity,
-        started("gateway", tracker=services["tracker"].address, identity=identity.address, detector="none") as gateway,
+        started(
+            "gateway", tracker=services["tracker"].address, identity=identity.address, detector="none"
+        ) as gateway,
         GatewayClient(gateway.address) as client,
         closing(LiveRobot(client)) as robot,
     ):
@@ -74,7 +76,9 @@ def test_silence_is_blindness_and_not_an_empty_room(gateway):
 def test_tracks_go_on_without_the_identity_service_and_say_so(services, gallery, readings):
     with (
         started("identity", gallery=gallery) as identity,
-        started("gateway", tracker=services["tracker"].address, identity=identity.address, detector="none") as gateway,
+        started(
+            "gateway", tracker=services["tracker"].address, identity=identity.address, detector="none"
+        ) as gateway,
         GatewayClient(gateway.address) as client,
         closing(LiveRobot(client)) as robot,
     ):

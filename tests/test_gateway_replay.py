@@ -191,7 +191,9 @@ def test_a_camera_that_cannot_be_used_gives_tracks_without_names_and_says_why_on
 def test_a_camera_on_another_clock_costs_no_scan_and_is_named(gateway):
     results, problems = replayed(gateway, [LASER, COLOR, *with_frames(standing(30), 3600 * 10**9)])
     assert len(results) == 30
-    assert [(each.sensor, "s after those of the laser" in each.cause) for each in problems] == [("color", True)]
+    assert [(each.sensor, "s after those of the laser" in each.cause) for each in problems] == [
+        ("color", True)
+    ]
 
 
 def test_when_odometry_stops_the_frame_changes_and_no_number_is_reused(gateway):
@@ -306,7 +308,9 @@ def test_a_replay_fails_when_it_cannot_ask_for_names(services, readings, tmp_pat
     with started("identity", gallery=tmp_path / "gallery.db") as gone:
         pass
     with (
-        started("gateway", tracker=services["tracker"].address, identity=gone.address, detector="none") as gateway,
+        started(
+            "gateway", tracker=services["tracker"].address, identity=gone.address, detector="none"
+        ) as gateway,
         GatewayClient(gateway.address) as client,
         pytest.raises(UnavailableError, match="identity service"),
     ):
@@ -316,7 +320,10 @@ def test_a_replay_fails_when_it_cannot_ask_for_names(services, readings, tmp_pat
 @pytest.fixture(scope="module")
 def subtracting(services):
     addresses = {name: services[name].address for name in ("tracker", "detector", "identity")}
-    with started("gateway", camera_method="background", **addresses) as own, GatewayClient(own.address) as client:
+    with (
+        started("gateway", camera_method="background", **addresses) as own,
+        GatewayClient(own.address) as client,
+    ):
         yield client
 
 

@@ -60,7 +60,9 @@ def is_stranger(person):
 
 
 @pytest.mark.parametrize(
-    "figure", [ORANGE._replace(top=(200, 30, 60), trousers=(225, 225, 220)), NO_ONE], ids=["clothes", "newcomer"]
+    "figure",
+    [ORANGE._replace(top=(200, 30, 60), trousers=(225, 225, 220)), NO_ONE],
+    ids=["clothes", "newcomer"],
 )
 def test_a_confirmed_stranger_is_known_from_then_on(site, figure):
     gateway, _ = site
@@ -82,7 +84,9 @@ def test_guesses_and_unsure_confirmations_teach_the_gallery_nothing(site):
     with closing(LiveRobot(gateway)) as robot:
         result, person = until(robot, walk(ORANGE, 8), lambda person: person.name)
         assert gateway.confirm("robot", result.stream_id, person.track.number, ORANGE.name, 0.8) == 0
-    assert [(each.name, each.views) for each in identity.people()] == [(each.name, each.views) for each in before]
+    assert [(each.name, each.views) for each in identity.people()] == [
+        (each.name, each.views) for each in before
+    ]
 
 
 def test_a_confirmation_needs_a_track_of_a_running_stream(site):
@@ -101,7 +105,9 @@ def test_a_confirmation_needs_a_track_of_a_running_stream(site):
 
 def test_a_replay_stores_events_only_if_asked_and_in_the_map_frame(site):
     gateway, identity = site
-    readings = [replace(each, map=Transform(x=100)) if isinstance(each, Pose) else each for each in walk(ORANGE)]
+    readings = [
+        replace(each, map=Transform(x=100)) if isinstance(each, Pose) else each for each in walk(ORANGE)
+    ]
 
     def stored(robot):
         return [each for each in identity.events(0, follow=False) if each.sighting.robot == robot]
@@ -109,7 +115,11 @@ def test_a_replay_stores_events_only_if_asked_and_in_the_map_frame(site):
     list(gateway.stream("quiet", readings, Mode.REPLAY))
     *_, last = gateway.stream("guard", readings, Mode.REPLAY, record=True)
     assert stored("quiet") == []
-    assert [each.kind for each in stored("guard")] == [EventKind.APPEARED, EventKind.IDENTIFIED, EventKind.LEFT]
+    assert [each.kind for each in stored("guard")] == [
+        EventKind.APPEARED,
+        EventKind.IDENTIFIED,
+        EventKind.LEFT,
+    ]
     assert stored("guard")[-1].sighting.name == ORANGE.name
     place = identity.locate(ORANGE.name)
     assert (place.robot, place.frame) == ("guard", "map")

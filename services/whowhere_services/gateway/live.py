@@ -115,4 +115,4 @@ class LiveStream:
     async def _check_names(self) -> None:
         while True:
             await asyncio.sleep(1)
-            await self.pipeline.check_names()
+            await self.pipeline.identifying.check_names()

@@ -1,26 +1,22 @@
 """From a reading to named people. `live.py` and `replay.py` decide what runs when."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from whowhere.errors import NotFoundError, UnavailableError
+from whowhere.errors import UnavailableError
 from whowhere.geometry import Transform
 from whowhere.readings import Frame, Scan
 from whowhere.results import Mode, People, Problem, SensorStatus, Track, Tracks
 from whowhere.tracker import PlacedScan
-from whowhere.v1 import gateway_pb2, identity_pb2
+from whowhere.v1 import gateway_pb2
 from whowhere_services.gateway.backends import Backends
 from whowhere_services.gateway.following import FARTHEST_PREDICTION_NS, Blind, Following
 from whowhere_services.gateway.intake import Intake
 from whowhere_services.gateway.rig import Placement
 from whowhere_services.gateway.sight import Sight
 from whowhere_services.runtime import metrics
-
-# A less sure confirmation moves the belief, but must not put somebody else's clothes into the gallery.
-_LEARNED_FROM = 0.9
 
 Outcome = People | Problem | int | list[People | Problem]
 """What a stream sends back. A number is a request's receipt, and a list answers a batch."""
@@ -39,6 +35,7 @@ class Pipeline:
         self._robot, self._intake, self._rig, self._backends = robot, intake, intake.rig, backends
         self.following = Following(backends)
         self._sight = Sight(intake, backends, self.following)
+        self.identifying = self._sight.identifying
         self._scans: dict[str, PlacedScan] = {}
         self._placement: Placement | None = None
         self._tracker_is_down = False
@@ -129,7 +126,7 @@ class Pipeline:
         failed = [(self._backends.tracker, self._tracker_is_down)]
         if self._rig.cameras:
             failed.append((self._backends.detector, bool(self._sight.spotting.failure)))
-            failed.append((self._backends.identity, bool(self._sight.identity_failure)))
+            failed.append((self._backends.identity, bool(self.identifying.failure)))
         is_live = self._intake.mode is Mode.LIVE
         return tuple(each.service for each, own in failed if each and (own or (is_live and not each.is_up)))
 
@@ -148,24 +145,3 @@ class Pipeline:
                 each.to_proto() for each in (*self._rig.lasers.values(), *self._rig.cameras.values())
             ],
         )
-
-    async def check_names(self) -> None:
-        """Drop names that have left the gallery, also from tracks that no camera sees."""
-        naming = self.following.naming
-        if self._backends.identity and (naming.names() or self._sight.identity_failure):
-            with suppress(UnavailableError):
-                _, missing, _ = await self._backends.identify([], naming.names(), Mode.LIVE)
-                naming.forget(missing)
-                self._sight.identity_failure = ""
-
-    async def confirm(self, track: int, name: str, confidence: float, caller: str) -> int:
-        """Returns how many crops were learned."""
-        naming = self.following.naming
-        if track not in naming:
-            raise NotFoundError(f"the stream has no track {track} now")
-        crops, is_enrolled = naming.crops(track) if confidence >= _LEARNED_FROM else [], False
-        if self._backends.identity:
-            confirmation = identity_pb2.Confirmation(caller=caller, robot=self._robot)
-            is_enrolled = await self._backends.enroll(name, crops, confirmation) > 0
-        naming.confirm(track, name, confidence, is_enrolled)
-        return len(crops)

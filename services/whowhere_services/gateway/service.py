@@ -13,7 +13,7 @@ from whowhere import limits
 from whowhere.errors import InvalidInputError, ReplacedError, UnavailableError
 from whowhere.results import People, Problem
 from whowhere.transport import DEFAULT_ADDRESSES
-from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
+from whowhere.v1 import gateway_pb2, gateway_pb2_grpc, identity_pb2
 from whowhere_services.gateway import gauges
 from whowhere_services.gateway.backends import Backends
 from whowhere_services.gateway.events import Log
@@ -131,13 +131,13 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         confidence = request.confidence if request.HasField("confidence") else 1.0
         if not 0 < confidence <= 1:
             raise InvalidInputError("the confidence must lie above 0, and at most at 1")
-        robot = self._robots.get(limits.checked_name(request.robot, "the robot's name"))
+        robot_name = limits.checked_name(request.robot, "the robot's name")
+        robot = self._robots.get(robot_name)
         if robot is None or robot.pipeline.following.stream_id != request.stream_id:
             return await self._peers.confirm(request, context)
+        by = identity_pb2.Confirmation(caller=first_caller(context), robot=robot_name)
         # As a float32, 0.9 arrives a little under 0.9.
-        learned = await robot.pipeline.confirm(
-            request.track, name, round(confidence, 6), first_caller(context)
-        )
+        learned = await robot.pipeline.identifying.confirm(request.track, name, round(confidence, 6), by)
         return gateway_pb2.ConfirmResponse(learned=learned)
 
 

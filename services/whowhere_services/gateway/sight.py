@@ -1,23 +1,22 @@
-"""What is done with a frame: its people go to the tracker, and their crops to the identity service."""
+"""What is done with a frame: its people go to the tracker, and each track gets its box."""
 
-import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box
-from whowhere.images import Image
 from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
-from whowhere.results import Detections, Mode, Tracks
+from whowhere.results import Detections, Tracks
 from whowhere.results.detections import LIKELY
 from whowhere.tracker import ImageBoxes, Observations
 from whowhere_services.gateway import attention
 from whowhere_services.gateway.backends import Backends
 from whowhere_services.gateway.camera import Camera
 from whowhere_services.gateway.following import FARTHEST_PREDICTION_NS, Blind, Following
+from whowhere_services.gateway.identifying import Identifying
 from whowhere_services.gateway.intake import Intake
 from whowhere_services.gateway.sensors import skew_fault
 from whowhere_services.gateway.spotting import Spotting
@@ -34,12 +33,11 @@ class Sight:
     def __init__(self, intake: Intake, backends: Backends, following: Following) -> None:
         self._intake, self._rig, self._backends, self._following = intake, intake.rig, backends, following
         self.spotting = Spotting(intake, backends)
-        self.identity_failure = ""
+        self.identifying = Identifying(intake.mode, backends, following)
         self.color: Frame | None = None
         """The newest colour frame that was dealt with."""
         self._boxes: Mapping[int, Box] = {}
         self._boxes_of: tuple[str, int] | None = None
-        self._in_sight: set[int] = set()
         self._looked_ns: int | None = None
         self._corrections: dict[int, list[float]] = {}
         """From each track's projected box to the detector's, at the last look."""
@@ -93,8 +91,8 @@ class Sight:
             number: self._corrected(number, view, camera) for number, view in projected.items() if view.shows
         }
         self._show(frame, moved | {number: view.box for number, view in views.items()})
-        if is_due:
-            await self._identify(frame, views)
+        if is_due and frame.kind is SensorKind.COLOR:
+            await self.identifying.look(frame, views)
         self._note_use(frame)
 
     async def lead(self, frame: Frame) -> Tracks | None:
@@ -108,7 +106,7 @@ class Sight:
             # A laser started during the call, and the tracker is now its.
             return None
         if found is None or found.blind:
-            if found:
+            if found and self._backends.subtracts_background:
                 self._following.restart()
             self._show(frame, None)
             self._note_use(frame)
@@ -127,7 +125,8 @@ class Sight:
             tracks = replace(tracks, tracks=tuple(track for track in tracks.tracks if track.number in shown))
             views = {track.number: shown[track.number] for track in tracks.tracks if track.seen}
         self._show(frame, {number: view.box for number, view in shown.items()}, is_only_picture=not camera)
-        await self._identify(frame, views)
+        if frame.kind is SensorKind.COLOR:
+            await self.identifying.look(frame, views)
         self._note_use(frame)
         return tracks
 
@@ -180,41 +179,13 @@ class Sight:
             self._boxes = boxes or {}
             self._boxes_of = None if boxes is None else (self._following.stream_id, frame.stamp_ns)
 
-    async def _identify(self, frame: Frame, views: Mapping[int, View]) -> None:
-        naming = self._following.naming
-        wanted = {
-            number: view
-            for number, view in views.items()
-            # Out of the camera's sight, a track may have moved to somebody else.
-            if view.is_usable and (number not in self._in_sight or naming.wants_crop(number, frame.stamp_ns))
-        }
-        self._in_sight = {number for number, view in views.items() if view.is_usable}
-        if wanted and self._backends.identity and frame.kind is SensorKind.COLOR:
-            crops = await asyncio.to_thread(_crops, frame, list(wanted.values()))
-            try:
-                answers, missing, enrolled = await self._backends.identify(
-                    [crop for crop, _ in crops], naming.names(), self._intake.mode
-                )
-            except UnavailableError as error:
-                # A replay that went on without names would not be the same every time.
-                if self._intake.mode is Mode.REPLAY:
-                    raise
-                self.identity_failure = str(error)
-            else:
-                self.identity_failure = ""
-                naming.forget(missing)
-                for (number, view), (crop, quality), answer in zip(
-                    wanted.items(), crops, answers, strict=True
-                ):
-                    naming.weigh(
-                        number, frame.stamp_ns, answer, enrolled, quality, crop if view.is_clear else None
-                    )
-
     def _note_use(self, frame: Frame) -> None:
         if self.spotting.failure and not self._rig.lasers:
             self._intake.unused(frame, "unavailable", f"there is no laser, and {self.spotting.failure}")
-        elif self.identity_failure:
-            self._intake.unused(frame, "unavailable", f"{self.identity_failure}, so tracks get no new names")
+        elif self.identifying.failure:
+            self._intake.unused(
+                frame, "unavailable", f"{self.identifying.failure}, so tracks get no new names"
+            )
         elif self.spotting.failure and self._backends.detector:
             self._intake.used(frame, f"{self.spotting.failure}, so only the laser finds people")
         else:
@@ -226,10 +197,3 @@ def _projected(tracks: Tracks, camera: Camera, stamp_ns: int) -> dict[int, View]
     places = {track.number: track.motion.position_after(seconds) for track in tracks.tracks if track.motion}
     views = camera.views(list(places.values())) if places else []
     return {number: view for number, view in zip(places, views, strict=True) if view}
-
-
-def _crops(frame: Frame, views: list[View]) -> list[tuple[Image, float]]:
-    """Each with its quality."""
-    pixels = frame.pixels()
-    crops = [view.crop(pixels) for view in views]
-    return [(Image.lossless(crop), view.quality(crop)) for view, crop in zip(views, crops, strict=True)]
