@@ -124,7 +124,8 @@ def good(own_services):
     sighting = {"robot": "r", "stream_id": "s", "track": 1, "name": "green", "frame": "map", "x": 1, "y": 2}
     no_laser = [each for each in readings if not each.HasField("scan") and each.calibration.sensor != "laser"]
     return {
-        "Gateway/Stream": [[opening("r", mode), *some] for mode in Mode for some in (readings, no_laser)],
+        "Gateway/Stream": [[opening("r", mode), *some] for mode in Mode for some in (readings, no_laser)]
+        + [[opening("r", Mode.REPLAY), {"batch": {"requests": readings}}]],
         "Gateway/Confirm": [[{"robot": "r", "stream_id": "s", "track": 1, "name": "green"}]],
         "Tracker/Track": [[placed[0], {"observations": observations}, *placed[1:]], boxes],
         "Detector/Detect": [

@@ -1,5 +1,6 @@
 """From a service's name and flags to a running service."""
 
+import asyncio
 import importlib
 import json
 import os
@@ -10,7 +11,6 @@ from collections.abc import Sequence
 
 import pydantic
 import structlog
-import uvloop
 from pydantic_settings import SettingsError
 
 from whowhere import credentials
@@ -86,7 +86,7 @@ def launch(service: str, flags: Sequence[str]) -> None:
     if is_supervised:
         flags = [*flags, *json.loads(sys.stdin.readline() or sys.exit())]
     try:
-        uvloop.run(run(_read_settings(module.Settings, service, flags)))
+        asyncio.run(run(_read_settings(module.Settings, service, flags)))
     except WhowhereError as error:
         if not is_supervised:
             raise
