@@ -64,9 +64,9 @@ class Credentials:
                 token = self.read(self.path).token
             send((("authorization", f"Bearer {token}"),), None)
 
-        return grpc.composite_channel_credentials(
-            grpc.ssl_channel_credentials(self.authority.encode()), grpc.metadata_call_credentials(sign)
-        )
+        trust = grpc.ssl_channel_credentials(self.authority.encode())
+        signing = grpc.metadata_call_credentials(sign)  # type: ignore[arg-type]
+        return grpc.composite_channel_credentials(trust, signing)
 
 
 def own_name(otherwise: str) -> str:

@@ -52,8 +52,8 @@ def default_address(service: str, credentials: CredentialsFile = None) -> str:
 
 
 def _options(found: Credentials | None, changes: Options) -> Options:
-    named = [("grpc.ssl_target_name_override", found.server_name)] if found else []
-    return tuple(dict((*CHANNEL_OPTIONS, *named, *changes)).items())
+    named: Options = [("grpc.ssl_target_name_override", found.server_name)] if found else []
+    return tuple(dict[str, int | str]((*CHANNEL_OPTIONS, *named, *changes)).items())
 
 
 def open_channel(address: str, credentials: CredentialsFile = None, options: Options = ()) -> grpc.Channel:

@@ -35,7 +35,8 @@ class Probes:
         return turned.wait(_STUCK_AFTER_S)
 
     def _answer(self, request: dict[str, Any], start: Callable[..., object]) -> Iterable[bytes]:
-        probe = {"/livez": self._is_alive, "/readyz": lambda: self.is_ready}.get(request["PATH_INFO"])
+        probes: dict[str, Callable[[], bool]] = {"/livez": self._is_alive, "/readyz": lambda: self.is_ready}
+        probe = probes.get(request["PATH_INFO"])
         if probe is None:
             page: Iterable[bytes] = self._metrics(request, start)
             return page
