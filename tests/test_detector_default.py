@@ -87,6 +87,21 @@ def test_in_the_dark_colour_is_blind_and_heat_sees(detector, somebody):
     assert overlap(found.people[0].box, detector.detect(somebody["color"]).people[0].box) > 0.5
 
 
+@pytest.mark.parametrize("ahead", [1.6, 3, 5])
+def test_a_full_thermal_camera_finds_a_person_and_no_radiator(detector, ahead):
+    solids = [*rooms.build(np.random.default_rng(0)), RADIATOR, *walker(ahead, ahead / 3)]
+    picture = sensors.render(solids, Transform.planar(2, 2.5, 0), sensors.COLOR)
+    heat = np.float32([*(solid.celsius for solid in solids), 20, 20])[picture.solid]
+    found = detector.detect(thermal=heat)
+    assert found.count == 1
+    assert found.people[0].box.x0 < 320 - 400 / 3 < found.people[0].box.x1
+
+
+def test_somebody_near_is_boxed_from_head_to_foot(detector):
+    _, top, _, bottom = detector.detect(view(*walker(1.8))["color"]).people[0].box
+    assert (top, bottom) == pytest.approx((70, 475), abs=30)
+
+
 def test_depth_rejects_a_poster(detector, somebody):
     assert not detector.detect(somebody["color"], depth=np.full((240, 320), 2500, "u2")).present
 
@@ -248,3 +263,10 @@ def test_the_command_pairs_places_and_draws(folders, services):
 )
 def test_a_bad_command_names_its_cause(folders, arguments, cause):
     assert cause in refusal("detect", *arguments.split(), cwd=folders)
+
+
+@pytest.mark.parametrize(("name", "least"), [("pennfudan", 89), ("thermopile_boxes", 89)])
+def test_real_frames_score_as_published(shared, services, name, least):
+    options = "--detector", services["detector"].address, "--json"
+    (figures,) = json_lines(succeed("evaluate", "detector", shared / "fusion" / name, *options))
+    assert figures["ap50"] > least
