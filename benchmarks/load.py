@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import uvloop
 
 from inputs import SEED, real_scans
 from whowhere import DetectorClient, IdentityClient, Reading, Scan
@@ -116,7 +115,7 @@ def _run(services: Mapping[str, LocalService], scripts: Sequence[_Script], robot
             )
         )
 
-    uvloop.run(fleet())
+    asyncio.run(fleet())
     median, worst = 1000 * np.percentile(tally.latencies_s, [50, 99])
     naming = "{:.1f}, {:.1f} s".format(*np.percentile(tally.naming_s, [50, 90])) if tally.naming_s else ""
     cores = (

@@ -80,11 +80,6 @@ def dressed(top, trousers, seed=0):
     return (bands * rng.uniform(0.95, 1.05) + rng.normal(0, 3, (96, 40, 3))).clip(0, 255).astype("u1")
 
 
-def overlap(a, b):
-    common = a.intersection(b).area
-    return common / (a.area + b.area - common)
-
-
 def eventually(condition, seconds=15):
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -50,20 +50,8 @@ def test_enrol_from_a_recording_then_replay_it_with_a_video(bag, labels, tmp_pat
     named = [person for result in results for person in result["people"] if person["name"]]
     assert (len(results), results[0]["frame"]) == (80, "odom")
     assert {"orange_top", "green_top", "yellow_top"} <= {person["name"] for person in named}
-    assert list(next(person for person in named if "box" in person)) == [
-        "track",
-        "x",
-        "y",
-        "vx",
-        "vy",
-        "seen",
-        "probability",
-        "sensors",
-        "identity",
-        "name",
-        "confidence",
-        "box",
-    ]
+    keys = " ".join(next(person for person in named if "box" in person))
+    assert keys == "track x y vx vy seen probability sensors identity name confidence box"
 
     film = cv2.VideoCapture(str(video))
     assert (film.get(cv2.CAP_PROP_FRAME_COUNT), round(film.get(cv2.CAP_PROP_FPS))) == (80, 10)
@@ -160,7 +148,8 @@ def test_detect_gives_boxes_and_min_score_leaves_presence_alone(tmp_path):
         "--json",
     )
     found, filtered = json.loads(succeed(*args)), json.loads(succeed(*args, "--min-score", 0.9))
-    assert (found["present"], found["people"]) == (True, [{"box": [50, 100, 100, 160], "score": 0.6}])
+    assert found["present"]
+    assert [(each["box"], each["score"]) for each in found["people"]] == [([50, 100, 100, 160], 0.6)]
     assert (filtered["present"], filtered["people"]) == (True, [])
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from support import TENTH, overlap
+from support import TENTH
 from whowhere import Box, DetectorClient, Frame, Image, InvalidInputError, Problem, SensorKind
 from whowhere_services.detector.background import Background
 from whowhere_tools.simulator.simulation import Simulation
@@ -58,12 +58,12 @@ def test_the_threshold_is_learned_from_the_noise():
 def test_a_stream_is_blind_until_it_has_a_background(detector):
     answers = watched(detector, [scene(seed=k) for k in range(5)] + [scene(LEFT)])
     assert [answer.blind for answer in answers] == [True] * 5 + [False]
-    assert overlap(boxes(answers[-1])[0], LEFT) > 0.85
+    assert Box.overlap(boxes(answers[-1])[0], LEFT) > 0.85
 
 
 def test_somebody_in_the_first_frames_leaves_no_ghost(detector):
     (found,) = boxes(watched(detector, [scene(LEFT)] * 5 + [scene()] * 10 + [scene(RIGHT)])[-1])
-    assert overlap(found, RIGHT) > 0.85
+    assert Box.overlap(found, RIGHT) > 0.85
 
 
 def test_a_standing_person_stays_while_the_light_slowly_changes(detector):
@@ -86,7 +86,7 @@ def test_most_simulated_walkers_are_found_from_a_parked_robot(detector):
     frames = list(Simulation(seconds=12, kinds=[SensorKind.COLOR], parked=True).with_truth())[1:]
     answers = detector.detect_stream(frame for frame, _ in frames)
     hits = [
-        any(overlap(box, person.box) > 0.5 for box in boxes(found))
+        any(Box.overlap(box, person.box) > 0.5 for box in boxes(found))
         for (_, truth), found in list(zip(frames, answers, strict=True))[20:]
         for person in truth
         if person.box and person.box.height > 80

@@ -10,7 +10,7 @@ import PIL.Image
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from support import eventually, health, json_lines, overlap, refusal, run, started, succeed
+from support import eventually, health, json_lines, refusal, run, started, succeed
 from whowhere import Box, Calibration, DetectorClient, Image, InvalidInputError, Transform, UnavailableError
 from whowhere.readings import CAMERAS
 from whowhere_services.detector.models import PEOPLE
@@ -84,7 +84,7 @@ def test_in_the_dark_colour_is_blind_and_heat_sees(detector, somebody):
     assert detector.detect(dark).blind
     found = detector.detect(dark, thermal=somebody["thermal"], calibrations=CALIBRATIONS)
     assert (found.present, found.blind, found.evidence.color) == (True, False, None)
-    assert overlap(found.people[0].box, detector.detect(somebody["color"]).people[0].box) > 0.5
+    assert Box.overlap(found.people[0].box, detector.detect(somebody["color"]).people[0].box) > 0.5
 
 
 @pytest.mark.parametrize("ahead", [1.6, 3, 5])

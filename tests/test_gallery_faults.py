@@ -112,7 +112,7 @@ def test_a_database_that_hangs_holds_up_no_naming_and_fails_writes(server):
         with server.frozen(), ThreadPoolExecutor(8) as pool:
             stuck = [pool.submit(client.record, [event()]) for _ in range(8)]
             assert named(client, GREEN) == ["green"]
-            assert all("no answer in 5 s" in str(call.exception()) for call in stuck)
+            assert {type(call.exception()) for call in stuck} == {UnavailableError}
             assert (is_up(client), health(client.address)) == (False, "SERVING")
         eventually(lambda: is_up(client))
         client.record([event()])

@@ -65,7 +65,7 @@ def test_the_camera_finds_people_whom_the_laser_cannot_see(gateway, readings):
 def test_the_network_skips_frames_while_the_laser_holds_settled_tracks(services, gateway, readings):
     before = metric(services["detector"], "whowhere_calls_total", method="Detector/Detect")
     results, _ = replayed(gateway, readings)
-    assert 16 <= metric(services["detector"], "whowhere_calls_total", method="Detector/Detect") - before < 60
+    assert 16 <= metric(services["detector"], "whowhere_calls_total", method="Detector/Detect") - before <= 41
     assert ("laser", "color") in {person.track.sensors for each in results for person in each.people}
     assert all(any(person.track.box for person in each.people) for each in results[15:50])
 

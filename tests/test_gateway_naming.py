@@ -69,7 +69,7 @@ class Room:
 
 def test_it_is_undecided_until_it_knows():
     room = Room(1, 2, 3, 4)
-    room.show(1, look=1, green=4)
+    room.show(1, look=1, green=3)
     room.show(2, look=2, times=5, blue=4)
     room.show(3, look=3, times=3)
     assert room.said() == [None, "blue", "stranger 1", None]
@@ -84,14 +84,14 @@ def test_a_faint_resemblance_never_adds_up_to_a_name():
 
 def test_near_copies_are_no_new_evidence():
     room = Room(1)
-    room.show(1, look=1, times=100, view=7, green=4)
+    room.show(1, look=1, times=100, view=7, green=3)
     assert room.said() == [None]
 
 
 def test_poor_crops_count_for_less():
     room = Room(1, 2)
-    room.show(1, look=1, times=3, green=8)
-    room.show(2, look=2, times=3, quality=0.15, blue=8)
+    room.show(1, look=1, times=3, green=4)
+    room.show(2, look=2, times=3, quality=0.15, blue=4)
     assert room.said() == ["green", None]
 
 

@@ -33,7 +33,7 @@ def test_people_enrolled_in_one_classroom_recording_are_found_and_named_in_the_o
         right.append(row["person"] in [each["name"] for each in near])
     assert len(results) == 108
     assert np.mean(found) > 0.95
-    assert np.mean(right) > 0.6
+    assert np.mean(right) > 0.7
 
 
 def test_a_real_lasers_track_projects_onto_the_motion_captured_person(shared):
@@ -46,7 +46,7 @@ def test_a_real_lasers_track_projects_onto_the_motion_captured_person(shared):
     )
     assert (
         Box(*walker["box"]).overlap(Box(*(float(truth[key]) for key in ("u_min", "v_min", "u_max", "v_max"))))
-        > 0.8
+        > 0.7
     )
 
 

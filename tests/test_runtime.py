@@ -67,7 +67,7 @@ def test_the_identity_services_health_follows_its_database(tmp_path):
     with started("identity", gallery=gallery) as identity, IdentityClient(identity.address) as client:
         gallery.write_bytes(b"no longer a database" * 1000)
         eventually(lambda: health(identity.address) == "NOT_SERVING")
-        with pytest.raises(UnavailableError, match="not a database"):
+        with pytest.raises(UnavailableError, match="cannot use the gallery"):
             client.enroll("green", [CROP])
 
 

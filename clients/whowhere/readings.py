@@ -241,6 +241,6 @@ def from_request(request: gateway_pb2.StreamRequest) -> Reading:
     name = request.WhichOneof("content") or ""
     if name not in _BY_FIELD:
         raise InvalidInputError(
-            "after `open`, a request holds a scan, frame, pose or calibration; or in a replay, a batch of them"
+            "after `open`, a request holds a scan, frame, pose or calibration, or in a replay a batch"
         )
     return cast("Reading", _BY_FIELD[name].from_proto(getattr(request, name)))

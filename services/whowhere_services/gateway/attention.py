@@ -6,17 +6,17 @@ from whowhere.results import Track
 from whowhere_services.gateway.naming import Naming
 
 # A little under whole numbers of frames at the usual rates.
-_CAMERA_ONLY_NS, _IN_DOUBT_NS, _ROUTINE_NS = 90_000_000, 180_000_000, 450_000_000
+_IN_DOUBT_NS, _ROUTINE_NS = 180_000_000, 450_000_000
+# Of the image's height. Somebody smaller is far away, and can wait for the routine look.
+NEAR_SHARE = 0.2
 
 
 def is_due(
-    since_ns: int, in_view: Sequence[Track], doubtful: int, lasers: Collection[str], naming: Naming
+    since_ns: int, near: Sequence[Track], doubtful: int, lasers: Collection[str], naming: Naming
 ) -> bool:
-    """The routine look finds those whom the laser cannot see."""
-    if any(not track.seen or not any(sensor in lasers for sensor in track.sensors) for track in in_view):
-        due_ns = _CAMERA_ONLY_NS
-    elif doubtful or any(naming.is_urgent(track.number) for track in in_view):
-        due_ns = _IN_DOUBT_NS
-    else:
-        due_ns = _ROUTINE_NS
-    return not 0 <= since_ns < due_ns
+    """`near` are the tracks that show well. The routine look finds those whom the laser cannot see."""
+    is_in_doubt = doubtful or any(
+        not track.seen or naming.is_urgent(track.number) or not any(name in lasers for name in track.sensors)
+        for track in near
+    )
+    return not 0 <= since_ns < (_IN_DOUBT_NS if is_in_doubt else _ROUTINE_NS)

@@ -9,7 +9,7 @@ import numpy as np
 from whowhere.results import Candidate
 
 _STRANGER_PRIOR = 0.5
-# These four were chosen on tracks made from the train splits of WARD and PKU-Reid; see docs/methods/fusion.md.
+# These four were chosen on tracks made from train splits; see docs/methods/fusion.md.
 # A stranger who resembles somebody does so in every crop, and that must not add up to a name.
 _RESEMBLANCE = 1.7
 # People often turn a side to the camera that the gallery has not seen. Such a crop says little against them.

@@ -63,10 +63,12 @@ class Sight:
             return
         projected = _projected(tracks, camera, frame.stamp_ns)
         in_view = [track for track in tracks.tracks if track.number in projected]
+        least_px = attention.NEAR_SHARE * camera.intrinsics.height
+        near = [
+            t for t in in_view if projected[t.number].shows and projected[t.number].box.height >= least_px
+        ]
         since_ns = -1 if self._looked_ns is None else frame.stamp_ns - self._looked_ns
-        is_due = attention.is_due(
-            since_ns, in_view, tracks.doubtful, self._rig.lasers, self._following.naming
-        )
+        is_due = attention.is_due(since_ns, near, tracks.doubtful, self._rig.lasers, self._following.naming)
         views: Mapping[int, View] = {}
         if is_due:
             self._looked_ns, stream_id = frame.stamp_ns, self._following.stream_id

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from whowhere_tools.cli.commands import AsJson, Changes, Gallery, Running, Topic, app
 from whowhere_tools.cli.commands.people import people
-from whowhere_tools.cli.commands.streaming import Rig, Scans
+from whowhere_tools.cli.commands.streaming import Rig, Scans, by_kind
 
 app.add_typer(people, name="people")
 
@@ -36,11 +36,10 @@ def enroll(
 
     Example: whowhere enroll hall.bag --labels who.csv --gallery staff.db
     """
-    from whowhere.readings import SensorKind
     from whowhere_tools.cli import gallery as work
 
     if labels:
-        topics = dict(zip(SensorKind, (scan, color, "none", "none", odom), strict=True))
+        topics = by_kind(scan, color, "none", "none", odom)
         work.enroll_recording(source, topics, rig, labels, gallery, identity, detector, changes)
     else:
         work.enroll_folder(source, gallery, identity, changes)

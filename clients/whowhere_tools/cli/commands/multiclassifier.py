@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from whowhere_tools.cli.commands import AsJson, Changes, Running, Topic, train
-from whowhere_tools.cli.commands.streaming import Rig, Scans
+from whowhere_tools.cli.commands.streaming import Rig, Scans, by_kind
 
 
 @train.command()
@@ -49,9 +49,8 @@ def multiclassifier(
 
     Example: whowhere train multiclassifier shop-floor --out shop-floor.safetensors
     """
-    from whowhere.readings import SensorKind
     from whowhere_tools.cli import multiclassifier as work
 
-    topics = dict(zip(SensorKind, (scan, color, depth, thermal, odom), strict=True))
+    topics = by_kind(scan, color, depth, thermal, odom)
     options = work.Options(topics, rig, thermal_view, default_score, gateway, detector, changes or [])
     work.train(sources, options, out, report, jobs, as_json)

@@ -40,7 +40,7 @@ _Loopback = Annotated[
 ]
 
 
-def _choices(*topics: list[str] | str | None) -> "Choices":
+def by_kind(*topics: list[str] | str | None) -> "Choices":
     from whowhere.readings import SensorKind
 
     return dict(zip(SensorKind, topics, strict=True))
@@ -100,7 +100,7 @@ def replay(
 
     streaming.replay(
         recording,
-        _choices(scan, color, depth, thermal, odom),
+        by_kind(scan, color, depth, thermal, odom),
         rig,
         streaming.Services(gateway, gallery, _with_floor(changes, floor_map, zones)),
         Outputs(out, narrate, video),
@@ -165,7 +165,7 @@ def ros(
 
     services = streaming.Services(gateway, gallery, _with_floor(changes, floor_map, zones))
     session = live.Session(services, robot, Outputs(out, narrate, json_by_default=False), seconds)
-    live.ros(_choices(scan, color, depth, thermal, odom), rig, domain, namespace, session, loopback=loopback)
+    live.ros(by_kind(scan, color, depth, thermal, odom), rig, domain, namespace, session, loopback=loopback)
 
 
 @app.command()
@@ -201,7 +201,7 @@ def doctor(
     """
     from whowhere_tools.cli import doctor as work
 
-    choices = _choices(scan, color, depth, thermal, odom)
+    choices = by_kind(scan, color, depth, thermal, odom)
     work.check_options(recording, live_ros, choices, rig, picture)
     if recording:
         report = work.of_recording(recording, choices, rig, seconds or 60)

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from whowhere.readings import SensorKind
 from whowhere_tools.cli.commands import AsJson, Changes, Topic, evaluate, train
-from whowhere_tools.cli.commands.streaming import Rig, Scans
+from whowhere_tools.cli.commands.streaming import Rig, Scans, by_kind
 
 
 @train.command()
@@ -54,5 +53,5 @@ def tracks(
     """
     from whowhere_tools.cli import track_evaluation
 
-    topics = dict(zip(SensorKind, (scan, color, depth, thermal, odom), strict=True))
+    topics = by_kind(scan, color, depth, thermal, odom)
     track_evaluation.evaluate(recording, truth, every_moment, topics, rig, changes, as_json)
