@@ -97,16 +97,22 @@ def _filters(python: Path, folder: Path) -> Iterator[Comparison]:
 
 def _detectors(python: Path, folder: Path) -> Iterator[Comparison]:
     source, calibrations, colors, depths = real_frames(60)
+    pixels = [frame.pixels() for frame in colors[:20]]
+    small = [cv2.resize(each, (320, 240), interpolation=cv2.INTER_AREA) for each in pixels]
+    theirs = {
+        "DETR-R50 at 320x240": _median_s(Teacher(weights_of(DETR)).people, small),
+        "OpenCV's HOG": _peer(python, "hog", np.array(pixels), folder)[0],
+    }
     with local_services(["detector"]) as services, DetectorClient(services["detector"].address) as client:
         client.detect(colors[0].image)
-        start = _cpu_s(services.values())
-        for color, depth in zip(colors, depths, strict=True):
-            client.detect(color.image, depth=depth.image, calibrations=calibrations)
-        ours_s = (_cpu_s(services.values()) - start) / len(colors)
-    work, pixels = f"`Detect` with its decoding and gRPC, {source}", [frame.pixels() for frame in colors[:20]]
-    small = [cv2.resize(each, (320, 240), interpolation=cv2.INTER_AREA) for each in pixels]
-    yield Comparison(work, "DETR-R50 at 320x240", ours_s, _median_s(Teacher(weights_of(DETR)).people, small))
-    yield Comparison(work, "OpenCV's HOG", ours_s, _peer(python, "hog", np.array(pixels), folder)[0])
+        for sensors, count in (("colour", 1), ("colour and depth", 2)):
+            start = _cpu_s(services.values())
+            for color, depth in zip(colors, depths, strict=True):
+                with_depth = depth.image if count == 2 else None
+                client.detect(color.image, depth=with_depth, calibrations=calibrations[:count])
+            ours_s = (_cpu_s(services.values()) - start) / len(colors)
+            for peer, theirs_s in theirs.items():
+                yield Comparison(f"`Detect`, {sensors}, {source}", peer, ours_s, theirs_s)
 
 
 def _matchers(people: int = 1000) -> Iterator[Comparison]:
@@ -122,7 +128,9 @@ def _matchers(people: int = 1000) -> Iterator[Comparison]:
         shape = max(descriptor.prototype_counts), descriptor.dimensions
         rows = rng.random((people, *shape), np.float32)
         gallery = {str(k): [Outfit(*descriptor.made_by, own, own, 0.1)] for k, own in enumerate(rows)}
-        ours_s = _median_s(descriptor.rater(gallery).rate, rng.random((200, shape[1]), np.float32))
+        rate, crops = descriptor.rater(gallery).rate, rng.random((200, shape[1]), np.float32)
+        # The default prepares an outfit when a crop first comes near it, so the second round is timed.
+        ours_s = [_median_s(rate, crops) for _ in range(2)][-1]
         work = f"matching among {people:,} people, `{method}` with {shape[1]} features"
         yield Comparison(work, "a loop over MiniSom maps of 18", ours_s, theirs_s)
 

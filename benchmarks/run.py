@@ -30,6 +30,7 @@ def _plot(comparisons: Sequence[rivals.Comparison], path: Path) -> None:
         axes.bar_label(bars, fmt="{:.3g}", padding=3)
     axes.set_yticks(rows, [f"{each.work.replace('`', '')}\nbeside {each.peer}" for each in comparisons])
     axes.set(xscale="log", xlabel="milliseconds of CPU on one thread; less is better")
+    axes.margins(x=0.08)
     axes.invert_yaxis()
     axes.legend()
     figure.savefig(path)

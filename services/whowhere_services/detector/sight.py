@@ -37,7 +37,9 @@ def clearness(color: Camera, boxes: Floats) -> Floats:
     small = _thumbnail(color)
     corners = boxes * np.tile(np.divide(_THUMBNAIL, (color.lens.width, color.lens.height)), 2)
     parts = (small[y0 : y1 + 1, x0 : x1 + 1] for x0, y0, x1, y1 in corners.astype(int))
-    contrast = [np.ptp(np.quantile(part, [0.1, 0.9])) if part.size else 0 for part in parts]
+    # From the darkest tenth to the brightest. np.quantile is slow on so few pixels.
+    levels = (np.sort(part, axis=None) for part in parts)
+    contrast = [each[-1 - each.size // 10] - each[each.size // 10] if each.size else 0 for each in levels]
     heights = (boxes[:, 3] - boxes[:, 1]) / color.lens.height
     lit = np.interp(contrast, [_LEAST_CONTRAST, _FULL_CONTRAST], [0, 1])
     return np.asarray(lit * np.interp(heights, [_SMALL, _LARGE], [0, 1]))
