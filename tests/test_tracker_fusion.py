@@ -24,7 +24,7 @@ def track():
         yield partial(tracked, service)
 
 
-def look(seconds, *places, probability=0.9, along=0.1, coverage=AHEAD):
+def look(seconds, *places, probability=0.97, along=0.1, coverage=AHEAD):
     """`along` is the standard deviation along the ray."""
     people = []
     for place in map(complex, places):
@@ -48,10 +48,16 @@ def test_a_camera_alone_starts_keeps_and_ends_tracks(track, hertz):
     assert answers[-1].tracks == ()
 
 
-def test_a_weak_observation_needs_repeating(track):
-    answers = track(look(t, 3, probability=0.5) for t in times(1, 5))
+@pytest.mark.parametrize(("probability", "speed"), [(0.5, 1), (0.88, 0)])
+def test_a_weak_observation_needs_repeating(track, probability, speed):
+    answers = track(look(t, 3 + speed * t, probability=probability) for t in times(2, 5))
     assert (answers[0].matches, answers[0].doubtful) == ((0,), 1)
     assert (answers[-1].matches, answers[-1].doubtful) == ((1,), 0)
+
+
+def test_a_thing_at_rest_that_is_half_like_a_person_never_becomes_one(track):
+    scores = np.random.default_rng(0).uniform(0.5, 0.85, 300).tolist()
+    assert all_numbers(track(look(k / 5, 3, probability=each) for k, each in enumerate(scores))) == set()
 
 
 @pytest.mark.parametrize("scenery", [[], [box(2.5, 0, 0.05, 2)]], ids=["legs unseen", "behind a desk"])
@@ -91,7 +97,7 @@ def test_a_camera_confirms_what_the_laser_only_suspects(track):
         return OFFICE + person(4 + 0j, build="one leg")
 
     assert all_numbers(track(placed(t, scene(t)) for t in times(2, 5))) == set()
-    (found,) = track(together(2, scene, lambda t: look(t, 4.2, probability=0.6)))[-1].tracks
+    (found,) = track(together(2, scene, lambda t: look(t, 4.2, probability=0.85)))[-1].tracks
     assert found.sensors == ("laser", "color")
 
 

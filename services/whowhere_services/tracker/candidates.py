@@ -40,6 +40,8 @@ class Candidates(Filters):
     born_s: Floats
     birthplaces: Points
     walked: Flags
+    beyond_doubt: Flags
+    """A sensor other than a laser has seen it move, or has been all but sure of it."""
     doubt: Floats
     """From 0 to 1, as cameras look at it and see nobody."""
 
@@ -57,6 +59,7 @@ class Candidates(Filters):
             born_s=np.full(count, now_s),
             birthplaces=found.places,
             walked=np.zeros(count, bool),
+            beyond_doubt=np.zeros(count, bool),
             doubt=np.zeros(count),
         )
 
@@ -119,6 +122,6 @@ class Candidates(Filters):
                 gone[old] = new
                 self.seen_by[new] |= self.seen_by[old]
                 self.numbers[new] = min(self.numbers[old], self.numbers[new] or self.numbers[old])
-                for column in (self.odds, self.found_s, self.vouched_s, self.walked):
+                for column in (self.odds, self.found_s, self.vouched_s, self.walked, self.beyond_doubt):
                     column[new] = np.maximum(column[old], column[new])
         return list(gone)

@@ -18,6 +18,7 @@ from whowhere_services.tracker.planar import Flags, Indices, Points
 _SUREST = 6.0
 _WEIGHT_AT_REST, _WEIGHT_MOVING = 0.4, 0.7
 _BAR, _TRACK_BAR, _PROVEN_BAR, _CAMERA_BAR = -0.4, -1.0, -2.5, -1.0
+_STILL_BAR, _ALL_BUT_SURE = 1.4, 3.0
 _WALKING, _CLUTTER = 1.2, 1.8
 _DOUBT, _WALKER_DOUBT = 10.0, 2.5
 _MISSED_IN_VIEW, _MISSED_HIDDEN, _MISSED_BY_CAMERA = 1.2, 0.2, 1.2
@@ -80,9 +81,19 @@ def add_misses(rows: Candidates, lost: Indices, in_view: Floats, elapsed: float)
     rows.odds[lost] -= (_MISSED_HIDDEN + _MISSED_IN_VIEW * in_view) * _scan_share(elapsed)
 
 
-def add_sightings(rows: Candidates, hit: Indices, scores: Floats, now_s: float, elapsed: float) -> None:
+def add_sightings(
+    rows: Candidates, sensor: int, hit: Indices, scores: Floats, now_s: float, elapsed: float
+) -> None:
     """`scores` are the probabilities that a sensor other than a laser gives for the rows hit."""
-    evidence = np.log(scores / (1 - scores)) - _CAMERA_BAR
+    odds = np.log(scores / (1 - scores))
+    spread = np.sqrt(rows.covariances[hit, 0, 0] + rows.covariances[hit, 1, 1])
+    has_moved = np.abs(rows.places - rows.birthplaces)[hit] > _STEP + 2 * spread
+    rows.beyond_doubt[hit] |= rows.walked[hit] | has_moved | (odds > _ALL_BUT_SURE)
+    # A coat on a chair is half like a person in every frame, and that must not add up.
+    evidence = odds - np.where(rows.beyond_doubt[hit], _CAMERA_BAR, _STILL_BAR)
+    # Being only half sure is no veto on what another sensor sees.
+    is_shared = (rows.seen_by & ~(1 << sensor))[hit] > 0
+    evidence[is_shared] = np.maximum(evidence, np.minimum(odds - _CAMERA_BAR, 0))[is_shared]
     sure = hit[evidence > 0]
     rows.odds[sure] = np.maximum(rows.odds[sure], FIRST_ODDS)
     rows.odds[hit] += evidence * np.where(rows.vouched_s[hit] > now_s - _VOUCHED_S, _frame_share(elapsed), 1)

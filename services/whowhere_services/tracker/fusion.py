@@ -33,6 +33,8 @@ _SLOWING_S = 1.2
 _RECENT_S = 1.0
 _FIRST_LOOK_S = 0.2
 _LASTING_S = 0.35
+# A weight in association, where a sure track has 1.
+_KEEPS_ITS_OWN = 0.5
 
 
 class Fusion:
@@ -86,11 +88,13 @@ class Fusion:
         measured = Measured(np.array([complex(each.x, each.y) for each in people], complex), noise, lag)
         scores = np.array([each.probability for each in people]).clip(0.01, 0.99)
         weights = rows.probabilities * np.where(rows.vouched_s > now_s - _LONGEST_COAST_S, 1, 0.5)
+        # What this sensor has lately found keeps its own detection, however unlike a person it is.
+        weights = np.maximum(weights, _KEEPS_ITS_OWN * (rows.found_s[:, sensor] > now_s - _RECENT_S))
         # A vague observation's strays are as thinly spread as it is.
         vagueness = np.maximum(np.sqrt(noise[:, 0, 0] + noise[:, 1, 1]) / _VAGUE_SD, 1)
         hit, taken = self._absorb(sensor, measured, np.log(weights[:, None] * (vagueness * scores)))
 
-        evidence.add_sightings(rows, hit, scores[taken], now_s, elapsed)
+        evidence.add_sightings(rows, sensor, hit, scores[taken], now_s, elapsed)
         if coverage:
             self._coverages[sensor] = coverage
             self._doubt_the_unseen(sensor, coverage, measured, elapsed)
