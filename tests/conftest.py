@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import hypothesis
@@ -9,6 +10,9 @@ from whowhere_services import NAMES
 from whowhere_tools.enrolment import crops_by_person
 from whowhere_tools.local import local_services
 from whowhere_tools.simulator.simulation import Simulation, introductions
+
+# A shell's background job ignores Ctrl-C, and so would the commands that tests stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60
