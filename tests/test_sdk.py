@@ -218,6 +218,16 @@ def test_after_a_cut_link_the_robot_is_told_and_recovers_with_no_backlog(link, g
     assert after.people[0].track.motion.x == pytest.approx(2.5, abs=0.15)
 
 
+def test_the_robot_is_told_of_a_cut_link_also_while_a_write_is_stuck(link):
+    noise = np.random.default_rng(0).random((2000, 2000), np.float32)
+    with Robot("stuck", link.address, expiry_s=30) as robot:
+        eventually(lambda: robot.state is Connection.CONNECTED)
+        link.whole.clear()
+        robot.send_depth(1, noise)
+        eventually(lambda: robot.state is Connection.RECONNECTING)
+        assert "said nothing" in str(robot.error)
+
+
 def test_a_broken_connection_is_opened_again_under_a_new_stream_id(link):
     states = []
     with scanning(Robot("broken", link.address, on_state=states.append, **PATIENT)) as robot:

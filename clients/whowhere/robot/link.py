@@ -44,7 +44,7 @@ class _Attempt:
     def __init__(self) -> None:
         self.started_at = time.monotonic()
         self.heard_at: float | None = None
-        self.has_opened = self.has_results = False
+        self.has_opened = self.has_results = self.is_over = False
         self.error: WhowhereError | None = None
 
     def requests(
@@ -123,18 +123,22 @@ class Link:
             gateway = self._connect()
         except WhowhereError as error:
             return error
-        with gateway:
-            call = gateway.open_call(self._robot, attempt.requests(self._robot, self.outgoing.begin()))
-            reader = threading.Thread(
-                target=self._read, args=(call, attempt, gateway.address), name="whowhere-reader", daemon=True
-            )
-            reader.start()
-            try:
-                return self._supervise(attempt, gateway.address)
-            finally:
-                call.cancel()
-                self.outgoing.end()
-                reader.join()
+        call = gateway.open_call(self._robot, attempt.requests(self._robot, self.outgoing.begin()))
+
+        def read_and_close() -> None:
+            with gateway:
+                self._read(call, attempt, gateway.address)
+
+        reader = threading.Thread(target=read_and_close, name="whowhere-reader", daemon=True)
+        reader.start()
+        try:
+            return self._supervise(attempt, gateway.address)
+        finally:
+            attempt.is_over = True
+            call.cancel()
+            self.outgoing.end()
+            # Closing waits for a write that is under way, which on a cut link lasts until TCP gives up.
+            reader.join(_CHECK_PERIOD_S)
 
     def _supervise(self, attempt: _Attempt, address: str) -> WhowhereError | None:
         while True:
@@ -163,6 +167,8 @@ class Link:
         error: WhowhereError = UnavailableError(f"the gateway at {address} ended the stream")
         try:
             for response in responses:
+                if attempt.is_over:
+                    break
                 attempt.heard_at = time.monotonic()
                 if response.HasField("receipt"):
                     self.outgoing.received(response.receipt)
