@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from whowhere.errors import InvalidInputError
@@ -109,6 +110,11 @@ class Transform:
         if abs(length - 1) > 0.05:
             raise InvalidInputError(f"{what} has a quaternion of length {length:.3g}, not 1")
         return cls(*translation, *(value / length for value in quaternion))
+
+    @classmethod
+    def from_field(cls, message: Message, field: str, what: str) -> Transform | None:
+        """Of a field that may be absent."""
+        return cls.from_proto(getattr(message, field), what) if message.HasField(field) else None
 
 
 class Box(NamedTuple):

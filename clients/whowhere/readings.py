@@ -189,7 +189,7 @@ class Pose:
     @classmethod
     def from_proto(cls, message: sensors_pb2.Pose) -> Pose:
         frame = checked_frame(message.frame)
-        in_map = Transform.from_proto(message.map, "the map pose") if message.HasField("map") else None
+        in_map = Transform.from_field(message, "map", "the map pose")
         return cls(message.stamp_ns, Transform.from_proto(message.base, "the pose"), frame, in_map)
 
 
@@ -219,7 +219,7 @@ class Calibration:
         return cls(
             limits.checked_name(message.sensor, "the sensor's name"),
             _kind(message.kind, (SensorKind.LASER, *CAMERAS)),
-            Transform.from_proto(message.mount, "the mount") if message.HasField("mount") else None,
+            Transform.from_field(message, "mount", "the mount"),
             Intrinsics.from_proto(message.intrinsics) if message.HasField("intrinsics") else None,
             message.frame and checked_frame(message.frame),
             message.stamp_ns,

@@ -18,10 +18,6 @@ from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
 _LARGEST = 1e8
 
 
-def _map_of(message: tracker_pb2.PlacedScan | tracker_pb2.Observations) -> Transform | None:
-    return Transform.from_proto(message.map, "the map pose") if message.HasField("map") else None
-
-
 @dataclass(frozen=True)
 class PlacedScan:
     """A scan, and where the laser then was in the frame to track in. `map` is that frame in the map."""
@@ -48,9 +44,8 @@ class PlacedScan:
     def from_proto(cls, message: tracker_pb2.PlacedScan) -> PlacedScan:
         scan = Scan.from_proto(message.scan)
         frame = checked_frame(message.frame or scan.sensor)
-        placed = message.HasField("laser")
-        laser = Transform.from_proto(message.laser, "the laser's pose") if placed else Transform()
-        return cls(scan, frame, laser, _map_of(message))
+        laser = Transform.from_field(message, "laser", "the laser's pose") or Transform()
+        return cls(scan, frame, laser, Transform.from_field(message, "map", "the map pose"))
 
 
 @dataclass(frozen=True)
@@ -133,7 +128,7 @@ class Observations:
             [Observation.from_proto(person) for person in message.people],
             limits.checked_name(message.sensor, "the sensor's name"),
             Coverage.from_proto(message.coverage) if message.HasField("coverage") else None,
-            _map_of(message),
+            Transform.from_field(message, "map", "the map pose"),
         )
 
 

@@ -122,6 +122,6 @@ class People:
             tuple(map(SensorStatus.from_proto, message.sensors)),
             message.image_stamp_ns if message.HasField("image_stamp_ns") else None,
             tuple(message.degraded),
-            Transform.from_proto(message.base, "the base") if message.HasField("base") else None,
-            Transform.from_proto(message.map, "the map pose") if message.HasField("map") else None,
+            Transform.from_field(message, "base", "the base"),
+            Transform.from_field(message, "map", "the map pose"),
         )

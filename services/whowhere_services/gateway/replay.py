@@ -80,13 +80,14 @@ class ReplayStream:
 
     async def _run(self, moments: Iterable[Moment]) -> list[People | Problem]:
         for moment in moments:
-            # With no camera, nothing that comes next depends on a scan's answer.
-            if not self._intake.rig.cameras:
-                self._hold(moment)
-            if self._intake.rig.cameras or len(self._held) >= _MOST_HELD:
-                await self._release()
             if self._intake.rig.cameras:
+                await self._release()
                 await self._process(moment)
+            else:
+                # With no camera, nothing that comes next depends on a scan's answer.
+                self._hold(moment)
+                if len(self._held) >= _MOST_HELD:
+                    await self._release()
         await self._release()
         ready = self._ready.copy()
         self._ready.clear()
