@@ -62,10 +62,14 @@ class Transform:
             z + qw * tz + qx * ty - qy * tx,
         )
 
+    @property
+    def axes(self) -> Floats:
+        """The child frame's, as rows."""
+        return np.array([self.rotate(1, 0, 0), self.rotate(0, 1, 0), self.rotate(0, 0, 1)])
+
     def apply(self, points: Floats) -> Floats:
         """Carry points from the child frame to the parent. Points with only x and y lie at z = 0."""
-        axes = np.array([self.rotate(1, 0, 0), self.rotate(0, 1, 0), self.rotate(0, 0, 1)])
-        moved: Floats = points @ axes[: points.shape[-1]] + self.translation
+        moved: Floats = points @ self.axes[: points.shape[-1]] + self.translation
         return moved
 
     def __matmul__(self, child: Transform) -> Transform:

@@ -41,7 +41,12 @@ class Intrinsics:
     def project(self, points: Floats) -> Floats:
         """The pixels of points that lie in front of the camera, given in its optical frame."""
         x, y = points[..., 0] / points[..., 2], points[..., 1] / points[..., 2]
-        radius = np.maximum(np.hypot(x, y), 1e-12)
+        if not self._is_pinhole:
+            x, y = self._distorted(x, y)
+        return np.stack([self.fx * x + self.cx, self.fy * y + self.cy], axis=-1)
+
+    def _distorted(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        radius = np.maximum(np.sqrt(x * x + y * y), 1e-12)
         valid = np.minimum(radius, self._turning_radius)
         # Past the turning radius the lens's scale there is kept, so that points go on outwards.
         scale = self._bent(valid) / valid
@@ -51,14 +56,14 @@ class Intrinsics:
             x, y = x * valid / radius, y * valid / radius
             u = u + 2 * p1 * x * y + p2 * (valid**2 + 2 * x * x)
             v = v + p1 * (valid**2 + 2 * y * y) + 2 * p2 * x * y
-        return np.stack([self.fx * u + self.cx, self.fy * v + self.cy], axis=-1)
+        return u, v
 
     def rays(self, pixels: Floats) -> Floats:
         """The points at z = 1 in the optical frame that show at these pixels. The inverse of `project`."""
         focal = np.array([self.fx, self.fy])
         bent = (pixels - (self.cx, self.cy)) / focal
         rays = np.concatenate([bent, np.ones_like(bent[..., :1])], axis=-1)
-        if not self.fisheye and not any(self.distortion):
+        if self._is_pinhole:
             return rays
         radii = np.tan(np.linspace(0, math.atan(self._turning_radius), 1000))
         # The radial part is looked up; the small tangential part is taken off in a few rounds.
@@ -67,6 +72,10 @@ class Intrinsics:
             rays[..., :2] = bent * np.interp(radius, self._bent(radii), radii) / radius
             bent = bent + (pixels - self.project(rays)) / focal
         return rays
+
+    @property
+    def _is_pinhole(self) -> bool:
+        return not self.fisheye and not any(self.distortion)
 
     @property
     def _coefficients(self) -> tuple[float, ...]:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from whowhere.geometry import Floats
@@ -19,22 +20,24 @@ class Found(NamedTuple):
     logits: Floats
 
 
+def _area(x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
+    return np.asarray(np.maximum(x1 - x0, 0) * np.maximum(y1 - y0, 0))
+
+
 def areas(boxes: Floats) -> Floats:
-    sides = (boxes[..., 2:] - boxes[..., :2]).clip(0)
-    return np.asarray(sides[..., 0] * sides[..., 1])
+    return _area(*boxes.T)
 
 
 def shared_areas(some: Floats, others: Floats) -> Floats:
     """Of every pair."""
-    first, second = some[:, None], others[None]
-    corners = np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])
-    return areas(np.concatenate(corners, axis=-1))
+    first, second = some.T[:, :, None], np.ascontiguousarray(others.T)[:, None]
+    return _area(*np.maximum(first[:2], second[:2]), *np.minimum(first[2:], second[2:]))
 
 
 def overlaps(some: Floats, others: Floats) -> Floats:
     """Intersection over union, of every pair."""
     shared = shared_areas(some, others)
-    return np.asarray(shared / (areas(some)[:, None] + areas(others) - shared).clip(1e-9))
+    return np.asarray(shared / np.maximum(areas(some)[:, None] + areas(others) - shared, 1e-9))
 
 
 def within(boxes: Floats, width: float, height: float) -> Floats:
@@ -47,14 +50,13 @@ def distinct(found: Found, width: int, height: int) -> Found:
     usable = np.flatnonzero((found.logits > LEAST_LOGIT) & (areas(boxes) > 1e-3))
     order = usable[np.argsort(-found.logits[usable], kind="stable")[:_MOST_CANDIDATES]]
     boxes, logits = boxes[order], found.logits[order]
-    weights, free = 1 / (1 + np.exp(-logits)), np.ones(len(order), bool)
-    means: list[Floats] = []
-    kept: list[int] = []
-    while free.any() and len(kept) < _MOST_BOXES:
-        best = int(free.argmax())
-        (overlap,) = overlaps(boxes[[best]], boxes)
-        votes = weights * (free & (overlap > _SAME_BOX))
-        means.append(votes @ boxes / votes.sum())
-        kept.append(best)
-        free &= overlap <= _SAME_PERSON
-    return Found(np.reshape(means, (-1, 4)), logits[kept])
+    if not len(order):
+        return Found(boxes, logits)
+    weights, rectangles = 1 / (1 + np.exp(-logits)), np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    kept = np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), weights.tolist(), 0, _SAME_PERSON))[:_MOST_BOXES]
+    overlap, turns = overlaps(boxes[kept], boxes), np.arange(len(kept))
+    # A box votes for the best of those that put it out.
+    owners = (overlap > _SAME_PERSON).argmax(axis=0)
+    owners[kept] = turns
+    votes = weights * ((owners == turns[:, None]) & (overlap > _SAME_BOX))
+    return Found(votes @ boxes / votes.sum(axis=1, keepdims=True), logits[kept])
