@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from support import TENTH, LiveRobot, legs_scan, metric, replayed, started
-from whowhere import Calibration, Frame, GatewayClient, Pose, Scan, SensorKind, Transform
+from whowhere import Calibration, Frame, GatewayClient, Image, Pose, Scan, SensorKind, Transform
 from whowhere_tools.simulator.simulation import Simulation
 
 
@@ -114,3 +114,22 @@ def test_live_the_camera_takes_over_when_the_laser_stops(gateway, readings):
         result = robot.result(lambda result: result.stamp_ns == last_ns)
     assert (result.frame, result.blind) == ("odom", False)
     assert result.people
+
+
+@pytest.mark.parametrize(
+    "kinds", [{SensorKind.DEPTH}, {SensorKind.THERMAL}, {SensorKind.DEPTH, SensorKind.THERMAL}]
+)
+def test_each_damaged_companion_is_named_and_the_colour_frame_still_serves(gateway, readings, kinds):
+    some = without(readings[:150], SensorKind.LASER)
+    from_ns = some[len(some) // 2].stamp_ns
+    damaged = [
+        replace(each, image=Image.from_file_bytes(b"junk"))
+        if each.kind in kinds and each.stamp_ns > from_ns
+        else each
+        for each in some
+    ]
+    results, problems = replayed(gateway, damaged)
+    assert {(each.sensor, each.cause.partition(":")[0]) for each in problems} == {
+        (str(kind),) * 2 for kind in kinds
+    }
+    assert any(person.track.seen for person in results[-1].people)

@@ -1,13 +1,13 @@
 """From a reading to named people. `live.py` and `replay.py` decide what runs when."""
 
-from collections.abc import Sequence
+import time
 from typing import NamedTuple
 
 import numpy as np
 
 from whowhere.errors import UnavailableError
 from whowhere.geometry import Transform
-from whowhere.readings import Frame, Scan
+from whowhere.readings import Frame, Scan, SensorKind
 from whowhere.results import Mode, People, Problem, SensorStatus, Track, Tracks
 from whowhere.tracker import PlacedScan
 from whowhere.v1 import gateway_pb2
@@ -21,13 +21,14 @@ from whowhere_services.runtime import metrics
 Outcome = People | Problem | int | list[People | Problem]
 """What a stream sends back. A number is a request's receipt, and a list answers a batch."""
 
+# Few enough that their answers, at the limit of tracks, fit one message.
+MOST_HELD = 64
+_SCAN_SECONDS = metrics.STAGE_SECONDS.labels(SensorKind.LASER)
 
-class HeldScan(NamedTuple):
-    """A scan that waits for others, with the robot as it was at its turn."""
 
+class _Located(NamedTuple):
     placed: PlacedScan
     placement: Placement
-    statuses: tuple[SensorStatus, ...]
 
 
 class Pipeline:
@@ -36,6 +37,8 @@ class Pipeline:
         self.following = Following(backends)
         self._sight = Sight(intake, backends, self.following)
         self.identifying = self._sight.identifying
+        self.held: list[tuple[_Located, tuple[SensorStatus, ...]]] = []
+        """Scans that wait for others, each with the sensors as they were at its turn."""
         self._scans: dict[str, PlacedScan] = {}
         self._placement: Placement | None = None
         self._tracker_is_down = False
@@ -65,25 +68,41 @@ class Pipeline:
         return None
 
     async def _scan(self, scan: Scan) -> Tracks:
-        placed, placement = self.place(scan)
-        tracks = await self.following.track(placed)
-        self._scans[scan.sensor], self._placement = placed, placement
-        self._intake.used(scan, placement.fault)
+        located = self._located(scan)
+        (answer,) = await self.following.ask([located.placed])
+        tracks = self._take(located, answer)
+        self._intake.used(scan, located.placement.fault)
         return tracks
 
-    def place(self, scan: Scan) -> tuple[PlacedScan, Placement]:
-        placement = self._rig.placement(scan.stamp_ns, scan.sensor)
-        return PlacedScan(scan, placement.frame, placement.laser, placement.map), placement
+    def hold(self, scan: Scan) -> None:
+        """In place of `process`, where its result can wait until `release`."""
+        with self._intake.skipping_if_bad(scan):
+            located = self._located(scan)
+            self._intake.used(scan, located.placement.fault)
+            self.held.append((located, self._intake.statuses(scan.stamp_ns)))
 
-    async def results_of(self, held: Sequence[HeldScan]) -> list[People]:
-        """One question to the tracker for all of them."""
+    async def release(self) -> list[People]:
+        """The results of the scans that are held, with many in each question to the tracker."""
         results = []
-        answers = await self.following.ask([each.placed for each in held])
-        for (placed, self._placement, statuses), answer in zip(held, answers, strict=True):
-            with self._intake.skipping_if_bad(placed.scan):
-                self._scans[placed.scan.sensor] = placed
-                results.append(self.result(self.following.take(answer), statuses))
+        while batch := self.held[:MOST_HELD]:
+            del self.held[:MOST_HELD]
+            started_at = time.perf_counter()
+            answers = await self.following.ask([located.placed for located, _ in batch])
+            share_s = (time.perf_counter() - started_at) / len(batch)
+            for (located, statuses), answer in zip(batch, answers, strict=True):
+                _SCAN_SECONDS.observe(share_s)
+                with self._intake.skipping_if_bad(located.placed.scan):
+                    results.append(self.result(self._take(located, answer), statuses))
         return results
+
+    def _located(self, scan: Scan) -> _Located:
+        placement = self._rig.placement(scan.stamp_ns, scan.sensor)
+        return _Located(PlacedScan(scan, placement.frame, placement.laser, placement.map), placement)
+
+    def _take(self, located: _Located, answer: Tracks | Problem) -> Tracks:
+        tracks = self.following.take(answer)
+        self._scans[located.placed.scan.sensor], self._placement = located
+        return tracks
 
     async def _frame(self, frame: Frame) -> Tracks | None:
         await self._sight.spotting.check(frame)

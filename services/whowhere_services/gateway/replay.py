@@ -10,13 +10,10 @@ from whowhere.results import Mode, People, Problem
 from whowhere.v1 import gateway_pb2
 from whowhere_services.gateway.backends import Backends
 from whowhere_services.gateway.intake import Intake
-from whowhere_services.gateway.pipeline import HeldScan, Outcome, Pipeline
+from whowhere_services.gateway.pipeline import MOST_HELD, Outcome, Pipeline
 from whowhere_services.gateway.timeline import Timeline
 
 Moment = list[Scan | Frame]
-
-# Few enough that their answers, at the limit of tracks, fit one message.
-_MOST_HELD = 64
 
 
 class Sequencer:
@@ -56,7 +53,6 @@ class Sequencer:
 class ReplayStream:
     def __init__(self, robot: str, backends: Backends) -> None:
         self._ready: list[People | Problem] = []
-        self._held: list[HeldScan] = []
         self._intake = Intake(Mode.REPLAY, self._ready.append)
         self.pipeline = Pipeline(robot, self._intake, backends)
 
@@ -79,31 +75,20 @@ class ReplayStream:
                     yield outcome
 
     async def _run(self, moments: Iterable[Moment]) -> list[People | Problem]:
+        pipeline = self.pipeline
         for moment in moments:
+            if self._intake.rig.cameras or len(pipeline.held) >= MOST_HELD:
+                self._ready.extend(await pipeline.release())
             if self._intake.rig.cameras:
-                await self._release()
                 await self._process(moment)
             else:
                 # With no camera, nothing that comes next depends on a scan's answer.
-                self._hold(moment)
-                if len(self._held) >= _MOST_HELD:
-                    await self._release()
-        await self._release()
+                for scan in (reading for reading in moment if isinstance(reading, Scan)):
+                    pipeline.hold(scan)
+        self._ready.extend(await pipeline.release())
         ready = self._ready.copy()
         self._ready.clear()
         return ready
-
-    def _hold(self, moment: Moment) -> None:
-        for scan in (reading for reading in moment if isinstance(reading, Scan)):
-            with self._intake.skipping_if_bad(scan):
-                placed, placement = self.pipeline.place(scan)
-                self._intake.used(scan, placement.fault)
-                self._held.append(HeldScan(placed, placement, self._intake.statuses(scan.stamp_ns)))
-
-    async def _release(self) -> None:
-        while self._held:
-            now, self._held = self._held[:_MOST_HELD], self._held[_MOST_HELD:]
-            self._ready.extend(await self.pipeline.results_of(now))
 
     async def _process(self, moment: Moment) -> None:
         # Results wait for the whole moment, so that they have what its frames showed.

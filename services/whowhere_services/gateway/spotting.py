@@ -3,6 +3,7 @@
 import asyncio
 import math
 from dataclasses import replace
+from itertools import combinations
 
 from whowhere import detector
 from whowhere.errors import InvalidInputError, UnavailableError
@@ -63,20 +64,23 @@ class Spotting:
         return found
 
     async def _ask(self, leader: Frame, camera: Camera | None) -> Detections:
+        """With as many of the other cameras' frames as the detector takes. The rest are reported."""
         companions = [frame for frame in self._rig.frames.companions(leader) if frame.kind in self._sound]
-        try:
-            return await self._backends.detect(
-                self._request([leader, *companions], camera), self._intake.mode
-            )
-        except InvalidInputError as error:
-            if not companions:
-                raise
-            cause = str(error)
-        # If the leader passes alone, the fault was a companion's.
-        found = await self._backends.detect(self._request([leader], camera), self._intake.mode)
-        blamed = next((frame for frame in companions if str(frame.kind) in cause), companions[0])
-        self._intake.refuse(blamed, InvalidInputError(cause))
-        return found
+        refusals: dict[tuple[SensorKind, ...], InvalidInputError] = {}
+        # The detector checks the frames before it looks at any, so a refusal costs little.
+        for count in range(len(companions), -1, -1):
+            for kept in combinations(companions, count):
+                try:
+                    found = await self._backends.detect(
+                        self._request([leader, *kept], camera), self._intake.mode
+                    )
+                except InvalidInputError as error:
+                    refusals[tuple(frame.kind for frame in kept)] = error
+                    continue
+                for frame in (each for each in companions if each not in kept):
+                    self._intake.refuse(frame, refusals.get((frame.kind,)) or next(iter(refusals.values())))
+                return found
+        raise refusals[()]
 
     def _request(self, frames: list[Frame], camera: Camera | None) -> detector_pb2.DetectRequest:
         calibrations = [self._rig.cameras[frame.kind] for frame in frames]
