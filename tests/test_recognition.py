@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import ENROLLED, NO_ONE, dressed
-from whowhere import InvalidInputError, UnavailableError
+from whowhere import InvalidInputError, LimitError, UnavailableError
 from whowhere.results import Identification
 from whowhere_services.identity.recognition import MOST_OUTFITS, Method, Recogniser, esom, features
 from whowhere_services.identity.recognition.classifiers import CLASSIFIERS
@@ -191,10 +191,13 @@ def test_the_outfit_that_was_added_to_longest_ago_goes_first(default):
     assert [len(each.views) for each in later[-2:]] == [10, 5]
 
 
-def test_merging_keeps_each_outfit_once_and_the_newest(default):
+def test_merging_keeps_each_outfit_once_and_loses_none(default):
     outfits = [default.learn(made_up(look, 2, 0), [])[0] for look in range(MOST_OUTFITS + 2)]
     old = learned(Recogniser("esom"), views(GREEN))
-    assert default.merged([*old, *outfits, dataclasses.replace(outfits[-1])]) == [*old, *outfits[2:]]
+    assert default.merged([*old, *outfits, dataclasses.replace(outfits[-1])]) == [*old, *outfits]
+    assert default.learn(made_up(99, 2, 0), outfits)[:-1] == outfits[1:]
+    with pytest.raises(LimitError, match="outfits of one person"):
+        default.merged([dataclasses.replace(old[0], views=old[0].views + k) for k in range(101)])
 
 
 def test_a_large_gallery_finds_its_people_and_rates_those_who_are_expected(default):

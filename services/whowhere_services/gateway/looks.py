@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whowhere.images import Image
+from whowhere_services.runtime.vectors import unit
 
 Signature = NDArray[np.float32]
 
@@ -20,10 +21,6 @@ _REMEMBERED_NS = 10 * 60 * 10**9
 _MOST_STRANGERS = 100
 # A returning stranger must resemble their own memory this much, and by so much more than anybody else's.
 _RETURNED, _LEAD = 0.78, 0.05
-
-
-def _unit(vector: Signature) -> Signature:
-    return np.asarray(vector / max(float(np.linalg.norm(vector)), 1e-9), np.float32)
 
 
 class Looks:
@@ -40,7 +37,7 @@ class Looks:
         novelty = min(max((_COPY - alike) / (_COPY - _NEW_VIEW), 0.0), 1.0)
         if novelty:
             self._counted.append(signature)
-            self.mean = signature if self.mean is None else _unit(2 * self.mean + signature)
+            self.mean = signature if self.mean is None else unit(2 * self.mean + signature)
         if crop and (novelty or not self._clear):
             self._clear.append((crop, signature))
         return novelty
@@ -83,7 +80,7 @@ class Strangers:
 
     def saw(self, label: str, look: Signature, stamp_ns: int) -> None:
         earlier = self._known.pop(label, None)
-        self._known[label] = _Stranger(_unit(4 * earlier.look + look) if earlier else look, stamp_ns)
+        self._known[label] = _Stranger(unit(4 * earlier.look + look) if earlier else look, stamp_ns)
         if len(self._known) > _MOST_STRANGERS:
             del self._known[next(iter(self._known))]
 

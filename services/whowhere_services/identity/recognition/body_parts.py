@@ -11,7 +11,7 @@ import numpy as np
 from whowhere.images import Rgb
 from whowhere_services.identity.models import BODY_PARTS
 from whowhere_services.identity.recognition.crops import COMPONENTS, PARTS, both_ways
-from whowhere_services.identity.recognition.metric import unit, usual_whitening
+from whowhere_services.identity.recognition.metric import usual_whitening
 from whowhere_services.identity.recognition.outfits import (
     MOST_OUTFITS,
     Outfit,
@@ -23,6 +23,7 @@ from whowhere_services.identity.recognition.outfits import (
 )
 from whowhere_services.identity.recognition.rating import AdaptedRater
 from whowhere_services.runtime.models import Engine
+from whowhere_services.runtime.vectors import unit
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
@@ -77,7 +78,8 @@ class BodyParts:
                 prototypes = _prototypes(distinct(old.views, group) if old else group)
                 new = Outfit(*self.made_by, prototypes, sample, spacing_of(sample))
                 kept = [*(outfit for outfit in kept if outfit is not old), new]
-        return kept[-MOST_OUTFITS:]
+        # After a merge or an import there may be more, and then a new outfit displaces only one.
+        return kept[-max(MOST_OUTFITS, len(outfits)) :]
 
     def rater(self, people: People) -> Rater:
         return AdaptedRater(people)

@@ -14,10 +14,6 @@ _FLOOR = 0.3
 _HALF_TRUST_VIEWS = 20
 
 
-def unit(rows: Vectors) -> Vectors:
-    return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-9))
-
-
 @cache
 def _usual_covariance() -> Vectors:
     """Of one person's views anywhere: other poses, light, cameras and backgrounds."""

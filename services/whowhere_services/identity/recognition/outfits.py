@@ -12,7 +12,7 @@ from whowhere.images import Rgb
 
 Vectors = NDArray[np.float32]
 
-# For each person and descriptor.
+# That enrolling gives one person.
 MOST_OUTFITS = 8
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from whowhere_services.identity.recognition.metric import unit, whitening
+from whowhere_services.identity.recognition.metric import whitening
 from whowhere_services.identity.recognition.outfits import People, Ratings, Vectors, squares
+from whowhere_services.runtime.vectors import unit
 
 # So many outfits teach the metric, however large the gallery.
 _MOST_TEACHERS = 48

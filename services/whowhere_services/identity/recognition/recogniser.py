@@ -5,12 +5,13 @@ from typing import Literal
 
 import numpy as np
 
+from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.images import Rgb
 from whowhere_services.identity.recognition.body_parts import BodyParts
 from whowhere_services.identity.recognition.classifiers import PaperMethod
 from whowhere_services.identity.recognition.matcher import Matcher
-from whowhere_services.identity.recognition.outfits import MOST_OUTFITS, Descriptor, Outfit, People, Vectors
+from whowhere_services.identity.recognition.outfits import Descriptor, Outfit, People, Vectors
 from whowhere_services.identity.recognition.paper import Moments
 from whowhere_services.runtime.models import Engine
 
@@ -19,6 +20,7 @@ DEFAULT_METHOD: Method = "body-parts"
 
 # No descriptor gives a value beyond this, and squares of larger ones could overflow.
 _LARGEST_VALUE = 100
+_MOST_MERGED = 100
 
 
 class Recogniser:
@@ -46,12 +48,12 @@ class Recogniser:
         return [outfit for outfit in outfits if outfit not in own] + self.descriptor.learn(views, own)
 
     def merged(self, outfits: Sequence[Outfit]) -> list[Outfit]:
-        """The outfits of two people as one person's: each once, and the newest where there are too many."""
-        by_maker: dict[object, dict[bytes, Outfit]] = {}
+        """The outfits of two people as one person's, each once."""
+        kept: dict[object, Outfit] = {}
         for outfit in outfits:
-            by_maker.setdefault(outfit.made_by, {}).setdefault(outfit.views.tobytes(), outfit)
-        kept = {outfit for own in by_maker.values() for outfit in list(own.values())[-MOST_OUTFITS:]}
-        return [outfit for outfit in dict.fromkeys(outfits) if outfit in kept]
+            kept.setdefault((outfit.made_by, outfit.views.tobytes()), outfit)
+        limits.at_most(_MOST_MERGED, len(kept), "outfits of one person")
+        return list(kept.values())
 
     def check(self, outfit: Outfit) -> None:
         """Refuse an outfit from outside that no descriptor here could have made."""
