@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from torch.nn import functional
 
-from support import WHOWHERE, dressed, json_lines, run, succeed
+from support import ROOT, WHOWHERE, dressed, json_lines, run, succeed
 from whowhere import UnavailableError
 from whowhere_services.identity.models import BODY_PARTS
 from whowhere_services.identity.recognition import building
@@ -126,3 +127,9 @@ def test_a_missing_or_damaged_file_is_named(folder):
     BODY_PARTS.path.write_bytes(b"junk")
     with pytest.raises(UnavailableError, match=f"{BODY_PARTS.path} cannot be loaded.*; delete it"):
         Engine().load(BODY_PARTS)
+
+
+def test_managing_a_gallery_fetches_nothing(folder, tmp_path):
+    gallery = shutil.copy(ROOT / "tests" / "galleries" / "0002.db", tmp_path)
+    assert json_lines(succeed("people", "list", "--gallery", gallery, "--json"))
+    assert not folder.exists()

@@ -41,13 +41,13 @@ class Camera:
                 self._capture.release()
                 if not stop.wait(_RETRY_S):
                     self._capture = self._opened()
-            elif (stamp_ns := epoch_ns + time.monotonic_ns()) >= due_ns and (got := self._capture.retrieve())[
-                0
-            ]:
-                due_ns = _next_due(due_ns, stamp_ns, self._period_ns)
-                if size != (size := got[1].shape[1::-1]):
-                    yield from calibrations(self._rig, *size)
-                yield Frame.color(stamp_ns, cv2.cvtColor(got[1], cv2.COLOR_BGR2RGB))
+            elif (stamp_ns := epoch_ns + time.monotonic_ns()) >= due_ns:
+                is_whole, bgr = self._capture.retrieve()
+                if is_whole:
+                    due_ns = _next_due(due_ns, stamp_ns, self._period_ns)
+                    if size != (size := bgr.shape[1::-1]):
+                        yield from calibrations(self._rig, *size)
+                    yield Frame.color(stamp_ns, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
         self._capture.release()
 
     def _opened(self) -> cv2.VideoCapture:

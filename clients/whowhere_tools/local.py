@@ -94,13 +94,15 @@ def local_services(
     first_port: int = 0,
     changes: Sequence[str] | None = None,
     site: "Site | None" = None,
+    *,
+    fetches: bool = True,
 ) -> Iterator[dict[str, LocalService]]:
     """Start the named services: on free ports, or on consecutive ones from `first_port`.
 
     They listen on loopback; with a site, on every address, with its certificate and for its callers.
     """
     changed = _flags(changes or ())
-    missing_models = models.prepare(names, say)
+    missing_models = models.prepare(names, say) if fetches else {}
     with ExitStack() as stack:
         # Credentials are for services elsewhere.
         if elsewhere := os.environ.pop(credentials.VARIABLE, None):

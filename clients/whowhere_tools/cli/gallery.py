@@ -35,13 +35,21 @@ def _own_gallery(gallery: str | None, identity: str | None) -> str | None:
 
 @contextmanager
 def connected(
-    gallery: str | None, identity: str | None, changes: Changes = None, *, may_create: bool = False
+    gallery: str | None,
+    identity: str | None,
+    changes: Changes = None,
+    *,
+    may_create: bool = False,
+    fetches: bool = False,
 ) -> Iterator[IdentityClient]:
-    """A client of the running service, or of one started on the gallery for the occasion."""
+    """A client of the running service, or of one started on the gallery for the occasion.
+
+    Only a command that has crops to describe `fetches` the model.
+    """
     gallery = _own_gallery(gallery, identity)
     place = gallery if may_create else existing_gallery(gallery)
     with (
-        address_of("identity", identity, place, changes=changes) as address,
+        address_of("identity", identity, place, changes=changes, fetches=fetches) as address,
         IdentityClient(address) as client,
     ):
         yield client
@@ -116,7 +124,7 @@ def identify(
     path: Path, claim: str | None, gallery: str | None, identity: str | None, changes: Changes, as_json: bool
 ) -> None:
     crops = Pictures(path, "identifying")
-    with connected(gallery, identity, changes) as client:
+    with connected(gallery, identity, changes, fetches=True) as client:
         for batch in batches(crops):
             if claim is None:
                 lines = map(_as_json if as_json else _as_text, batch, client.identify(batch.values()))

@@ -18,6 +18,8 @@ def address_of(
     gallery: str | Path | None = None,
     needs: Collection[str] = (),
     changes: Sequence[str] | None = None,
+    *,
+    fetches: bool = True,
 ) -> Iterator[str]:
     """The address that the user gave, or that of a service started for the occasion."""
     if given and gallery:
@@ -31,7 +33,7 @@ def address_of(
     if given:
         yield given
     else:
-        with local_services([name, *needs], gallery, changes=changes) as services:
+        with local_services([name, *needs], gallery, changes=changes, fetches=fetches) as services:
             yield services[name].address
 
 
