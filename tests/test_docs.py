@@ -5,10 +5,10 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from examples import examples
+from examples import PAGES, commands, examples
 from support import ROOT
+from whowhere_tools.cli import command
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 # For each example of a page, in order: a line that it must print.
 PRINTED = {
     "docs/api.md": [r"somebody 2 m to the left in odom", r"robot-2 sees 0 people", r"20 results"],
@@ -46,7 +46,18 @@ def leads_somewhere(page, link):
     )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
+    page = ROOT / page
     links = re.findall(r"\]\(([^)\s]+)", re.sub(r"`[^`\n]*`", "", prose(page)))
     assert [link for link in links if not leads_somewhere(page, link)] == []
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+def test_each_command_has_the_options_that_the_manual_gives_it(page):
+    """`make test-cluster` also runs them."""
+    for words in commands(page):
+        found = command()
+        while hasattr(found, "commands"):
+            found, words = found.commands[words[0]], words[1:]
+        assert found.make_context("whowhere", words).command is found

@@ -1,0 +1,126 @@
+"""The manual's commands, typed page by page in a folder with the files that they name.
+
+Here the usual ports are free, and ROS traffic reaches no other machine.
+"""
+
+import shutil
+import signal
+import subprocess
+from contextlib import closing
+
+import cv2
+import onnx
+import PIL.Image
+import pytest
+
+from bags import writing
+from examples import PAGES, commands
+from postgres import postgres
+from ros_robot import driving
+from support import ENROLLED, ROOT, WHOWHERE, eventually, succeed
+from whowhere import SensorKind
+from whowhere_tools.detection.scenes import scene
+from whowhere_tools.ros.node import Node
+from whowhere_tools.simulator.simulation import Simulation
+from yolo_files import YOLO_FORMS, yolo_file
+
+pytestmark = pytest.mark.timeout(400)
+DATABASE = "postgresql://whowhere@db/whowhere"
+# What a command that runs until Ctrl-C says once it works.
+READY = "Ctrl-C stops", '"listening"', "The live view is at"
+ADDED = {
+    "camera": ["door.mp4"],
+    "camera --narrate": ["door.mp4"],
+    "train detector office --out office.onnx": ["--rounds=1", "--scenes=2"],
+}
+# These take minutes, and have tests of their own on less data.
+LONG_TRAININGS = {"laser", "identity", "data/photos", "monday.bag", "tiles", "drives"}
+
+
+def save_a_drive(folder):
+    drive = list(Simulation(seconds=2).with_truth())
+    with writing(folder / "hall.bag") as bag:
+        bag.robot([reading for reading, _ in drive])
+    for name in ("monday.bag", "tuesday.bag"):
+        (folder / name).symlink_to("hall.bag")
+    frames = [(reading, truths) for reading, truths in drive if truths and reading.kind is SensorKind.COLOR]
+    rows = [",".join(map(str, truth.label)) for _, truths in frames for truth in truths]
+    (folder / "who.csv").write_text("\n".join(["stamp_ns,person,x,y", *rows]))
+    video = cv2.VideoWriter(str(folder / "door.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 10, (640, 480))
+    for frame, _ in frames:
+        video.write(frame.pixels()[..., ::-1].copy())
+    video.release()
+    for name, (frame, _) in zip(("hall", "door", "empty"), frames[::5], strict=False):
+        (folder / f"{name}.jpg").write_bytes(frame.image.message.file)
+
+
+def save_a_labelled_set(folder):
+    scenes = [scene(10**6 + seed) for seed in range(60)]
+    chosen = [each for present in (0, 1) for each in [s for s in scenes if s.present == present][:10]]
+    for kind, name in zip(chosen[0].images, ("rgb/{}.jpg", "depth/{}.png", "thermal/{}.tif"), strict=True):
+        (folder / name).parent.mkdir(parents=True)
+        for number, each in enumerate(chosen):
+            PIL.Image.fromarray(each.images[kind]).save(folder / name.format(number))
+    rows = [f"{number},{each.present:d}" for number, each in enumerate(chosen)]
+    (folder / "labels.csv").write_text("\n".join(["frame,present", *rows]))
+    rows = [",".join(map(str, [number, *box])) for number, each in enumerate(chosen) for box in each.boxes]
+    (folder / "boxes.csv").write_text("\n".join(["frame,x0,y0,x1,y1", *rows]))
+
+
+@pytest.fixture(scope="module")
+def readers_files(crops, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reader")
+    save_a_drive(folder)
+    save_a_labelled_set(folder / "shop")
+    for figure in ENROLLED[:3]:
+        (own := folder / "crops" / figure.name).mkdir(parents=True)
+        for number, crop in enumerate(crops[figure.name][:12]):
+            PIL.Image.fromarray(crop.rgb()).save(own / f"{number}.png")
+    links = {"office": "shop", "people": "crops", "color": "shop/rgb", "ceiling.tif": "shop/thermal/0.tif"}
+    for name, target in (links | {"depth": "shop/depth", "thermal": "shop/thermal"}).items():
+        (folder / name).symlink_to(target)
+    (folder / "rig.yaml").write_text("color:\n  mount: {z: 1.0}\n  field_of_view_deg: [70]\n")
+    onnx.save(yolo_file(YOLO_FORMS["v8"]), folder / "yolo11n.onnx")
+    succeed("enroll", "crops", "--gallery", "staff.db", cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def database():
+    with postgres() as server:
+        yield server.url
+
+
+@pytest.fixture(scope="module")
+def ros_robot(network):
+    # With a neighbour, this machine is on a network.
+    with closing(network.add_host()), driving(Node(0, loopback=False)) as robot:
+        robot.senders["laser"] = robot.walker
+        yield robot
+
+
+def type_in(words, folder):
+    with (
+        (log := folder.parent / "log").open("w") as file,
+        subprocess.Popen([WHOWHERE, *words], cwd=folder, stdout=file, stderr=file) as process,
+    ):
+        try:
+            eventually(lambda: process.poll() is not None or any(map(log.read_text().count, READY)), 200)
+            if words[0] != "camera":
+                process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 0, f"{words}: {log.read_text()}"
+        finally:
+            process.terminate()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+def test_the_commands_of_a_page_run_in_turn(page, readers_files, database, ros_robot, tmp_path):
+    folder = shutil.copytree(readers_files, tmp_path / "reader", symlinks=True)
+    (tmp_path / "shared").symlink_to(shared := ROOT.parent / "shared")
+    for words in commands(page):
+        needs_shared = any(word.startswith("../shared") for word in words)
+        if words[0] == "train" and (needs_shared or LONG_TRAININGS.intersection(words)):
+            continue
+        if needs_shared and not shared.is_dir():
+            pytest.skip("the real data in ../shared/data is not here")
+        type_in([word.replace(DATABASE, database) for word in words] + ADDED.get(" ".join(words), []), folder)

@@ -1,0 +1,36 @@
+"""Tiny networks with the outputs of YOLO models."""
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+
+def yolo_file(output, shape=(1, 3, 320, 320)):
+    """It gives `output`, times the red of the picture's middle."""
+    constants = {"answer": np.float32([output]), "middle": np.int64([[0, 0, 160, 160]])}
+    graph = helper.make_graph(
+        [
+            helper.make_node("GatherND", ["images", "middle"], ["red"]),
+            helper.make_node("Mul", ["answer", "red"], ["output0"]),
+        ],
+        "yolo",
+        [helper.make_tensor_value_info("images", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info("output0", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def padded(rows, count):
+    return np.pad(rows, ((0, count - len(rows)), (0, 0)))
+
+
+# A person, a weaker box on the same one, and something of another class.
+YOLO_FORMS = {
+    "v8": padded(
+        [(100, 160, 40, 120, 0.9, 0), (110, 160, 40, 120, 0.6, 0), (250, 160, 40, 40, 0, 1)], 2100
+    ).T,
+    "v5": padded(
+        [(100, 160, 40, 120, 0.9, 1, 0), (110, 160, 40, 120, 1, 0.6, 0), (250, 160, 40, 40, 1, 0, 1)], 6300
+    ),
+    "v10": padded([(80, 100, 120, 220, 0.9, 0), (230, 140, 270, 180, 1, 1)], 300),
+}
