@@ -16,6 +16,7 @@ from whowhere_services.detector.training import losses, scoring
 from whowhere_services.detector.training.collage import Piece, placed
 from whowhere_services.detector.training.labelled import Labelled
 from whowhere_services.detector.training.layers import Head, Run
+from whowhere_services.detector.training.pruning import Layer, Survey, pruned
 from whowhere_services.runtime.building.fetch import weights_of
 from whowhere_services.runtime.models import Engine
 from whowhere_tools.cli.detector_training import train
@@ -48,8 +49,9 @@ def test_a_trained_network_is_served(tmp_path, scenes, capsys):
     with (saved(tmp_path, scenes) / "labels.csv").open("a") as labels:
         labels.write("unboxed,hall,train,1\n")
     PIL.Image.fromarray(scenes[0].images[SensorKind.COLOR]).save(tmp_path / "rgb/unboxed.png")
-    train([tmp_path], (), tmp_path / "own.onnx", rounds=1, scenes=2, seed=0)
-    assert "round 1 of 1" in capsys.readouterr().err
+    train([tmp_path], (), tmp_path / "own.onnx", rounds=1, slim=1, scenes=2, seed=0)
+    assert capsys.readouterr().err.count("round 1 of 1") == 2
+    assert (tmp_path / "own.onnx").stat().st_size < 12e6
     setting = f"detector.network={tmp_path / 'own.onnx'}"
     (own,) = json_lines(succeed("evaluate", "detector", tmp_path, "--set", setting, "--json"))
     (shipped,) = json_lines(succeed("evaluate", "detector", tmp_path, "--json"))
@@ -67,6 +69,33 @@ def test_the_served_network_computes_what_was_trained(scenes):
     session = Engine().open(network(detr, head.arrays()).SerializeToString())
     assert trained.std(axis=(2, 3)).min() > 0.02
     np.testing.assert_allclose(session.run(None, {"pixels": pictures})[0], trained, atol=0.005)
+
+
+def test_pruning_takes_the_channels_that_others_stand_in_for_and_keeps_the_answer():
+    torch.manual_seed(0)
+    # Of 48 channels, 16 are copies at another scale and 16 are dead.
+    first = torch.randn(16, 8, 3, 3)
+    weights = {"wide": torch.cat([first, 0 * first, 3 * first]), "cells": torch.randn(5, 48, 3, 3)}
+    layers = {
+        name: Layer(weight, torch.zeros(len(weight)), *map(torch.arange, weight.shape[:2]))
+        for name, weight in weights.items()
+    }
+    pictures, survey = torch.randn(8, 8, 20, 20), Survey()
+
+    def answer(run, layers):
+        run.values = {"input": pictures}
+        return run.values[
+            run.conv(
+                "cells", run.conv("wide", "input", *layers["wide"][:2]), *layers["cells"][:2], relu=False
+            )
+        ]
+
+    whole = answer(survey, layers)
+    whole.backward(torch.randn_like(whole))
+    slim = pruned(layers, survey, most=0)
+    assert sorted((slim["wide"].outputs % 32).tolist()) == list(range(16))
+    assert torch.equal(slim["cells"].inputs, slim["wide"].outputs)
+    assert (answer(Run({}), slim) - whole).std() < 0.02 * whole.std()
 
 
 def test_descending_the_loss_finds_the_box_and_leaves_an_ignored_place_alone():
@@ -137,4 +166,4 @@ def test_a_set_that_cannot_teach_is_refused(tmp_path, scenes, labels, boxes, cau
     (saved(tmp_path, scenes) / "labels.csv").write_text(LABELS + labels)
     (tmp_path / "boxes.csv").write_text(BOXES + boxes)
     with pytest.raises(InvalidInputError, match=cause):
-        train([tmp_path], (), tmp_path / "own.onnx", rounds=1, scenes=1, seed=0)
+        train([tmp_path], (), tmp_path / "own.onnx", rounds=1, slim=0, scenes=1, seed=0)

@@ -13,6 +13,7 @@ from whowhere_services.detector.architecture import network
 from whowhere_services.detector.models import DETR
 from whowhere_services.detector.training.labelled import Labelled
 from whowhere_services.runtime.building.fetch import weights_of
+from whowhere_services.runtime.building.graph import Weights
 from whowhere_tools.cli.terminal import say, with_progress
 from whowhere_tools.detection.scenes import scene
 from whowhere_tools.detection.sets import read_set
@@ -42,7 +43,13 @@ def _checked_sets(folders: Sequence[Path], without: Collection[str]) -> dict[str
 
 
 def train(
-    folders: Sequence[Path], without: Collection[str], out: Path, rounds: int, scenes: int, seed: int
+    folders: Sequence[Path],
+    without: Collection[str],
+    out: Path,
+    rounds: int,
+    slim: int,
+    scenes: int,
+    seed: int,
 ) -> None:
     if out.suffix != ".onnx" or not out.parent.is_dir() or out.is_dir():
         raise InvalidInputError(f"--out {out} must be a file that ends in .onnx, in a folder that exists")
@@ -50,7 +57,7 @@ def train(
         raise UnavailableError("training needs torch: install whowhere with the `train` extra")
     sets = _checked_sets(folders, without)
 
-    from whowhere_services.detector.training import batches, calibration, fitting, teacher
+    from whowhere_services.detector.training import batches, calibration, fitting, slimming, teacher
 
     detr = weights_of(DETR)
     labeller = teacher.Teacher(detr)
@@ -63,15 +70,23 @@ def train(
     sets[largest] = [frame for frame in sets[largest] if frame not in held_out]
     sets[batches.SIMULATED] = list(map(scene, with_progress(range(scenes), "simulating", scenes)))
 
-    training, losses = fitting.Training(sets, detr, seed), []
-    for done, pair in enumerate(with_progress(training.rounds(rounds), "training", rounds), 1):
-        losses.append(pair)
-        if done % _REPORT_ROUNDS == 0 or done == rounds:
-            color, others = np.mean(losses[-_REPORT_ROUNDS:], axis=0)
-            say(f"round {done} of {rounds}: loss {color:.3f} on colour, {others:.3f} on depth and heat")
-    trained = training.trained()
-    if not (calibrated := calibration.calibrated(detr, trained, held_out)):
-        say("The held-out frames gave too few boxes to calibrate on, so the scores are not probabilities.")
-    safetensors.numpy.save_file(dict(calibrated or trained), out.with_suffix(".safetensors"))
-    out.write_bytes(network(detr, calibrated or trained).SerializeToString())
+    def fitted(training: fitting.Training | slimming.Slimming, title: str, count: int) -> Weights:
+        losses = []
+        for done, pair in enumerate(with_progress(training.rounds(count), title, count), 1):
+            losses.append(pair)
+            if done % _REPORT_ROUNDS == 0 or done == count:
+                color, others = np.mean(losses[-_REPORT_ROUNDS:], axis=0)
+                say(f"round {done} of {count}: loss {color:.3f} on colour, {others:.3f} on depth and heat")
+        trained = training.trained()
+        if not (calibrated := calibration.calibrated(detr, trained, held_out)):
+            say(
+                "The held-out frames gave too few boxes to calibrate on, so the scores are not probabilities."
+            )
+        return calibrated or trained
+
+    weights = fitted(fitting.Training(sets, detr, seed), "training", rounds)
+    if slim:
+        weights = fitted(slimming.Slimming(sets, detr, weights, seed), "slimming", slim)
+    safetensors.numpy.save_file(dict(weights), out.with_suffix(".safetensors"))
+    out.write_bytes(network(detr, weights).SerializeToString())
     say(f"Wrote {out}. Use it with --set detector.network={out}")

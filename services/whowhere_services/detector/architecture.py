@@ -1,25 +1,33 @@
-"""The network: DETR's ResNet-50, unchanged, and a shipped head that gives a box and a score at every cell."""
+"""The network: DETR's ResNet-50, whole or slimmed, and a head that gives a box and a score at every cell."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
 import safetensors.numpy
+from numpy.typing import NDArray
 
 from whowhere_services.detector.models import WEIGHTS
-from whowhere_services.runtime.building.graph import Graph, Weights
+from whowhere_services.runtime.building.graph import Graph, Ranges, Weights
 from whowhere_services.runtime.building.resnet import DEVIATION, MEAN, Convolutions, folded
 
 # For each cell: a logit, and the logarithms of its distances to the box's left, top, right and bottom.
 OUTPUT = "cells"
 BACKBONE_PREFIX = "model.backbone.conv_encoder.model."
 _BLOCKS = (3, 4, 6, 3)
+_GREY = 114
 
 
 def backbone_of(detr: Weights) -> Convolutions:
-    return folded(
+    """Its first layer takes the pixels as they come, less `_GREY`."""
+    convolutions = folded(
         {key.removeprefix(BACKBONE_PREFIX): array for key, array in detr.items() if BACKBONE_PREFIX in key}
     )
+    weight, bias = convolutions["conv1"]
+    mean, deviation = (255 * np.array(each, np.float32).reshape(3, 1, 1) for each in (MEAN, DEVIATION))
+    weight = weight / deviation
+    return {**convolutions, "conv1": (weight, bias + (weight * (_GREY - mean)).sum(axis=(1, 2, 3)))}
 
 
 def resnet50(graph: Graph, convolutions: Convolutions) -> list[str]:
@@ -28,7 +36,7 @@ def resnet50(graph: Graph, convolutions: Convolutions) -> list[str]:
     def conv(name: str, x: str, stride: int = 1, relu: bool = True) -> str:
         return graph.conv(name, x, *convolutions[name], stride, relu)
 
-    x = conv("conv1", graph.normalised(MEAN, DEVIATION), stride=2)
+    x = conv("conv1", graph.centred(_GREY), stride=2)
     x = graph.same_range("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     layers = []
     for layer, blocks in enumerate(_BLOCKS, 1):
@@ -54,20 +62,42 @@ def head(graph: Graph, convolutions: Convolutions, layers: Sequence[str]) -> str
     return conv(OUTPUT, x, relu=False)
 
 
+def cells(graph: Graph, convolutions: Convolutions) -> str:
+    return head(graph, convolutions, resnet50(graph, convolutions))
+
+
+def _parts(trained: Weights, part: str) -> Weights:
+    return {key.removesuffix(part): array for key, array in trained.items() if key.endswith(part)}
+
+
+def ranges_of(trained: Weights) -> Ranges:
+    return {name: ends.tolist() for name, ends in _parts(trained, "/range").items()}
+
+
+def inherited(weight: NDArray[Any], outputs: NDArray[Any], inputs: NDArray[Any]) -> NDArray[Any]:
+    """What a slimmed layer keeps of DETR's."""
+    return weight.take(outputs, axis=0).take(inputs, axis=1)
+
+
+def convolutions_of(detr: Weights, trained: Weights) -> Convolutions:
+    """A layer of the head has `name/weight` and `name/bias`. One of a slimmed backbone has `name/bias`, the
+    `name/outputs` and `name/inputs` that it keeps, and its `name/change` in units of `name/step`.
+    """
+    convolutions = dict(backbone_of(detr))
+    for name, bias in _parts(trained, "/bias").items():
+        if name in convolutions:
+            start = inherited(convolutions[name][0], trained[f"{name}/outputs"], trained[f"{name}/inputs"])
+            weight = start + trained[f"{name}/change"] * trained[f"{name}/step"]
+        else:
+            weight = trained[f"{name}/weight"]
+        convolutions[name] = weight.astype(np.float32), bias.astype(np.float32)
+    return convolutions
+
+
 def network(detr: Weights, trained: Weights) -> onnx.ModelProto:
-    """`trained` has the head's `name/weight` and `name/bias`, and each eight-bit step's `name/range`."""
-
-    def each(part: str) -> Weights:
-        return {
-            key.removesuffix(part): array.astype(np.float32)
-            for key, array in trained.items()
-            if key.endswith(part)
-        }
-
-    biases = each("/bias")
-    convolutions = {name: (weight, biases[name]) for name, weight in each("/weight").items()}
-    graph = Graph({name: ends.tolist() for name, ends in each("/range").items()})
-    return graph.model([head(graph, convolutions, resnet50(graph, backbone_of(detr)))])
+    """Each step that has a `name/range` in `trained` runs in eight bits."""
+    graph = Graph(ranges_of(trained))
+    return graph.model([cells(graph, convolutions_of(detr, trained))])
 
 
 def build(detr: Weights) -> onnx.ModelProto:

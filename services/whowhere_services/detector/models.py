@@ -11,5 +11,5 @@ DETR = Source(
     "Apache-2.0",
 )
 WEIGHTS = Path(__file__).with_name("people.safetensors")
-PEOPLE = Model("people", DETR, "whowhere_services.detector.architecture:build", (WEIGHTS,))
+PEOPLE = Model("people", DETR, "whowhere_services.detector.architecture:build", (WEIGHTS,), version=2)
 MODELS = (PEOPLE,)

@@ -53,7 +53,7 @@ def resized(pixels: Pixels, size: tuple[int, int]) -> Pixels:
 
 def rendered(kind: SensorKind, pixels: Pixels, size: tuple[int, int]) -> Rgb:
     if kind is SensorKind.DEPTH:
-        return _relief(cv2.resize(metres(pixels), size, interpolation=cv2.INTER_NEAREST_EXACT))
+        return _relief(metres(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST_EXACT)))
     return resized(pixels, size) if kind is SensorKind.COLOR else _contrast(pixels, size)
 
 

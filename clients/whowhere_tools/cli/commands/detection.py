@@ -54,16 +54,19 @@ def train_detector(
         list[str] | None, Option(metavar="RECORDING", help="Leave it out. It may be repeated.")
     ] = None,
     rounds: Annotated[int, Option(min=1, help="Each takes about half a second on one core.")] = 1800,
+    slim: Annotated[
+        int, Option(min=0, metavar="ROUNDS", help="Then prune it to run faster. Each takes about a second.")
+    ] = 0,
     scenes: Annotated[int, Option(min=1, max=20_000, help="Simulated scenes to add.")] = 1500,
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
-    """Train the head of the detector's network. It needs the `train` extra, and no GPU.
+    """Train the detector's network. It needs the `train` extra, and no GPU.
 
     Example: whowhere train detector office --out office.onnx
     """
     from whowhere_tools.cli import detector_training as work
 
-    work.train(sets, without or (), out, rounds, scenes, seed)
+    work.train(sets, without or (), out, rounds, slim, scenes, seed)
 
 
 @evaluate.command("detector")

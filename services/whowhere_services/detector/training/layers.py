@@ -13,6 +13,12 @@ from whowhere_services.detector.architecture import OUTPUT, head
 from whowhere_services.runtime.building.graph import INPUT, Graph, Weights
 
 _WIDTH = 96
+ELEMENT = torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
+
+
+def in_half_precision() -> torch.autocast:
+    """Where the processor has it."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=ELEMENT is torch.bfloat16)
 
 
 class Run(Graph):
@@ -22,9 +28,8 @@ class Run(Graph):
         super().__init__()
         self.values = dict(values)
 
-    def normalised(self, mean: Sequence[float], deviation: Sequence[float]) -> str:
-        scaled = (self.values[INPUT] / 255 - torch.tensor(mean)) / torch.tensor(deviation)
-        return self._keep("normalised", scaled.permute(0, 3, 1, 2))
+    def centred(self, grey: int) -> str:
+        return self._keep("centred", (self.values[INPUT].float() - grey).permute(0, 3, 1, 2))
 
     def conv(self, name: str, x: str, weight: Any, bias: Any, stride: int = 1, relu: bool = True) -> str:
         padding = weight.shape[-1] // 2

@@ -1,4 +1,4 @@
-"""How far the cells are from the true boxes.
+"""How far the cells are from the true boxes, and from a teacher's.
 
 Every cell near a person's middle learns the box, as in TTFNet (Liu et al., 2020). Its score should be that
 nearness times the overlap of its box, by the quality focal loss (Li et al., 2020).
@@ -15,7 +15,7 @@ _SPREAD, _LEAST_SPREAD = 0.15, 3.0
 _LEAST_NEARNESS = 0.05
 # Each person counts as this many cells against the background, whatever their size.
 _CELLS_A_PERSON = 10
-_SCORE_WEIGHT, _BOX_WEIGHT = 0.2, 2.0
+_SCORE_WEIGHT, _BOX_WEIGHT, _TEACHER_WEIGHT = 0.2, 2.0, 20.0
 
 
 def _decoded(cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -57,3 +57,10 @@ def loss(cells: Tensor, truth: Tensor) -> Tensor:
     on_scores = (weights * surprise * (logits.sigmoid() - wanted).square()).sum()
     on_boxes = (shares * (1 - generalised)).sum()
     return (_SCORE_WEIGHT * on_scores + _BOX_WEIGHT * on_boxes) / shares.sum().clamp(len(logits))
+
+
+def disagreement(cells: Tensor, taught: Tensor) -> Tensor:
+    """The divergence of the scores, and the distance of the boxes where the teacher finds somebody."""
+    likely = taught[:, 0].sigmoid()
+    own, least = (functional.binary_cross_entropy_with_logits(each[:, 0], likely) for each in (cells, taught))
+    return _TEACHER_WEIGHT * (own - least + (likely * (cells - taught)[:, 1:].abs().mean(1)).mean())

@@ -52,6 +52,12 @@ class Graph:
         centre, scale = (255 * np.array(each, np.float32).reshape(3, 1, 1) for each in (mean, deviation))
         return self._step("normalised", self.node("Mul", self.node("Sub", planes, centre), 1 / scale))
 
+    def centred(self, grey: int) -> str:
+        """The input less a grey level, with channels first. In eight bits, that is no work at all."""
+        grid = self._grids["centred"] = np.float32(1), np.uint8(grey)
+        planes = self.node("Transpose", INPUT, perm=[0, 3, 1, 2])
+        return self.node("DequantizeLinear", planes, *grid, name="centred")
+
     def conv(
         self, name: str, x: str, weight: NDArray[Any], bias: NDArray[Any], stride: int = 1, relu: bool = True
     ) -> str:
