@@ -1,11 +1,13 @@
 """The shipped network and users' own, through a real service and the command line."""
 
+import io
 import itertools
 import math
 import shutil
 
 import numpy as np
 import onnx
+import PIL.ExifTags
 import PIL.Image
 import pytest
 
@@ -71,6 +73,22 @@ def test_any_subset_of_sensors_finds_a_person_and_no_radiator(detector, somebody
     assert math.dist(position[:2], (3.2, 0.2)) < 0.2 if "depth" in names else position is None
     empty = detector.detect(**{name: nobody[name] for name in names}, calibrations=CALIBRATIONS)
     assert (empty.present, empty.count, empty.blind) == (False, 0, False)
+
+
+@pytest.mark.parametrize("size", [(1283, 961), (4000, 3000)])
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_large_jpeg_gets_boxes_in_its_own_pixels(detector, somebody, size, is_turned):
+    picture, file, tags = PIL.Image.fromarray(somebody["color"]).resize(size), io.BytesIO(), PIL.Image.Exif()
+    tags[PIL.ExifTags.Base.Orientation] = 6 if is_turned else 1
+    picture.rotate(90 * is_turned, expand=True).save(file, "JPEG", quality=95, exif=tags)
+    large = Image.from_file_bytes(file.getvalue())
+    assert 81_920 <= large.rgb(enough=81_920).size / 3 < 4 * 81_920
+    usual, found = (
+        detector.detect(each, depth=somebody["depth"], calibrations=CALIBRATIONS).people[0]
+        for each in (somebody["color"], large)
+    )
+    assert np.divide(found.box, size[0] / 640) == pytest.approx(usual.box, abs=6)
+    assert found.position[:2] == pytest.approx(usual.position[:2], abs=0.05)
 
 
 def test_a_low_camera_finds_legs(detector):

@@ -84,17 +84,20 @@ class Image:
     def pixel_count(self) -> int:
         return math.prod(self.size())
 
-    def pixels(self) -> Pixels:
-        """Rows by columns, by 3 if in colour."""
+    def pixels(self, enough: int | None = None) -> Pixels:
+        """Rows by columns, by 3 if in colour. A JPEG of far more than `enough` pixels is decoded smaller."""
         if self.message.HasField("array"):
             return _unpacked(self.message.array)
         with _opened(self.message.file) as picture:
+            if enough:
+                scale = math.sqrt(enough / (picture.width * picture.height))
+                picture.draft(None, (math.ceil(scale * picture.width), math.ceil(scale * picture.height)))
             PIL.ImageOps.exif_transpose(picture, in_place=True)
             pixels = np.asarray(picture if picture.mode in _PLAIN_MODES else picture.convert("RGB"))
         return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
-    def rgb(self) -> Rgb:
-        pixels = self.pixels()
+    def rgb(self, enough: int | None = None) -> Rgb:
+        pixels = self.pixels(enough)
         if pixels.dtype != np.uint8:
             raise InvalidInputError(f"a colour image has 8 bits a channel, but this one holds {pixels.dtype}")
         return pixels if pixels.ndim == 3 else np.stack([pixels] * 3, axis=-1)

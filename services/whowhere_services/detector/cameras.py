@@ -22,6 +22,7 @@ _OUTLINE = np.array([(across, down) for across in (0, 0.5, 1) for down in (0, 0.
 class Camera:
     kind: SensorKind
     pixels: Pixels
+    """Colour may have been decoded at less than the size of `lens`."""
     lens: Intrinsics
     is_calibrated: bool
     to_first: Transform
@@ -43,7 +44,11 @@ class Camera:
         return np.asarray(np.hstack([pixels.min(axis=1), pixels.max(axis=1)]) * is_ahead[:, None])
 
 
-def cameras_of(images: Mapping[SensorKind, Pixels], calibrations: Iterable[Calibration]) -> list[Camera]:
+def cameras_of(
+    images: Mapping[SensorKind, Pixels],
+    calibrations: Iterable[Calibration],
+    color_size: tuple[int, int] | None = None,
+) -> list[Camera]:
     """Colour, depth and thermal in turn. One without intrinsics is taken to share another's view."""
     given: dict[SensorKind, Calibration] = {}
     for calibration in calibrations:
@@ -51,6 +56,8 @@ def cameras_of(images: Mapping[SensorKind, Pixels], calibrations: Iterable[Calib
             raise InvalidInputError(f"there are two calibrations of the {calibration.kind} camera")
         given[calibration.kind] = calibration
     sizes = {kind: images[kind].shape[1::-1] for kind in CAMERAS if kind in images}
+    if color_size:
+        sizes[SensorKind.COLOR] = color_size
     if not sizes:
         raise InvalidInputError("a colour, depth or thermal image is needed")
     lenses = {}

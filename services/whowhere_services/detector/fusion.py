@@ -50,7 +50,9 @@ def detect(cameras: Sequence[Camera], find: Finder) -> Detections:
     views = {}
     for kind, camera in seeing.items():
         boxes, logits = find(kind, camera.pixels)
-        boxes = np.vstack([(0, 0, camera.lens.width, camera.lens.height), boxes])
+        width, height = camera.lens.width, camera.lens.height
+        scale = width / camera.pixels.shape[1], height / camera.pixels.shape[0]
+        boxes = np.vstack([(0, 0, width, height), boxes * (*scale, *scale)])
         distances = np.full(len(boxes), _USUAL_DISTANCE_M)
         if kind is SensorKind.DEPTH and camera is not first:
             distances[1:] = ranging.distances(camera, boxes[1:], _USUAL_DISTANCE_M)

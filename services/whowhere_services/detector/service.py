@@ -73,16 +73,18 @@ class Detector:
 
     @metrics.STAGE_SECONDS.labels("detect").time()
     def detect(self, request: detector_pb2.DetectRequest) -> Detections:
-        images = {
-            kind: _pixels(request, kind) for kind in CAMERAS if request.HasField(cast("Any", str(kind)))
-        }
+        # Decoding all of a large JPEG would take longer than the network, which scales it down anyway.
+        enough = None if request.background or self._yolo or self._site else self._settings.color_pixels
+        kinds = (kind for kind in CAMERAS if request.HasField(cast("Any", str(kind))))
+        images = {kind: _pixels(request, kind, enough) for kind in kinds}
         if request.background:
             if list(images) != [SensorKind.COLOR]:
                 raise InvalidInputError("a background goes with a colour image, and with no other")
             return Background(decoded_rgb(request.background, "background frame")).detect(
                 images[SensorKind.COLOR]
             )
-        cameras = cameras_of(images, map(Calibration.from_proto, request.calibrations))
+        color_size = Image(request.color).size() if SensorKind.COLOR in images else None
+        cameras = cameras_of(images, map(Calibration.from_proto, request.calibrations), color_size)
         try:
             found = fusion.detect(cameras, self._find)
         except UnavailableError:
@@ -100,9 +102,10 @@ class Detector:
         return self._network.find(kind, pixels)
 
 
-def _pixels(request: detector_pb2.DetectRequest, kind: SensorKind) -> Pixels:
+def _pixels(request: detector_pb2.DetectRequest, kind: SensorKind, enough_color: int | None) -> Pixels:
+    image = Image(getattr(request, str(kind)))
     try:
-        return Frame(0, Image(getattr(request, str(kind))), kind, str(kind)).pixels()
+        return image.rgb(enough_color) if kind is SensorKind.COLOR else Frame(0, image, kind, "").pixels()
     except InvalidInputError as error:
         raise type(error)(f"{kind}: {error}") from None
 

@@ -17,7 +17,7 @@ _SMALL, _LARGE = 0.1, 0.25
 
 
 def _thumbnail(color: Camera) -> Floats:
-    step = max(color.lens.height // (4 * _THUMBNAIL[1]), 1)
+    step = max(len(color.pixels) // (4 * _THUMBNAIL[1]), 1)
     grey = np.ascontiguousarray(color.pixels[::step, ::step, 1])
     return cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(float)
 
