@@ -1,4 +1,4 @@
-"""CPU time of the detector on one core, from encoded images to the answer, beside the whole of DETR."""
+"""CPU time of the detector on one core, from encoded images to the answer."""
 
 import statistics
 import time
@@ -6,14 +6,12 @@ from collections.abc import Callable
 from functools import partial
 
 import cv2
-import torch
 
 from whowhere import Image, SensorKind
 from whowhere.detector import request
-from whowhere_services.detector.models import DETR, PEOPLE
+from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.service import Detector, Settings
-from whowhere_services.detector.training.teacher import Teacher
-from whowhere_services.runtime.building.fetch import fetch, weights_of
+from whowhere_services.runtime.building.fetch import fetch
 from whowhere_tools.detection.drives import drives
 
 
@@ -27,7 +25,6 @@ def row(what: str, work: Callable[[], object]) -> None:
 
 
 def main() -> None:
-    torch.set_num_threads(1)
     cv2.setNumThreads(1)
     fetch(PEOPLE)
     frame = next(
@@ -48,7 +45,6 @@ def main() -> None:
     detector = Detector(Settings())
     for what, call in calls.items():
         row(what, partial(detector.detect, call))
-    row("DETR in torch, 320x240", partial(Teacher(weights_of(DETR)).people, small))
 
 
 if __name__ == "__main__":

@@ -52,7 +52,6 @@ def events(count, people):
 def calls(client, people):
     """What to time, and how often. Each call gets its turn's number."""
     one = crops(1)
-    yield "`Identify`, 1 crop", 100, lambda _: client.identify(one)
     yield "`Record`, 10 events", 50, lambda _: client.record(events(10, people))
     yield "`Locate`", 50, lambda k: client.locate(f"person {k}")
     yield "`ListPeople`, 100 people", 20, lambda _: client.people_page()

@@ -1,7 +1,11 @@
 """What is measured on: real recordings that nothing was tuned to, or the simulator where they are missing."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from whowhere import Calibration, Frame, Pose, Reading, Scan, SensorKind, Transform
@@ -10,6 +14,14 @@ from whowhere_tools.simulator.simulation import START_NS, Simulation
 
 SEED = 11
 _DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+class Row(NamedTuple):
+    """One interface's figures: on a usual input, and on one ten times as large."""
+
+    work: str
+    sizes: str
+    figures: Iterable[str]
 
 
 def real_scans(seconds: float) -> tuple[str, list[Reading]]:
@@ -39,3 +51,23 @@ def real_frames(count: int) -> tuple[str, list[Calibration], list[Frame], list[F
     frames = [each for each in readings if isinstance(each, Frame)]
     color, depth = ([frame for frame in frames if frame.kind is kind][-count:] for kind in kinds)
     return path.name if path.exists() else "simulated", [calibrations[kind] for kind in kinds], color, depth
+
+
+def denser(scan: Scan, times: int) -> Scan:
+    step = scan.angle_increment / times
+    ranges = scan.ranges.repeat(times)
+    return replace(
+        scan, ranges=ranges, angle_increment=step, angle_max=scan.angle_min + step * (len(ranges) - 1)
+    )
+
+
+def larger(frame: Frame, times: int) -> Frame:
+    return Frame.color(frame.stamp_ns, cv2.resize(frame.pixels(), None, fx=times**0.5, fy=times**0.5))
+
+
+def looped(readings: list[Reading], times: int) -> Iterator[Reading]:
+    yield from (each for each in readings if not each.stamp_ns)
+    for lap in range(times):
+        yield from (
+            replace(each, stamp_ns=each.stamp_ns + lap * 10**10) for each in readings if each.stamp_ns
+        )

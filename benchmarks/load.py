@@ -26,6 +26,7 @@ from whowhere_tools.simulator.simulation import Simulation, introductions
 _SECONDS, _WARM_UP_S = 20, 1
 _PERIOD_S = 0.1
 _WORLDS = 4
+_NAMED_WITHIN_S = 1
 
 
 @dataclass
@@ -49,6 +50,8 @@ class _Script:
 class _Tally:
     latencies_s: list[float] = field(default_factory=list)
     naming_s: list[float] = field(default_factory=list)
+    unnamed: int = 0
+    """Tracks that were in view for long enough, and never got a name."""
     scans: int = 0
     answered: int = 0
 
@@ -75,7 +78,7 @@ async def _drive(address: str, name: str, script: _Script, start: float, tally: 
 
 
 def _count(script: _Script, answers: Sequence[tuple[float, bytes]], tally: _Tally) -> None:
-    in_view: dict[int, float] = {}
+    in_view: dict[int, tuple[float, float]] = {}
     named = set()
     tally.scans += len(script.scans)
     for at, response in answers:
@@ -88,10 +91,13 @@ def _count(script: _Script, answers: Sequence[tuple[float, bytes]], tally: _Tall
         for person in result.people:
             number = person.track.number
             if person.track.HasField("box"):
-                in_view.setdefault(number, due)
+                in_view[number] = in_view.get(number, (due,))[0], due
             if person.name and number not in named:
                 named.add(number)
-                tally.naming_s.append(at - in_view.get(number, due))
+                tally.naming_s.append(at - in_view.get(number, (due,))[0])
+    tally.unnamed += sum(
+        last - first >= _NAMED_WITHIN_S for n, (first, last) in in_view.items() if n not in named
+    )
 
 
 def _run(services: Mapping[str, LocalService], scripts: Sequence[_Script], robots: int) -> str:
@@ -117,7 +123,12 @@ def _run(services: Mapping[str, LocalService], scripts: Sequence[_Script], robot
 
     asyncio.run(fleet())
     median, worst = 1000 * np.percentile(tally.latencies_s, [50, 99])
-    naming = "{:.1f}, {:.1f} s".format(*np.percentile(tally.naming_s, [50, 90])) if tally.naming_s else ""
+    naming = ""
+    if tally.naming_s:
+        in_time = sum(each <= _NAMED_WITHIN_S for each in tally.naming_s)
+        naming = (
+            f"{in_time} of {len(tally.naming_s) + tally.unnamed}, median {np.median(tally.naming_s):.1f} s"
+        )
     cores = (
         f"{name} {(sum(process.cpu_times()[:2]) - before[name]) / _SECONDS:.2f}, "
         f"{process.memory_info().rss / 1e6:.0f}"
@@ -135,7 +146,7 @@ def _run(services: Mapping[str, LocalService], scripts: Sequence[_Script], robot
 
 def measure(folder: Path) -> Iterator[str]:
     yield (
-        "| sensors | robots | latency: median, p99 | scans dropped | in view to named: median, p90 "
+        "| sensors | robots | latency: median, p99 | scans dropped | named within 1 s "
         "| Mbit/s a robot | each service's cores, MB |"
     )
     yield "| --- " * 7 + "|"

@@ -129,10 +129,10 @@ def _matchers(people: int = 1000) -> Iterator[Comparison]:
         rows = rng.random((people, *shape), np.float32)
         gallery = {str(k): [Outfit(*descriptor.made_by, own, own, 0.1)] for k, own in enumerate(rows)}
         rate, crops = descriptor.rater(gallery).rate, rng.random((200, shape[1]), np.float32)
-        # The default prepares an outfit when a crop first comes near it, so the second round is timed.
-        ours_s = [_median_s(rate, crops) for _ in range(2)][-1]
         work = f"matching among {people:,} people, `{method}` with {shape[1]} features"
-        yield Comparison(work, "a loop over MiniSom maps of 18", ours_s, theirs_s)
+        # The default prepares an outfit when a crop first comes near it.
+        for when in (", first time", "") if method == "body-parts" else ("",):
+            yield Comparison(work + when, "a loop over MiniSom maps of 18", _median_s(rate, crops), theirs_s)
 
 
 def _round_trip_s(count: int = 5000) -> float:

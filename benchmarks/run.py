@@ -1,6 +1,7 @@
 """`make bench`: whowhere beside its peers, under load, and through each interface."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Annotated
 
 # Before any library loads: one thread for whowhere and for each peer.
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"))
+# For the tests' writers of bags and topics.
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import typer
 from matplotlib.figure import Figure

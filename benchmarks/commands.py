@@ -1,0 +1,71 @@
+"""Times the commands that end by themselves, with their start-up."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+import psutil
+
+from bags import writing
+from inputs import Row, looped
+from support import WHOWHERE
+from whowhere import Frame, Image, Reading, SensorKind
+
+_BAGS = "10, 100 s of four sensors"
+_COMMANDS = (
+    ("`enroll`", "50, 500 crops", "enroll crops"),
+    ("`identify`", "50, 500 crops", "identify crops"),
+    ("`people list`", "5, 50 people", "people list"),
+    ("`people export`", "5, 50 people", "people export outfits.jsonl"),
+    ("`people import`", "5, 50 people", "people import outfits.jsonl --gallery other.db"),
+    ("`detect`", "10, 100 frames", "detect frames"),
+    ("`doctor`", _BAGS, "doctor bag --seconds 100"),
+    ("`replay`, with a gallery", _BAGS, "replay bag --gallery gallery.db"),
+    ("`replay --video`", _BAGS, "replay bag --video people.mp4"),
+)
+
+
+def _whole(line: str, folder: Path) -> str:
+    """Wall time, and the most memory that its processes held together."""
+    start, peak = time.perf_counter(), 0
+    with (log := folder / "log").open("w") as file:
+        process = psutil.Popen([WHOWHERE, *line.split()], cwd=folder, stdout=file, stderr=file)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
+        time.sleep(0.05)
+    if process.returncode:
+        raise SystemExit(f"whowhere {line} failed: {log.read_text()[-2000:]}")
+    return f"{time.perf_counter() - start:.1f} s, {peak / 1e6:.0f} MB"
+
+
+def _until_the_first_result(folder: Path) -> str:
+    start, line = time.perf_counter(), [WHOWHERE, "replay", "bag", "--gallery", "gallery.db"]
+    with subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        if not process.stdout.readline():
+            raise SystemExit("whowhere replay failed")
+        process.terminate()
+        return f"{time.perf_counter() - start:.1f} s"
+
+
+def measure(readings: list[Reading], crops: list[Image], folder: Path) -> Iterator[Row]:
+    frame = next(each for each in readings if each.kind is SensorKind.COLOR and isinstance(each, Frame))
+    places = [folder / str(times) for times in (1, 10)]
+    for times, place in zip((1, 10), places, strict=True):
+        (place / "frames").mkdir(parents=True)
+        for number in range(10 * times):
+            (place / "frames" / f"{number}.jpg").write_bytes(frame.image.message.file)
+        for number in range(50 * times):
+            person = place / "crops" / str(number // 10)
+            person.mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(person / f"{number}.png"), np.flip(crops[number].rgb(), axis=2))
+        with writing(place / "bag") as bag:
+            bag.robot(list(looped(readings, times)))
+
+    for work, sizes, line in _COMMANDS:
+        yield Row(work, sizes, [_whole(line, place) for place in places])
+    yield Row("`replay`, until its first result", _BAGS, map(_until_the_first_result, places))
