@@ -3,7 +3,7 @@
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
@@ -29,6 +29,16 @@ _COMMANDS = (
 )
 
 
+@contextmanager
+def running(*words: object, folder: Path | None = None) -> Iterator[psutil.Popen]:
+    line = [WHOWHERE, *map(str, words)]
+    with psutil.Popen(line, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
 def _whole(line: str, folder: Path) -> str:
     """Wall time, and the most memory that its processes held together."""
     start, peak = time.perf_counter(), 0
@@ -44,11 +54,10 @@ def _whole(line: str, folder: Path) -> str:
 
 
 def _until_the_first_result(folder: Path) -> str:
-    start, line = time.perf_counter(), [WHOWHERE, "replay", "bag", "--gallery", "gallery.db"]
-    with subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    start = time.perf_counter()
+    with running("replay", "bag", "--gallery", "gallery.db", folder=folder) as process:
         if not process.stdout.readline():
             raise SystemExit("whowhere replay failed")
-        process.terminate()
         return f"{time.perf_counter() - start:.1f} s"
 
 

@@ -1,19 +1,15 @@
 """Times the commands that stream live, at 10 Hz. DDS stays on loopback."""
 
 import statistics
-import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
-import psutil
-
+from commands import running
 from inputs import Row, denser, larger
 from ros_robot import RosRobot
-from support import WHOWHERE
+from support import filmed
 from whowhere import Frame, Reading, Scan, SensorKind
 from whowhere_tools.recordings.codecs import decoded
 from whowhere_tools.ros import reports
@@ -23,23 +19,10 @@ _DOMAIN = 101
 _RESULTS = 40
 
 
-@contextmanager
-def _running(*words: object) -> Iterator[psutil.Popen]:
-    line = [WHOWHERE, *map(str, words)]
-    with psutil.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
 def _camera(frames: list[Frame], video: Path) -> str:
     """The CPU time of the command and its services for each result."""
-    writer = cv2.VideoWriter(str(video), cv2.VideoWriter.fourcc(*"mp4v"), 10, frames[0].image.size())
-    for frame in frames:
-        writer.write(cv2.cvtColor(frame.pixels(), cv2.COLOR_RGB2BGR))
-    writer.release()
-    with _running("camera", video) as process:
+    filmed(video, frames)
+    with running("camera", video) as process:
         spent_s = [
             sum(sum(each.cpu_times()[:2]) for each in (process, *process.children()))
             for _, _ in zip(range(_RESULTS + 1), process.stdout, strict=False)
@@ -50,7 +33,7 @@ def _camera(frames: list[Frame], video: Path) -> str:
 def _ros(node: Node, scans: list[Scan]) -> str:
     """From publishing a scan until its people come back as a topic."""
     robot, latencies_ms = RosRobot(node), []
-    with _running("ros", "--loopback", "--domain", _DOMAIN):
+    with running("ros", "--loopback", "--domain", _DOMAIN):
         for scan in scans * 2:
             robot.scan(replace(scan, stamp_ns=time.time_ns()))
             next_s = time.monotonic() + 0.1

@@ -13,6 +13,7 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import cv2
 import grpc
 import numpy as np
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -78,6 +79,14 @@ def dressed(top, trousers, seed=0):
     bands = np.repeat([(200, 160, 130), top, trousers], [16, 32, 48], axis=0)[:, None]
     rng = np.random.default_rng(seed)
     return (bands * rng.uniform(0.95, 1.05) + rng.normal(0, 3, (96, 40, 3))).clip(0, 255).astype("u1")
+
+
+def filmed(path, frames):
+    """Colour frames as an MP4 file at 10 Hz."""
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, frames[0].image.size())
+    for frame in frames:
+        writer.write(cv2.cvtColor(frame.pixels(), cv2.COLOR_RGB2BGR))
+    writer.release()
 
 
 def eventually(condition, seconds=15):

@@ -141,10 +141,10 @@ class Frame:
         """From float32 degrees Celsius, or uint8 or uint16 counts; it arrives bit for bit."""
         return cls(stamp_ns, Image.lossless(heat), SensorKind.THERMAL, sensor)
 
-    def pixels(self) -> Pixels:
-        """Decode the image, and check that it suits the camera's kind."""
+    def pixels(self, enough: int | None = None) -> Pixels:
+        """Decode the image, and check that it suits the camera's kind. `enough` is for `Image.rgb`."""
         if self.kind is SensorKind.COLOR:
-            return self.image.rgb()
+            return self.image.rgb(enough)
         pixels = self.image.pixels()
         # Grey thermal pictures are often saved as RGB.
         if self.kind is SensorKind.THERMAL and pixels.ndim == 3 and (pixels == pixels[..., :1]).all():

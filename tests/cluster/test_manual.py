@@ -8,7 +8,6 @@ import signal
 import subprocess
 from contextlib import closing
 
-import cv2
 import onnx
 import PIL.Image
 import pytest
@@ -17,7 +16,7 @@ from bags import writing
 from examples import PAGES, commands
 from postgres import postgres
 from ros_robot import driving
-from support import ENROLLED, ROOT, WHOWHERE, eventually, succeed
+from support import ENROLLED, ROOT, WHOWHERE, eventually, filmed, succeed
 from whowhere import SensorKind
 from whowhere_tools.detection.scenes import scene
 from whowhere_tools.ros.node import Node
@@ -46,10 +45,7 @@ def save_a_drive(folder):
     frames = [(reading, truths) for reading, truths in drive if truths and reading.kind is SensorKind.COLOR]
     rows = [",".join(map(str, truth.label)) for _, truths in frames for truth in truths]
     (folder / "who.csv").write_text("\n".join(["stamp_ns,person,x,y", *rows]))
-    video = cv2.VideoWriter(str(folder / "door.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 10, (640, 480))
-    for frame, _ in frames:
-        video.write(frame.pixels()[..., ::-1].copy())
-    video.release()
+    filmed(folder / "door.mp4", [frame for frame, _ in frames])
     for name, (frame, _) in zip(("hall", "door", "empty"), frames[::5], strict=False):
         (folder / f"{name}.jpg").write_bytes(frame.image.message.file)
 

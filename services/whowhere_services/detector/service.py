@@ -102,10 +102,9 @@ class Detector:
         return self._network.find(kind, pixels)
 
 
-def _pixels(request: detector_pb2.DetectRequest, kind: SensorKind, enough_color: int | None) -> Pixels:
-    image = Image(getattr(request, str(kind)))
+def _pixels(request: detector_pb2.DetectRequest, kind: SensorKind, enough: int | None) -> Pixels:
     try:
-        return image.rgb(enough_color) if kind is SensorKind.COLOR else Frame(0, image, kind, "").pixels()
+        return Frame(0, Image(getattr(request, str(kind))), kind, str(kind)).pixels(enough)
     except InvalidInputError as error:
         raise type(error)(f"{kind}: {error}") from None
 

@@ -67,19 +67,19 @@ class Spotting:
         """With as many of the other cameras' frames as the detector takes. The rest are reported."""
         companions = [frame for frame in self._rig.frames.companions(leader) if frame.kind in self._sound]
         refusals: dict[tuple[SensorKind, ...], InvalidInputError] = {}
+        subsets = (
+            kept for count in range(len(companions), -1, -1) for kept in combinations(companions, count)
+        )
         # The detector checks the frames before it looks at any, so a refusal costs little.
-        for count in range(len(companions), -1, -1):
-            for kept in combinations(companions, count):
-                try:
-                    found = await self._backends.detect(
-                        self._request([leader, *kept], camera), self._intake.mode
-                    )
-                except InvalidInputError as error:
-                    refusals[tuple(frame.kind for frame in kept)] = error
-                    continue
-                for frame in (each for each in companions if each not in kept):
-                    self._intake.refuse(frame, refusals.get((frame.kind,)) or next(iter(refusals.values())))
-                return found
+        for kept in subsets:
+            try:
+                found = await self._backends.detect(self._request([leader, *kept], camera), self._intake.mode)
+            except InvalidInputError as error:
+                refusals[tuple(frame.kind for frame in kept)] = error
+                continue
+            for frame in (each for each in companions if each not in kept):
+                self._intake.refuse(frame, refusals.get((frame.kind,)) or next(iter(refusals.values())))
+            return found
         raise refusals[()]
 
     def _request(self, frames: list[Frame], camera: Camera | None) -> detector_pb2.DetectRequest:

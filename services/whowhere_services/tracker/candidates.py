@@ -107,8 +107,9 @@ class Candidates(Filters):
         That is a newcomer within its reach, or a track on the same spot that no sensor sees beside it.
         """
         apart = np.abs(self.places[missed, None] - self.places[heirs])
-        spread = np.sqrt(self.covariances[missed, 0, 0] + self.covariances[missed, 1, 1])
-        reach = np.minimum(_SAME_PERSON + spread * ~self.seen[missed], _FARTHEST_RETURN)[:, None]
+        reach = np.minimum(_SAME_PERSON + self.spreads(missed) * ~self.seen[missed], _FARTHEST_RETURN)[
+            :, None
+        ]
         pairs = (apart < np.where(self.numbers[heirs], _SAME_PERSON, reach)).nonzero()
         gone: dict[int, int] = {}
         for nearest in apart[pairs].argsort():

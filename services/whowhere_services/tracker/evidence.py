@@ -86,8 +86,7 @@ def add_sightings(
 ) -> None:
     """`scores` are the probabilities that a sensor other than a laser gives for the rows hit."""
     odds = np.log(scores / (1 - scores))
-    spread = np.sqrt(rows.covariances[hit, 0, 0] + rows.covariances[hit, 1, 1])
-    has_moved = np.abs(rows.places - rows.birthplaces)[hit] > _STEP + 2 * spread
+    has_moved = np.abs(rows.places - rows.birthplaces)[hit] > _STEP + 2 * rows.spreads(hit)
     rows.beyond_doubt[hit] |= rows.walked[hit] | has_moved | (odds > _ALL_BUT_SURE)
     # A coat on a chair is half like a person in every frame, and that must not add up.
     evidence = odds - np.where(rows.beyond_doubt[hit], _CAMERA_BAR, _STILL_BAR)

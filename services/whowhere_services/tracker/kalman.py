@@ -64,6 +64,10 @@ class Filters:
     def velocities(self) -> Points:
         return self.states.view(complex)[:, 1]
 
+    def spreads(self, rows: Indices) -> Floats:
+        """How far each may be from its place, in metres."""
+        return np.asarray(np.sqrt(self.covariances[rows, 0, 0] + self.covariances[rows, 1, 1]))
+
     def keep(self, wanted: Flags) -> None:
         if not wanted.all():
             rows = wanted.nonzero()[0]

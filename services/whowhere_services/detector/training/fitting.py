@@ -12,10 +12,10 @@ from whowhere_services.detector.architecture import OUTPUT, backbone_of, head, r
 from whowhere_services.detector.training import ranges
 from whowhere_services.detector.training.batches import Batch, Batches, Sets
 from whowhere_services.detector.training.descent import Descent
+from whowhere_services.detector.training.frozen import Frozen
 from whowhere_services.detector.training.layers import ELEMENT, Head, in_half_precision
 from whowhere_services.detector.training.losses import loss
-from whowhere_services.runtime.building.graph import INPUT, Graph, Weights
-from whowhere_services.runtime.models import Engine
+from whowhere_services.runtime.building.graph import Graph, Weights
 
 # The backbone costs most, so its features are kept for a while, and each round also learns from earlier ones.
 _KEPT_ROUNDS, _STEPS_A_ROUND = 100, 3
@@ -36,9 +36,7 @@ class Training:
         resnet50(graph, self._backbone)
         self._ranges = ranges.measured(graph, self._samples)
         graph = Graph(ranges_of(self._ranges))
-        self._session = Engine("auto", torch.get_num_threads()).open(
-            graph.model(resnet50(graph, self._backbone)).SerializeToString()
-        )
+        self._frozen = Frozen(graph, resnet50(graph, self._backbone))
         self.head = Head(self._seen(next(self._batches)[0]).features)
 
     def rounds(self, count: int) -> Iterator[tuple[float, float]]:
@@ -78,12 +76,8 @@ class Training:
         return {**self._ranges, **ranges.measured(graph, self._samples), **self.head.arrays()}
 
     def _seen(self, batch: Batch) -> Seen:
-        # One at a time, since a batch's layers would not fit the processor's cache.
-        layers = zip(*(self._session.run(None, {INPUT: each[None]}) for each in batch.pictures), strict=True)
-        features = [
-            torch.cat(
-                [torch.from_numpy(each).to(ELEMENT, memory_format=torch.channels_last) for each in layer]
-            )
-            for layer in layers
-        ]
-        return Seen(features, torch.from_numpy(batch.boxes))
+        features = self._frozen(batch.pictures)
+        return Seen(
+            [each.to(ELEMENT, memory_format=torch.channels_last) for each in features],
+            torch.from_numpy(batch.boxes),
+        )

@@ -11,7 +11,7 @@ from whowhere_services.detector.training.batches import Batch
 from whowhere_services.runtime.building.graph import Graph, Weights
 
 _ROUNDS = 6
-# Over a typical picture's extremes. People give the largest values, so clipping costs more than rounding.
+# Over a typical picture's extremes: clipping moves the scores more than coarser rounding does.
 _HEADROOM = 1.2
 
 

@@ -14,10 +14,10 @@ from whowhere_services.detector import architecture
 from whowhere_services.detector.training import losses, pruning, ranges
 from whowhere_services.detector.training.batches import Batch, Batches, Sets
 from whowhere_services.detector.training.descent import Descent
+from whowhere_services.detector.training.frozen import Frozen
 from whowhere_services.detector.training.layers import Run, in_half_precision
 from whowhere_services.detector.training.pruning import Layer, Reading, Survey
 from whowhere_services.runtime.building.graph import INPUT, Graph, Weights
-from whowhere_services.runtime.models import Engine
 
 # What is left of the whole network's work after each stage, and the stage's part of the rounds.
 _STAGES = ((0.75, 1), (0.62, 1), (0.53, 2), (0.45, 2), (0.39, 2), (0.34, 28))
@@ -52,10 +52,8 @@ class Slimming:
         self._detr, self._batches = detr, iter(Batches(sets, seed + 1))
         convolutions = architecture.convolutions_of(detr, whole)
         graph = Graph(architecture.ranges_of(whole))
-        self._teacher = Engine("auto", torch.get_num_threads()).open(
-            graph.model([architecture.cells(graph, convolutions), *_COPIED]).SerializeToString()
-        )
-        self.layers = {
+        self._teacher = Frozen(graph, [architecture.cells(graph, convolutions), *_COPIED])
+        self._layers = {
             name: Layer(torch.tensor(weight), torch.tensor(bias), *map(torch.arange, weight.shape[:2]))
             for name, (weight, bias) in convolutions.items()
         }
@@ -67,14 +65,14 @@ class Slimming:
         ends = (count * np.cumsum(parts) // sum(parts)).tolist()
         for share, steps in zip(shares, np.diff([0, *ends]).tolist(), strict=True):
             if steps:
-                yield from self.stage(share, steps)
+                yield from self._stage(share, steps)
 
-    def stage(self, share: float, steps: int) -> Iterator[tuple[float, float]]:
+    def _stage(self, share: float, steps: int) -> Iterator[tuple[float, float]]:
         survey = self._surveyed(min(steps, _CHOOSING_ROUNDS))
-        self._whole_work = self._whole_work or pruning.work(self.layers, survey)({})
-        self.layers = pruning.pruned(self.layers, survey, share * self._whole_work)
+        self._whole_work = self._whole_work or pruning.work(self._layers, survey)({})
+        self._layers = pruning.pruned(self._layers, survey, share * self._whole_work)
         readings = self._surveyed(min(steps, _SCALING_ROUNDS)).readings
-        tuned = {name: _Tuned(self.layers[name], reading) for name, reading in readings.items()}
+        tuned = {name: _Tuned(self._layers[name], reading) for name, reading in readings.items()}
         weights, biases = [each.weight for each in tuned.values()], [each.bias for each in tuned.values()]
         optimisers = (
             torch.optim.Muon(weights, _RATE, weight_decay=0, momentum=0.9, ns_steps=4),
@@ -87,13 +85,13 @@ class Slimming:
                 color, other = (self._loss(Run({}), layers, batch) for batch in pair)
             yield descent.step(color, other)
         with torch.no_grad():
-            self.layers = {name: each() for name, each in tuned.items()}
+            self._layers = {name: each() for name, each in tuned.items()}
 
     def trained(self) -> Weights:
         """The arrays that `architecture.network` reads."""
         backbone = architecture.backbone_of(self._detr)
         arrays: dict[str, Any] = {}
-        for name, layer in self.layers.items():
+        for name, layer in self._layers.items():
             weight, bias, outputs, inputs = (each.contiguous().numpy() for each in layer)
             parts: dict[str, Any] = {"weight": weight.astype(np.float16)}
             if name in backbone:
@@ -110,13 +108,12 @@ class Slimming:
         survey = Survey()
         for batch in itertools.chain.from_iterable(itertools.islice(self._batches, rounds)):
             with in_half_precision():
-                loss = self._loss(survey, self.layers, batch)
+                loss = self._loss(survey, self._layers, batch)
             torch.autograd.backward(loss)
         return survey
 
     def _loss(self, run: Run, layers: Mapping[str, Layer], batch: Batch) -> Tensor:
-        answers = zip(*(self._teacher.run(None, {INPUT: each[None]}) for each in batch.pictures), strict=True)
-        taught, *features = (torch.from_numpy(np.concatenate(each)) for each in answers)
+        taught, *features = self._teacher(batch.pictures)
         run.values = {INPUT: torch.from_numpy(batch.pictures)}
         convolutions: dict[str, Any] = {name: layer[:2] for name, layer in layers.items()}
         cells = run.values[architecture.cells(run, convolutions)].float()
