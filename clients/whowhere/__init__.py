@@ -11,6 +11,7 @@ from whowhere.errors import (
     UnavailableError,
     WhowhereError,
 )
+from whowhere.faults import Fault, FaultCode
 from whowhere.gateway import GatewayClient
 from whowhere.geometry import Box, Transform
 from whowhere.identity import IdentityClient, Outfit
@@ -54,6 +55,8 @@ __all__ = [
     "Event",
     "EventKind",
     "Evidence",
+    "Fault",
+    "FaultCode",
     "Frame",
     "GatewayClient",
     "Identification",

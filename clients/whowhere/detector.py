@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from whowhere.images import Image, Pixels, Rgb, as_image
+from whowhere.images import Image, Pixels, Rgb, as_image, as_messages
 from whowhere.readings import Calibration, Frame
 from whowhere.results import Detections, Problem
 from whowhere.transport import Client
@@ -25,7 +25,7 @@ def request(
         depth=_message(depth),
         thermal=_message(thermal),
         calibrations=[calibration.to_proto() for calibration in calibrations],
-        background=[as_image(frame).message for frame in background],
+        background=as_messages(background),
     )
 
 

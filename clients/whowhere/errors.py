@@ -34,7 +34,7 @@ class UnavailableError(WhowhereError):
 
 
 class ReplacedError(WhowhereError):
-    """A newer stream of the same robot took this one's place."""
+    """A newer live stream of the same robot took this one's place."""
 
     status = grpc.StatusCode.ABORTED
 

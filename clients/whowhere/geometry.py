@@ -50,11 +50,12 @@ class Transform:
 
     @property
     def yaw(self) -> float:
-        x, y, _ = self.rotate(1.0, 0.0, 0.0)
-        return math.atan2(y, x)
+        # The x axis, rotated.
+        qx, qy, qz, qw = self.qx, self.qy, self.qz, self.qw
+        return math.atan2(qw * (2 * qz) - qx * (-2 * qy), 1 + qy * (-2 * qy) - qz * (2 * qz))
 
     def rotate(self, x: float, y: float, z: float) -> tuple[float, float, float]:
-        qx, qy, qz, qw = self.quaternion
+        qx, qy, qz, qw = self.qx, self.qy, self.qz, self.qw
         tx, ty, tz = 2 * (qy * z - qz * y), 2 * (qz * x - qx * z), 2 * (qx * y - qy * x)
         return (
             x + qw * tx + qy * tz - qz * ty,
@@ -108,12 +109,13 @@ class Transform:
     def from_proto(cls, message: sensors_pb2.Transform, what: str) -> Transform:
         translation = message.x, message.y, message.z
         quaternion = message.qx, message.qy, message.qz, message.qw
-        if not all(abs(value) < _FARTHEST for value in (*translation, *quaternion)):
+        if not math.hypot(*translation, *quaternion) < _FARTHEST:
             raise InvalidInputError(f"{what} holds NaN, infinity or a value past {_FARTHEST:g}")
         length = math.hypot(*quaternion)
         if abs(length - 1) > 0.05:
             raise InvalidInputError(f"{what} has a quaternion of length {length:.3g}, not 1")
-        return cls(*translation, *(value / length for value in quaternion))
+        qx, qy, qz, qw = quaternion
+        return cls(*translation, qx / length, qy / length, qz / length, qw / length)
 
     @classmethod
     def from_field(cls, message: Message, field: str, what: str) -> Transform | None:

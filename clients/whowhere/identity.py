@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from whowhere.errors import InvalidInputError, UnavailableError
-from whowhere.images import Image, Rgb, as_image
+from whowhere.errors import InvalidInputError, UnauthenticatedError, UnavailableError
+from whowhere.images import Image, Rgb, as_messages
 from whowhere.results import Identification
 from whowhere.results.gallery import AuditRecord, Profile, ProfilePage, Verification
 from whowhere.results.sightings import Event, Sighting
@@ -13,9 +13,17 @@ from whowhere.transport import Client
 from whowhere.v1 import identity_pb2, identity_pb2_grpc
 
 Outfit = identity_pb2.Outfit
+Crops = Iterable[Image | Rgb] | Image | Rgb
+"""Several crops, or one."""
+Who = str | int
+"""A person's name, or their id from `Profile.person`. An id stays right if the name passes to another."""
 
 _FULL_PAGE = 1000
 _RECONNECT_S = 0.5
+
+
+def _name_and_id(who: Who) -> tuple[str, int]:
+    return (who, 0) if isinstance(who, str) else ("", who)
 
 
 class IdentityClient(Client):
@@ -27,22 +35,22 @@ class IdentityClient(Client):
     def _stub(self) -> identity_pb2_grpc.IdentityStub:
         return identity_pb2_grpc.IdentityStub(self._channel)
 
-    def enroll(self, name: str, crops: Iterable[Image | Rgb]) -> int:
+    def enroll(self, name: str, crops: Crops) -> int:
         """Add a person, or more views of one. Returns how many different views the gallery holds of them."""
-        request = identity_pb2.EnrollRequest(name=name, crops=[as_image(crop).message for crop in crops])
+        request = identity_pb2.EnrollRequest(name=name, crops=as_messages(crops))
         with self._calling():
             return self._stub.Enroll(request, self._timeout_s).views
 
-    def identify(self, crops: Iterable[Image | Rgb]) -> list[Identification]:
+    def identify(self, crops: Crops) -> list[Identification]:
         """One answer for each crop, in order."""
-        request = identity_pb2.IdentifyRequest(crops=[as_image(crop).message for crop in crops])
+        request = identity_pb2.IdentifyRequest(crops=as_messages(crops))
         with self._calling():
             response = self._stub.Identify(request, self._timeout_s)
         return [Identification.from_proto(each) for each in response.identifications]
 
-    def verify(self, name: str, crops: Iterable[Image | Rgb]) -> list[Verification]:
+    def verify(self, name: str, crops: Crops) -> list[Verification]:
         """For each crop, whether it shows this person."""
-        request = identity_pb2.VerifyRequest(name=name, crops=[as_image(crop).message for crop in crops])
+        request = identity_pb2.VerifyRequest(name=name, crops=as_messages(crops))
         with self._calling():
             response = self._stub.Verify(request, self._timeout_s)
         return [Verification(each.accepted, each.claimed.score) for each in response.verifications]
@@ -82,7 +90,8 @@ class IdentityClient(Client):
                         was_open, lost_at, request.after = True, None, response.cursor
                         yield from map(Event.from_proto, response.events)
                 return
-            except UnavailableError:
+            # The services and the file disagree about a token for a moment while it is renewed.
+            except (UnavailableError, UnauthenticatedError):
                 lost_at = lost_at or time.monotonic()
                 if not was_open or time.monotonic() - lost_at > self._timeout_s:
                     raise
@@ -105,23 +114,32 @@ class IdentityClient(Client):
             page = self.people_page(page.next_token, _FULL_PAGE)
             yield from page.people
 
-    def rename(self, name: str, new_name: str) -> None:
-        request = identity_pb2.RenamePersonRequest(name=name, new_name=new_name)
+    def rename(self, name: Who, new_name: str) -> None:
+        name, person = _name_and_id(name)
+        request = identity_pb2.RenamePersonRequest(name=name, person=person, new_name=new_name)
         with self._calling():
             self._stub.RenamePerson(request, self._timeout_s)
 
-    def merge(self, name: str, into: str) -> None:
+    def merge(self, name: Who, into: Who) -> None:
         """Give the outfits, sightings and events of `name` to `into`, and remove `name`."""
+        (name, person), (into, into_person) = _name_and_id(name), _name_and_id(into)
+        request = identity_pb2.MergePeopleRequest(
+            name=name, person=person, into=into, into_person=into_person
+        )
         with self._calling():
-            self._stub.MergePeople(identity_pb2.MergePeopleRequest(name=name, into=into), self._timeout_s)
+            self._stub.MergePeople(request, self._timeout_s)
 
-    def forget(self, name: str) -> None:
+    def forget(self, name: Who) -> None:
         """Remove a person with their outfits, sightings and events. It cannot be undone."""
+        name, person = _name_and_id(name)
         with self._calling():
-            self._stub.ForgetPerson(identity_pb2.ForgetPersonRequest(name=name), self._timeout_s)
+            self._stub.ForgetPerson(
+                identity_pb2.ForgetPersonRequest(name=name, person=person), self._timeout_s
+            )
 
     def export_outfits(self, names: Iterable[str] = ()) -> Iterator[Outfit]:
         """The outfits of the named people, or of everybody."""
+        names = [names] if isinstance(names, str) else names
         call = self._stub.ExportOutfits(identity_pb2.ExportOutfitsRequest(names=names))
         try:
             with self._calling():

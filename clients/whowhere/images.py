@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -107,6 +107,15 @@ def as_image(image: Image | Pixels) -> Image:
     return image if isinstance(image, Image) else Image.lossless(image)
 
 
+def as_messages(images: Iterable[Image | Pixels] | Image | Pixels) -> list[sensors_pb2.Image]:
+    """Encode several images, or one. An array is one image if it is rows by columns, or that by 3 or 4."""
+    if isinstance(images, Image) or (
+        isinstance(images, np.ndarray) and (images.ndim < 3 or images.shape[2:] in ((3,), (4,)))
+    ):
+        return [as_image(images).message]
+    return [as_image(image).message for image in images]
+
+
 def decoded_rgb(messages: Sequence[sensors_pb2.Image], what: str) -> Iterator[Rgb]:
     """Decode one call's images in turn, within the limits on a call. An error says which image it was."""
     limits.at_most(limits.CALL_IMAGES, len(messages), "images in one call")
@@ -149,6 +158,7 @@ def _unpacked(array: sensors_pb2.PixelArray) -> Pixels:
     dtype = _ELEMENTS[array.type]
     shape = (array.height, array.width) if array.channels == 1 else (array.height, array.width, 3)
     size = math.prod(shape) * dtype.itemsize
+    limits.at_most(limits.IMAGE_BYTES, size, "bytes in a decoded image")
     try:
         # A bounded read: the size that the data claims for itself is not trusted.
         data = zstandard.ZstdDecompressor().stream_reader(array.zstd).read(size + 1)

@@ -25,6 +25,8 @@ class Intrinsics:
     cy: float
     distortion: tuple[float, ...] = ()
     fisheye: bool = False
+    cropped: bool = False
+    """The frames are a region of a larger image, so `cx` and `cy` may lie far from their middle."""
 
     def resized(self, width: int, height: int) -> Intrinsics:
         """The same camera, for frames that were scaled."""
@@ -106,6 +108,7 @@ class Intrinsics:
             cy=self.cy,
             lens=sensors_pb2.LENS_MODEL_FISHEYE if self.fisheye else sensors_pb2.LENS_MODEL_RADIAL_TANGENTIAL,
             distortion=self.distortion,
+            cropped=self.cropped,
         )
 
     @classmethod
@@ -119,4 +122,6 @@ class Intrinsics:
             raise InvalidInputError("the intrinsics hold NaN, infinity or a value past 1e9")
         if min(message.width, message.height, message.fx, message.fy) <= 0:
             raise InvalidInputError("the intrinsics' size and focal lengths must be above 0")
-        return cls(message.width, message.height, *pinhole, tuple(message.distortion), fisheye)
+        return cls(
+            message.width, message.height, *pinhole, tuple(message.distortion), fisheye, message.cropped
+        )

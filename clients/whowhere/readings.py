@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from whowhere import limits
 from whowhere.errors import InvalidInputError
+from whowhere.faults import Fault, declared_faults
 from whowhere.geometry import Floats, Transform
 from whowhere.images import Image, Pixels
 from whowhere.lens import Intrinsics
@@ -27,6 +28,9 @@ class SensorKind(enum.Enum):
     DEPTH = sensors_pb2.SENSOR_KIND_DEPTH
     THERMAL = sensors_pb2.SENSOR_KIND_THERMAL
     ODOMETRY = sensors_pb2.SENSOR_KIND_ODOMETRY
+
+    # Kinds are keys at every reading, and Enum's own hash is a slow Python function.
+    __hash__ = object.__hash__
 
     def __str__(self) -> str:
         return self.name.lower()
@@ -64,6 +68,8 @@ class Scan:
     range_min: float = 0.0
     range_max: float = math.inf
     sensor: str = "laser"
+    time_increment: float = 0.0
+    """Seconds from one beam to the next, as in ROS. `stamp_ns` is the first beam's."""
 
     kind = SensorKind.LASER
 
@@ -75,7 +81,7 @@ class Scan:
         beams = np.flatnonzero(
             (ranges > 0) & (ranges >= self.range_min) & (ranges < min(self.range_max, 1e4))
         )
-        return self.angle_min + self.angle_increment * beams.astype(np.float64), ranges[beams]
+        return np.asarray(self.angle_min + self.angle_increment * beams, np.float64), ranges[beams]
 
     def points(self) -> Floats:
         """The x and y of each return, in the laser frame."""
@@ -92,6 +98,7 @@ class Scan:
             range_min=self.range_min,
             range_max=self.range_max,
             ranges=np.asarray(self.ranges, "<f4").tobytes(),
+            time_increment=self.time_increment,
         )
 
     @classmethod
@@ -114,7 +121,8 @@ class Scan:
             raise InvalidInputError("the scan's range_max must lie above its range_min")
         sensor = limits.checked_name(message.sensor, "the sensor's name")
         ranges = np.frombuffer(data, "<f4")
-        return cls(message.stamp_ns, ranges, first, last, step, message.range_min, message.range_max, sensor)
+        reach = message.range_min, message.range_max
+        return cls(message.stamp_ns, ranges, first, last, step, *reach, sensor, message.time_increment)
 
 
 @dataclass(frozen=True)
@@ -174,6 +182,8 @@ class Pose:
     base: Transform
     frame: str = "odom"
     map: Transform | None = None
+    faults: tuple[Fault, ...] = ()
+    """What the robot knows to be wrong with its odometry. Results repeat these."""
 
     kind = SensorKind.ODOMETRY
     sensor = "odometry"
@@ -184,13 +194,15 @@ class Pose:
             frame=self.frame,
             base=self.base.to_proto(),
             map=self.map.to_proto() if self.map else None,
+            faults=[fault.to_proto() for fault in self.faults],
         )
 
     @classmethod
     def from_proto(cls, message: sensors_pb2.Pose) -> Pose:
         frame = checked_frame(message.frame)
         in_map = Transform.from_field(message, "map", "the map pose")
-        return cls(message.stamp_ns, Transform.from_proto(message.base, "the pose"), frame, in_map)
+        base = Transform.from_proto(message.base, "the pose")
+        return cls(message.stamp_ns, base, frame, in_map, declared_faults(message.faults))
 
 
 @dataclass(frozen=True)
@@ -203,6 +215,8 @@ class Calibration:
     intrinsics: Intrinsics | None = None
     frame: str = ""
     stamp_ns: int = 0
+    faults: tuple[Fault, ...] = ()
+    """What the robot knows to be wrong with the sensor's set-up. Results repeat these."""
 
     def to_proto(self) -> sensors_pb2.Calibration:
         return sensors_pb2.Calibration(
@@ -212,6 +226,7 @@ class Calibration:
             frame=self.frame,
             mount=self.mount.to_proto() if self.mount else None,
             intrinsics=self.intrinsics.to_proto() if self.intrinsics else None,
+            faults=[fault.to_proto() for fault in self.faults],
         )
 
     @classmethod
@@ -223,6 +238,7 @@ class Calibration:
             Intrinsics.from_proto(message.intrinsics) if message.HasField("intrinsics") else None,
             message.frame and checked_frame(message.frame),
             message.stamp_ns,
+            declared_faults(message.faults),
         )
 
 

@@ -26,6 +26,8 @@ class PlacedScan:
     frame: str
     laser: Transform
     map: Transform | None = None
+    is_estimate: bool = False
+    """No odometry lies near the stamp, so the tracker should check `laser` by scan matching."""
 
     @property
     def stamp_ns(self) -> int:
@@ -37,6 +39,7 @@ class PlacedScan:
             frame=self.frame,
             laser=self.laser.to_proto(),
             map=self.map.to_proto() if self.map else None,
+            is_estimate=self.is_estimate,
         )
         return tracker_pb2.TrackRequest(scan=placed)
 
@@ -45,7 +48,9 @@ class PlacedScan:
         scan = Scan.from_proto(message.scan)
         frame = checked_frame(message.frame or scan.sensor)
         laser = Transform.from_field(message, "laser", "the laser's pose") or Transform()
-        return cls(scan, frame, laser, Transform.from_field(message, "map", "the map pose"))
+        return cls(
+            scan, frame, laser, Transform.from_field(message, "map", "the map pose"), message.is_estimate
+        )
 
 
 @dataclass(frozen=True)

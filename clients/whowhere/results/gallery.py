@@ -10,15 +10,18 @@ from whowhere.v1 import identity_pb2
 
 @dataclass(frozen=True)
 class Profile:
+    """An enrolled person. `person` is their id, which never changes and never passes to somebody else."""
+
     name: str
     outfits: int
     views: int
     last_seen: Sighting | None
+    person: int = 0
 
     @classmethod
     def from_proto(cls, message: identity_pb2.Profile) -> Profile:
         last_seen = Sighting.from_proto(message.last_seen) if message.HasField("last_seen") else None
-        return cls(message.name, message.outfits, message.views, last_seen)
+        return cls(message.name, message.outfits, message.views, last_seen, message.person)
 
 
 @dataclass(frozen=True)

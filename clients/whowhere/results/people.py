@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
+from whowhere.faults import Fault
 from whowhere.geometry import Transform
 from whowhere.readings import SensorKind
 from whowhere.results.tracks import Track
@@ -92,6 +93,8 @@ class People:
     degraded: tuple[str, ...] = ()
     base: Transform | None = None
     map: Transform | None = None
+    faults: tuple[Fault, ...] = ()
+    """What is wrong with the sensors, clocks, odometry or set-up just now."""
 
     def to_proto(self) -> gateway_pb2.People:
         return gateway_pb2.People(
@@ -107,6 +110,7 @@ class People:
             degraded=self.degraded,
             base=self.base.to_proto() if self.base else None,
             map=self.map.to_proto() if self.map else None,
+            faults=[fault.to_proto() for fault in self.faults],
         )
 
     @classmethod
@@ -124,4 +128,5 @@ class People:
             tuple(message.degraded),
             Transform.from_field(message, "base", "the base"),
             Transform.from_field(message, "map", "the map pose"),
+            tuple(map(Fault.from_proto, message.faults)),
         )

@@ -5,21 +5,25 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from whowhere import limits
+from whowhere.faults import FaultCode
 from whowhere.v1 import sensors_pb2
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A reading that could not be used, or not in full."""
+    """A reading that could not be used, or not in full; or the start of a fault. `code` is a `FaultCode`."""
 
     sensor: str
     stamp_ns: int
     cause: str
+    code: str = FaultCode.INVALID_READING
 
     def to_proto(self) -> sensors_pb2.Problem:
         sensor = self.sensor[: limits.NAME_CHARACTERS]
-        return sensors_pb2.Problem(sensor=sensor, stamp_ns=self.stamp_ns, cause=self.cause)
+        return sensors_pb2.Problem(
+            sensor=sensor, stamp_ns=self.stamp_ns, cause=self.cause, code=str(self.code)
+        )
 
     @classmethod
     def from_proto(cls, message: sensors_pb2.Problem) -> Problem:
-        return cls(message.sensor, message.stamp_ns, message.cause)
+        return cls(message.sensor, message.stamp_ns, message.cause, message.code)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from whowhere.geometry import Box, Floats
+from whowhere.faults import Fault
+from whowhere.geometry import Box, Floats, Transform
 from whowhere.v1 import tracker_pb2
 
 
@@ -81,6 +82,9 @@ class Tracks:
     tracks: tuple[Track, ...]
     matches: tuple[int, ...] = ()
     doubtful: int = 0
+    drift: Transform | None = None
+    """By how much the error of an estimated pose grew since the scan before, if scan matching could tell."""
+    faults: tuple[Fault, ...] = ()
 
     def to_proto(self) -> tracker_pb2.Tracks:
         return tracker_pb2.Tracks(
@@ -89,9 +93,19 @@ class Tracks:
             tracks=[track.to_proto() for track in self.tracks],
             matches=self.matches,
             doubtful=self.doubtful,
+            drift=self.drift.to_proto() if self.drift else None,
+            faults=[fault.to_proto() for fault in self.faults],
         )
 
     @classmethod
     def from_proto(cls, message: tracker_pb2.Tracks) -> Tracks:
         tracks = tuple(map(Track.from_proto, message.tracks))
-        return cls(message.stamp_ns, message.frame, tracks, tuple(message.matches), message.doubtful)
+        return cls(
+            message.stamp_ns,
+            message.frame,
+            tracks,
+            tuple(message.matches),
+            message.doubtful,
+            Transform.from_field(message, "drift", "the drift"),
+            tuple(map(Fault.from_proto, message.faults)),
+        )

@@ -14,6 +14,7 @@ from whowhere.errors import (
     LimitError,
     RefusedError,
     ReplacedError,
+    UnauthenticatedError,
     UnavailableError,
     WhowhereError,
     from_rpc_error,
@@ -44,7 +45,7 @@ class _Attempt:
     def __init__(self) -> None:
         self.started_at = time.monotonic()
         self.heard_at: float | None = None
-        self.has_opened = self.has_results = self.is_over = False
+        self.has_channel = self.has_opened = self.has_results = self.is_over = False
         self.error: WhowhereError | None = None
 
     def requests(
@@ -88,7 +89,7 @@ class Link:
             while not self._closing:
                 attempt = _Attempt()
                 error = self._stream(attempt)
-                if error is None or self._is_final(error):
+                if error is None or self._is_final(error, attempt):
                     fatal = error
                     break
                 if self.error is None:
@@ -108,11 +109,16 @@ class Link:
             self._enter(Connection.CLOSED)
             self.incoming.end(fatal)
 
-    def _is_final(self, error: WhowhereError) -> bool:
+    def _is_final(self, error: WhowhereError, attempt: _Attempt) -> bool:
         if isinstance(error, ReplacedError):
             # It may have been our own `open`, which a cut link held back. That can only happen once.
             stray_at, self._stray_opening_at = self._stray_opening_at, -math.inf
             return time.monotonic() - stray_at > _LINGER_S
+        # While a token is renewed, the gateway and the file disagree for a time, or the file is half written.
+        if self.state is not Connection.CONNECTING and (
+            isinstance(error, UnauthenticatedError) or not attempt.has_channel
+        ):
+            return False
         # A limit may only mean that the gateway is full just now.
         return isinstance(error, InvalidInputError | RefusedError) and not isinstance(error, LimitError)
 
@@ -123,6 +129,7 @@ class Link:
             gateway = self._connect()
         except WhowhereError as error:
             return error
+        attempt.has_channel = True
         call = gateway.open_call(self._robot, attempt.requests(self._robot, self.outgoing.begin()))
 
         def read_and_close() -> None:

@@ -390,6 +390,7 @@ class People(_message.Message):
     DEGRADED_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     MAP_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     stream_id: _builtins.str
     """New for each stream. A track's key is robot, stream id and number."""
@@ -418,6 +419,10 @@ class People(_message.Message):
     def map(self) -> _sensors_pb2.Transform:
         """`frame` in the frame "map", where the robot is localised."""
 
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Fault]:
+        """What is wrong with the sensors, clocks, odometry or set-up just now. If there is any, trust `people` less."""
+
     def __init__(
         self,
         *,
@@ -433,10 +438,11 @@ class People(_message.Message):
         degraded: _abc.Iterable[_builtins.str] | None = ...,
         base: _sensors_pb2.Transform | None = ...,
         map: _sensors_pb2.Transform | None = ...,
+        faults: _abc.Iterable[_sensors_pb2.Fault] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "image_stamp_ns", b"image_stamp_ns", "map", b"map"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "blind", b"blind", "degraded", b"degraded", "frame", b"frame", "image_stamp_ns", b"image_stamp_ns", "map", b"map", "mode", b"mode", "people", b"people", "robot", b"robot", "sensors", b"sensors", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "blind", b"blind", "degraded", b"degraded", "faults", b"faults", "frame", b"frame", "image_stamp_ns", b"image_stamp_ns", "map", b"map", "mode", b"mode", "people", b"people", "robot", b"robot", "sensors", b"sensors", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__image_stamp_ns: _TypeAlias = _typing.Literal["image_stamp_ns"]  # noqa: Y015
     _WhichOneofArgType__image_stamp_ns: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns"]  # noqa: Y015

@@ -57,7 +57,8 @@ class GatewayServicer:
     """
 
     def Stream(self, request_iterator, context):
-        """The first request is `open`. A newer stream of the same robot ends this one with ABORTED.
+        """The first request is `open`. A newer live stream of a robot ends its older one with ABORTED.
+        A replay ends no other stream, and none ends it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

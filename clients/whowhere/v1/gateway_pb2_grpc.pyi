@@ -34,7 +34,9 @@ class GatewayStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> GatewayAsyncStub: ...
     Stream: _grpc.StreamStreamMultiCallable[_gateway_pb2.StreamRequest, _gateway_pb2.StreamResponse]
-    """The first request is `open`. A newer stream of the same robot ends this one with ABORTED."""
+    """The first request is `open`. A newer live stream of a robot ends its older one with ABORTED.
+    A replay ends no other stream, and none ends it.
+    """
     Watch: _grpc.UnaryStreamMultiCallable[_gateway_pb2.WatchRequest, _gateway_pb2.WatchResponse]
     """Results from now on. A watcher that reads slowly misses the oldest."""
     Confirm: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]
@@ -46,7 +48,9 @@ class GatewayAsyncStub(GatewayStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Stream: _aio.StreamStreamMultiCallable[_gateway_pb2.StreamRequest, _gateway_pb2.StreamResponse]  # type: ignore[assignment]
-    """The first request is `open`. A newer stream of the same robot ends this one with ABORTED."""
+    """The first request is `open`. A newer live stream of a robot ends its older one with ABORTED.
+    A replay ends no other stream, and none ends it.
+    """
     Watch: _aio.UnaryStreamMultiCallable[_gateway_pb2.WatchRequest, _gateway_pb2.WatchResponse]  # type: ignore[assignment]
     """Results from now on. A watcher that reads slowly misses the oldest."""
     Confirm: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]  # type: ignore[assignment]
@@ -61,7 +65,9 @@ class GatewayServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_gateway_pb2.StreamRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_gateway_pb2.StreamResponse], _abc.AsyncIterator[_gateway_pb2.StreamResponse]]:
-        """The first request is `open`. A newer stream of the same robot ends this one with ABORTED."""
+        """The first request is `open`. A newer live stream of a robot ends its older one with ABORTED.
+        A replay ends no other stream, and none ends it.
+        """
 
     @_abc_1.abstractmethod
     def Watch(

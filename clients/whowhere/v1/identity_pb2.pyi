@@ -50,7 +50,9 @@ class EnrollRequest(_message.Message):
     CONFIRMATION_FIELD_NUMBER: _builtins.int
     KNOWN_ONLY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Unicode text without control characters. It is stored trimmed, in normal form C."""
+    """Unicode text without control characters. It is stored trimmed, in normal form C, and without invisible
+    characters.
+    """
     known_only: _builtins.bool
     """Answer NOT_FOUND unless the person is in the gallery, so that a late call cannot undo ForgetPerson."""
     @_builtins.property
@@ -105,16 +107,24 @@ class EnrollResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     VIEWS_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
+    IS_FULL_FIELD_NUMBER: _builtins.int
     views: _builtins.int
     """How many different views of the person the gallery now holds."""
+    person: _builtins.int
+    """The person's id, or 0 if a confirmation named somebody who is not in the gallery."""
+    is_full: _builtins.bool
+    """A confirmation's crops were not learned, because the person has as many outfits as the gallery allows."""
     def __init__(
         self,
         *,
         views: _builtins.int = ...,
+        person: _builtins.int = ...,
+        is_full: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["views", b"views"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_full", b"is_full", "person", b"person", "views", b"views"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -127,6 +137,7 @@ class IdentifyRequest(_message.Message):
     CROPS_FIELD_NUMBER: _builtins.int
     EXPECTED_FIELD_NUMBER: _builtins.int
     WITH_SIGNATURES_FIELD_NUMBER: _builtins.int
+    PEOPLE_FIELD_NUMBER: _builtins.int
     with_signatures: _builtins.bool
     @_builtins.property
     def crops(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
@@ -136,16 +147,21 @@ class IdentifyRequest(_message.Message):
     def expected(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Names to rate for every crop, also when they are not among its five most alike."""
 
+    @_builtins.property
+    def people(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The ids of people whose present names are wanted."""
+
     def __init__(
         self,
         *,
         crops: _abc.Iterable[_sensors_pb2.Image] | None = ...,
         expected: _abc.Iterable[_builtins.str] | None = ...,
         with_signatures: _builtins.bool = ...,
+        people: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "expected", b"expected", "with_signatures", b"with_signatures"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "expected", b"expected", "people", b"people", "with_signatures", b"with_signatures"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -155,11 +171,59 @@ Global___IdentifyRequest: _TypeAlias = IdentifyRequest  # noqa: Y015
 class IdentifyResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class NamesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class IdsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     IDENTIFICATIONS_FIELD_NUMBER: _builtins.int
     MISSING_FIELD_NUMBER: _builtins.int
     ENROLLED_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    NEWEST_PERSON_FIELD_NUMBER: _builtins.int
+    NEWEST_FORGOTTEN_FIELD_NUMBER: _builtins.int
     enrolled: _builtins.int
     """How many people the gallery holds."""
+    newest_person: _builtins.int
+    """The highest id that anybody has had. Ids rise, and none is used twice."""
+    newest_forgotten: _builtins.int
+    """The highest id of anybody who was forgotten, or 0."""
     @_builtins.property
     def identifications(self) -> _containers.RepeatedCompositeFieldContainer[Global___Identification]:
         """One for each crop, in order."""
@@ -168,16 +232,30 @@ class IdentifyResponse(_message.Message):
     def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Those of `expected` that are not in the gallery."""
 
+    @_builtins.property
+    def names(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
+        """The present name for each id in the request's `people`. Somebody who was merged has the name that stayed,
+        and somebody who was forgotten is left out.
+        """
+
+    @_builtins.property
+    def ids(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """The id for each name in this response, and for each of `expected` that is in the gallery."""
+
     def __init__(
         self,
         *,
         identifications: _abc.Iterable[Global___Identification] | None = ...,
         missing: _abc.Iterable[_builtins.str] | None = ...,
         enrolled: _builtins.int = ...,
+        names: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+        ids: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        newest_person: _builtins.int = ...,
+        newest_forgotten: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["enrolled", b"enrolled", "identifications", b"identifications", "missing", b"missing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["enrolled", b"enrolled", "identifications", b"identifications", "ids", b"ids", "missing", b"missing", "names", b"names", "newest_forgotten", b"newest_forgotten", "newest_person", b"newest_person"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -383,7 +461,7 @@ class Sighting(_message.Message):
     name: _builtins.str
     """Absent unless the person is known."""
     label: _builtins.str
-    """A stranger's anonymous label, or empty."""
+    """A stranger's anonymous label, or empty. A known person has one if they were first taken for that stranger."""
     confidence: _builtins.float
     """From 0 to 1."""
     frame: _builtins.str
@@ -392,7 +470,9 @@ class Sighting(_message.Message):
     """Metres. Absent in the frame "image"."""
     y: _builtins.float
     unix_ns: _builtins.int
-    """Nanoseconds since 1970 UTC on the gateway's clock. If 0 or in the future, the time of storing is used."""
+    """Nanoseconds since 1970 UTC: on the gateway's clock or, in a replay, the recording's.
+    If 0 or in the future, the time of storing is used.
+    """
     def __init__(
         self,
         *,
@@ -609,10 +689,13 @@ class Profile(_message.Message):
     OUTFITS_FIELD_NUMBER: _builtins.int
     VIEWS_FIELD_NUMBER: _builtins.int
     LAST_SEEN_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     outfits: _builtins.int
     views: _builtins.int
     """In all outfits together."""
+    person: _builtins.int
+    """The person's id. Unlike a name, it never changes and never passes to somebody else."""
     @_builtins.property
     def last_seen(self) -> Global___Sighting:
         """As Locate gives it."""
@@ -624,10 +707,11 @@ class Profile(_message.Message):
         outfits: _builtins.int = ...,
         views: _builtins.int = ...,
         last_seen: Global___Sighting | None = ...,
+        person: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["last_seen", b"last_seen"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_seen", b"last_seen", "name", b"name", "outfits", b"outfits", "views", b"views"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_seen", b"last_seen", "name", b"name", "outfits", b"outfits", "person", b"person", "views", b"views"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -639,18 +723,22 @@ class RenamePersonRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     NEW_NAME_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     new_name: _builtins.str
     """Nobody else may have it."""
+    person: _builtins.int
+    """If not 0, the person's id, in place of `name`."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         new_name: _builtins.str = ...,
+        person: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "new_name", b"new_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "new_name", b"new_name", "person", b"person"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -677,19 +765,27 @@ class MergePeopleRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     INTO_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
+    INTO_PERSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that goes."""
     into: _builtins.str
     """The name that stays."""
+    person: _builtins.int
+    """If not 0, the id of the person who goes, in place of `name`."""
+    into_person: _builtins.int
+    """If not 0, the id of the person who stays, in place of `into`."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         into: _builtins.str = ...,
+        person: _builtins.int = ...,
+        into_person: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["into", b"into", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["into", b"into", "into_person", b"into_person", "name", b"name", "person", b"person"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -715,15 +811,19 @@ class ForgetPersonRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
+    person: _builtins.int
+    """If not 0, the person's id, in place of `name`."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
+        person: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "person", b"person"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -149,6 +149,7 @@ class Scan(_message.Message):
     RANGE_MIN_FIELD_NUMBER: _builtins.int
     RANGE_MAX_FIELD_NUMBER: _builtins.int
     RANGES_FIELD_NUMBER: _builtins.int
+    TIME_INCREMENT_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     """The sensor's name, unique on its robot."""
     stamp_ns: _builtins.int
@@ -165,6 +166,8 @@ class Scan(_message.Message):
     """Metres. This range, or a longer one, means "no return"."""
     ranges: _builtins.bytes
     """Metres from the laser, one little-endian float32 a beam. NaN, infinity and 0 mean "no return"."""
+    time_increment: _builtins.float
+    """Seconds from one beam to the next, as in ROS. The stamp is that of the first beam. 0 means all at once."""
     def __init__(
         self,
         *,
@@ -176,10 +179,11 @@ class Scan(_message.Message):
         range_min: _builtins.float = ...,
         range_max: _builtins.float = ...,
         ranges: _builtins.bytes = ...,
+        time_increment: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["angle_increment", b"angle_increment", "angle_max", b"angle_max", "angle_min", b"angle_min", "range_max", b"range_max", "range_min", b"range_min", "ranges", b"ranges", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["angle_increment", b"angle_increment", "angle_max", b"angle_max", "angle_min", b"angle_min", "range_max", b"range_max", "range_min", b"range_min", "ranges", b"ranges", "sensor", b"sensor", "stamp_ns", b"stamp_ns", "time_increment", b"time_increment"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -297,6 +301,7 @@ class Pose(_message.Message):
     FRAME_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     MAP_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
     stamp_ns: _builtins.int
     """Nanoseconds on the robot's clock."""
     frame: _builtins.str
@@ -309,6 +314,10 @@ class Pose(_message.Message):
     def map(self) -> Global___Transform:
         """The odometry frame in the frame "map", if the robot is localised. It may jump."""
 
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fault]:
+        """What the robot knows to be wrong with its odometry. Results repeat these."""
+
     def __init__(
         self,
         *,
@@ -316,10 +325,11 @@ class Pose(_message.Message):
         frame: _builtins.str = ...,
         base: Global___Transform | None = ...,
         map: Global___Transform | None = ...,
+        faults: _abc.Iterable[Global___Fault] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "map", b"map"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "frame", b"frame", "map", b"map", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "faults", b"faults", "frame", b"frame", "map", b"map", "stamp_ns", b"stamp_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -339,6 +349,7 @@ class Intrinsics(_message.Message):
     CY_FIELD_NUMBER: _builtins.int
     LENS_FIELD_NUMBER: _builtins.int
     DISTORTION_FIELD_NUMBER: _builtins.int
+    CROPPED_FIELD_NUMBER: _builtins.int
     width: _builtins.int
     """Pixels."""
     height: _builtins.int
@@ -352,6 +363,8 @@ class Intrinsics(_message.Message):
     cy: _builtins.float
     """Principal point in pixels from the top."""
     lens: Global___LensModel.ValueType
+    cropped: _builtins.bool
+    """The frames are a region of a larger image, so the principal point may lie far from their middle."""
     @_builtins.property
     def distortion(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The lens model's coefficients, without unit. Those left out are 0."""
@@ -367,10 +380,11 @@ class Intrinsics(_message.Message):
         cy: _builtins.float = ...,
         lens: Global___LensModel.ValueType = ...,
         distortion: _abc.Iterable[_builtins.float] | None = ...,
+        cropped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cx", b"cx", "cy", b"cy", "distortion", b"distortion", "fx", b"fx", "fy", b"fy", "height", b"height", "lens", b"lens", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cropped", b"cropped", "cx", b"cx", "cy", b"cy", "distortion", b"distortion", "fx", b"fx", "fy", b"fy", "height", b"height", "lens", b"lens", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -388,6 +402,7 @@ class Calibration(_message.Message):
     FRAME_FIELD_NUMBER: _builtins.int
     MOUNT_FIELD_NUMBER: _builtins.int
     INTRINSICS_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     stamp_ns: _builtins.int
     """From when it holds: nanoseconds on the robot's clock. 0 means from the start."""
@@ -402,6 +417,10 @@ class Calibration(_message.Message):
     def intrinsics(self) -> Global___Intrinsics:
         """For a camera, if known."""
 
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fault]:
+        """What the robot knows to be wrong with the sensor's set-up, such as its tf. Results repeat these."""
+
     def __init__(
         self,
         *,
@@ -411,10 +430,11 @@ class Calibration(_message.Message):
         frame: _builtins.str = ...,
         mount: Global___Transform | None = ...,
         intrinsics: Global___Intrinsics | None = ...,
+        faults: _abc.Iterable[Global___Fault] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["intrinsics", b"intrinsics", "mount", b"mount"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "intrinsics", b"intrinsics", "kind", b"kind", "mount", b"mount", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["faults", b"faults", "frame", b"frame", "intrinsics", b"intrinsics", "kind", b"kind", "mount", b"mount", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -459,21 +479,55 @@ class Problem(_message.Message):
     SENSOR_FIELD_NUMBER: _builtins.int
     STAMP_NS_FIELD_NUMBER: _builtins.int
     CAUSE_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     stamp_ns: _builtins.int
     """The reading's stamp: nanoseconds on the robot's clock."""
     cause: _builtins.str
+    code: _builtins.str
+    """The kind of problem, as in `Fault`."""
     def __init__(
         self,
         *,
         sensor: _builtins.str = ...,
         stamp_ns: _builtins.int = ...,
         cause: _builtins.str = ...,
+        code: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "code", b"code", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Problem: _TypeAlias = Problem  # noqa: Y015
+
+@_typing.final
+class Fault(_message.Message):
+    """Something that is wrong with a sensor, a clock, the odometry or the set-up, for as long as it lasts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    SENSOR_FIELD_NUMBER: _builtins.int
+    code: _builtins.str
+    """The kind of fault, for programs. docs/checks.md lists the codes, and later releases may add others."""
+    text: _builtins.str
+    """For people: what is wrong and then, after a semicolon, how to fix it."""
+    sensor: _builtins.str
+    """The sensor that it concerns. A robot leaves this empty in its own readings."""
+    def __init__(
+        self,
+        *,
+        code: _builtins.str = ...,
+        text: _builtins.str = ...,
+        sensor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "sensor", b"sensor", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fault: _TypeAlias = Fault  # noqa: Y015

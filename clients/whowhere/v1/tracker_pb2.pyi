@@ -28,6 +28,7 @@ class TrackRequest(_message.Message):
     OBSERVATIONS_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
     RESTART_FIELD_NUMBER: _builtins.int
+    SHIFT_FIELD_NUMBER: _builtins.int
     restart: _builtins.bool
     """Forget every track first, as after a jump in time. A change of frame does the same."""
     @_builtins.property
@@ -40,6 +41,10 @@ class TrackRequest(_message.Message):
     def batch(self) -> Global___TrackRequests:
         """It is answered by one batch."""
 
+    @_builtins.property
+    def shift(self) -> _sensors_pb2.Transform:
+        """Move every track by this first, as after a reset of the odometry: the frame's old axes in its new ones."""
+
     def __init__(
         self,
         *,
@@ -48,10 +53,11 @@ class TrackRequest(_message.Message):
         observations: Global___Observations | None = ...,
         batch: Global___TrackRequests | None = ...,
         restart: _builtins.bool = ...,
+        shift: _sensors_pb2.Transform | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "observations", b"observations", "reading", b"reading", "scan", b"scan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "observations", b"observations", "reading", b"reading", "scan", b"scan", "shift", b"shift"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "observations", b"observations", "reading", b"reading", "restart", b"restart", "scan", b"scan"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "observations", b"observations", "reading", b"reading", "restart", b"restart", "scan", b"scan", "shift", b"shift"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_reading: _TypeAlias = _typing.Literal["scan", "boxes", "observations", "batch"]  # noqa: Y015
     _WhichOneofArgType_reading: _TypeAlias = _typing.Literal["reading", b"reading"]  # noqa: Y015
@@ -67,8 +73,11 @@ class PlacedScan(_message.Message):
     FRAME_FIELD_NUMBER: _builtins.int
     LASER_FIELD_NUMBER: _builtins.int
     MAP_FIELD_NUMBER: _builtins.int
+    IS_ESTIMATE_FIELD_NUMBER: _builtins.int
     frame: _builtins.str
     """The name of the frame to track in. If empty, the sensor's name."""
+    is_estimate: _builtins.bool
+    """No odometry lies near the stamp, so `laser` is an estimate. The tracker then checks it by scan matching."""
     @_builtins.property
     def scan(self) -> _sensors_pb2.Scan: ...
     @_builtins.property
@@ -86,10 +95,11 @@ class PlacedScan(_message.Message):
         frame: _builtins.str = ...,
         laser: _sensors_pb2.Transform | None = ...,
         map: _sensors_pb2.Transform | None = ...,
+        is_estimate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["laser", b"laser", "map", b"map", "scan", b"scan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "laser", b"laser", "map", b"map", "scan", b"scan"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "is_estimate", b"is_estimate", "laser", b"laser", "map", b"map", "scan", b"scan"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -330,6 +340,8 @@ class Tracks(_message.Message):
     TRACKS_FIELD_NUMBER: _builtins.int
     MATCHES_FIELD_NUMBER: _builtins.int
     DOUBTFUL_FIELD_NUMBER: _builtins.int
+    DRIFT_FIELD_NUMBER: _builtins.int
+    FAULTS_FIELD_NUMBER: _builtins.int
     stamp_ns: _builtins.int
     """The reading's stamp: nanoseconds on the robot's clock."""
     frame: _builtins.str
@@ -342,6 +354,16 @@ class Tracks(_message.Message):
     def matches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For each of the request's observations, the number of the track in `tracks` that took it, or 0."""
 
+    @_builtins.property
+    def drift(self) -> _sensors_pb2.Transform:
+        """For a scan whose pose was an estimate: by how much the estimate's error grew since the scan before, in
+        the frame to track in. The tracks were moved by it. Absent if scan matching could not tell.
+        """
+
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Fault]:
+        """What keeps the tracker from using all that it was given."""
+
     def __init__(
         self,
         *,
@@ -350,10 +372,12 @@ class Tracks(_message.Message):
         tracks: _abc.Iterable[Global___Track] | None = ...,
         matches: _abc.Iterable[_builtins.int] | None = ...,
         doubtful: _builtins.int = ...,
+        drift: _sensors_pb2.Transform | None = ...,
+        faults: _abc.Iterable[_sensors_pb2.Fault] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["drift", b"drift"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["doubtful", b"doubtful", "frame", b"frame", "matches", b"matches", "stamp_ns", b"stamp_ns", "tracks", b"tracks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["doubtful", b"doubtful", "drift", b"drift", "faults", b"faults", "frame", b"frame", "matches", b"matches", "stamp_ns", b"stamp_ns", "tracks", b"tracks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
