@@ -11,6 +11,7 @@ from whowhere.transport import open_channel
 from whowhere.v1 import detector_pb2, gateway_pb2, identity_pb2, tracker_pb2
 from whowhere_services.runtime.admission import Admission
 from whowhere_services.runtime.calls import CallInterceptor
+from whowhere_services.runtime.owner import OwnerCheck
 
 
 class Rpc(NamedTuple):
@@ -61,9 +62,11 @@ def intercepted(name, handler, *requests):
     service, method = name.split("/")
 
     async def call():
+        owner = OwnerCheck()
         handlers = [grpc.method_handlers_generic_handler(f"whowhere.v1.{service}", {method: handler})]
-        server = grpc.aio.server(handlers=handlers, interceptors=[CallInterceptor(None, Admission(1, 1))])
+        server = grpc.aio.server(handlers=handlers, interceptors=[CallInterceptor(owner, Admission(1, 1))])
         port = server.add_insecure_port("127.0.0.1:0")
+        owner.listening_on(f"127.0.0.1:{port}")
         await server.start()
         with open_channel(f"127.0.0.1:{port}") as channel:
             outcome = await asyncio.to_thread(Rpc(service, name, bytes).outcome, channel, *requests)

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -22,6 +24,9 @@ if TYPE_CHECKING:
 _HERE, _ANYWHERE = "127.0.0.1", "0.0.0.0"
 _DRAIN_S = 1
 _METRICS_PORT_OFFSET = 10
+_POLL_S = 0.1
+# The pause before a restart doubles each time, and is short again once the service has run for a while.
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S, _HEALTHY_AFTER_S = 0.5, 30.0, 60.0
 # Camera work yields to scans.
 _NICENESS = {"detector": 5, "identity": 5}
 
@@ -33,11 +38,18 @@ class LocalService:
         """With None for `flags`, it loads its code and waits for `configure`."""
         self.name = name
         self.address = self.metrics_address = ""
+        self._flags: list[str] = []
+        self._places: list[str] = []
+        self._start()
+        if flags is not None:
+            self.configure(flags)
+
+    def _start(self) -> None:
         # The child inherits the mask. Ctrl-C then reaches only the parent, which stops its services in order.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "whowhere_tools", "serve", name, "--supervised"],
+                [sys.executable, "-m", "whowhere_tools", "serve", self.name, "--supervised"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
@@ -46,13 +58,12 @@ class LocalService:
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + _NICENESS.get(name, 0))
-        if flags is not None:
-            self.configure(flags)
+        os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + _NICENESS.get(self.name, 0))
 
     def configure(self, flags: Sequence[str]) -> None:
         """Every user can read a command line, and a gallery's URL may hold a password; so they go by pipe."""
         own_flags = ["--listen=127.0.0.1:0", f"--drain-s={_DRAIN_S}", "--log-level=warning"]
+        self._flags = list(flags)
         # If it has ended already, `wait_until_ready` says so.
         with suppress(BrokenPipeError):
             print(json.dumps([*own_flags, *flags]), file=self.process.stdin, flush=True)
@@ -63,8 +74,34 @@ class LocalService:
         if "listen" not in report:
             raise UnavailableError(report.get("error", f"the {self.name} service did not start"))
         self.address, self.metrics_address = report["listen"].replace(_ANYWHERE, _HERE), report["metrics"]
+        # A restart takes the same ports, also where they were free ones, so that callers find it again.
+        self._places = [f"--listen={report['listen']}", f"--metrics={report['metrics']}"]
+
+    def keep_running(self, stopping: threading.Event) -> None:
+        """Start the service again whenever it ends, until `stopping` is set."""
+        flags, pause_s, started_at = [*self._flags, *self._places], _FIRST_PAUSE_S, time.monotonic()
+        while not stopping.wait(_POLL_S):
+            if (status := self.process.poll()) is None:
+                continue
+            if time.monotonic() - started_at > _HEALTHY_AFTER_S:
+                pause_s = _FIRST_PAUSE_S
+            say(f"The {self.name} service ended with status {status}. Restarting it in {pause_s:g} s.")
+            self.stop()
+            if stopping.wait(pause_s):
+                return
+            pause_s, started_at = min(2 * pause_s, _LONGEST_PAUSE_S), time.monotonic()
+            self._start()
+            self.configure(flags)
+            try:
+                self.wait_until_ready()
+            except UnavailableError as error:
+                say(f"The {self.name} service cannot start: {error}")
+            else:
+                say(f"The {self.name} service is back.")
 
     def stop(self) -> None:
+        if self.process.stdout and self.process.stdout.closed:
+            return
         try:
             self.process.communicate(timeout=_DRAIN_S + 10)
         except subprocess.TimeoutExpired:
@@ -83,7 +120,10 @@ def _flags(changes: Sequence[str]) -> dict[str, list[str]]:
                 f"--set {given} must be SERVICE.SETTING=VALUE, for one of {', '.join(NAMES)}"
             )
         key, equals, value = setting.partition("=")
-        flags[name].append(f"--{key.replace('_', '-')}{equals}{value}")
+        flag = f"--{key.replace('_', '-')}"
+        if any(each.partition("=")[0] == flag for each in flags[name]):
+            raise InvalidInputError(f"the setting {name}.{key} is given twice")
+        flags[name].append(f"{flag}{equals}{value}")
     return flags
 
 
@@ -96,10 +136,12 @@ def local_services(
     site: "Site | None" = None,
     *,
     fetches: bool = True,
+    restarts: bool = False,
 ) -> Iterator[dict[str, LocalService]]:
     """Start the named services: on free ports, or on consecutive ones from `first_port`.
 
     They listen on loopback; with a site, on every address, with its certificate and for its callers.
+    With `restarts`, a service that ends is started again.
     """
     changed = _flags(changes or ())
     missing_models = models.prepare(names, say) if fetches else {}
@@ -142,4 +184,11 @@ def local_services(
                 *([f"--credentials={site.gateway_credentials}"] if site else []),
             )
             services["gateway"].wait_until_ready()
+        if restarts:
+            stopping = threading.Event()
+            for service in services.values():
+                supervisor = threading.Thread(target=service.keep_running, args=[stopping], daemon=True)
+                supervisor.start()
+                stack.callback(supervisor.join)
+            stack.callback(stopping.set)
         yield services

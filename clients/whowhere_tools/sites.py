@@ -2,9 +2,7 @@
 
 import fcntl
 import json
-import os
 import secrets
-import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -17,6 +15,7 @@ from whowhere.limits import checked_name
 from whowhere_services.runtime.rights import LOCAL, Caller, Right, digest
 from whowhere_services.runtime.security import CALLERS, Callers, read_callers
 from whowhere_tools import certificates
+from whowhere_tools.output_files import FileKind, OutputFile
 
 INNER_NAME = "whowhere"
 """Every site's certificate holds this name, so it stays good when the services' addresses change."""
@@ -25,13 +24,13 @@ GATEWAY = "gateway"
 _INSIDE: dict[str, Any] = {"server_name": INNER_NAME, "addresses": {}}
 
 
-def write_private(path: Path, data: bytes) -> None:
-    """Whole or not at all, and for the owner's eyes only."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    Path(file.name).replace(path)
+# The names in a site's folder are fixed, and no user chooses them.
+_SITE_FILE = FileKind("a file of the site", lambda _: True)
+_CREDENTIALS = FileKind("a credentials file", lambda path: bool(Credentials.read(path)))
+
+
+def write_site_file(path: Path, data: bytes) -> None:
+    OutputFile(path, _SITE_FILE).write(data)
 
 
 class Site:
@@ -50,18 +49,19 @@ class Site:
         authority = self.folder / "ca.key", self.folder / "ca.crt"
         if not authority[1].exists():
             for path, data in zip(authority, certificates.new_authority(), strict=True):
-                write_private(path, data)
+                write_site_file(path, data)
         key, certificate = (path.read_bytes() for path in authority)
         issued = certificates.issue(key, certificate, {INNER_NAME, _DATABASE_NAME, server_name})
         for name, data in zip(("tls.key", "tls.crt"), issued, strict=True):
-            write_private(self.served / name, data)
+            write_site_file(self.served / name, data)
         if not self.callers_file.exists():
-            write_private(self.callers_file, b"{}")
-        self.keep(GATEWAY, [Right.SERVICE], self.gateway_credentials)
+            write_site_file(self.callers_file, b"{}")
+        if not self.refresh(GATEWAY, self.gateway_credentials):
+            self.grant(GATEWAY, [Right.SERVICE], self.gateway_credentials)
 
     def move_to(self, addresses: Mapping[str, str], server_name: str = INNER_NAME) -> None:
         """Say where credentials that are written from now on send their holders."""
-        write_private(self._places, _as_json({"server_name": server_name, "addresses": addresses}))
+        write_site_file(self._places, _as_json({"server_name": server_name, "addresses": addresses}))
 
     def has_ingress(self) -> bool:
         """Whether all services are reached at one address."""
@@ -88,35 +88,48 @@ class Site:
             callers[digest(token)] = Caller(name, frozenset(rights))
             self._write_credentials(name, token, rights, file)
 
-    def keep(self, name: str, rights: Collection[Right], file: Path) -> None:
-        """As `grant`, but credentials that are there and good keep their token and their rights."""
+    def rights_of(self, name: str) -> frozenset[Right] | None:
+        """Return a caller's rights, or None if there is no such caller."""
+        name = checked_name(name, "the caller's name")
+        return next((each.rights for each in self.callers().values() if each.name == name), None)
+
+    def refresh(self, name: str, file: Path) -> bool:
+        """If the file holds this caller's present token, update its addresses and return True."""
         token = Credentials.read(file).token if file.exists() else ""
         caller = self.callers().get(digest(token))
-        if caller and caller.name == name:
-            self._write_credentials(name, token, caller.rights, file)
-        else:
-            self.grant(name, rights, file)
+        if not caller or caller.name != checked_name(name, "the caller's name"):
+            return False
+        self._write_credentials(caller.name, token, caller.rights, file)
+        return True
+
+    def narrow(self, name: str, rights: Collection[Right]) -> None:
+        """Take all other rights from a caller. Its credentials stay good."""
+        with self._changing() as callers:
+            for key, caller in callers.items():
+                if caller.name == name:
+                    callers[key] = Caller(name, caller.rights.intersection(rights))
 
     def revoke(self, name: str) -> None:
         name = checked_name(name, "the caller's name")
-        if name not in (caller.name for caller in self.callers().values()):
+        if self.rights_of(name) is None:
             raise InvalidInputError(f"{self.folder} has no caller named {name!r}")
         with self._changing(without=name):
             pass
 
     @contextmanager
-    def _changing(self, without: str) -> Iterator[Callers]:
+    def _changing(self, without: str = "") -> Iterator[Callers]:
         self.callers()
         with (self.folder / "ca.crt").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             callers = {key: caller for key, caller in self.callers().items() if caller.name != without}
             yield callers
-            write_private(self.callers_file, CALLERS.dump_json(callers, indent=2))
+            write_site_file(self.callers_file, CALLERS.dump_json(callers, indent=2))
 
     def _write_credentials(self, name: str, token: str, rights: Collection[Right], file: Path) -> None:
         places = _INSIDE if Right.SERVICE in rights else self._place()
         authority = (self.folder / "ca.crt").read_text()
-        write_private(file, _as_json({"name": name, "token": token, **places, "authority": authority}))
+        content = {"name": name, "token": token, **places, "authority": authority}
+        OutputFile(file, _CREDENTIALS).write(_as_json(content))
 
 
 def _as_json(content: object) -> bytes:

@@ -18,7 +18,7 @@ import images
 import psutil
 from control_plane import PODS
 
-from whowhere_tools.sites import write_private
+from whowhere_tools.sites import write_site_file
 
 # How often a kubelet looks for containers that have ended.
 _RELIST_S = 1.0
@@ -193,7 +193,7 @@ class Node:
     def _on_secret(self, _, secret):
         (folder := self.folder / secret["metadata"]["name"]).mkdir(exist_ok=True)
         for key, value in secret["data"].items():
-            write_private(folder / key, base64.b64decode(value))
+            write_site_file(folder / key, base64.b64decode(value))
 
     def _on_slice(self, change, found):
         name = found["metadata"]["labels"]["kubernetes.io/service-name"]

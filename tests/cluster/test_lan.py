@@ -39,7 +39,7 @@ def up(host, folder):
             process.terminate()
 
 
-def test_a_robot_and_the_commands_reach_a_laptop_with_one_file(network, tmp_path):
+def test_a_robot_and_the_commands_reach_a_laptop_each_with_its_file(network, tmp_path):
     there, here = tmp_path / "laptop", tmp_path / "robot"
     for folder in (there, here / "crops" / "green"):
         folder.mkdir(parents=True)
@@ -54,22 +54,25 @@ def test_a_robot_and_the_commands_reach_a_laptop_with_one_file(network, tmp_path
             return done.stdout if succeeds else done.stderr
 
         def whowhere(line):
-            return on_robot(WHOWHERE, *line.split(), "--credentials", "porter.json")
+            return on_robot(WHOWHERE, *line.split(), "--credentials", "operator.json")
 
         with up(laptop, there):
             shutil.copy(there / "whowhere-site" / "credentials.json", here / "porter.json")
+            shutil.copy(there / "whowhere-site" / "operator.json", here)
             assert on_robot(sys.executable, "-c", ROBOT_PROGRAM) == "porter 2\n"
+            refused = on_robot(WHOWHERE, "enroll", "crops", "--credentials", "porter.json", succeeds=False)
+            assert "porter may not call" in refused
             whowhere("enroll crops")
             assert "present" in json_lines(whowhere("detect crops/green/1.png --json"))[0]
             plain = on_robot(
                 WHOWHERE, "identify", "crops/green", f"--identity={laptop.ip}:7474", succeeds=False
             )
             assert "no credentials" in plain
-        # The file outlasts a restart.
+        # The files outlast a restart.
         with up(laptop, there):
             (answer,) = json_lines(whowhere("identify crops/green --json"))
             assert answer["candidates"][0]["name"] == "green"
-            assert "porter" in whowhere("people audit")
+            assert "operator" in whowhere("people audit")
             with writing(here / "hall.bag") as bag:
                 bag.robot(list(Simulation(seconds=1).readings()))
             assert len(json_lines(whowhere("replay hall.bag"))) == 10

@@ -12,7 +12,7 @@ from whowhere.errors import InvalidInputError
 from whowhere_services import NAMES
 from whowhere_services.runtime.rights import Right
 from whowhere_tools.cli.terminal import say
-from whowhere_tools.sites import INNER_NAME, Site, write_private
+from whowhere_tools.sites import INNER_NAME, Site, write_site_file
 
 _FIRST_PORT = 7471
 _ADDRESS = re.compile(r"(?P<host>[a-z0-9]([a-z0-9.-]*[a-z0-9])?)(:(?P<port>[0-9]{1,5}))?")
@@ -46,7 +46,7 @@ def show(site: Site) -> None:
 def print_secrets(site: Site, for_cert_manager: bool) -> None:
     site.callers()
     if not (password := site.folder / "postgres-password").exists():
-        write_private(password, secrets.token_urlsafe(32).encode())
+        write_site_file(password, secrets.token_urlsafe(32).encode())
 
     authority = site.folder / "ca.crt"
     name, stem = ("authority", site.folder / "ca") if for_cert_manager else ("tls", site.served / "tls")

@@ -16,6 +16,7 @@ from whowhere.limits import checked_name
 from whowhere.v1 import gateway_pb2
 from whowhere_services.runtime import audit, metrics
 from whowhere_services.runtime.admission import Admission, Rate, RateError
+from whowhere_services.runtime.owner import OwnerCheck
 from whowhere_services.runtime.rights import AUDITED, LOCAL, NEEDS, Caller, Right, digest
 from whowhere_services.runtime.security import Security
 
@@ -32,7 +33,7 @@ _log = structlog.get_logger()
 
 class _Call:
     def __init__(
-        self, path: str, handler: Any, header: str, security: Security | None, admission: Admission
+        self, path: str, handler: Any, header: str, security: Security | OwnerCheck, admission: Admission
     ) -> None:
         self._method, self._is_ours = path.rpartition(".")[2], path.startswith(_OURS)
         self._handler, self._security, self._admission = handler, security, admission
@@ -55,7 +56,7 @@ class _Call:
         return grpc.stream_stream_rpc_method_handler(self._many_to_many, self._decoded, serializer)
 
     def _known(self) -> Caller | None:
-        return self._security.caller(self._digest) if self._security else LOCAL
+        return self._security.caller(self._digest) if isinstance(self._security, Security) else LOCAL
 
     def _caller(self) -> Caller:
         """Asked again for each message, so that revoking a caller ends its streams."""
@@ -112,9 +113,18 @@ class _Call:
         async with self._reported(context):
             raise error
 
+    def _check_owner(self, context: Context) -> None:
+        """Without TLS and tokens, only the user who started the service may call it."""
+        if isinstance(self._security, OwnerCheck) and not self._security.is_owner(context.peer()):
+            raise UnauthenticatedError(
+                "only the user who started this service may call it; "
+                "`whowhere up --lan` makes credentials for others"
+            )
+
     async def _single(self, data: bytes, context: Context) -> object:
         start = time.perf_counter()
         async with self._reported(context):
+            self._check_owner(context)
             with self._admission.holding(self._caller(), "calls"):
                 response = await self._handler.unary_unary(self._decoded(data), context)
         metrics.CALL_SECONDS.labels(self._method).observe(time.perf_counter() - start)
@@ -122,10 +132,12 @@ class _Call:
 
     async def _one_to_many(self, data: bytes, context: Context) -> None:
         async with self._reported(context):
+            self._check_owner(context)
             await self._send(self._handler.unary_stream(self._decoded(data), context), context)
 
     async def _many_to_many(self, requests: AsyncIterator[object], context: Context) -> None:
         async with self._reported(context):
+            self._check_owner(context)
             await self._send(self._handler.stream_stream(requests, context), context)
 
     async def _send(self, responses: Any, context: Context) -> None:
@@ -147,7 +159,7 @@ def _check_robot(caller: Caller, robot: str) -> None:
 
 
 class CallInterceptor(grpc.aio.ServerInterceptor):
-    def __init__(self, security: Security | None, admission: Admission) -> None:
+    def __init__(self, security: Security | OwnerCheck, admission: Admission) -> None:
         self._security, self._admission = security, admission
 
     async def intercept_service(

@@ -9,14 +9,15 @@ import prometheus_client
 
 from whowhere.errors import UnavailableError
 from whowhere_services.runtime.settings import split_address
+from whowhere_services.runtime.tasks import BackgroundTasks
 
 _STUCK_AFTER_S = 4.0
 
 
 class Probes:
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, tasks: BackgroundTasks) -> None:
         self.is_ready = False
-        self._loop = loop
+        self._loop, self._tasks = loop, tasks
         self._metrics = prometheus_client.make_wsgi_app()
 
     def listen(self, address: str) -> str:
@@ -29,10 +30,10 @@ class Probes:
         return f"{host}:{server.server_port}"
 
     def _is_alive(self) -> bool:
-        """Whether the event loop still turns. A restart cures nothing else, so nothing else counts."""
+        """Whether the event loop and the background tasks still run. A restart cures nothing else."""
         turned = threading.Event()
         self._loop.call_soon_threadsafe(turned.set)
-        return turned.wait(_STUCK_AFTER_S)
+        return turned.wait(_STUCK_AFTER_S) and not self._tasks.have_failed
 
     def _answer(self, request: dict[str, Any], start: Callable[..., object]) -> Iterable[bytes]:
         probes: dict[str, Callable[[], bool]] = {"/livez": self._is_alive, "/readyz": lambda: self.is_ready}

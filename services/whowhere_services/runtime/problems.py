@@ -4,6 +4,7 @@ from typing import Protocol
 
 from whowhere.errors import InvalidInputError
 from whowhere.results import Problem
+from whowhere_services.checks import code_of
 from whowhere_services.runtime import metrics
 
 
@@ -18,4 +19,4 @@ class Stamped(Protocol):
 def dropped_as_invalid(kind: str, reading: Stamped, error: InvalidInputError) -> Problem:
     """Count the drop, and return what to tell the sender."""
     metrics.DROPS.labels(kind, "invalid").inc()
-    return Problem(reading.sensor, reading.stamp_ns, str(error))
+    return Problem(reading.sensor, reading.stamp_ns, str(error), code_of(error))

@@ -46,7 +46,7 @@ class Caller:
     rights: frozenset[Right]
 
 
-# Whoever reaches a service that runs on loopback without TLS.
+# The user who started a service that runs on loopback without TLS.
 LOCAL = Caller("local", frozenset(Right))
 
 

@@ -13,6 +13,7 @@ import pydantic
 import structlog
 
 from whowhere.errors import InvalidInputError
+from whowhere.limits import checked_name
 from whowhere_services.runtime.rights import Caller
 from whowhere_services.runtime.settings import ServiceSettings, split_address
 
@@ -48,9 +49,14 @@ class _FromFiles(Generic[Value]):
 
 def read_callers(file: Path) -> Callers:
     try:
-        return CALLERS.validate_json(file.read_bytes())
+        callers = CALLERS.validate_json(file.read_bytes())
     except pydantic.ValidationError as error:
         raise InvalidInputError(f"{file} is not a list of callers: {error.errors()[0]['msg']}") from None
+    # Names are compared in their checked form, which a name in an older file may not have.
+    return {
+        key: Caller(checked_name(each.name, f"a name in {file}"), each.rights)
+        for key, each in callers.items()
+    }
 
 
 def _read_certificate(certificate: Path, key: Path) -> grpc.ServerCertificateConfiguration:

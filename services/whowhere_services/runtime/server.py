@@ -5,7 +5,7 @@ import json
 import signal
 import sys
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import grpc
 import structlog
@@ -16,9 +16,11 @@ from whowhere.errors import UnavailableError
 from whowhere.transport import CONNECTION_OPTIONS
 from whowhere_services.runtime.admission import Admission
 from whowhere_services.runtime.calls import CallInterceptor
+from whowhere_services.runtime.owner import OwnerCheck
 from whowhere_services.runtime.probes import Probes
 from whowhere_services.runtime.security import Security
 from whowhere_services.runtime.settings import ServiceSettings, split_address
+from whowhere_services.runtime.tasks import BackgroundTasks
 
 _HEALTH_PERIOD_S = 1.0
 _OPTIONS = (
@@ -42,12 +44,15 @@ class Service:
     add_to: Callable[[grpc.aio.Server], None]
     check: Callable[[], Awaitable[object]] = _needs_nothing
     """Raises UnavailableError while the service cannot do its job."""
+    tasks: BackgroundTasks = field(default_factory=BackgroundTasks)
+    """The service fails its health checks once one of these has failed."""
 
 
 class _Health:
     def __init__(self, service: Service) -> None:
         self.servicer = health.aio.HealthServicer()
-        self.probes = Probes(asyncio.get_running_loop())
+        self.probes = Probes(asyncio.get_running_loop(), service.tasks)
+        self.is_stopping = False
         self._service = service
         self._cause: str | None = None
 
@@ -57,17 +62,22 @@ class _Health:
             await self._service.check()
         except UnavailableError as error:
             cause = str(error)
+        except Exception:
+            _log.exception("the health check failed")
+            cause = "the health check failed; the log has the cause"
+        if self._service.tasks.have_failed:
+            cause = "a background task failed; the log has the cause"
         if cause and not self._cause:
             _log.warning("not serving", cause=cause)
         elif self._cause and not cause:
             _log.info("serving again")
-        self._cause, self.probes.is_ready = cause, not cause
+        self._cause, self.probes.is_ready = cause, not (cause or self.is_stopping)
         statuses = health_pb2.HealthCheckResponse
         for name in ("", self._service.full_name):
             await self.servicer.set(name, statuses.NOT_SERVING if cause else statuses.SERVING)
 
     async def keep_fresh(self) -> None:
-        while True:
+        while not self.is_stopping:
             await asyncio.sleep(_HEALTH_PERIOD_S)
             await self.refresh()
 
@@ -91,7 +101,8 @@ async def serve(service: Service, settings: ServiceSettings, security: Security 
     ageing = (
         [("grpc.max_connection_age_ms", int(settings.rebalance_s * 1000))] if settings.rebalance_s else []
     )
-    interceptor = CallInterceptor(security, Admission(settings.max_calls, settings.max_streams))
+    owner = OwnerCheck()
+    interceptor = CallInterceptor(security or owner, Admission(settings.max_calls, settings.max_streams))
     server = grpc.aio.server(interceptors=[interceptor], options=(*_OPTIONS, *ageing))
     service.add_to(server)
     state = _Health(service)
@@ -103,6 +114,8 @@ async def serve(service: Service, settings: ServiceSettings, security: Security 
         "listen": _bind(server, settings.listen, security),
         "metrics": state.probes.listen(settings.metrics),
     }
+    if not security:
+        owner.listening_on(addresses["listen"])
     await state.refresh()
     await server.start()
     _log.info("listening", **addresses)
@@ -115,10 +128,14 @@ async def serve(service: Service, settings: ServiceSettings, security: Security 
 
         loop.add_reader(sys.stdin, orphaned)
 
-    chores = [asyncio.create_task(each.keep_fresh()) for each in (state, security) if each]
-    await stop.wait()
-    for chore in chores:
-        chore.cancel()
+    with service.tasks:
+        service.tasks.start(*(each.keep_fresh() for each in (state, security) if each))
+        await stop.wait()
+        state.is_stopping = True
+        await _drain(server, state, settings)
+
+
+async def _drain(server: grpc.aio.Server, state: _Health, settings: ServiceSettings) -> None:
     state.probes.is_ready = False
     # An ingress may send calls to a pod that is terminating until its readiness probe has failed.
     await asyncio.sleep(settings.linger_s)

@@ -1,0 +1,39 @@
+"""Work that runs in the background for as long as a service does."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+import structlog
+
+_log = structlog.get_logger()
+
+
+class BackgroundTasks:
+    """Runs coroutines until the `with` block ends. One that fails is logged, and `have_failed` says so."""
+
+    def __init__(self, *coroutines: Coroutine[Any, Any, None]) -> None:
+        self.have_failed = False
+        self._tasks: list[asyncio.Task[None]] = []
+        self.start(*coroutines)
+
+    def start(self, *coroutines: Coroutine[Any, Any, None]) -> None:
+        for coroutine in coroutines:
+            task = asyncio.create_task(coroutine)
+            task.add_done_callback(self._ended)
+            self._tasks.append(task)
+
+    def __enter__(self) -> "BackgroundTasks":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self.have_failed = True
+            _log.error("a background task failed", exc_info=error)
