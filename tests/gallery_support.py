@@ -13,6 +13,9 @@ from whowhere import IdentityClient
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_services.identity import service
 from whowhere_services.identity.database import Database
+from whowhere_services.runtime.admission import Admission
+from whowhere_services.runtime.calls import CallInterceptor
+from whowhere_services.runtime.owner import OwnerCheck
 from whowhere_tools.local import local_services
 
 GREEN, BLUE, YELLOW, GREY = (40, 170, 70), (40, 80, 200), (220, 200, 40), (70, 80, 100)
@@ -62,9 +65,11 @@ def serving_here(location, **settings):
 
     async def serve():
         async with service.running(service.Settings(gallery=str(location), **settings)) as running:
-            server, stop = grpc.aio.server(), Future()
+            owner, stop = OwnerCheck(), Future()
+            server = grpc.aio.server(interceptors=[CallInterceptor(owner, Admission(256, 1000))])
             running.add_to(server)
             port = server.add_insecure_port("127.0.0.1:0")
+            owner.listening_on(f"127.0.0.1:{port}")
             await server.start()
             started.set_result((f"127.0.0.1:{port}", stop))
             await asyncio.wrap_future(stop)

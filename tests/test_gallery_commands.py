@@ -74,7 +74,7 @@ def test_people_are_renamed_merged_forgotten_and_moved_to_another_gallery(people
     assert actions == ["rename", "merge", "export", "forget"]
     succeed("people", "import", file, "--gallery", second)
     assert json_lines(succeed("people", "list", "--json", "--gallery", second)) == [
-        {"name": "Zo\u00eb", "outfits": 2, "views": 2, "last_seen": None}
+        {"name": "Zo\u00eb", "outfits": 2, "views": 2, "last_seen": None, "person": 1}
     ]
 
 
@@ -89,7 +89,7 @@ def test_an_export_is_private_overwrites_nothing_and_leaves_no_part(exported, tm
         raise UnavailableError("gone")
 
     assert stat.S_IMODE(exported.stat().st_mode) == 0o600
-    with pytest.raises(FileExistsError):
+    with pytest.raises(InvalidInputError, match="exists"):
         write_outfits(exported, [])
     with pytest.raises(UnavailableError):
         write_outfits(tmp_path / "part.jsonl", breaking())

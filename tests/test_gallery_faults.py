@@ -118,26 +118,29 @@ def test_a_database_that_hangs_holds_up_no_naming_and_fails_writes(server):
         client.record([event()])
 
 
-def test_postgresql_keeps_a_forgotten_name_until_a_full_vacuum_and_then_only_in_its_log(server):
+def test_postgresql_keeps_a_forgotten_person_only_in_its_log(server):
     url, name = server.new_database(), "Completely forgotten"
 
-    def folders_with_name(*statements):
+    def folders_with(trace):
         with psycopg.connect(url, autocommit=True) as connection:
-            for statement in (*statements, "checkpoint"):
-                connection.execute(statement)
+            connection.execute("checkpoint")
             (number,) = connection.execute("select oid from pg_database where datname = current_database()")
         files = [*server.data.glob(f"base/{number[0]}/*"), *server.data.glob("pg_wal/0*")]
-        return {
-            each.relative_to(server.data).parts[0] for each in files if name.encode() in each.read_bytes()
-        }
+        return {each.relative_to(server.data).parts[0] for each in files if trace in each.read_bytes()}
 
     with serving_here(url) as client:
         client.enroll(name, views(GREEN, 1))
         client.enroll("blue", views(BLUE, 1))
         stored(url, "analyze")
-        client.forget(name)
-    assert folders_with_name() == {"base", "pg_wal"}
-    assert folders_with_name("vacuum full people, outfits, sightings, events") <= {"pg_wal"}
+        traces = name.encode(), next(client.export_outfits(name)).views[:64]
+        assert all("base" in folders_with(trace) for trace in traces)
+        # A reader that began before the deletion would make VACUUM FULL copy the deleted rows.
+        with psycopg.connect(url) as reader:
+            reader.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+            reader.execute("select * from state")
+            threading.Timer(1, reader.rollback).start()
+            client.forget(name)
+    assert all(folders_with(trace) <= {"pg_wal"} for trace in traces)
 
 
 def test_a_watcher_goes_on_where_it_was_when_the_service_is_replaced(tmp_path):

@@ -182,20 +182,47 @@ def test_outfits_stay_bounded_and_a_repeated_call_changes_nothing(default, calls
         default.check(outfit)
 
 
-def test_the_outfit_that_was_added_to_longest_ago_goes_first(default):
+def test_no_outfit_is_dropped_for_a_new_one_and_one_past_the_limit_is_refused(default):
     outfits = []
     for look in range(MOST_OUTFITS):
         outfits = default.learn(made_up(look, 5, 0), outfits)
-    later = default.learn(made_up(99, 5, 0), default.learn(made_up(0, 5, 1), outfits))
-    assert later[:-2] == outfits[2:]
-    assert [len(each.views) for each in later[-2:]] == [10, 5]
+    assert len(outfits) == MOST_OUTFITS > 8
+    later = default.learn(made_up(0, 5, 1), outfits)
+    assert (later[:-1], len(later[-1].views)) == (outfits[1:], 10)
+    with pytest.raises(LimitError, match="101 outfits of one person"):
+        default.learn(made_up(999, 5, 0), outfits)
+
+
+def test_the_papers_method_keeps_views_of_the_first_clothes_however_many_follow():
+    recogniser, rng = Recogniser("esom"), np.random.default_rng(0)
+    first, later = rng.uniform(0, 0.1, (500, 18)).astype("f4"), rng.uniform(0.5, 1, (2000, 18)).astype("f4")
+    (outfit,) = recogniser.learn(later, recogniser.learn(first, []))
+    assert 350 < np.count_nonzero(outfit.views[:, 0] < 0.2) < 450
+
+
+@pytest.mark.parametrize("value", [100, 5, -3])
+def test_an_outfit_that_no_crop_could_give_is_refused_and_spoils_no_other(default, value):
+    people = {"green": learned(default, views(GREEN)), "blue": learned(default, views(BLUE))}
+    (model,) = people["green"]
+    odd = dataclasses.replace(
+        model, views=np.full_like(model.views, value), prototypes=np.full_like(model.prototypes, value)
+    )
+    with pytest.raises(InvalidInputError, match="out of range"):
+        default.check(odd)
+    # A gallery may hold one already.
+    crops = [views(GREEN)[0], views(BLUE)[0]]
+    clean, spoiled = (default.matcher(each).identify(crops) for each in (people, people | {"odd": [odd]}))
+    assert [each.name for each in spoiled] == ["green", "blue"]
+    assert [each.candidates[0].score for each in spoiled] == pytest.approx(
+        [each.candidates[0].score for each in clean]
+    )
 
 
 def test_merging_keeps_each_outfit_once_and_loses_none(default):
-    outfits = [default.learn(made_up(look, 2, 0), [])[0] for look in range(MOST_OUTFITS + 2)]
+    outfits = [default.learn(made_up(look, 2, 0), [])[0] for look in range(10)]
     old = learned(Recogniser("esom"), views(GREEN))
     assert default.merged([*old, *outfits, dataclasses.replace(outfits[-1])]) == [*old, *outfits]
-    assert default.learn(made_up(99, 2, 0), outfits)[:-1] == outfits[1:]
+    assert default.learn(made_up(99, 2, 0), outfits)[:-1] == outfits
     with pytest.raises(LimitError, match="outfits of one person"):
         default.merged([dataclasses.replace(old[0], views=old[0].views + k) for k in range(101)])
 

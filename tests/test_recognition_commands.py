@@ -125,13 +125,12 @@ def test_one_person_is_refused(folder, tmp_path):
     assert "two people or more" in refusal("evaluate", "identity", tmp_path)
 
 
-def test_training_writes_arrays_like_the_shipped_ones(crops, tmp_path, monkeypatch):
+def test_training_writes_arrays_like_the_shipped_ones(crops, monkeypatch):
     from whowhere_services.identity.recognition.training import fit
 
     monkeypatch.setattr(fit, "_LOOKS_PER_STEP", 2)
     people = [[crop.rgb() for crop in own[:24:3]] for own in crops.values()]
-    fit.fit(people, 20, tmp_path, iter)
-    for name in ("network.npz", "metric.npz"):
-        with np.load(tmp_path / name) as made, np.load(WEIGHTS / name) as shipped:
+    for name, made in zip(("network.npz", "metric.npz"), fit.fit(people, 20, iter), strict=True):
+        with np.load(WEIGHTS / name) as shipped:
             assert {key: made[key].shape for key in made} == {key: shipped[key].shape for key in shipped}
             assert all(np.isfinite(made[key]).all() and made[key].any() for key in made if key != "steps")

@@ -1,9 +1,7 @@
 """Exported outfits as a file: a JSON object a line, between a heading and a count."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +10,8 @@ from google.protobuf import json_format
 from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.identity import Outfit
+from whowhere_tools.output_files import OutputFile
+from whowhere_tools.output_kinds import EXPORT
 
 _HEADING = {"format": "whowhere-outfits", "version": 1}
 _BATCH_BYTES = limits.MESSAGE_BYTES // 4
@@ -21,18 +21,13 @@ _BATCH_OUTFITS = 200
 def write_outfits(path: Path, outfits: Iterable[Outfit]) -> int:
     """To a new file that only its owner can read. Returns how many there were."""
     count = 0
-    with (
-        open(path, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file,
-        ExitStack() as on_failure,
-    ):
-        on_failure.callback(path.unlink)
+    with OutputFile(path, EXPORT).writing() as unfinished, unfinished.open("a", encoding="utf-8") as file:
         print(json.dumps(_HEADING), file=file)
         for outfit in outfits:
             fields = json_format.MessageToDict(outfit, preserving_proto_field_name=True)
             print(json.dumps(fields), file=file)
             count += 1
-        print(json.dumps({"outfits": count}), file=file, flush=True)
-        on_failure.pop_all()
+        print(json.dumps({"outfits": count}), file=file)
     return count
 
 
@@ -61,7 +56,7 @@ def read_outfits(path: Path) -> list[Outfit]:
             break
         try:
             outfits.append(json_format.ParseDict(fields, Outfit()))
-            limits.checked_name(outfits[-1].name, "the name")
+            limits.exact_name(outfits[-1].name, "the name")
         except (json_format.ParseError, InvalidInputError) as error:
             raise InvalidInputError(f"{path}, line {number}: {str(error).splitlines()[0][:200]}") from None
     raise InvalidInputError(f'{path} is cut short or changed: it must end with {{"outfits": {len(outfits)}}}')

@@ -19,11 +19,12 @@ from whowhere.results import Detections, Identification
 from whowhere.results.gallery import Verification
 from whowhere_tools.cli.pictures import Pictures
 from whowhere_tools.cli.services import address_of, existing_gallery
-from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
+from whowhere_tools.cli.terminal import ProblemLog, say, show, with_progress
 from whowhere_tools.image_files import batches, paths_by_person, read_image
 from whowhere_tools.labels import read_labels
 
 if TYPE_CHECKING:
+    from whowhere_services.identity.database import Access
     from whowhere_tools.recordings.topics import Choices
 
 Changes = Sequence[str] | None
@@ -39,6 +40,7 @@ def connected(
     identity: str | None,
     changes: Changes = None,
     *,
+    access: "Access" = "read",
     may_create: bool = False,
     fetches: bool = False,
 ) -> Iterator[IdentityClient]:
@@ -47,6 +49,8 @@ def connected(
     Only a command that has crops to describe `fetches` the model.
     """
     gallery = _own_gallery(gallery, identity)
+    if not identity:
+        changes = [*(changes or ()), f"identity.access={access}"]
     place = gallery if may_create else existing_gallery(gallery)
     with (
         address_of("identity", identity, place, changes=changes, fetches=fetches) as address,
@@ -130,7 +134,8 @@ def identify(
                 lines = map(_as_json if as_json else _as_text, batch, client.identify(batch.values()))
             else:
                 lines = map(partial(_verdict, claim, as_json), batch, client.verify(claim, batch.values()))
-            print(*lines, sep="\n")
+            for line in lines:
+                show(line)
     crops.finish()
 
 

@@ -10,7 +10,7 @@ from whowhere.identity import IdentityClient
 from whowhere.results.gallery import AuditRecord, Profile
 from whowhere.results.sightings import Event, Sighting
 from whowhere_tools.cli.gallery import connected
-from whowhere_tools.cli.terminal import say, with_progress
+from whowhere_tools.cli.terminal import say, show, with_progress
 from whowhere_tools.outfit_files import outfit_batches, read_outfits, write_outfits
 
 
@@ -34,12 +34,12 @@ def _last_seen(seen: Sighting | None) -> str:
 def print_people(people: Iterable[Profile], as_json: bool) -> None:
     for each in people:
         held = f"{_counted(each.outfits, 'outfit')}, {_counted(each.views, 'view')}"
-        print(json.dumps(asdict(each)) if as_json else f"{each.name}: {held}; {_last_seen(each.last_seen)}")
+        show(json.dumps(asdict(each)) if as_json else f"{each.name}: {held}; {_last_seen(each.last_seen)}")
 
 
 def print_place(name: str, seen: Sighting | None, as_json: bool) -> None:
     fields = {"name": name, "last_seen": seen and asdict(seen)}
-    print(json.dumps(fields) if as_json else f"{name}: {_last_seen(seen)}")
+    show(json.dumps(fields) if as_json else f"{name}: {_last_seen(seen)}")
 
 
 def print_events(events: Iterable[Event], as_json: bool) -> None:
@@ -47,16 +47,14 @@ def print_events(events: Iterable[Event], as_json: bool) -> None:
         seen, kind = event.sighting, event.kind.name.lower()
         who = f"{seen.name or seen.label or 'somebody'}, track {seen.track}"
         text = f"{event.cursor} {_time(seen.unix_ns)} {kind}: {who}, seen {_place(seen)}"
-        print(
-            json.dumps({"cursor": event.cursor, "kind": kind} | asdict(seen)) if as_json else text, flush=True
-        )
+        show(json.dumps({"cursor": event.cursor, "kind": kind} | asdict(seen)) if as_json else text)
 
 
 def print_audit(records: Iterable[AuditRecord], as_json: bool) -> None:
     for each in records:
         about = f"person {each.person}" if each.person else "", each.name and f"({each.name})", each.detail
         text = f"{each.number} {_time(each.unix_ns)} {each.caller}: {each.action}"
-        print(json.dumps(asdict(each)) if as_json else " ".join([text, *filter(None, about)]))
+        show(json.dumps(asdict(each)) if as_json else " ".join([text, *filter(None, about)]))
 
 
 def export(client: IdentityClient, path: Path, names: Iterable[str]) -> None:
@@ -66,7 +64,7 @@ def export(client: IdentityClient, path: Path, names: Iterable[str]) -> None:
 
 def import_file(path: Path, gallery: str | None, identity: str | None) -> None:
     outfits = read_outfits(path)
-    with connected(gallery, identity, may_create=True) as client:
+    with connected(gallery, identity, access="write", may_create=True) as client:
         batches = outfit_batches(with_progress(outfits, "importing", len(outfits)))
         added = sum(map(client.import_outfits, batches))
     say(f"{path}: {_counted(len(outfits), 'outfit')}, {added} new")

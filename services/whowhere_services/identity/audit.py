@@ -12,6 +12,8 @@ from whowhere_services.identity.schema import audit, people
 Action = Literal["enroll", "confirm", "rename", "merge", "forget", "export", "import"]
 
 _LARGEST_NUMBER = 2**63 - 1
+# `removals` reads the id back from this text, so it is part of the stored format.
+_MERGED_INTO = "into person "
 
 
 def note(
@@ -19,6 +21,25 @@ def note(
 ) -> None:
     row = {"action": action, "caller": caller, "person": person, "detail": detail}
     connection.execute(audit.insert().values(stored_ns=time.time_ns(), **row))
+
+
+def note_merge(connection: sa.Connection, caller: str, person: int, into: int) -> None:
+    note(connection, caller, "merge", person, f"{_MERGED_INTO}{into}")
+
+
+def removals(connection: sa.Connection, after: int) -> tuple[dict[int, int | None], int]:
+    """Say who left the gallery after the record of that number, and return the number of the last record.
+
+    Each id maps to that of the person whom they were merged into, or to None if they were forgotten.
+    """
+    rows = connection.execute(
+        audit.select().where(audit.c.number > after, audit.c.action.in_(("merge", "forget")))
+    )
+    removed = {
+        row.person: int(row.detail.removeprefix(_MERGED_INTO)) if row.action == "merge" else None
+        for row in rows
+    }
+    return removed, connection.scalar(sa.select(sa.func.max(audit.c.number))) or after
 
 
 def page(connection: sa.Connection, request: identity_pb2.ListAuditRequest) -> identity_pb2.ListAuditResponse:

@@ -35,28 +35,36 @@ class Backend:
     """For messages. It holds no password."""
     begin_reading: str
     begin_writing: Sequence[str]
+    path: Path | None = None
+    """The SQLite file, or None for PostgreSQL."""
 
 
-def open_backend(location: str) -> Backend:
-    return _postgresql(location) if re.match(r"\s*[\w+]+:/", location) else _sqlite(Path(location))
+def open_backend(location: str, *, is_read_only: bool = False) -> Backend:
+    if re.match(r"\s*[\w+]+:/", location):
+        return _postgresql(location, is_read_only)
+    return _sqlite(Path(location), is_read_only)
 
 
-def _sqlite(path: Path) -> Backend:
+def _sqlite(path: Path, is_read_only: bool) -> Backend:
+    if is_read_only and not path.exists():
+        raise InvalidInputError(f"the gallery {path} does not exist; `whowhere enroll` makes one")
     if not path.exists():
         try:
             # Appearance models are personal data.
             path.touch(mode=0o600)
         except OSError as error:
             raise InvalidInputError(f"cannot create the gallery {path}: {error.strerror}") from None
+    # After a crash, the journal of the unfinished write must be rolled back before anybody can read.
+    mode = "ro" if is_read_only and not Path(f"{path.resolve()}-journal").exists() else "rw"
     engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(path.absolute())),
+        sa.URL.create("sqlite", database=path.absolute().as_uri(), query={"uri": "true", "mode": mode}),
         connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_S, "cached_statements": 0},
         **_PRIVATE,
     )
-    return Backend(engine, str(path), "BEGIN", ["PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"])
+    return Backend(engine, str(path), "BEGIN", ["PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"], path)
 
 
-def _postgresql(text: str) -> Backend:
+def _postgresql(text: str, is_read_only: bool) -> Backend:
     # No message here quotes the text. Where it is ambiguous, part of a password could pass for the host.
     if re.search(r"[@?].*@", text):
         raise InvalidInputError("in the gallery's URL, write an @ in a user or password as %40, and ? as %3F")
@@ -68,6 +76,7 @@ def _postgresql(text: str) -> Backend:
             url.set(drivername="postgresql+psycopg", query={**_LIBPQ_OPTIONS, **url.query}),
             pool_pre_ping=True,
             isolation_level="READ COMMITTED",
+            execution_options={"postgresql_readonly": is_read_only},
             **_PRIVATE,
         )
     except (sa.exc.ArgumentError, ValueError):

@@ -12,8 +12,9 @@ from whowhere.images import decoded_rgb
 from whowhere.v1 import identity_pb2
 from whowhere_services.identity import audit, wardrobe
 from whowhere_services.identity.link import Link
-from whowhere_services.identity.people import find, find_or_add, number_of
+from whowhere_services.identity.people import checked, find, find_or_add, number_of
 from whowhere_services.identity.recognition import Outfit, Recogniser, Vectors
+from whowhere_services.identity.recognition.recogniser import TooManyOutfitsError
 from whowhere_services.runtime.audit import caller_name
 
 
@@ -36,17 +37,27 @@ class Enrolment:
             robot = limits.checked_name(request.confirmation.robot, "the robot's name")
             self._action, self._detail = "confirm", f"{self._detail}, robot: {robot}"
 
-    async def run(self, link: Link) -> int:
-        """Returns how many views the gallery now holds of the person."""
+    async def run(self, link: Link) -> identity_pb2.EnrollResponse:
         person, held = await link.read(self._look)
-        if self._action == "confirm" and not self._request.crops:
-            await link.write(audit.note, self._caller, self._action, person, self._detail)
-            return _views_in(held.values())
-        views, learned = await asyncio.wrap_future(self._threads.submit(self._learn, held))
-        return await link.write(self._store, person, held, views, learned)
+        is_full = False
+        if self._action == "enroll" or self._request.crops:
+            try:
+                views, learned = await asyncio.wrap_future(self._threads.submit(self._learn, held))
+                return await link.write(self._store, person, held, views, learned)
+            except TooManyOutfitsError:
+                # A confirmation must still name its track. Its answer says that nothing was learned.
+                if self._action == "enroll":
+                    raise
+                is_full = True
+        await link.write(audit.note, self._caller, self._action, person, self._detail)
+        return identity_pb2.EnrollResponse(
+            views=_views_in(held.values()), person=person or 0, is_full=is_full
+        )
 
     def _look(self, connection: sa.Connection) -> tuple[int | None, wardrobe.Held]:
         person = (number_of if self._request.known_only else find)(connection, self._request.name)
+        if person is None:
+            checked(self._request.name)
         return person, wardrobe.held_by(connection, person)
 
     def _learn(self, held: wardrobe.Held) -> tuple[Vectors, list[Outfit]]:
@@ -60,7 +71,7 @@ class Enrolment:
         held_before: wardrobe.Held,
         views: Vectors,
         learned: list[Outfit],
-    ) -> int:
+    ) -> identity_pb2.EnrollResponse:
         if person_before not in (None, find(connection, self._request.name)):
             raise NotFoundError("the person was forgotten, renamed or merged during the call")
         person = find_or_add(connection, self._request.name)
@@ -70,4 +81,4 @@ class Enrolment:
             learned = self._recogniser.learn(views, list(held.values()))
         wardrobe.replace(connection, person, held, learned)
         audit.note(connection, self._caller, self._action, person, self._detail)
-        return _views_in(learned)
+        return identity_pb2.EnrollResponse(views=_views_in(learned), person=person)

@@ -1,4 +1,4 @@
-"""Deletes sightings, events and audit records once they are old."""
+"""Deletes sightings, events and audit records once they are old, and finishes interrupted forgettings."""
 
 import asyncio
 import time
@@ -57,3 +57,7 @@ async def keep_sweeping(link: Link, pause_s: float) -> None:
     while True:
         await asyncio.sleep(pause_s)
         pause_s = await sweep(link)
+        try:
+            await link.scrub()
+        except UnavailableError as error:
+            _log.warning("an earlier forgetting could not be finished", cause=str(error))

@@ -8,27 +8,30 @@ import sqlalchemy as sa
 from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.v1 import identity_pb2
-from whowhere_services.identity import audit, sightings, wardrobe
-from whowhere_services.identity.people import checked, find, find_or_add, number_of, page_size
+from whowhere_services.identity import audit, scrubbing, sightings, wardrobe
+from whowhere_services.identity.people import checked, find, find_or_add, importable, number_of, page_size
 from whowhere_services.identity.recognition import Outfit, Recogniser
 from whowhere_services.identity.schema import outfits, people
 
 _MOST_A_CALL = 1000
 
 
-def rename(connection: sa.Connection, caller: str, name: str, new_name: str) -> None:
-    person = number_of(connection, name)
+def rename(connection: sa.Connection, caller: str, request: identity_pb2.RenamePersonRequest) -> None:
+    person, new_name = number_of(connection, request.name, request.person), checked(request.new_name)
     if find(connection, new_name) not in (None, person):
         raise InvalidInputError(
             f"somebody is called {new_name!r} already; if they are one person, merge them"
         )
-    connection.execute(people.update().where(people.c.id == person).values(name=checked(new_name)))
+    connection.execute(people.update().where(people.c.id == person).values(name=new_name))
     wardrobe.tell_replicas(connection)
     audit.note(connection, caller, "rename", person)
 
 
-def merge(connection: sa.Connection, recogniser: Recogniser, caller: str, name: str, into: str) -> None:
-    person, kept = number_of(connection, name), number_of(connection, into)
+def merge(
+    connection: sa.Connection, recogniser: Recogniser, caller: str, request: identity_pb2.MergePeopleRequest
+) -> None:
+    person = number_of(connection, request.name, request.person)
+    kept = number_of(connection, request.into, request.into_person)
     if person == kept:
         raise InvalidInputError("a person cannot be merged into themselves")
     connection.execute(outfits.update().where(outfits.c.person_id == person).values(person_id=kept))
@@ -36,18 +39,17 @@ def merge(connection: sa.Connection, recogniser: Recogniser, caller: str, name: 
     wardrobe.replace(connection, kept, held, recogniser.merged(list(held.values())))
     sightings.hand_over(connection, person, kept)
     _remove(connection, person)
-    audit.note(connection, caller, "merge", person, f"into person {kept}")
+    audit.note_merge(connection, caller, person, kept)
 
 
-def forget(connection: sa.Connection, caller: str, name: str) -> bool:
-    """Returns whether there was such a person."""
-    if (person := find(connection, name)) is None:
-        return False
+def forget(connection: sa.Connection, caller: str, request: identity_pb2.ForgetPersonRequest) -> None:
+    """Delete a person's rows. Their bytes stay in the files until `scrubbing.scrub` has run."""
+    person = number_of(connection, request.name, request.person)
     sightings.erase(connection, person)
     connection.execute(outfits.delete().where(outfits.c.person_id == person))
     _remove(connection, person)
     audit.note(connection, caller, "forget", person)
-    return True
+    scrubbing.request(connection, person)
 
 
 def _remove(connection: sa.Connection, person: int) -> None:
@@ -55,16 +57,20 @@ def _remove(connection: sa.Connection, person: int) -> None:
     wardrobe.tell_replicas(connection)
 
 
-def begin_export(connection: sa.Connection, caller: str, names: Sequence[str]) -> Sequence[int]:
-    """Returns the people to export."""
+def to_export(connection: sa.Connection, names: Sequence[str]) -> Sequence[int]:
+    """Return the ids of the named people, or of everybody."""
     limits.at_most(_MOST_A_CALL, len(names), "names in one call")
-    persons = list(dict.fromkeys(number_of(connection, name) for name in names))
+    if names:
+        return list(dict.fromkeys(number_of(connection, name) for name in names))
+    return connection.scalars(sa.select(people.c.id).order_by(_in_order(connection))).all()
+
+
+def note_export(connection: sa.Connection, caller: str, persons: Sequence[int], is_everybody: bool) -> None:
+    if is_everybody:
+        audit.note(connection, caller, "export", None, f"everybody ({len(persons)})")
+        return
     for person in persons:
         audit.note(connection, caller, "export", person)
-    if not names:
-        persons += connection.scalars(sa.select(people.c.id).order_by(_in_order(connection)))
-        audit.note(connection, caller, "export", None, f"everybody ({len(persons)})")
-    return persons
 
 
 def exported(connection: sa.Connection, person: int) -> list[identity_pb2.Outfit]:
@@ -82,10 +88,10 @@ def take_in(
     for message in messages:
         outfit = wardrobe.outfit_from(message)
         recogniser.check(outfit)
-        offered[checked(message.name)].append(outfit)
+        offered[limits.exact_name(message.name, "the person's name")].append(outfit)
     total = 0
     for name, own in offered.items():
-        person = find_or_add(connection, name)
+        person = find(connection, name) or find_or_add(connection, importable(name))
         held = wardrobe.held_by(connection, person)
         added = wardrobe.replace(connection, person, held, recogniser.merged([*held.values(), *own]))
         audit.note(connection, caller, "import", person, f"new outfits: {added}")
@@ -103,7 +109,7 @@ def page(
 ) -> identity_pb2.ListPeopleResponse:
     size = page_size(request.page_size)
     # The token is the last name, so a change between pages repeats or skips nobody else.
-    after = request.page_token and limits.checked_name(request.page_token, "the page token")
+    after = request.page_token and limits.exact_name(request.page_token, "the page token")
     own = outfits.c.person_id == people.c.id
     rows = connection.execute(
         sa.select(
@@ -119,7 +125,7 @@ def page(
     return identity_pb2.ListPeopleResponse(
         people=[
             identity_pb2.Profile(
-                name=row.name, outfits=row.outfits, views=row.views, last_seen=seen.get(row.id)
+                person=row.id, name=row.name, outfits=row.outfits, views=row.views, last_seen=seen.get(row.id)
             )
             for row in rows[:size]
         ],

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 import structlog
 from prometheus_client import Gauge
 
-from whowhere.errors import UnavailableError
-from whowhere_services.identity.database import Database
+from whowhere.errors import RefusedError, UnavailableError
+from whowhere_services.identity import scrubbing
+from whowhere_services.identity.database import Database, LockedError
 from whowhere_services.identity.schema import state
 
 PERIOD_S = 0.2
@@ -60,13 +61,22 @@ class Link:
         *args: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Result:
+        if self._database.access != "write":
+            raise RefusedError("this service has opened the gallery for reading only")
         return await self._run(self._writer, partial(self._transact, True, job, *args, **options))
 
+    async def audit_export(self, job: Callable[[sa.Connection], None]) -> None:
+        """Store the audit records of an export, unless no byte of the gallery may change."""
+        if self._database.access != "read":
+            await self._run(self._writer, partial(self._transact, True, job))
+
     async def scrub(self) -> None:
-        await self._run(self._writer, self._database.scrub)
+        """Finish any forgetting. It returns at once if none is unfinished."""
+        if self._database.access == "write":
+            await self._run(self._writer, partial(scrubbing.scrub, self._database))
 
     async def keep_looking(self) -> None:
-        # A file is silent only while it is locked, as in a scrub, and that wait has its own end.
+        # A file is silent only while it is locked, as in a scrub.
         patience = None if self._database.is_file else _SILENCE_S
         while True:
             look = asyncio.wrap_future(self._looker.submit(self._transact, False, _counters))
@@ -75,6 +85,9 @@ class Link:
                 self._went_down(self._database.unavailable(f"no answer in {_SILENCE_S} s"))
             try:
                 self.changes, self.last_cursor = await look
+            except LockedError:
+                # A forgetting rewrites the file, which can take minutes. Naming needs no database meanwhile.
+                pass
             except UnavailableError as error:
                 self._went_down(error)
             else:

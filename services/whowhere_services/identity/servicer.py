@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import partial
 
 from prometheus_client import Counter
 
 from whowhere import limits
+from whowhere.errors import NotFoundError
 from whowhere.images import decoded_rgb
 from whowhere.results import Identification
 from whowhere.results.sightings import EventKind
@@ -36,28 +38,39 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
         self._link, self._mirror, self._recogniser = link, mirror, recogniser
 
     async def Enroll(self, request: pb.EnrollRequest, context: object) -> pb.EnrollResponse:
-        views = await Enrolment(self._recogniser, request).run(self._link)
+        response = await Enrolment(self._recogniser, request).run(self._link)
         await self._mirror.changed()
-        return pb.EnrollResponse(views=views)
+        return response
 
     async def Identify(self, request: pb.IdentifyRequest, context: object) -> pb.IdentifyResponse:
         limits.at_most(_MOST_EXPECTED, len(request.expected), "expected names")
-        expected = {given: people.checked(given) for given in request.expected}
-        matcher, names = await self._mirror.current(expected.values())
+        limits.at_most(_MOST_EXPECTED, len(request.people), "ids of people")
+        matcher, roster = await self._mirror.current(request.expected, request.people)
+        expected = {given: people.among(roster.ids, given) for given in request.expected}
+        names = {person: name for person in request.people if (name := roster.present_name(person))}
+        known = list(filter(None, expected.values()))
         answers = await asyncio.to_thread(
-            matcher.identify, decoded_rgb(request.crops, "crop"), expected.values(), request.with_signatures
+            matcher.identify, decoded_rgb(request.crops, "crop"), known, request.with_signatures
         )
+        mentioned = {
+            *known,
+            *names.values(),
+            *(each.name for answer in answers for each in answer.candidates),
+        }
         return pb.IdentifyResponse(
             identifications=[answer.to_proto() for answer in answers],
-            missing=[given for given, name in expected.items() if name not in names],
-            enrolled=len(names),
+            missing=[given for given, name in expected.items() if not name],
+            enrolled=len(roster.ids),
+            names=names,
+            ids={name: roster.ids[name] for name in mentioned},
+            newest_person=roster.newest_person,
+            newest_forgotten=roster.newest_forgotten,
         )
 
     async def Verify(self, request: pb.VerifyRequest, context: object) -> pb.VerifyResponse:
-        name = people.checked(request.name)
-        matcher, names = await self._mirror.current([name])
-        if name not in names:
-            raise people.not_found(name)
+        matcher, roster = await self._mirror.current([request.name])
+        if not (name := people.among(roster.ids, request.name)):
+            raise people.not_found(request.name)
         answers = await asyncio.to_thread(matcher.identify, decoded_rgb(request.crops, "crop"), [name])
         return pb.VerifyResponse(verifications=[_verification(answer, name) for answer in answers])
 
@@ -90,29 +103,37 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
         return await self._link.read(gallery.page, request)
 
     async def RenamePerson(self, request: pb.RenamePersonRequest, context: object) -> pb.RenamePersonResponse:
-        await self._link.write(gallery.rename, caller_name(), request.name, request.new_name)
+        await self._link.write(gallery.rename, caller_name(), request)
         await self._mirror.changed()
         return pb.RenamePersonResponse()
 
     async def MergePeople(self, request: pb.MergePeopleRequest, context: object) -> pb.MergePeopleResponse:
-        await self._link.write(gallery.merge, self._recogniser, caller_name(), request.name, request.into)
+        await self._link.write(gallery.merge, self._recogniser, caller_name(), request)
         await self._mirror.changed()
         return pb.MergePeopleResponse()
 
     async def ForgetPerson(self, request: pb.ForgetPersonRequest, context: object) -> pb.ForgetPersonResponse:
-        was_there = await self._link.write(gallery.forget, caller_name(), request.name)
-        # Also if nobody was there, so that repeating a call that broke off here finishes it.
+        try:
+            await self._link.write(gallery.forget, caller_name(), request)
+        except NotFoundError:
+            # Repeating a call that broke off must finish it. After a mistyped name, this does nothing.
+            await self._link.scrub()
+            raise
         await self._mirror.catch_up()
         await self._link.scrub()
-        if not was_there:
-            raise people.not_found(request.name)
         return pb.ForgetPersonResponse()
 
     async def ExportOutfits(
         self, request: pb.ExportOutfitsRequest, context: object
     ) -> AsyncIterator[pb.ExportOutfitsResponse]:
+        persons = await self._link.read(gallery.to_export, request.names)
+        await self._link.audit_export(
+            partial(
+                gallery.note_export, caller=caller_name(), persons=persons, is_everybody=not request.names
+            )
+        )
         # One person at a time, so that a slow caller holds no transaction open.
-        for person in await self._link.write(gallery.begin_export, caller_name(), request.names):
+        for person in persons:
             for outfit in await self._link.read(gallery.exported, person):
                 yield pb.ExportOutfitsResponse(outfit=outfit)
 

@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from whowhere import limits
-from whowhere.errors import InvalidInputError
+from whowhere.errors import InvalidInputError, LimitError
 from whowhere.results.sightings import EventKind
 from whowhere.v1 import identity_pb2
-from whowhere_services.identity.people import checked, number_of
+from whowhere_services.identity.people import among, number_of, spellings
 from whowhere_services.identity.schema import events, people, sightings, state
 
 Row = dict[str, Any]
@@ -22,6 +22,7 @@ _ROWS_A_CALL = 10_000
 _EVENTS_A_RESPONSE = 500
 _KINDS = {kind.value for kind in EventKind}
 _TRACK = "robot", "stream_id", "track"
+_LABEL = "robot", "stream_id", "label"
 _FIELDS = [field.name for field in identity_pb2.Sighting.DESCRIPTOR.fields]
 
 
@@ -39,7 +40,7 @@ def _row(message: identity_pb2.Sighting, now_ns: int) -> Row:
         "stream_id": limits.checked_name(message.stream_id, "the stream's id"),
         "track": message.track,
         "stamp_ns": message.stamp_ns,
-        "name": message.name and checked(message.name),
+        "name": message.name,
         "label": message.label and limits.checked_name(message.label, "the stranger's label"),
         "confidence": message.confidence,
         "frame": message.frame and limits.checked_name(message.frame, "the frame's name"),
@@ -60,12 +61,20 @@ def record(connection: sa.Connection, request: identity_pb2.RecordRequest) -> li
     if any(event.kind not in _KINDS for event in request.events):
         raise InvalidInputError("an event's kind must be appeared, identified, stranger or left")
     now_ns = time.time_ns()
-    rows = [_row(each, now_ns) for each in [*(each.sighting for each in request.events), *request.sightings]]
-    names = [row.pop("name") for row in rows]
-    known = connection.execute(people.select().where(people.c.name.in_(set(names))))
-    numbers = {person.name: person.id for person in known}
+    try:
+        rows = [
+            _row(each, now_ns) for each in [*(each.sighting for each in request.events), *request.sightings]
+        ]
+        names = [row.pop("name") for row in rows]
+        sought = {form for name in set(names) if name for form in spellings(name)}
+    except LimitError as error:
+        # A gateway sends a call again after RESOURCE_EXHAUSTED, which also means "too busy".
+        raise InvalidInputError(str(error)) from None
+    numbers = {
+        each.name: each.id for each in connection.execute(people.select().where(people.c.name.in_(sought)))
+    }
     for row, name in zip(rows, names, strict=True):
-        row["person_id"] = numbers.get(name)
+        row["person_id"] = numbers.get(among(numbers, name)) if name else None
     _keep_last(connection, [row for row in rows if row["person_id"]])
     # A name that the gallery lacks was just forgotten or renamed. Watchers must still see its track end.
     happened = [
@@ -157,10 +166,24 @@ def hand_over(connection: sa.Connection, person: int, to: int) -> None:
 
 
 def erase(connection: sa.Connection, person: int) -> None:
-    """Also the nameless events of the person's tracks, such as their appearing before they were named."""
+    """Delete a person's rows, and the nameless events that are theirs too.
+
+    Those are the events of the tracks on which they were named, such as their appearing before they had a
+    name, and the events of every track on which they were the same stranger before that.
+    """
     tracks = sa.select(*sightings.c[_TRACK]).where(sightings.c.person_id == person)
+    on_own_track = sa.tuple_(*events.c[_TRACK]).in_(tracks)
+    labels = connection.execute(
+        sa.select(*events.c[_LABEL]).where(on_own_track, events.c.label != "").distinct()
+    ).all()
     # As `person_id IS NULL`, SQLite would walk the index of all nameless events.
     is_nameless = sa.func.coalesce(events.c.person_id, 0) == 0
-    connection.execute(events.delete().where(is_nameless, sa.tuple_(*events.c[_TRACK]).in_(tracks)))
+    for robot, stream_id, label in labels:
+        in_stream = events.c.robot == robot, events.c.stream_id == stream_id
+        earlier = connection.scalars(sa.select(events.c.track).where(*in_stream, events.c.label == label))
+        # Such a track may have passed to another stranger, whose events stay.
+        is_theirs = events.c.track.in_(set(earlier)), events.c.label.in_(("", label))
+        connection.execute(events.delete().where(is_nameless, *in_stream, *is_theirs))
+    connection.execute(events.delete().where(is_nameless, on_own_track))
     for table in (events, sightings):
         connection.execute(table.delete().where(table.c.person_id == person))

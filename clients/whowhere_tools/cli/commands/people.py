@@ -11,6 +11,7 @@ from whowhere_tools.cli.commands import AsJson, Gallery, Running
 
 if TYPE_CHECKING:
     from whowhere.identity import IdentityClient
+    from whowhere_services.identity.database import Access
 
 people = typer.Typer(
     help="List, find, rename, merge, forget, export and import people.", no_args_is_help=True
@@ -20,10 +21,12 @@ Name = Annotated[str, Argument(help="As `whowhere people list` shows it.")]
 _LARGEST_CURSOR = 2**63 - 1
 
 
-def _connected(gallery: str | None, identity: str | None) -> "AbstractContextManager[IdentityClient]":
+def _connected(
+    gallery: str | None, identity: str | None, access: "Access" = "read"
+) -> "AbstractContextManager[IdentityClient]":
     from whowhere_tools.cli.gallery import connected
 
-    return connected(gallery, identity)
+    return connected(gallery, identity, access=access)
 
 
 @people.command("list")
@@ -70,7 +73,7 @@ def events(
 @people.command()
 def rename(name: Name, new_name: str, gallery: Gallery = None, identity: Running = None) -> None:
     """Give a person another name."""
-    with _connected(gallery, identity) as client:
+    with _connected(gallery, identity, "write") as client:
         client.rename(name, new_name)
 
 
@@ -82,14 +85,14 @@ def merge(
     identity: Running = None,
 ) -> None:
     """Make one person of two, with the outfits and sightings of both."""
-    with _connected(gallery, identity) as client:
+    with _connected(gallery, identity, "write") as client:
         client.merge(name, into)
 
 
 @people.command()
 def forget(name: Name, gallery: Gallery = None, identity: Running = None) -> None:
     """Remove a person with their outfits, sightings and events. It cannot be undone."""
-    with _connected(gallery, identity) as client:
+    with _connected(gallery, identity, "write") as client:
         client.forget(name)
 
 
@@ -106,7 +109,7 @@ def export(
     """
     from whowhere_tools.cli import people as work
 
-    with _connected(gallery, identity) as client:
+    with _connected(gallery, identity, "export") as client:
         work.export(client, file, name or ())
 
 

@@ -1,7 +1,6 @@
 """The default descriptor: a network finds five body parts, and describes each without its background."""
 
 import threading
-import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,14 +10,14 @@ import numpy as np
 from whowhere.images import Rgb
 from whowhere_services.identity.models import BODY_PARTS
 from whowhere_services.identity.recognition.crops import COMPONENTS, PARTS, both_ways
-from whowhere_services.identity.recognition.metric import usual_whitening
+from whowhere_services.identity.recognition.metric import LONGEST_POSSIBLE, usual_whitening, whitened_lengths
 from whowhere_services.identity.recognition.outfits import (
-    MOST_OUTFITS,
     Outfit,
     People,
     Rater,
     Vectors,
     distinct,
+    fair_sample,
     spacing_of,
 )
 from whowhere_services.identity.recognition.rating import AdaptedRater
@@ -69,17 +68,20 @@ class BodyParts:
     def signature(vector: Vectors) -> Vectors:
         return unit((vector @ usual_whitening()).reshape(PARTS, -1)[:, :_SIGNATURE_COMPONENTS].ravel())
 
+    @staticmethod
+    def is_possible(rows: Vectors) -> bool:
+        return bool(whitened_lengths(rows).max() <= LONGEST_POSSIBLE)
+
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         kept = list(outfits)
         for group in _by_clothes(distinct(views)):
             old = _worn_in(group, kept)
-            sample = _sample(distinct(old.views, group) if old else group)
+            sample = fair_sample(distinct(old.views, group) if old else group, _MOST_VIEWS)
             if old is None or not np.array_equal(sample, old.views):
                 prototypes = _prototypes(distinct(old.views, group) if old else group)
                 new = Outfit(*self.made_by, prototypes, sample, spacing_of(sample))
                 kept = [*(outfit for outfit in kept if outfit is not old), new]
-        # After a merge or an import there may be more, and then a new outfit displaces only one.
-        return kept[-max(MOST_OUTFITS, len(outfits)) :]
+        return kept
 
     def rater(self, people: People) -> Rater:
         return AdaptedRater(people)
@@ -116,12 +118,6 @@ def _by_clothes(views: Vectors) -> list[Vectors]:
         if is_even and _apart(first, second) > _OTHER_CLOTHES:
             return [first, second]
     return [views]
-
-
-def _sample(views: Vectors) -> Vectors:
-    """Those with the lowest checksums: a fair sample, which views that were dropped before cannot change."""
-    checksums = [zlib.crc32(view.tobytes()) for view in views]
-    return np.asarray(views[np.sort(np.argsort(checksums, kind="stable")[:_MOST_VIEWS])])
 
 
 def _prototypes(views: Vectors) -> Vectors:

@@ -12,6 +12,8 @@ from whowhere_services.identity.recognition.outfits import Vectors
 _FLOOR = 0.3
 # A gallery of this many views has half the say of a large one.
 _HALF_TRUST_VIEWS = 20
+# Whitened, crops of people have lengths of 10 to 20, and harsh test patterns reach 35.
+LONGEST_POSSIBLE = 60
 
 
 @cache
@@ -37,3 +39,8 @@ def whitening(deviations: Sequence[Vectors]) -> Vectors:
     """The same for one site, from how its outfits' views differ from their means."""
     rows = np.concatenate(deviations)
     return _inverse_root(_usual_covariance() + rows.T @ rows / (len(rows) + _HALF_TRUST_VIEWS))
+
+
+def whitened_lengths(rows: Vectors) -> Vectors:
+    """Return how far each row lies from the average person, by a measure that no gallery affects."""
+    return np.asarray(np.linalg.norm(rows @ usual_whitening(), axis=-1))

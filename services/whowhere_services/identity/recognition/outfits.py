@@ -1,5 +1,6 @@
 """What the gallery keeps of a person in one set of clothes, and the interface of the code that makes it."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +12,6 @@ from numpy.typing import NDArray
 from whowhere.images import Rgb
 
 Vectors = NDArray[np.float32]
-
-# That enrolling gives one person.
-MOST_OUTFITS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +69,9 @@ class Descriptor(Protocol):
 
     def describe(self, crop: Rgb) -> Vectors: ...
 
+    def is_possible(self, rows: Vectors) -> bool:
+        """Say whether some crop could have given each of these vectors."""
+
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """All of `outfits` are of this descriptor. One that does not change is given back itself."""
 
@@ -100,3 +101,12 @@ def spacing_of(views: Vectors) -> float:
 def distinct(*parts: Vectors) -> Vectors:
     """Equal views count once, so a repeated call changes nothing."""
     return np.array(list({row.tobytes(): row for row in np.concatenate(parts, dtype=np.float32)}.values()))
+
+
+def fair_sample(views: Vectors, most: int) -> Vectors:
+    """Keep the views with the lowest checksums, in their order.
+
+    Old and new views have the same chance, and views that were dropped before cannot change the result.
+    """
+    checksums = [zlib.crc32(view.tobytes()) for view in views]
+    return np.asarray(views[np.sort(np.argsort(checksums, kind="stable")[:most])])

@@ -13,6 +13,7 @@ from whowhere_services.identity.recognition.outfits import (
     Ratings,
     Vectors,
     distinct,
+    fair_sample,
     spacing_of,
 )
 
@@ -35,9 +36,14 @@ class Moments:
     def __init__(self, method: PaperMethod) -> None:
         self._method = method
 
+    @staticmethod
+    def is_possible(rows: Vectors) -> bool:
+        """Means and variances lie from 0 to 1. A map's units may overshoot that a little."""
+        return bool(rows.min() >= -1 and rows.max() <= 2)
+
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """As in the paper, one map covers all of a person's clothes."""
-        kept = distinct(*(outfit.views for outfit in outfits), views)[-self.most_views :]
+        kept = fair_sample(distinct(*(outfit.views for outfit in outfits), views), self.most_views)
         if len(outfits) == 1 and np.array_equal(kept, outfits[0].views):
             return list(outfits)
         return [Outfit(*self.made_by, esom.train_map(kept), kept, spacing_of(kept))]

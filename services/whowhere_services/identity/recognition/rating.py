@@ -1,13 +1,19 @@
 """Matching in a metric, and against a threshold, that the gallery itself sets."""
 
-import numpy as np
+from itertools import compress
 
-from whowhere_services.identity.recognition.metric import whitening
+import numpy as np
+from numpy.typing import NDArray
+
+from whowhere_services.identity.recognition.metric import LONGEST_POSSIBLE, whitened_lengths, whitening
 from whowhere_services.identity.recognition.outfits import People, Ratings, Vectors, squares
 from whowhere_services.runtime.vectors import unit
 
 # So many outfits teach the metric, however large the gallery.
 _MOST_TEACHERS = 48
+# In the train splits of WARD and PKU-Reid, no view lies 1.4 times as far from the average person as is usual.
+_MOST_TIMES_USUAL = 2
+_LONGEST_OF_A_PERSON = 20
 # Only so many outfits, the most alike by their means, are matched prototype by prototype.
 _SHORTLIST = 6
 
@@ -27,6 +33,12 @@ _LARGEST_LOG_RATIO = 8.0
 _SMALL_GALLERY = 20
 
 
+def _are_usual(lengths: Vectors) -> NDArray[np.bool_]:
+    """Say which of the outfits' whitened lengths are like the others'."""
+    usual = float(np.quantile(lengths, 0.5, method="lower"))
+    return np.asarray(lengths <= min(max(_MOST_TIMES_USUAL * usual, _LONGEST_OF_A_PERSON), LONGEST_POSSIBLE))
+
+
 class AdaptedRater:
     """A likeness is the mean of two cosines: to an outfit's mean, and to its nearest prototype."""
 
@@ -34,13 +46,18 @@ class AdaptedRater:
         self.names = sorted(people)
         self._outfits = [outfit for name in self.names for outfit in people[name]]
         self._starts = np.cumsum([0, *(len(people[name]) for name in self.names[:-1])])
-        teachers = self._outfits[:: -(-len(self._outfits) // _MOST_TEACHERS)]
+        means = np.array([outfit.mean for outfit in self._outfits])
+        # An outfit that is unlike any person's is matched, but has no say in how the others are.
+        is_usual = _are_usual(whitened_lengths(means))
+        usual = list(compress(self._outfits, is_usual)) or self._outfits
+        teachers = usual[:: -(-len(usual) // _MOST_TEACHERS)]
+        lengths = np.sqrt([np.mean(whitened_lengths(each.views) ** 2) for each in teachers])
+        teachers = list(compress(teachers, _are_usual(lengths))) or teachers
         deviations = [outfit.views - outfit.mean for outfit in teachers]
         self._whitening = whitening(deviations)
 
-        means = np.array([outfit.mean for outfit in self._outfits])
         # What all here have in common says nothing. Zero, the average person, counts as one more outfit.
-        self._centre = means.sum(axis=0) / (len(means) + 1)
+        self._centre = means[is_usual].sum(axis=0) / (is_usual.sum() + 1).astype(np.float32)
         self._means = unit(self._placed(means))
         self._prototypes: dict[int, Vectors] = {}
 
@@ -52,7 +69,7 @@ class AdaptedRater:
             _BASE
             + _SPREAD_WEIGHT * np.clip(spread, *_SPREADS)
             + _VARIETY_WEIGHT * np.clip(variety, *_VARIETIES)
-            + _ALONE * (len(means) == 1)
+            + _ALONE * (len(usual) == 1)
         )
         self._crowding = max(float(np.log(len(self.names) / _SMALL_GALLERY)), 0) / _LOG_RATIO_PER_LIKENESS
 

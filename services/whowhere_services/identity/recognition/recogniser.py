@@ -5,8 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from whowhere import limits
-from whowhere.errors import InvalidInputError
+from whowhere.errors import InvalidInputError, LimitError
 from whowhere.images import Rgb
 from whowhere_services.identity.recognition.body_parts import BodyParts
 from whowhere_services.identity.recognition.classifiers import PaperMethod
@@ -20,7 +19,20 @@ DEFAULT_METHOD: Method = "body-parts"
 
 # No descriptor gives a value beyond this, and squares of larger ones could overflow.
 _LARGEST_VALUE = 100
-_MOST_MERGED = 100
+MOST_OUTFITS = 100
+
+
+class TooManyOutfitsError(LimitError):
+    """A person would have more outfits than the gallery allows. None is ever dropped to make room."""
+
+
+def _within_limit(outfits: list[Outfit]) -> list[Outfit]:
+    if len(outfits) > MOST_OUTFITS:
+        raise TooManyOutfitsError(
+            f"{len(outfits)} outfits of one person is past the limit of {MOST_OUTFITS}; "
+            "forget them, and enrol the clothes that they still wear"
+        )
+    return outfits
 
 
 class Recogniser:
@@ -45,15 +57,16 @@ class Recogniser:
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """A person's outfits after more views. One that does not change is given back itself."""
         own = [outfit for outfit in outfits if outfit.made_by == self.descriptor.made_by]
-        return [outfit for outfit in outfits if outfit not in own] + self.descriptor.learn(views, own)
+        return _within_limit(
+            [each for each in outfits if each not in own] + self.descriptor.learn(views, own)
+        )
 
     def merged(self, outfits: Sequence[Outfit]) -> list[Outfit]:
         """The outfits of two people as one person's, each once."""
         kept: dict[object, Outfit] = {}
         for outfit in outfits:
             kept.setdefault((outfit.made_by, outfit.views.tobytes()), outfit)
-        limits.at_most(_MOST_MERGED, len(kept), "outfits of one person")
-        return list(kept.values())
+        return _within_limit(list(kept.values()))
 
     def check(self, outfit: Outfit) -> None:
         """Refuse an outfit from outside that no descriptor here could have made."""
@@ -65,7 +78,8 @@ class Recogniser:
         for rows, allowed in zip((outfit.prototypes, outfit.views), counts, strict=True):
             if rows.shape[1:] != (descriptor.dimensions,) or len(rows) not in allowed:
                 raise InvalidInputError(f"{what} has vectors of the wrong number or length")
-            if not (np.abs(rows).max() <= _LARGEST_VALUE and 0 <= outfit.spacing <= _LARGEST_VALUE):
+            is_finite = np.abs(rows).max() <= _LARGEST_VALUE and 0 <= outfit.spacing <= _LARGEST_VALUE
+            if not (is_finite and descriptor.is_possible(rows)):
                 raise InvalidInputError(f"{what} holds a number that is out of range")
 
     def matcher(self, people: People) -> Matcher:

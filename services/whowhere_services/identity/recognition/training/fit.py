@@ -1,7 +1,6 @@
 """From crops of a few people to the two files in `weights`."""
 
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,9 +33,9 @@ _REAL_WEIGHT = 1.5
 
 
 def fit(
-    people: Sequence[Sequence[Rgb]], steps: int, out: Path, progress: Callable[[range], Iterable[int]]
-) -> None:
-    out.mkdir(parents=True, exist_ok=True)
+    people: Sequence[Sequence[Rgb]], steps: int, progress: Callable[[range], Iterable[int]]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Train the descriptor. Returns the arrays of network.npz, and those of metric.npz."""
     pretrained = weights_of(RESNET18)
     torch.manual_seed(0)
     network = Network(folded(pretrained))
@@ -45,7 +44,7 @@ def fit(
     wardrobe = Wardrobe(cut_out(people, folded(pretrained)), seed=0)
     _train(network, wardrobe, steps, progress)
     # A look for each step, so that a short trial is short here too.
-    _export(network, pretrained, wardrobe, people, steps, out)
+    return _export(network, pretrained, wardrobe, people, steps)
 
 
 def _views(wardrobe: Wardrobe, looks: int, each: int) -> tuple[Rgb, NDArray[np.uint8]]:
@@ -87,13 +86,8 @@ def _train(
 
 
 def _export(
-    network: Network,
-    pretrained: Weights,
-    wardrobe: Wardrobe,
-    people: Sequence[Sequence[Rgb]],
-    looks: int,
-    out: Path,
-) -> None:
+    network: Network, pretrained: Weights, wardrobe: Wardrobe, people: Sequence[Sequence[Rgb]], looks: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
     crops, _ = _views(wardrobe, looks, _METRIC_VIEWS)
     trained: Arrays = {name: value.half().numpy() for name, value in network.arrays().items()}
     graph = Graph()
@@ -113,11 +107,10 @@ def _export(
     components = _CHANNEL_WEIGHTS[:, None] * _main_axes(_covariance(weighted), COMPONENTS)[0].T
     trained |= {"mean": parts.mean(axis=0).astype(np.float16), "components": components.astype(np.float16)}
 
-    np.savez_compressed(out / "network.npz", allow_pickle=False, **trained)
     made_up = _within(np.split(centred @ components, looks))
     real = _within([described(own) @ components for own in people])
     axes, deviations = _main_axes(made_up + _REAL_WEIGHT**2 * real, _NUISANCES)
-    np.savez_compressed(out / "metric.npz", nuisances=(axes * deviations[:, None]).astype(np.float16))
+    return trained, {"nuisances": (axes * deviations[:, None]).astype(np.float16)}
 
 
 def _covariance(rows: NDArray[Any]) -> NDArray[Any]:
