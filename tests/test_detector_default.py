@@ -258,3 +258,18 @@ def test_real_frames_score_as_published(shared, services, name, least):
     options = "--detector", services["detector"].address, "--json"
     (figures,) = json_lines(succeed("evaluate", "detector", shared / "fusion" / name, *options))
     assert figures["ap50"] > least
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        # RT-DETR gives shares of the image, for 300 queries.
+        np.tile([0.4, 0.5, 0.1, 0.4, *[0.01] * 80], (300, 1)),
+        np.tile([0.4, 0.5, 0.1, 0.4, 0.9, 0], (300, 1)),
+        # YOLOX gives offsets from each cell, and the logarithms of sizes.
+        np.tile([0.3, -0.2, 1.5, 2.5, 0.9, *[0.01] * 80], (2100, 1)),
+    ],
+)
+def test_a_detector_whose_boxes_are_not_in_pixels_is_refused(output):
+    with pytest.raises(InvalidInputError, match="boxes are not in pixels"):
+        Yolo(Engine().open(yolo_file(output).SerializeToString()))

@@ -14,7 +14,7 @@ from whowhere_tools.doctor.report import Level
 
 SCAN = legs_scan(START, [(3, 0)])
 LENS = Intrinsics(160, 120, 100, 100, 80, 60)
-GREY = np.full((120, 160, 3), 128, "u1")
+GREY = np.broadcast_to(np.arange(110, 150, 0.25).astype("u1")[:, None], (120, 160, 3))
 SOUND = {
     "laser": Transform(z=0.4),
     "camera": Transform.level_camera(0, 0, 1),
@@ -74,7 +74,7 @@ def test_a_sound_recording_has_no_fault_and_its_scan_lands_on_the_legs(tmp_path)
 @pytest.mark.parametrize(
     ("change", "subject", "text", "fix"),
     [
-        ({"laser": None}, "/scan", "has no mount", "`mount` in a --rig file"),
+        ({"laser": None}, "/scan", "mount is not known", "`mount` in a --rig file"),
         ({"laser": Transform(z=0.4, qy=0.2, qw=0.98)}, "/scan", "tilted by 23 degrees", "level it"),
         ({"camera": Transform(z=1)}, "/cam/image", "not an optical one", "`frame` in a --rig file"),
         ({"camera": Transform.level_camera(0, 0, 0)}, "/cam/image", "lie on the floor", "base_footprint"),
@@ -91,7 +91,7 @@ def test_a_sound_recording_has_no_fault_and_its_scan_lands_on_the_legs(tmp_path)
         ),
         ({"heat": np.full((8, 8), 294, "f4")}, "/thermal/image", "no room's temperature", "kelvin_per_count"),
         ({"late_ns": 50 * 10**9}, "/cam/image", "50.000 s behind", "clock_offset_s: 50.000"),
-        ({"pose_steps": [0]}, "odometry", "6 scans have no pose", "steadily"),
+        ({"pose_steps": [0]}, "odometry", "no pose lies within 0.6 s", "steadily"),
     ],
 )
 def test_each_fault_is_found_with_its_fix(tmp_path, change, subject, text, fix):

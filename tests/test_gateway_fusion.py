@@ -129,7 +129,6 @@ def test_each_damaged_companion_is_named_and_the_colour_frame_still_serves(gatew
         for each in some
     ]
     results, problems = replayed(gateway, damaged)
-    assert {(each.sensor, each.cause.partition(":")[0]) for each in problems} == {
-        (str(kind),) * 2 for kind in kinds
-    }
+    assert {each.sensor for each in problems if "cannot be decoded" in each.cause} == set(map(str, kinds))
+    assert {each.sensor for each in problems} == set(map(str, kinds))
     assert any(person.track.seen for person in results[-1].people)

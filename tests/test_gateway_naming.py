@@ -25,6 +25,7 @@ from whowhere import (
 )
 from whowhere_services.gateway.belief import Belief, exclusive
 from whowhere_services.gateway.events import Log
+from whowhere_services.gateway.gallery_names import NameChanges
 from whowhere_services.gateway.looks import Strangers
 from whowhere_services.gateway.naming import Naming
 
@@ -169,7 +170,7 @@ def test_a_confirmation_holds_in_unknown_clothes_takes_the_name_and_yields_to_a_
     room = Room(1, 2)
     room.show(1, look=1, times=9, green=8)
     room.show(2, look=2, times=9)
-    room.naming.confirm(2, "green", 1.0, is_enrolled=True)
+    room.naming.confirm(2, "green", 1.0, person=1)
     room.show(2, look=2, times=30)
     assert room.said() == [None, "green"]
     room.show(2, look=3, times=4, red=8)
@@ -178,7 +179,7 @@ def test_a_confirmation_holds_in_unknown_clothes_takes_the_name_and_yields_to_a_
 
 def test_an_unsure_confirmation_gives_no_name():
     room = Room(1)
-    room.naming.confirm(1, "green", 0.3, is_enrolled=True)
+    room.naming.confirm(1, "green", 0.3, person=1)
     assert room.said() == [None]
 
 
@@ -192,7 +193,7 @@ def test_only_the_crops_of_the_present_person_would_be_learned():
 def test_a_name_that_left_the_gallery_is_dropped():
     room = Room(1)
     room.show(1, look=1, times=9, green=8)
-    room.naming.forget(["green"])
+    room.naming.apply(NameChanges({}, ["green"]))
     assert (room.said(), room.naming.names()) == ([None], [])
 
 
@@ -221,3 +222,15 @@ def test_each_change_is_one_event_at_the_place_in_the_map_where_it_was_seen():
     last = notes[-1].sighting
     assert (last.name, last.frame, last.stamp_ns) == ("green", "map", 4 * TENTH)
     assert (last.x, last.y) == pytest.approx((10, 3))
+
+
+def test_a_cameras_late_answers_do_not_hasten_doubt():
+    def confidence(late_ns):
+        room = Room(1)
+        room.show(1, look=1, times=9, green=8)
+        for _ in range(20):
+            room.hold(track(1, seen=False))
+            room.naming.follow(Tracks(room.now - late_ns, "odom", room.tracks))
+        return room.naming.people(room.tracks)[0].confidence
+
+    assert confidence(3 * TENTH) == confidence(0) > 0.8

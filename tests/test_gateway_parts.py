@@ -36,9 +36,14 @@ def test_the_pose_is_interpolated_between_poses_in_any_order_and_a_little_beyond
     assert (base.x, base.yaw) == pytest.approx((seconds, seconds / 2))
 
 
-@pytest.mark.parametrize("seconds", [-0.6, 1.5, 4.6])
-def test_there_is_no_pose_far_from_every_pose(seconds):
+@pytest.mark.parametrize("seconds", [-2.1, 6.1])
+def test_there_is_no_pose_for_a_stamp_on_another_clock(seconds):
     assert driving(0, 1, 39, 40).at(round(seconds * 1e9)) is None
+
+
+def test_after_the_last_pose_the_robot_goes_on_for_half_a_second_and_is_then_held():
+    history = driving(0, 1, 2)
+    assert [history.at(k * TENTH).base.x for k in (5, 7, 90)] == pytest.approx([0.5, 0.7, 0.7])
 
 
 def test_old_poses_are_forgotten():
@@ -150,7 +155,7 @@ def test_depth_leads_once_colour_has_stopped_but_not_because_its_clock_differs()
     assert [shelf.leads(depth[k]) for k in (2, 10, 19)] == [False, False, True]
     shelf, _, depth = shelved(color=range(20), depth=range(600, 620))
     assert not shelf.leads(depth[-1])
-    assert "60.0 s after those of color" in shelf.clock_fault(depth[-1])
+    assert "60.0 s after those of color" in shelf.clock_fault(depth[-1]).text
 
 
 def test_a_full_mailbox_keeps_the_newest():

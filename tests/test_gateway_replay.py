@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support import NO_ONE, TENTH, legs_scan, replayed, slowed, started
 from whowhere import (
     Calibration,
+    Fault,
     Frame,
     GatewayClient,
     Identity,
@@ -34,7 +35,7 @@ LASER = Calibration("laser", SensorKind.LASER, Transform(z=0.3))
 COLOR = Calibration(
     "color", SensorKind.COLOR, Transform.level_camera(0, 0, 1), Intrinsics(640, 480, 400, 400, 320, 240)
 )
-GREY = Frame.color(0, np.full((480, 640, 3), 128, "u1"))
+GREY = Frame.color(0, np.broadcast_to(np.linspace(110, 150, 640).astype("u1")[:, None], (480, 640, 3)))
 
 
 def standing(count, start=0):
@@ -138,7 +139,7 @@ def test_the_track_is_predicted_to_the_images_stamp_and_the_pose_interpolated_th
     def seen_at(seconds):
         return pose(seconds).inverse().apply(np.array([3, 1.5 * seconds - 3]))[:2]
 
-    poses = [Pose(k * 10**9, pose(k)) for k in range(4)]
+    poses = [Pose(k * 250_000_000, pose(k / 4)) for k in range(12)]
     scans = [legs_scan(k * 2 * TENTH, [seen_at(k / 5)]) for k in range(12)]
     readings = sorted(poses + with_frames(scans, 180_000_000), key=lambda each: each.stamp_ns)
     last = replayed(gateway, [LASER, COLOR, *readings])[0][-1]
@@ -167,10 +168,10 @@ def test_with_no_pose_people_are_in_the_lasers_frame_even_if_it_is_upside_down(g
 @pytest.mark.parametrize(
     ("calibrations", "cause"),
     [
-        ([LASER], "no calibration"),
-        ([LASER, replace(COLOR, mount=None)], "camera's mount"),
+        ([LASER], "no intrinsics"),
+        ([LASER, replace(COLOR, mount=None)], "its mount is not known"),
         ([COLOR], "laser's mount"),
-        ([LASER, replace(COLOR, mount=Transform(z=1))], "optical frame"),
+        ([LASER, replace(COLOR, mount=Transform(z=1))], "not an optical one"),
         (
             [LASER, replace(COLOR, intrinsics=replace(COLOR.intrinsics, height=360))],
             "calibration is for 640x360",
@@ -180,12 +181,13 @@ def test_with_no_pose_people_are_in_the_lasers_frame_even_if_it_is_upside_down(g
 def test_a_camera_that_cannot_be_used_gives_tracks_without_names_and_says_why_once(
     gateway, calibrations, cause
 ):
-    results, (problem,) = replayed(gateway, [*calibrations, *with_frames(standing(20))])
+    results, problems = replayed(gateway, [*calibrations, *with_frames(standing(20))])
+    (problem,) = (each for each in problems if each.sensor == "color" and cause in each.cause)
     assert [(each.identity, each.track.box) for each in results[-1].people] == [(Identity.UNDECIDED, None)]
-    assert cause in problem.cause
-    assert "no names" in problem.cause
+    assert "no names" in problem.cause or "cannot place people" in problem.cause
     color = status(results[-1], SensorKind.COLOR)
-    assert (color.state, color.cause) == (SensorState.DEGRADED, problem.cause)
+    assert color.state is SensorState.DEGRADED
+    assert Fault(problem.code, problem.cause, "color") in results[-1].faults
 
 
 def test_a_camera_on_another_clock_costs_no_scan_and_is_named(gateway):
@@ -196,15 +198,15 @@ def test_a_camera_on_another_clock_costs_no_scan_and_is_named(gateway):
     ]
 
 
-def test_when_odometry_stops_the_frame_changes_and_no_number_is_reused(gateway):
+def test_when_odometry_stops_the_track_stays_in_its_frame_and_the_fault_is_named(gateway):
     poses = [Pose(k * TENTH, Transform(x=10)) for k in range(5)]
-    results, (problem,) = replayed(gateway, [LASER, *poses, *standing(30)])
+    results, problems = replayed(gateway, [LASER, *poses, *standing(30)])
     ends = [
         (each.frame, each.people[0].track.number, round(each.people[0].track.motion.x))
         for each in (results[4], results[-1])
     ]
-    assert ends == [("odom", 1, 13), ("laser", 2, 3)]
-    assert "no pose" in problem.cause
+    assert ends == [("odom", 1, 13)] * 2
+    assert [each.code for each in problems] == ["odometry_gap", "sensor_silent"]
     assert status(results[-1], SensorKind.ODOMETRY).state is SensorState.SILENT
 
 
@@ -216,7 +218,9 @@ def test_a_jump_back_starts_afresh_and_one_late_scan_does_not(gateway):
         (134, 1),
         (9, 2),
     ]
-    assert [each.stamp_ns for each in problems] == [0, 0]
+    assert [(each.stamp_ns, each.code) for each in problems] == [(0, "stamp_outlier")] * 2 + [
+        (TENTH, "clock_jump")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +230,7 @@ def test_a_jump_back_starts_afresh_and_one_late_scan_does_not(gateway):
         (Frame.depth(0, np.zeros((4, 4), "u1")), "millimetres"),
         (Frame.thermal(0, np.arange(48, dtype="u1").reshape(4, 4, 3)), "one channel"),
         (replace(legs_scan(0, []), ranges=np.ones(5)), "5 ranges"),
-        (replace(legs_scan(0, []), sensor="rear"), "several lasers need their mounts"),
+        (replace(legs_scan(0, []), sensor="rear"), "its mount is not known"),
         (Pose(0, Transform(x=math.nan)), "the pose holds NaN"),
         (Pose(0, Transform(qw=0)), "quaternion of length 0"),
         (replace(COLOR, intrinsics=replace(COLOR.intrinsics, fx=0)), "focal lengths"),
@@ -234,7 +238,9 @@ def test_a_jump_back_starts_afresh_and_one_late_scan_does_not(gateway):
 )
 def test_a_bad_reading_is_reported_in_band_and_skipped(gateway, bad, cause):
     scans = standing(6)
-    results, (problem,) = replayed(gateway, [*scans[:3], replace(bad, stamp_ns=250_000_000), *scans[3:]])
+    results, (problem,) = replayed(
+        gateway, [LASER, *scans[:3], replace(bad, stamp_ns=250_000_000), *scans[3:]]
+    )
     assert (problem.sensor, problem.stamp_ns) == (bad.sensor, 250_000_000)
     assert cause in problem.cause
     assert [each.people[0].track.number for each in results[2:]] == [1] * 4

@@ -121,8 +121,9 @@ def test_a_replay_stores_events_only_if_asked_and_in_the_map_frame(site):
         EventKind.LEFT,
     ]
     assert stored("guard")[-1].sighting.name == ORANGE.name
-    place = identity.locate(ORANGE.name)
-    assert (place.robot, place.frame) == ("guard", "map")
+    place = stored("guard")[-1].sighting
+    # A recording counts as seen when it was made, so it hides no later sighting.
+    assert (place.robot, place.frame, place.unix_ns) == ("guard", "map", place.stamp_ns)
     assert place.x == pytest.approx(100 + last.people[0].track.motion.x)
 
 

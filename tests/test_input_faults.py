@@ -118,7 +118,7 @@ def test_cameras_of_any_size_are_used_and_scans_do_not_wait_for_them(gateway, pa
     with writing(path) as bag:
         bag.tf("/tf_static", START, "base_link", "laser", Transform(z=0.3))
         for name, topic, pixels, encoding in (
-            ("color", "/cam/color", np.zeros((90, 160, 3), "u1"), "rgb8"),
+            ("color", "/cam/color", np.tile(np.arange(160, dtype="u1")[:, None], (90, 1, 3)), "rgb8"),
             ("depth", "/cam/depth", np.full((33, 45), 5000, "u2"), "16UC1"),
         ):
             bag.tf("/tf_static", START, "base_link", name, Transform.level_camera(0, 0, 1))

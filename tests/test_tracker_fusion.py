@@ -197,9 +197,14 @@ def test_only_a_maps_occupied_cells_count(tmp_path, settings, shades):
     [
         (OccupancyMap, "image: none.pgm\nresolution: 0.05\norigin: [0, 0, 0]", "image cannot be read"),
         (OccupancyMap, "image: m.pgm\norigin: [0, 0, 0]", "resolution"),
-        (OccupancyMap, "", "keys such as image"),
-        (Zones, "zones: {desk: [[0, 0], [1, 1]]}", "zones.desk"),
-        (Zones, "zones: [", "not YAML"),
+        (OccupancyMap, "", "lines of the form"),
+        (Zones, "zones: {desk: [[0, 0], [1, 1]]}", "zones: desk"),
+        (
+            Zones,
+            "zones:\n  a: [[0, 0], [1, 1], [1, 0]]\n  a: [[5, 5], [6, 6], [6, 5]]",
+            'line 3: .*duplicate key "a"',
+        ),
+        (Zones, "zones: [", "line 1: expected"),
     ],
 )
 def test_a_bad_map_or_zones_file_is_refused_with_its_cause(tmp_path, kind, text, cause):

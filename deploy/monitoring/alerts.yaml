@@ -20,6 +20,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Sensors of the kind {{ $labels.kind }} that are {{ $labels.state }}: {{ $value }}."
+      - alert: RobotFault
+        # SensorBlind reports silence.
+        expr: sum by (code) (whowhere_faults{code!="sensor_silent"}) > 0
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "Faults with the code {{ $labels.code }} in robots' results: {{ $value }}."
+      - alert: EventsLost
+        expr: sum(increase(whowhere_drops_total{kind="event"}[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A gateway could not store some events or sightings. Its log says how many.
       - alert: ResultsLate
         expr: histogram_quantile(0.99, sum by (le) (rate(whowhere_result_seconds_bucket[2m]))) > 0.1
         for: 5m

@@ -15,6 +15,26 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Robots that streamed in the last half hour, and do not now: 1."}
 
+  - name: a fault lasts, and events are lost
+    interval: 15s
+    input_series:
+      - {series: 'whowhere_faults{code="clock_skew"}', values: "0 1 0 0 0 0 0 0 1x10"}
+      - {series: 'whowhere_faults{code="sensor_silent"}', values: "1x18"}
+      - {series: 'whowhere_drops_total{kind="event",reason="unavailable"}', values: "0x8 5x10"}
+    alert_rule_test:
+      - {alertname: RobotFault, eval_time: 90s}
+      - {alertname: EventsLost, eval_time: 90s}
+      - alertname: RobotFault
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, code: clock_skew}
+            exp_annotations: {summary: "Faults with the code clock_skew in robots' results: 1."}
+      - alertname: EventsLost
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A gateway could not store some events or sightings. Its log says how many.}
+
   - name: sensors stop
     interval: 15s
     input_series:

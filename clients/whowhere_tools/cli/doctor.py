@@ -2,7 +2,6 @@
 
 import json
 import math
-import textwrap
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,14 +11,17 @@ import PIL.Image
 from whowhere.errors import InvalidInputError
 from whowhere.readings import Pose, Reading
 from whowhere.transport import default_address
-from whowhere_tools.cli.terminal import say
+from whowhere_tools.cli.terminal import say, show
 from whowhere_tools.doctor.picture import overlay
 from whowhere_tools.doctor.report import Level, Report
 from whowhere_tools.doctor.sensors import Examination
 from whowhere_tools.doctor.system import check_models, check_services
+from whowhere_tools.output_files import OutputFile
+from whowhere_tools.output_kinds import PICTURE, marked_picture
 from whowhere_tools.recordings import Choices, open_recording
 from whowhere_tools.recordings.bag import Bag
 from whowhere_tools.recordings.rig import read_rig
+from whowhere_tools.recordings.shared_topics import topic_of
 from whowhere_tools.recordings.translator import Translator
 
 # Discovery, and the wait for each topic's fellows.
@@ -35,6 +37,8 @@ def check_options(
         raise InvalidInputError("a recording and --ros exclude each other")
     if picture and picture.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise InvalidInputError(f"--picture {picture} must end in .png or .jpg")
+    if picture:
+        OutputFile(picture, PICTURE).check()
 
 
 def of_recording(path: Path, choices: Choices, rig: Path | None, seconds: float) -> Report:
@@ -90,14 +94,15 @@ def tell(report: Report, picture: Path | None, as_json: bool) -> int:
         )
     for subject in dict.fromkeys(each.subject for each in report.findings):
         if not as_json:
-            print(subject)
-        for level, _, text, fix in (each for each in report.findings if each.subject == subject):
+            show(subject)
+        for level, _, text, fix, code in (each for each in report.findings if each.subject == subject):
             if as_json:
-                print(
-                    json.dumps({"level": level.value, "subject": subject, "text": text, "fix": fix or None})
-                )
-            else:
-                print(textwrap.indent(f"{level.value:6} {text}" + f"\n       fix: {fix}" * bool(fix), "  "))
+                fields = {"level": level.value, "subject": subject, "text": text, "fix": fix or None}
+                show(json.dumps(fields | {"code": code or None}))
+                continue
+            show(f"  {level.value:6} {text}" + f" [{code}]" * bool(code))
+            if fix:
+                show(f"         fix: {fix}")
     faults = sum(each.level is Level.FAULT for each in report.findings)
     say(f"{faults or 'No'} fault{'s' * (faults != 1)}.")
     return int(faults > 0)
@@ -114,7 +119,7 @@ def _skew_ns(translator: Translator | None, reading: Reading) -> int:
     if not translator:
         return 0
     return translator.clocks.skew_ns(
-        translator.odometry or "" if isinstance(reading, Pose) else reading.sensor
+        translator.odometry or "" if isinstance(reading, Pose) else topic_of(reading.sensor)
     )
 
 
@@ -126,7 +131,7 @@ def _draw(report: Report, path: Path) -> None:
             "picture", f"it cannot be drawn: {error}", "mend the faults above, or leave out --picture"
         )
         return
-    PIL.Image.fromarray(picture).save(path)
+    OutputFile(path, PICTURE).write(marked_picture(PIL.Image.fromarray(picture), path))
     report.ok("picture", f"wrote {path}, with {count} of the scan's returns in view")
     if not count:
         report.fault("picture", "the camera sees nothing that the laser sees", "check both mounts' angles")

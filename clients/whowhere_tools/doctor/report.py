@@ -20,6 +20,8 @@ class Finding(NamedTuple):
     subject: str
     text: str
     fix: str = ""
+    code: str = ""
+    """A `FaultCode`, for a fault that results would carry too."""
 
 
 class Sight(NamedTuple):
@@ -41,10 +43,10 @@ class Report:
     def note(self, subject: str, text: str, fix: str = "") -> None:
         self.findings.append(Finding(Level.NOTE, subject, text, fix))
 
-    def fault(self, subject: str, text: str, fix: str) -> None:
-        self.findings.append(Finding(Level.FAULT, subject, text, fix))
+    def fault(self, subject: str, text: str, fix: str, code: str = "") -> None:
+        self.findings.append(Finding(Level.FAULT, subject, text, fix, code))
 
-    def problem(self, subject: str, cause: str, otherwise: str = "mend the sensor's driver") -> None:
+    def problem(self, subject: str, cause: str, code: str) -> None:
         """A cause gives its own fix, if it knows one, after a semicolon."""
         text, _, fix = cause.partition("; ")
-        self.fault(subject, text, fix or otherwise)
+        self.fault(subject, text, fix or "check the sensor's driver", code)

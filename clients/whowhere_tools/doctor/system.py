@@ -4,13 +4,13 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 import grpc
 import numpy as np
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from whowhere.errors import InvalidInputError, WhowhereError
+from whowhere.errors import WhowhereError
+from whowhere.faults import FaultCode
 from whowhere.gateway import GatewayClient
 from whowhere.readings import Frame, SensorKind
 from whowhere.results import Mode, People, SensorState
@@ -18,7 +18,7 @@ from whowhere.scenes import Scene
 from whowhere.transport import open_channel
 from whowhere_services import NAMES
 from whowhere_services.runtime.models import models_of
-from whowhere_tools.doctor.calibrations import check_calibrations
+from whowhere_tools.doctor.calibrations import describe_calibrations
 from whowhere_tools.doctor.report import Report, Sight
 
 _HEALTH_TIMEOUT_S = 5
@@ -103,21 +103,20 @@ def _robot(report: Report, name: str, results: Sequence[tuple[int, People]]) -> 
     for status in last.sensors:
         if status.state is SensorState.OK:
             report.ok(status.sensor, f"{status.kind} of {name}, last heard {status.age_s:.2f} s ago")
-        elif status.state is SensorState.SILENT:
+        elif all(fault.sensor != status.sensor for fault in last.faults):
             since = (
                 "has sent nothing" if status.age_s is None else f"has been silent for {status.age_s:.1f} s"
             )
-            report.fault(status.sensor, f"{status.kind} of {name} {since}", "check its driver, and the link")
-        else:
-            report.problem(status.sensor, status.cause, "mend its calibration or its clock")
+            text = f"{status.kind} of {name} {since}"
+            report.fault(status.sensor, text, "check its driver, and the link", FaultCode.SENSOR_SILENT)
+    # A fault that came and went while the robot was watched counts too.
+    for fault in {(each.sensor, each.code): each for _, result in results for each in result.faults}.values():
+        report.problem(fault.sensor, fault.text, fault.code)
 
 
 def _scene(report: Report, result: People, scene: Scene, frame: Frame | None) -> None:
-    sizes = {}
-    with suppress(InvalidInputError):
-        sizes = {frame.sensor: frame.image.size()} if frame else {}
     moves = any(status.kind is SensorKind.ODOMETRY for status in result.sensors)
-    check_calibrations(report, scene.calibrations, sizes, moves=moves)
+    describe_calibrations(report, scene.calibrations, moves=moves)
     first = {each.kind: each for each in reversed(scene.calibrations)}
     laser, camera = first.get(SensorKind.LASER), first.get(SensorKind.COLOR)
     if frame and camera and laser and laser.mount and result.base:

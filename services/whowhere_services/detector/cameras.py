@@ -1,7 +1,7 @@
 """One moment's images, and how each camera lies to the first."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from whowhere.geometry import Floats, Transform
 from whowhere.images import Pixels
 from whowhere.lens import Intrinsics
 from whowhere.readings import CAMERAS, Calibration, SensorKind
+from whowhere_services.runtime.orientation import QuarterTurns
 
 # Of the width: 60 degrees across, as most depth cameras have. It serves only to judge sizes.
 _USUAL_FOCAL = 0.87
@@ -42,6 +43,30 @@ class Camera:
         is_ahead = points[..., 2].min(axis=1) > 0
         pixels = first.lens.project(np.where(is_ahead[:, None, None], points, 1.0))
         return np.asarray(np.hstack([pixels.min(axis=1), pixels.max(axis=1)]) * is_ahead[:, None])
+
+
+def upright_cameras_of(
+    images: Mapping[SensorKind, Pixels],
+    calibrations: Sequence[Calibration],
+    color_size: tuple[int, int] | None,
+) -> tuple[list[Camera], QuarterTurns]:
+    """Return the cameras with their images turned upright, and the turns of the first image."""
+    cameras = cameras_of(images, calibrations, color_size)
+    turns = [QuarterTurns.of(camera.mount) for camera in cameras]
+    if not any(turns):
+        return cameras, turns[0]
+    mounts = [own.mount(camera.mount or Transform()) for camera, own in zip(cameras, turns, strict=True)]
+    from_base = mounts[0].inverse()
+    return [
+        replace(
+            camera,
+            pixels=own.pixels(camera.pixels),
+            lens=own.lens(camera.lens),
+            to_first=from_base @ mount,
+            mount=mount,
+        )
+        for camera, own, mount in zip(cameras, turns, mounts, strict=True)
+    ], turns[0]
 
 
 def cameras_of(

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,13 +19,14 @@ from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
 from whowhere_services.detector import fusion
 from whowhere_services.detector.background import Background, FixedCamera
 from whowhere_services.detector.boxes import Found
-from whowhere_services.detector.cameras import cameras_of
+from whowhere_services.detector.cameras import upright_cameras_of
 from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.multiclassifier.model import Multiclassifier
 from whowhere_services.detector.network import Network
 from whowhere_services.detector.rendering import COLOR_PIXELS
 from whowhere_services.detector.yolo import Yolo
 from whowhere_services.runtime import metrics
+from whowhere_services.runtime.decoding import in_thread
 from whowhere_services.runtime.model_settings import ModelSettings
 from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
@@ -84,9 +85,12 @@ class Detector:
                 images[SensorKind.COLOR]
             )
         color_size = Image(request.color).size() if SensorKind.COLOR in images else None
-        cameras = cameras_of(images, map(Calibration.from_proto, request.calibrations), color_size)
+        calibrations = list(map(Calibration.from_proto, request.calibrations))
+        cameras, turns = upright_cameras_of(images, calibrations, color_size)
         try:
             found = fusion.detect(cameras, self._find)
+            if turns:
+                found = turns.back.detections(found, cameras[0].lens.width, cameras[0].lens.height)
         except UnavailableError:
             if not self._site or (present := self._site.present(images)) is None:
                 raise
@@ -109,6 +113,16 @@ def _pixels(request: detector_pb2.DetectRequest, kind: SensorKind, enough: int |
         raise type(error)(f"{kind}: {error}") from None
 
 
+def _most_pixels(request: detector_pb2.DetectRequest) -> int:
+    """Return the pixel count of the request's largest image. A damaged one is reported when it is decoded."""
+    counts = [0]
+    for kind in CAMERAS:
+        if request.HasField(cast("Any", str(kind))):
+            with suppress(InvalidInputError):
+                counts.append(Image(getattr(request, str(kind))).pixel_count())
+    return max(counts)
+
+
 class DetectorServicer(detector_pb2_grpc.DetectorServicer):
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
@@ -116,7 +130,7 @@ class DetectorServicer(detector_pb2_grpc.DetectorServicer):
     async def Detect(
         self, request: detector_pb2.DetectRequest, context: object
     ) -> detector_pb2.DetectResponse:
-        found = await asyncio.to_thread(self._detector.detect, request)
+        found = await in_thread(_most_pixels(request), partial(self._detector.detect, request))
         return detector_pb2.DetectResponse(detections=found.to_proto())
 
     async def DetectStream(

@@ -37,13 +37,29 @@ class Yolo:
             side if isinstance(side, int) else _USUAL_SIDE for side in image.shape[2:]
         )
         try:
-            self.find(np.zeros((self._height, self._width, 3), np.uint8))
+            self._check_units()
         except InvalidInputError:
             raise
         # onnxruntime's errors share no narrower base.
         except Exception as error:
             cause = " ".join(str(error).split())
             raise InvalidInputError(f"the YOLO model fails on one image: {cause}") from None
+
+    def _check_units(self) -> None:
+        """Refuse a network whose boxes are not in pixels, since it would never find anybody.
+
+        Whatever the picture shows, the boxes of a YOLO model are spread over it, or are all zero.
+        """
+        boxes, _ = self._run(np.full((self._height, self._width, 3), _PADDING, np.uint8))
+        if 0 < np.abs(boxes).max(initial=0) < min(self._width, self._height) / 16:
+            raise InvalidInputError(
+                "the YOLO model's boxes are not in pixels. RT-DETR's exports, and YOLOX's without decoding, "
+                "are of that kind, and cannot be used"
+            )
+
+    def _run(self, canvas: Rgb) -> tuple[Floats, Floats]:
+        planes = canvas.transpose(2, 0, 1)[None].astype(self._element) / 255
+        return self._read(self._session.run(None, {self._name: planes})[0].astype(float))
 
     def find(self, rgb: Rgb) -> Found:
         height, width = rgb.shape[:2]
@@ -52,8 +68,7 @@ class Yolo:
         left, top = (self._width - across) // 2, (self._height - down) // 2
         canvas = np.full((self._height, self._width, 3), _PADDING, np.uint8)
         canvas[top : top + down, left : left + across] = resized(rgb, (across, down))
-        planes = canvas.transpose(2, 0, 1)[None].astype(self._element) / 255
-        boxes, scores = self._read(self._session.run(None, {self._name: planes})[0].astype(float))
+        boxes, scores = self._run(canvas)
         scores = np.nan_to_num(scores).clip(1 - _SUREST, _SUREST)
         return distinct(
             Found((boxes - (left, top) * 2) / scale, np.log(scores / (1 - scores))), width, height

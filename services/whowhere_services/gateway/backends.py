@@ -1,8 +1,8 @@
 """The gateway's connections to the other three services."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Generic, TypeVar, cast
 
@@ -10,8 +10,9 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.faults import FaultCode
 from whowhere.images import Image
-from whowhere.results import Detections, Identification, Mode
+from whowhere.results import Detections, Mode
 from whowhere.transport import open_async_channel
 from whowhere.v1 import (
     detector_pb2,
@@ -21,14 +22,20 @@ from whowhere.v1 import (
     tracker_pb2,
     tracker_pb2_grpc,
 )
+from whowhere_services.checks import Finding
 from whowhere_services.gateway import gauges
 
 LIVE_TIMEOUT_S = 2.0
-_TIMEOUTS_S = {Mode.LIVE: LIVE_TIMEOUT_S, Mode.REPLAY: None}
+TIMEOUTS_S = {Mode.LIVE: LIVE_TIMEOUT_S, Mode.REPLAY: None}
 _WRITE_TIMEOUT_S = 10.0
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
+
+
+def unavailable(text: str) -> Finding:
+    """Describe a reading that was not used in full because a service could not be asked."""
+    return Finding(FaultCode.SERVICE_UNAVAILABLE, text)
 
 
 class Backend:
@@ -80,46 +87,47 @@ class Conversation(Generic[Request, Response]):
     """A two-way stream with one answer to each request. It opens on first use."""
 
     def __init__(
-        self, backend: Backend, start: Callable[[], grpc.aio.StreamStreamCall[Request, Response]]
+        self,
+        backend: Backend,
+        start: Callable[[], grpc.aio.StreamStreamCall[Request, Response]],
+        timeout_s: float | None,
     ) -> None:
-        self._backend, self._start = backend, start
+        """`timeout_s` bounds the wait for each answer. gRPC has a deadline only for a whole stream."""
+        self._backend, self._start, self._timeout_s = backend, start, timeout_s
         self._call: grpc.aio.StreamStreamCall[Request, Response] | None = None
         self._turn = asyncio.Lock()
-        self._asked_at: float | None = None
-        self._has_given_up = False
+        self._has_timed_out = False
 
     async def ask(self, request: Request) -> Response:
         call = self._call = self._call or self._start()
         async with self._turn:
-            self._asked_at = time.monotonic()
             try:
-                await call.write(request)
-                response = await call.read()
-                if response is not grpc.aio.EOF:
-                    return cast("Response", response)
-            # A write to a call that has already ended raises InvalidStateError.
-            except (grpc.RpcError, asyncio.InvalidStateError):
-                pass
-            except asyncio.CancelledError:
-                # gRPC raises this for a call that was cancelled, too.
-                if not self._has_given_up:
-                    raise
-                raise UnavailableError(f"{self._backend.title} does not answer") from None
-            finally:
-                self._asked_at = None
+                if not call.done() and (
+                    response := await asyncio.wait_for(_exchange(call, request), self._timeout_s)
+                ):
+                    return response
+            except asyncio.TimeoutError:
+                self._has_timed_out = True
+                call.cancel()
+        if self._has_timed_out:
+            raise UnavailableError(f"{self._backend.title} does not answer")
         raise UnavailableError(
             f"{self._backend.title} answered {(await call.code()).name}: {await call.details()}"
         )
 
-    def give_up_after(self, seconds: float) -> None:
-        """Fail the question that has waited this long. A stream has no deadline for each message."""
-        if self._asked_at and time.monotonic() - self._asked_at > seconds:
-            self._has_given_up = True
-            self.close()
-
     def close(self) -> None:
         if self._call:
             self._call.cancel()
+
+
+async def _exchange(call: grpc.aio.StreamStreamCall[Request, Response], request: Request) -> Response | None:
+    """Return None if the call has ended."""
+    # A write to a call that has already ended raises InvalidStateError.
+    with suppress(grpc.RpcError, asyncio.InvalidStateError):
+        await call.write(request)
+        if (response := await call.read()) is not grpc.aio.EOF:
+            return cast("Response", response)
+    return None
 
 
 class Backends:
@@ -131,35 +139,42 @@ class Backends:
         self.detector = Backend("detector", detector)
         self.identity = Backend("identity", identity)
 
-    def tracking(self) -> Conversation[tracker_pb2.TrackRequest, tracker_pb2.TrackResponse]:
-        return Conversation(self.tracker, lambda: tracker_pb2_grpc.TrackerStub(self.tracker.channel).Track())
-
-    def detecting(self) -> Conversation[detector_pb2.DetectStreamRequest, detector_pb2.DetectStreamResponse]:
+    def tracking(
+        self, timeout_s: float | None
+    ) -> Conversation[tracker_pb2.TrackRequest, tracker_pb2.TrackResponse]:
         return Conversation(
-            self.detector, lambda: detector_pb2_grpc.DetectorStub(self.detector.channel).DetectStream()
+            self.tracker, lambda: tracker_pb2_grpc.TrackerStub(self.tracker.channel).Track(), timeout_s
+        )
+
+    def detecting(
+        self, timeout_s: float | None
+    ) -> Conversation[detector_pb2.DetectStreamRequest, detector_pb2.DetectStreamResponse]:
+        return Conversation(
+            self.detector,
+            lambda: detector_pb2_grpc.DetectorStub(self.detector.channel).DetectStream(),
+            timeout_s,
         )
 
     async def detect(self, request: detector_pb2.DetectRequest, mode: Mode) -> Detections:
         stub = detector_pb2_grpc.DetectorStub(self.detector.channel)
-        response = await self.detector.answer(stub.Detect(request, timeout=_TIMEOUTS_S[mode]))
+        response = await self.detector.answer(stub.Detect(request, timeout=TIMEOUTS_S[mode]))
         return Detections.from_proto(response.detections)
 
     async def identify(
-        self, crops: Sequence[Image], expected: Sequence[str], mode: Mode
-    ) -> tuple[list[Identification], Sequence[str], int]:
-        """The answers, those of `expected` who are not in the gallery, and how many people are."""
+        self, crops: Sequence[Image], expected: Sequence[str], people: Iterable[int], mode: Mode
+    ) -> identity_pb2.IdentifyResponse:
         request = identity_pb2.IdentifyRequest(
-            crops=[crop.message for crop in crops], expected=expected, with_signatures=True
+            crops=[crop.message for crop in crops], expected=expected, people=people, with_signatures=True
         )
-        response = await self.identity.answer(self._gallery.Identify(request, timeout=_TIMEOUTS_S[mode]))
-        answers = [Identification.from_proto(each) for each in response.identifications]
-        return answers, response.missing, response.enrolled
+        return await self.identity.answer(self._gallery.Identify(request, timeout=TIMEOUTS_S[mode]))
 
-    async def enroll(self, name: str, crops: Sequence[Image], confirmation: identity_pb2.Confirmation) -> int:
+    async def enroll(
+        self, name: str, crops: Sequence[Image], confirmation: identity_pb2.Confirmation
+    ) -> identity_pb2.EnrollResponse:
         request = identity_pb2.EnrollRequest(
             name=name, crops=[crop.message for crop in crops], confirmation=confirmation
         )
-        return (await self.identity.answer(self._gallery.Enroll(request, timeout=_WRITE_TIMEOUT_S))).views
+        return await self.identity.answer(self._gallery.Enroll(request, timeout=_WRITE_TIMEOUT_S))
 
     async def record(self, request: identity_pb2.RecordRequest) -> None:
         await self.identity.answer(self._gallery.Record(request, timeout=_WRITE_TIMEOUT_S))

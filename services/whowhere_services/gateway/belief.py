@@ -74,10 +74,17 @@ class Belief:
         self._normalise()
 
     def forget(self, names: Collection[str]) -> None:
-        """They have left the gallery, or have another name there now."""
+        """Give the belief in people who have left the gallery back to the prior."""
         gone = sum(self.names.pop(name, 0) for name in names)
         self.stranger += gone * _STRANGER_PRIOR
         self.others += gone * (1 - _STRANGER_PRIOR)
+
+    def rename(self, new_names: Mapping[str, str]) -> None:
+        """Follow renamings and merges in the gallery. The beliefs in two people who were merged add up."""
+        before, self.names = self.names, {}
+        for name, p in before.items():
+            present = new_names.get(name, name)
+            self.names[present] = self.names.get(present, 0) + p
 
     def _normalise(self) -> None:
         for name in sorted(self.names, key=lambda name: -self.names[name])[_MOST_NAMES:]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,7 +11,9 @@ from whowhere.geometry import Box, Transform
 from whowhere.lens import Intrinsics
 from whowhere.results import Detection
 from whowhere.tracker import Coverage, Observation
+from whowhere_services.gateway.poses import Origin
 from whowhere_services.gateway.views import COLUMNS, ROWS, View, cut_edges, views_of_meshes
+from whowhere_services.runtime.orientation import QuarterTurns, shows_people_upright
 
 # A laser does not measure a person's size.
 _CARD_HEIGHT_M, _CARD_WIDTH_M = 1.8, 0.55
@@ -42,11 +44,20 @@ class Camera:
     mount: Transform
     intrinsics: Intrinsics
     map: Transform | None = None
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def is_upright(self) -> bool:
         """Whether people stand up in its images, as a detector expects."""
-        return abs(self.mount.rotate(1, 0, 0)[2]) < 0.5 and self.mount.rotate(0, 1, 0)[2] < -0.2
+        return shows_people_upright(self.mount)
+
+    def turned(self, turns: QuarterTurns) -> "Camera":
+        """Return the camera that would have taken this one's images, turned so."""
+        return (
+            replace(self, mount=turns.mount(self.mount), intrinsics=turns.lens(self.intrinsics))
+            if turns
+            else self
+        )
 
     def views(self, positions: Sequence[tuple[float, float]]) -> list[View | None]:
         """Project a person who stands on the floor at each x and y of `frame`. None if out of view."""

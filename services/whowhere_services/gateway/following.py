@@ -3,16 +3,18 @@
 import uuid
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from whowhere import tracker
-from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.errors import UnavailableError
 from whowhere.results import Problem, Tracks
 from whowhere.tracker import ImageBoxes, Observations, PlacedScan
 from whowhere.v1 import tracker_pb2
+from whowhere_services.checks import FaultError
 from whowhere_services.gateway.backends import Backends
+from whowhere_services.gateway.continuity import Epoch, TrackContinuity, Transition
 from whowhere_services.gateway.looks import Strangers
 from whowhere_services.gateway.naming import Naming
-from whowhere_services.gateway.timeline import WINDOW_NS
 
 # Past this, a walking person's predicted place is too unsure to pair with a frame.
 FARTHEST_PREDICTION_NS = 500_000_000
@@ -25,65 +27,81 @@ class Blind(Tracks):
     """No tracks, because nothing can be seen."""
 
 
+class Answer(NamedTuple):
+    """The tracker's answer to one reading, with what was done to the tracks before it."""
+
+    outcome: Tracks | Problem
+    transition: Transition
+
+
 class Following:
-    def __init__(self, backends: Backends) -> None:
-        self._backends, self._strangers = backends, Strangers()
+    """Asks the tracker about each reading, and keeps its recent answers and the tracks' names."""
+
+    def __init__(self, backends: Backends, timeout_s: float | None) -> None:
+        self._backends, self._timeout_s, self._strangers = backends, timeout_s, Strangers()
         self._recent: deque[Tracks] = deque(maxlen=_KEPT_ANSWERS)
-        self.tracker = backends.tracking()
+        self.latest: Tracks | None = None
+        """The answer with the newest stamp. A camera's answer may come later, with an older one."""
+        self.continuity = TrackContinuity()
+        self.tracker = backends.tracking(timeout_s)
         self._begin()
 
     def _begin(self) -> None:
+        # Forgetting a person finds their earlier labels by the stream's id, so no label may outlast that.
+        self._strangers.forget_all()
         self.stream_id, self.naming = uuid.uuid4().hex, Naming(self._strangers)
         self._has_numbers = False
-        self.restart()
+        self._drop_answers()
 
-    def restart(self) -> None:
-        """The next reading starts with no tracks."""
+    def _drop_answers(self) -> None:
         self._recent.clear()
+        self.latest = None
 
-    @property
-    def latest(self) -> Tracks | None:
-        return self._recent[-1] if self._recent else None
-
-    def nearest(self, stamp_ns: int, frame: str) -> Tracks | None:
-        usable = (tracks for tracks in reversed(self._recent) if tracks.frame == frame)
+    def nearest(self, stamp_ns: int, epoch: Epoch) -> Tracks | None:
+        """Return the answer from which the tracks can best be predicted to this stamp, if any is near."""
+        usable = reversed(self._recent) if epoch == self.continuity.epoch else ()
         found = min(usable, key=lambda tracks: abs(tracks.stamp_ns - stamp_ns), default=None)
         return found if found and abs(found.stamp_ns - stamp_ns) <= FARTHEST_PREDICTION_NS else None
 
-    async def track(self, reading: Question) -> Tracks:
-        (answer,) = await self.ask([reading])
+    async def track(self, reading: Question, epoch: Epoch) -> Tracks:
+        (answer,) = await self.ask([(reading, epoch)])
         return self.take(answer)
 
-    async def ask(self, readings: Sequence[Question]) -> list[Tracks | Problem]:
-        """The tracker's answers, each of which must then be taken in turn."""
-        requests, conversation = [reading.to_request() for reading in readings], self.tracker
-        last_ns = self.latest.stamp_ns if self.latest else None
-        for request, reading in zip(requests, readings, strict=True):
-            request.restart, last_ns = _is_new_start(last_ns, reading.stamp_ns), reading.stamp_ns
+    async def ask(self, readings: Sequence[tuple[Question, Epoch]]) -> list[Answer]:
+        """Return the tracker's answers, each of which must then be taken in turn."""
+        requests, conversation = [reading.to_request() for reading, _ in readings], self.tracker
+        transitions = [self.continuity.enter(epoch) for _, epoch in readings]
+        for request, (restarts, shift) in zip(requests, transitions, strict=True):
+            request.restart = restarts
+            if shift:
+                request.shift.CopyFrom(shift.to_proto())
         try:
             if len(requests) == 1:
-                return [tracker.outcome(await conversation.ask(requests[0]))]
-            batch = tracker_pb2.TrackRequest(batch=tracker_pb2.TrackRequests(requests=requests))
-            return list(map(tracker.outcome, (await conversation.ask(batch)).batch.responses))
+                responses = [await conversation.ask(requests[0])]
+            else:
+                batch = tracker_pb2.TrackRequest(batch=tracker_pb2.TrackRequests(requests=requests))
+                responses = list((await conversation.ask(batch)).batch.responses)
         except UnavailableError:
             if conversation is self.tracker:
-                self.tracker = self._backends.tracking()
+                self.tracker = self._backends.tracking(self._timeout_s)
+                self.continuity.restart()
                 # The next tracker counts from 1 again, and no old track may be taken for a new one.
                 if self._has_numbers:
                     self._begin()
             raise
+        return list(map(Answer, map(tracker.outcome, responses), transitions))
 
-    def take(self, answer: Tracks | Problem) -> Tracks:
-        if isinstance(answer, Problem):
-            raise InvalidInputError(answer.cause)
-        if self.latest and _is_new_start(self.latest.stamp_ns, answer.stamp_ns):
-            self.restart()
+    def take(self, answer: Answer) -> Tracks:
+        tracks, (restarts, shift) = answer
+        if restarts or shift:
+            self._drop_answers()
+        if restarts:
+            self.naming.restart()
+        if isinstance(tracks, Problem):
+            raise FaultError(tracks.code, tracks.cause)
         self._has_numbers = True
-        self._recent.append(answer)
-        self.naming.follow(answer)
-        return answer
-
-
-def _is_new_start(last_ns: int | None, stamp_ns: int) -> bool:
-    """The intake lets a reading this far behind through only after the clock has jumped back."""
-    return last_ns is None or last_ns - stamp_ns > WINDOW_NS
+        self._recent.append(tracks)
+        if self.latest is None or tracks.stamp_ns >= self.latest.stamp_ns:
+            self.latest = tracks
+        self.naming.follow(tracks)
+        return tracks

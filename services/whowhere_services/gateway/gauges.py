@@ -5,13 +5,17 @@ from functools import partial
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from whowhere.faults import FaultCode
 from whowhere.readings import SensorKind
 from whowhere.results import Identity, People, SensorState
+
+_CODES, _OTHER_CODE = [str(code) for code in FaultCode], "other"
 
 _ROBOTS = Gauge("whowhere_robots", "Robots that are streaming.")
 _BLIND = Gauge("whowhere_blind_robots", "Robots whose newest result is blind.")
 _PEOPLE = Gauge("whowhere_people", "People in the robots' newest results.", ["identity"])
 _SENSORS = Gauge("whowhere_sensors", "The robots' sensors.", ["kind", "state"])
+_FAULTS = Gauge("whowhere_faults", "Faults in the robots' newest results.", ["code"])
 _SKEW = Histogram(
     "whowhere_sensor_skew_seconds",
     "How far a live reading's stamp lies from that of the robot's newest result.",
@@ -42,6 +46,13 @@ def count_from(newest: Callable[[], list[People | None]]) -> None:
             (each.kind, each.state) == (kind, state) for result in results() for each in result.sensors
         )
 
+    def faults(code: str) -> int:
+        # A robot may declare faults under codes of its own.
+        found = (each.code for result in results() for each in result.faults)
+        return sum((each if each in _CODES else _OTHER_CODE) == code for each in found)
+
+    for code in (*_CODES, _OTHER_CODE):
+        _FAULTS.labels(code).set_function(partial(faults, code))
     _ROBOTS.set_function(lambda: len(newest()))
     _BLIND.set_function(lambda: sum(result.blind for result in results()))
     for identity in Identity:

@@ -6,14 +6,18 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import closing
 
 from whowhere import limits
-from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Scan, SensorKind
+from whowhere.faults import FaultCode
+from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, Scan, SensorKind
 from whowhere.results import Mode
 from whowhere.v1 import gateway_pb2
+from whowhere_services.checks import Finding
 from whowhere_services.gateway import gauges
-from whowhere_services.gateway.backends import LIVE_TIMEOUT_S, Backends
+from whowhere_services.gateway.backends import Backends
 from whowhere_services.gateway.following import Blind
-from whowhere_services.gateway.intake import Intake
+from whowhere_services.gateway.identifying import NAME_CHECK_PERIOD_S
+from whowhere_services.gateway.intake import Break, Intake
 from whowhere_services.gateway.mailbox import Mailbox
+from whowhere_services.gateway.memory import Account, MemoryBudget
 from whowhere_services.gateway.pipeline import Outcome, Pipeline
 from whowhere_services.gateway.sensors import SILENT_AFTER_NS
 
@@ -23,18 +27,22 @@ _LATEST_STAMP_NS = 2**63 - 1
 _LEAST_TURN_S = 0.01
 # A depth frame follows its colour frame by about this much.
 _DEPTH_WAIT_S, _DEPTH_WAITS = 0.01, 4
+_OUT_OF_MEMORY = Finding(
+    FaultCode.OVERLOADED, "the gateway has no memory for its frames; send smaller images, or add a gateway"
+)
 
 Lane = Mailbox[tuple[Scan | Frame, float]]
 """Of readings, each with the time of its arrival."""
 
 
 class LiveStream:
-    def __init__(self, robot: str, backends: Backends) -> None:
+    def __init__(self, robot: str, backends: Backends, budget: MemoryBudget) -> None:
         self._outbox = Mailbox[Outcome](_UNSENT_OUTCOMES, "result", "slow_robot")
         self._intake = Intake(Mode.LIVE, self._outbox.put)
         self.pipeline = Pipeline(robot, self._intake, backends)
         self._lasers = [Lane(1, "laser", "superseded") for _ in range(limits.LASERS)]
         self._cameras = {kind: Lane(1, str(kind), "superseded") for kind in CAMERAS}
+        self._budget, self._account = budget, Account(self._drop_frames)
         self._last_stamp_ns, self._last_frame, self._last_result_at = 0, "", time.monotonic_ns()
 
     async def outcomes(
@@ -50,51 +58,68 @@ class LiveStream:
 
     async def _run(self, requests: AsyncIterator[gateway_pb2.StreamRequest]) -> None:
         lanes = [*self._lasers, *self._cameras.values()]
-        work = [
-            asyncio.create_task(job) for job in (self._receive(requests, lanes), *map(self._serve, lanes))
-        ]
-        timers = [asyncio.create_task(job) for job in (self._watch_for_silence(), self._check_names())]
-        with closing(self._outbox), closing(self.pipeline):
+        served = (self._receive(requests, lanes), *map(self._serve, lanes))
+        work = {asyncio.create_task(job) for job in served}
+        timers = {asyncio.create_task(job) for job in (self._watch_for_silence(), self._check_names())}
+        with closing(self._outbox), closing(self.pipeline), self._budget.opened(self._account):
             try:
-                await asyncio.gather(*work)
+                while work:
+                    # A timer ends only if it fails, and the stream must then fail too.
+                    done, _ = await asyncio.wait(work | timers, return_when=asyncio.FIRST_COMPLETED)
+                    work -= done
+                    for task in done:
+                        task.result()
             finally:
-                for task in (*work, *timers):
+                for task in work | timers:
                     task.cancel()
 
     async def _receive(self, requests: AsyncIterator[gateway_pb2.StreamRequest], lanes: list[Lane]) -> None:
-        rig = self._intake.rig
         async for request in requests:
             if request.receipt:
                 self._outbox.put(request.receipt)
-            reading, has_jumped = self._intake.admit(request)
-            if has_jumped:
-                rig.forget_readings()
-            if isinstance(reading, Calibration):
-                rig.calibrate(reading)
-            elif reading:
-                rig.note(reading)
-                if self._last_frame:
-                    skew_s = abs(reading.stamp_ns - self._last_stamp_ns) / 1e9
-                    gauges.SKEW_SECONDS[reading.kind].observe(skew_s)
-                if isinstance(reading, Pose):
-                    self._intake.used(reading)
-                elif isinstance(reading, Scan):
-                    self._lasers[list(rig.lasers).index(reading.sensor)].put((reading, time.monotonic()))
-                else:
-                    self._cameras[reading.kind].put((reading, time.monotonic()))
+            clock_jumps = self._intake.clock_jumps
+            readings = [each for each in self._intake.admit(request) if not isinstance(each, Break)]
+            if clock_jumps != self._intake.clock_jumps:
+                for lane in lanes:
+                    lane.clear()
+            for reading in readings:
+                self._dispatch(reading)
         for lane in lanes:
             lane.close()
 
+    def _dispatch(self, reading: Reading) -> None:
+        if isinstance(reading, Calibration):
+            self._intake.calibrate(reading)
+            return
+        if self._last_frame:
+            gauges.SKEW_SECONDS[reading.kind].observe(abs(reading.stamp_ns - self._last_stamp_ns) / 1e9)
+        if isinstance(reading, Pose):
+            self._intake.take_pose(reading)
+        elif isinstance(reading, Scan):
+            self._lasers[list(self._intake.rig.lasers).index(reading.sensor)].put((reading, time.monotonic()))
+        elif self._budget.charge(self._account, reading):
+            self._cameras[reading.kind].put((reading, time.monotonic()))
+        else:
+            self._drop_frames()
+            self._intake.unused(reading, "memory", _OUT_OF_MEMORY)
+
+    def _drop_frames(self) -> None:
+        self.pipeline.drop_frames()
+        for lane in self._cameras.values():
+            lane.clear()
+
     async def _serve(self, lane: Lane) -> None:
         async for reading, arrived_at in lane:
-            started_at = time.monotonic()
+            started_at, clock_jumps = time.monotonic(), self._intake.clock_jumps
             if isinstance(reading, Frame) and reading.kind is SensorKind.COLOR:
                 await self._wait_for_depth(reading)
-            if tracks := await self.pipeline.process(reading):
+            if clock_jumps == self._intake.clock_jumps and (tracks := await self.pipeline.process(reading)):
                 self._last_stamp_ns, self._last_frame = tracks.stamp_ns, tracks.frame
                 self._last_result_at = time.monotonic_ns()
                 self._outbox.put(self.pipeline.result(tracks))
                 gauges.RESULT_SECONDS.observe(time.monotonic() - arrived_at)
+            # A lane that stays empty must not keep its last reading in memory.
+            del reading
             lane.rest_until(started_at + _LEAST_TURN_S)
 
     async def _wait_for_depth(self, frame: Frame) -> None:
@@ -106,7 +131,6 @@ class LiveStream:
         """Say "blind" twice a second while there are no results, at a guess of the robot's time."""
         while True:
             await asyncio.sleep(0.5)
-            self.pipeline.following.tracker.give_up_after(LIVE_TIMEOUT_S)
             quiet_ns = time.monotonic_ns() - self._last_result_at
             if quiet_ns > SILENT_AFTER_NS:
                 stamp_ns = min(self._last_stamp_ns + quiet_ns, _LATEST_STAMP_NS) if self._last_frame else 0
@@ -114,5 +138,5 @@ class LiveStream:
 
     async def _check_names(self) -> None:
         while True:
-            await asyncio.sleep(1)
+            await asyncio.sleep(NAME_CHECK_PERIOD_S / 2)
             await self.pipeline.identifying.check_names()

@@ -15,6 +15,7 @@ Signature = NDArray[np.float32]
 # Dot products of signatures: above the first, two crops are copies; under the second, they are new views.
 _COPY, _NEW_VIEW = 0.98, 0.85
 SAME_PERSON = 0.7
+_USUAL_NOVELTY = 0.5
 _KEPT_SIGNATURES, _KEPT_CROPS = 8, 24
 
 _REMEMBERED_NS = 10 * 60 * 10**9
@@ -29,10 +30,17 @@ class Looks:
     def __init__(self) -> None:
         self.mean: Signature | None = None
         self._counted: deque[Signature] = deque(maxlen=_KEPT_SIGNATURES)
-        self._clear: deque[tuple[Image, Signature]] = deque(maxlen=_KEPT_CROPS)
+        self._clear: deque[tuple[Image, Signature | None]] = deque(maxlen=_KEPT_CROPS)
 
-    def add(self, signature: Signature, crop: Image | None) -> float:
-        """How new this view is, from 0 to 1. A `crop` is kept, in case the track is confirmed."""
+    def add(self, signature: Signature | None, crop: Image | None) -> float:
+        """How new this view is, from 0 to 1. A `crop` is kept, in case the track is confirmed.
+
+        There is no signature while the identity service lacks the network that makes them.
+        """
+        if signature is None:
+            if crop:
+                self._clear.append((crop, None))
+            return _USUAL_NOVELTY
         alike = max((float(signature @ earlier) for earlier in self._counted), default=0.0)
         novelty = min(max((_COPY - alike) / (_COPY - _NEW_VIEW), 0.0), 1.0)
         if novelty:
@@ -45,11 +53,13 @@ class Looks:
     def count_anew(self) -> None:
         """After the track may have moved to somebody else, an old view is evidence again."""
         self._counted.clear()
+        # Nothing could tell these crops from those of the next person.
+        self._clear = deque((each for each in self._clear if each[1] is not None), _KEPT_CROPS)
 
     def crops(self) -> list[Image]:
         """Of the person who is on the track now: those from before a swap look different."""
         mean = self.mean
-        return [crop for crop, own in self._clear if mean is not None and own @ mean >= SAME_PERSON]
+        return [crop for crop, own in self._clear if own is None or mean is None or own @ mean >= SAME_PERSON]
 
 
 @dataclass
@@ -65,18 +75,32 @@ class Strangers:
         self._known: dict[str, _Stranger] = {}
         self._count = 0
 
-    def label(self, look: Signature, stamp_ns: int, in_use: Collection[str]) -> str:
-        """That of the absent stranger who looked like this, or a new one."""
+    def recall(self, look: Signature | None, stamp_ns: int, in_use: Collection[str]) -> str:
+        """Return the label of the absent stranger who looked like this, or an empty text."""
         self.expire(stamp_ns)
+        if look is None:
+            return ""
         alike = sorted(
             ((float(look @ each.look), label) for label, each in self._known.items()), reverse=True
         )
         (best, label), (runner_up, _) = [*alike, (-1.0, ""), (-1.0, "")][:2]
-        if best < max(_RETURNED, runner_up + _LEAD) or label in in_use:
+        return "" if best < max(_RETURNED, runner_up + _LEAD) or label in in_use else label
+
+    def label(self, look: Signature | None, stamp_ns: int, in_use: Collection[str]) -> str:
+        """Return the label of the absent stranger who looked like this, or a new one."""
+        if not (label := self.recall(look, stamp_ns, in_use)):
             self._count += 1
             label = f"stranger {self._count}"
-        self.saw(label, look, stamp_ns)
+        if look is not None:
+            self.saw(label, look, stamp_ns)
         return label
+
+    def forget(self, label: str) -> None:
+        self._known.pop(label, None)
+
+    def forget_all(self) -> None:
+        """No label is given again afterwards."""
+        self._known.clear()
 
     def saw(self, label: str, look: Signature, stamp_ns: int) -> None:
         earlier = self._known.pop(label, None)

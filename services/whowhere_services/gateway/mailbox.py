@@ -27,6 +27,11 @@ class Mailbox(Generic[Item]):
         self._items.append(item)
         self._changed.set()
 
+    def clear(self) -> None:
+        """Drop all that waits."""
+        self._drops.inc(len(self._items))
+        self._items.clear()
+
     def rest_until(self, monotonic_s: float) -> None:
         """The reader gets nothing before then."""
         self._resumes_at = monotonic_s

@@ -9,6 +9,7 @@ from itertools import combinations
 from whowhere.images import Image
 from whowhere.results import Identification, Identity, Person, Track, Tracks
 from whowhere_services.gateway.belief import Belief, exclusive
+from whowhere_services.gateway.gallery_names import GalleryNames, NameChanges
 from whowhere_services.gateway.looks import SAME_PERSON, Looks, Signature, Strangers
 
 # The probability that a verdict needs, and that at which it is given up.
@@ -40,8 +41,8 @@ class _Subject:
     shaken: float = 0.0
     unlikeness: float = 0.0
     """How far its clear crops fell short of everybody in the gallery: log ratios, added up."""
-    only_confirmed: bool = False
-    """Its name is not in the gallery."""
+    former_label: str = ""
+    """The label that this person had as a stranger, on this track or on an earlier one."""
     confirmed_look: Signature | None = None
     identity: Identity = Identity.UNDECIDED
     name: str | None = None
@@ -66,6 +67,10 @@ class _Subject:
         return self.confidence >= _SETTLED and self.cropped_ns is not None
 
 
+def _are_alike(one: Signature | None, other: Signature | None) -> bool:
+    return one is not None and other is not None and bool(one @ other >= SAME_PERSON)
+
+
 def _swaps_per_second(one: Track, other: Track) -> float:
     if (a := one.motion) and (b := other.motion):
         if math.hypot(a.x - b.x, a.y - b.y) < _ARMS_LENGTH_M:
@@ -78,13 +83,14 @@ def _swaps_per_second(one: Track, other: Track) -> float:
 
 
 class Naming:
-    """Of one stream's tracks."""
+    """Keeps a belief about who each track is, for one robot's stream."""
 
     def __init__(self, strangers: Strangers) -> None:
         self._subjects: dict[int, _Subject] = {}
         self._numbers: Collection[int] = ()
         self._strangers = strangers
-        self._followed_ns = 0
+        self.gallery = GalleryNames()
+        self._followed_ns: int | None = None
         self._is_stale = False
 
     def __contains__(self, track: int) -> bool:
@@ -96,11 +102,18 @@ class Naming:
         for ended in self._subjects.keys() - self._numbers:
             del self._subjects[ended]
             self._is_stale = True
-        if abs(elapsed_ns := tracks.stamp_ns - self._followed_ns) >= _FOLLOWED_EVERY_NS:
+        # Time only advances: a camera's answer may come after that of a later scan.
+        elapsed_ns = _FOLLOWED_EVERY_NS if self._followed_ns is None else tracks.stamp_ns - self._followed_ns
+        if elapsed_ns >= _FOLLOWED_EVERY_NS:
             self._followed_ns = tracks.stamp_ns
             self._strangers.expire(tracks.stamp_ns)
-            if self._subjects and elapsed_ns > 0:
+            if self._subjects:
                 self._doubt(tracks.tracks, min(elapsed_ns / 1e9, 1))
+
+    def restart(self) -> None:
+        """All tracks have ended, and the clock may have jumped back."""
+        self._subjects.clear()
+        self._numbers, self._followed_ns = (), None
 
     def wants_crop(self, track: int, stamp_ns: int) -> bool:
         subject = self._subjects.get(track)
@@ -117,9 +130,15 @@ class Naming:
         return subject is None or (not subject.is_settled and subject.crops < _EAGER_CROPS)
 
     def names(self) -> list[str]:
-        """Those that any track might have."""
-        beliefs = (subject.belief for subject in self._subjects.values())
-        return sorted({name for belief in beliefs for name, p in belief.names.items() if p > 0.02})
+        """Return the names that any track is at all likely to have, and those that the gallery lacks."""
+        beliefs = [subject.belief for subject in self._subjects.values()]
+        self.gallery.keep_only({name for belief in beliefs for name in belief.names})
+        likely = {name for belief in beliefs for name, p in belief.names.items() if p > 0.02}
+        return sorted({*likely, *self.gallery.unenrolled})
+
+    def former_labels(self) -> dict[int, str]:
+        """Return, for the tracks that have a name, the label that their person had as a stranger."""
+        return {number: each.former_label for number, each in self._subjects.items() if each.name}
 
     def weigh(
         self,
@@ -131,25 +150,27 @@ class Naming:
         crop: Image | None,
     ) -> None:
         """Take in the answer about a crop. `crop` itself is given if it is fit to be learned."""
-        if track not in self or answer.signature is None:
+        if track not in self:
             return
         subject = self._subjects.setdefault(track, _Subject())
         subject.crops = 0 if subject.is_settled else subject.crops + 1
         subject.cropped_ns = stamp_ns
-        novelty = subject.looks.add(answer.signature, crop)
+        signature = answer.signature
+        novelty = subject.looks.add(signature, crop)
         # The gallery may not know these clothes, but whoever confirmed the track saw them.
-        if subject.confirmed_look is None or answer.signature @ subject.confirmed_look < SAME_PERSON:
+        if not _are_alike(signature, subject.confirmed_look):
             subject.belief.weigh(answer.candidates, enrolled, quality * novelty)
         subject.compare(answer, quality * max(novelty, _STILL_PERSON), is_clear=crop is not None)
-        look = subject.looks.mean
-        if subject.label and look is not None and answer.signature @ look >= SAME_PERSON:
-            self._strangers.saw(subject.label, answer.signature, stamp_ns)
+        if subject.label and signature is not None and _are_alike(signature, subject.looks.mean):
+            self._strangers.saw(subject.label, signature, stamp_ns)
         self._is_stale = True
 
     def crops(self, track: int) -> list[Image]:
         return self._subjects.get(track, _Subject()).looks.crops()
 
-    def confirm(self, track: int, name: str, confidence: float, is_enrolled: bool) -> None:
+    def confirm(self, track: int, name: str, confidence: float, person: int) -> None:
+        """`person` is the id of the name in the gallery, or 0 if the gallery lacks it."""
+        self.gallery.confirmed(name, person)
         for other in self._subjects.values():
             if name in other.belief.names:
                 elsewhere = copy.deepcopy(other.belief)
@@ -157,16 +178,23 @@ class Naming:
                 other.belief.blend(elsewhere, confidence)
         subject = self._subjects.setdefault(track, _Subject())
         subject.belief.blend(Belief({name: 1.0}, 0, 0), confidence)
-        subject.only_confirmed, subject.confirmed_look = not is_enrolled, subject.looks.mean
+        subject.confirmed_look = subject.looks.mean
         self._is_stale = True
 
-    def forget(self, names: Collection[str]) -> None:
-        """Drop names that the gallery does not have, unless only a confirmation ever gave them."""
+    def apply(self, changes: NameChanges) -> None:
+        """Follow the gallery: drop the names of people who were forgotten, and change those that changed."""
         for subject in self._subjects.values():
-            if not subject.only_confirmed and not subject.belief.names.keys().isdisjoint(names):
-                subject.belief.forget(names)
+            if not subject.belief.names.keys().isdisjoint(changes.forgotten):
+                if subject.name in changes.forgotten:
+                    self._strangers.forget(subject.former_label)
+                    subject.name, subject.former_label = None, ""
+                subject.belief.forget(changes.forgotten)
                 subject.confirmed_look, subject.crops = None, 0
                 subject.looks.count_anew()
+                self._is_stale = True
+            if not subject.belief.names.keys().isdisjoint(changes.renamed):
+                subject.belief.rename(changes.renamed)
+                subject.name = subject.name and changes.renamed.get(subject.name, subject.name)
                 self._is_stale = True
 
     def people(self, tracks: Iterable[Track]) -> tuple[Person, ...]:
@@ -199,19 +227,25 @@ class Naming:
             subject.shaken, subject.crops, subject.cropped_ns = 0.0, 0, None
             subject.looks.count_anew()
 
+    def _labels(self) -> list[str]:
+        return [subject.label for subject in self._subjects.values()]
+
     def _decide(self) -> None:
         self._is_stale = False
         best = exclusive({number: subject.belief for number, subject in self._subjects.items()})
         taken = set()
         for number in sorted(self._subjects, key=lambda number: -best.get(number, ("", 0))[1]):
             subject, (name, share) = self._subjects[number], best.get(number, ("", 0.0))
-            look = subject.looks.mean
+            look, now_ns = subject.looks.mean, self._followed_ns or 0
             if name not in taken and share >= (_STILL_DECIDED if name == subject.name else _DECIDED):
                 taken.add(name)
+                if name != subject.name:
+                    subject.former_label = subject.label or self._strangers.recall(
+                        look, now_ns, self._labels()
+                    )
                 verdict: tuple[Identity, str | None, float, str] = Identity.KNOWN, name, share, ""
-            elif look is not None and subject.is_stranger:
-                in_use = [each.label for each in self._subjects.values()]
-                label = subject.label or self._strangers.label(look, self._followed_ns, in_use)
+            elif subject.is_stranger:
+                label = subject.label or self._strangers.label(look, now_ns, self._labels())
                 verdict = Identity.STRANGER, None, subject.belief.stranger, label
             else:
                 verdict = Identity.UNDECIDED, None, 0.0, ""

@@ -19,6 +19,7 @@ from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
 from whowhere_services.runtime.audit import caller_name
 from whowhere_services.runtime.calls import Context
 from whowhere_services.runtime.settings import split_address
+from whowhere_services.runtime.tasks import BackgroundTasks
 
 _NO_STREAM = "that stream has ended, or is not on this gateway"
 _FROM, _FOR = "whowhere-from-gateway", "whowhere-for"
@@ -109,7 +110,7 @@ class _Merger:
         # With one place, a slow watcher holds up each source, which then drops its oldest.
         self._merged = asyncio.Queue[gateway_pb2.WatchResponse](1)
         self._relays: dict[grpc.aio.Channel, asyncio.Task[None]] = {}
-        self._jobs = [asyncio.create_task(job) for job in (self._pour(own), self._keep_joining())]
+        self._jobs = BackgroundTasks(self._pour(own), self._keep_joining())
 
     def join(self) -> list[asyncio.Event]:
         """Watch each new replica. Its event is set once it has answered."""
@@ -124,7 +125,8 @@ class _Merger:
             yield await self._merged.get()
 
     def close(self) -> None:
-        for task in (*self._jobs, *self._relays.values()):
+        self._jobs.cancel()
+        for task in self._relays.values():
             task.cancel()
 
     async def _keep_joining(self) -> None:

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 from whowhere import limits
 from whowhere.errors import InvalidInputError
+from whowhere.faults import FaultCode
 from whowhere.geometry import Transform
-from whowhere.readings import Calibration, Frame, Pose, Reading, Scan, SensorKind
+from whowhere.readings import Calibration, Frame, Scan, SensorKind
+from whowhere_services.checks import FaultError, calibrations
 from whowhere_services.gateway.camera import Camera
-from whowhere_services.gateway.poses import PoseHistory
+from whowhere_services.gateway.deskew import deskewed, sweep_ns
+from whowhere_services.gateway.poses import Fix, Origin, PoseHistory
 from whowhere_services.gateway.shelf import Shelf
 
 # Without a laser, the base frame takes its place.
@@ -23,9 +26,20 @@ class Placement:
     frame: str
     laser: Transform
     base: Transform | None
-    map: Transform | None = None
-    fault: str = ""
-    """Why the robot's odometry cannot be used."""
+    fix: Fix | None = None
+    """The pose that it rests on, if the frame is the odometry's."""
+
+    @property
+    def map(self) -> Transform | None:
+        return self.fix.pose.map if self.fix else None
+
+    @property
+    def origin(self) -> Origin:
+        return self.fix.origin if self.fix else Origin()
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.fix is not None and self.fix.anchor_ns is not None
 
 
 class Rig:
@@ -45,16 +59,6 @@ class Rig:
         elif (known := self.cameras.setdefault(kind, Calibration(name, kind)).sensor) != name:
             raise InvalidInputError(f"a stream has one {kind} sensor, and this one's is {known}")
 
-    def note(self, reading: Reading) -> None:
-        if isinstance(reading, Pose):
-            self.poses.add(reading)
-        elif isinstance(reading, Frame):
-            self.frames.add(reading)
-
-    def forget_readings(self) -> None:
-        """After the robot's clock has jumped back."""
-        self.poses, self.frames = PoseHistory(), Shelf()
-
     def calibrate(self, calibration: Calibration) -> None:
         if calibration.kind is SensorKind.LASER:
             self.lasers[calibration.sensor] = calibration
@@ -63,33 +67,42 @@ class Rig:
 
     def placement(self, stamp_ns: int, laser_name: str | None = None) -> Placement:
         """The odometry frame where a pose and the first laser's mount allow it; else that laser's frame."""
-        first, pose = next(iter(self.lasers.values()), _NO_LASER), self.poses.at(stamp_ns)
+        first = next(iter(self.lasers.values()), _NO_LASER)
         laser = self.lasers[laser_name] if laser_name else first
         if laser is not first and not (first.mount and laser.mount):
             unknown = (laser if first.mount else first).sensor
-            raise InvalidInputError(f"several lasers need their mounts, and that of {unknown} is not known")
-        if pose and laser.mount:
-            return Placement(pose.frame, pose.base @ laser.mount, pose.base, pose.map)
-        lack = "no pose lies near its stamp" if laser.mount else "its mount on the robot is not known"
-        fault = f"{lack}, so people are tracked in the laser's frame" if self.poses else ""
+            text = f"several lasers need their mounts, and that of {unknown} is not known"
+            raise FaultError(FaultCode.NO_MOUNT, f"{text}; {calibrations.GIVE_MOUNT}")
+        if laser.mount and (fix := self.poses.fix(stamp_ns)):
+            return Placement(fix.pose.frame, fix.pose.base @ laser.mount, fix.pose.base, fix)
         base = first.mount.inverse() if first.mount else None
         placed = base @ laser.mount if base and laser.mount and laser is not first else Transform()
-        return Placement(first.frame or first.sensor, placed, base, None, fault)
+        return Placement(first.frame or first.sensor, placed, base)
+
+    def placed(self, scan: Scan) -> tuple[Scan, Placement]:
+        """Return a scan's placement, and the scan with each beam corrected for the pose at its own time."""
+        placement = self.placement(scan.stamp_ns, scan.sensor)
+        if placement.fix and (duration_ns := sweep_ns(scan)):
+            end = self.placement(scan.stamp_ns + duration_ns, scan.sensor)
+            if (end.frame, end.origin) == (placement.frame, placement.origin):
+                scan = deskewed(scan, placement.laser.inverse() @ end.laser)
+        return scan, placement
 
     def camera(self, stamp_ns: int, width: int, height: int, kind: SensorKind = SensorKind.COLOR) -> Camera:
         """A camera as it stood for a frame. The error says what calibration is missing."""
         own, placement = self.cameras[kind], self.placement(stamp_ns)
         if own.intrinsics is None:
-            raise InvalidInputError("the camera has no calibration (intrinsics, or camera_info)")
+            raise FaultError(*calibrations.missing_lens()[:2])
+        if finding := calibrations.impossible_lens(own.intrinsics, width, height):
+            raise FaultError(finding.code, finding.text)
         intrinsics = own.intrinsics.resized(width, height)
         if own.mount is None and not self.lasers and SensorKind.DEPTH in self.cameras:
             return Camera(_UNMOUNTED_FRAME, Transform(), _UNMOUNTED, intrinsics)
         if own.mount is None:
-            raise InvalidInputError("the camera's mount on the robot is not known (calibration, or tf)")
+            raise FaultError(*calibrations.missing_mount()[:2])
         if placement.base is None:
-            raise InvalidInputError("the laser's mount on the robot is not known (calibration, or tf)")
-        if own.mount.rotate(0, 0, 1)[2] > 0.95:
-            raise InvalidInputError(
-                "the camera's mount looks straight up; it must be its optical frame, with z forward"
-            )
-        return Camera(placement.frame, placement.base, own.mount, intrinsics, placement.map)
+            text = "the laser's mount is not known, so tracks get no names"
+            raise FaultError(FaultCode.NO_MOUNT, f"{text}; publish it on tf, or give it in a --rig file")
+        if finding := calibrations.impossible_mount(own.mount):
+            raise FaultError(finding.code, finding.text)
+        return Camera(placement.frame, placement.base, own.mount, intrinsics, placement.map, placement.origin)

@@ -1,31 +1,32 @@
 """The gateway's gRPC face: robots' streams, and those who watch them."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import Literal
 
 from pydantic import Field
 
 from whowhere import limits
-from whowhere.errors import InvalidInputError, ReplacedError, UnavailableError
-from whowhere.results import People, Problem
+from whowhere.errors import InvalidInputError, ReplacedError
+from whowhere.results import Problem
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc, identity_pb2
 from whowhere_services.gateway import gauges
 from whowhere_services.gateway.backends import Backends
 from whowhere_services.gateway.events import Log
 from whowhere_services.gateway.live import LiveStream
+from whowhere_services.gateway.memory import MemoryBudget
 from whowhere_services.gateway.peers import Peers, first_caller
-from whowhere_services.gateway.pipeline import Outcome, Pipeline
+from whowhere_services.gateway.pipeline import Outcome
 from whowhere_services.gateway.recorder import BATCH, Recorder
 from whowhere_services.gateway.replay import ReplayStream
+from whowhere_services.gateway.streams import OpenStream, OpenStreams
 from whowhere_services.gateway.watchers import Watchers
 from whowhere_services.runtime.calls import Context
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
+from whowhere_services.runtime.tasks import BackgroundTasks
 
 
 class Settings(ServiceSettings):
@@ -49,19 +50,11 @@ class Settings(ServiceSettings):
     )
 
 
-@dataclass
-class _Robot:
-    pipeline: Pipeline
-    newest: People | None = None
-
-
 class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
     def __init__(self, backends: Backends, recorder: Recorder, peers: Peers) -> None:
         self._backends, self._recorder, self._peers = backends, recorder, peers
-        self._robots: dict[str, _Robot] = {}
-        self._watchers = Watchers()
-        # Scrapes come on another thread, hence the copy.
-        gauges.count_from(lambda: [robot.newest for robot in list(self._robots.values())])
+        self._streams, self._watchers, self._budget = OpenStreams(), Watchers(), MemoryBudget()
+        gauges.count_from(self._streams.newest_results)
 
     async def Stream(
         self, requests: AsyncIterator[gateway_pb2.StreamRequest], context: Context
@@ -72,32 +65,30 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
                 "a stream starts with `open`, which gives the robot's name and a known mode"
             )
         name = limits.checked_name(first.open.robot, "the robot's name")
-        limits.at_most(limits.ROBOTS, len(self._robots.keys() | {name}), "robots on one gateway")
         is_replay = first.open.mode == gateway_pb2.MODE_REPLAY
         if first.open.record and not self._backends.identity:
             raise InvalidInputError("nothing can be recorded: this gateway runs without an identity service")
-        stream = (ReplayStream if is_replay else LiveStream)(name, self._backends)
+        stream = (ReplayStream if is_replay else LiveStream)(name, self._backends, self._budget)
         log = Log() if first.open.record or not is_replay else None
-        # The newer stream wins: after a lost link, the robot reconnects before its old stream has timed out.
-        robot = self._robots[name] = _Robot(stream.pipeline)
+        robot = OpenStream(name, stream.pipeline, is_live=not is_replay)
         try:
-            async with aclosing(stream.outcomes(requests)) as outcomes:
-                async for outcome in outcomes:
-                    if self._robots.get(name) is not robot:
-                        raise ReplacedError("a newer stream of this robot has taken over")
-                    yield self._response(robot, outcome, log)
-                    if is_replay and log and len(self._recorder) >= BATCH:
-                        await self._recorder.flush()
+            with self._streams.opened(robot):
+                async with aclosing(stream.outcomes(requests)) as outcomes:
+                    async for outcome in outcomes:
+                        if robot.is_replaced:
+                            raise ReplacedError("a newer stream of this robot has taken over")
+                        yield self._response(robot, outcome, log)
+                        if is_replay and log and len(self._recorder) >= BATCH:
+                            await self._recorder.flush()
         finally:
             if log:
                 self._recorder.add(log.close())
-            if self._robots.get(name) is robot:
-                del self._robots[name]
+            if not self._streams.shown(name):
                 self._watchers.forget(name)
         if is_replay and log:
             await self._recorder.flush()
 
-    def _response(self, robot: _Robot, outcome: Outcome, log: Log | None) -> gateway_pb2.StreamResponse:
+    def _response(self, robot: OpenStream, outcome: Outcome, log: Log | None) -> gateway_pb2.StreamResponse:
         if isinstance(outcome, list):
             responses = [self._response(robot, each, log) for each in outcome]
             return gateway_pb2.StreamResponse(batch=gateway_pb2.StreamResponses(responses=responses))
@@ -107,8 +98,9 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
             return gateway_pb2.StreamResponse(problem=outcome.to_proto())
         robot.newest, people = outcome, outcome.to_proto()
         if log:
-            self._recorder.add(log.note(outcome))
-        self._watchers.show(people, partial(robot.pipeline.scene, outcome))
+            self._recorder.add(log.note(outcome, robot.pipeline.following.naming.former_labels))
+        if self._streams.shown(robot.robot) is robot:
+            self._watchers.show(people, partial(robot.pipeline.scene, outcome))
         return gateway_pb2.StreamResponse(people=people)
 
     async def Watch(
@@ -132,8 +124,7 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         if not 0 < confidence <= 1:
             raise InvalidInputError("the confidence must lie above 0, and at most at 1")
         robot_name = limits.checked_name(request.robot, "the robot's name")
-        robot = self._robots.get(robot_name)
-        if robot is None or robot.pipeline.following.stream_id != request.stream_id:
+        if (robot := self._streams.find(robot_name, request.stream_id)) is None:
             return await self._peers.confirm(request, context)
         by = identity_pb2.Confirmation(caller=first_caller(context), robot=robot_name)
         # As a float32, 0.9 arrives a little under 0.9.
@@ -146,16 +137,13 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
     addresses = settings.tracker, settings.detector, settings.identity
     async with aclosing(Backends(*addresses, settings.camera_method == "background")) as backends:
         recorder, peers = Recorder(backends), Peers(settings.peers)
-        chores = recorder.keep_flushing(), backends.keep_checking(), peers.keep_looking()
-        jobs = [asyncio.create_task(chore) for chore in chores]
         add_to = partial(
             gateway_pb2_grpc.add_GatewayServicer_to_server, GatewayServicer(backends, recorder, peers)
         )
-        try:
+        with BackgroundTasks(
+            recorder.keep_flushing(), backends.keep_checking(), peers.keep_looking()
+        ) as tasks:
             # Without the other two there are still tracks, and each result says what is missing.
-            yield Service("whowhere.v1.Gateway", add_to, backends.tracker.check)
-        finally:
-            for job in jobs:
-                job.cancel()
-            with suppress(UnavailableError):
-                await recorder.flush()
+            yield Service("whowhere.v1.Gateway", add_to, backends.tracker.check, tasks)
+        if not await recorder.finish(settings.drain_s):
+            raise SystemExit(1)

@@ -3,7 +3,9 @@
 from collections import deque
 
 from whowhere.readings import CAMERAS, Frame, SensorKind
-from whowhere_services.gateway.sensors import SILENT_AFTER_NS, skew_fault
+from whowhere_services.checks import Finding
+from whowhere_services.checks.clocks import skew_finding
+from whowhere_services.gateway.sensors import SILENT_AFTER_NS
 
 # A replay takes in frames a second before their turn.
 _MOST_FRAMES, _MOST_BYTES = 128, 64 * 2**20
@@ -16,11 +18,23 @@ class Shelf:
     def __init__(self) -> None:
         self._frames: dict[SensorKind, deque[tuple[Frame, int]]] = {kind: deque() for kind in CAMERAS}
         self._bytes = dict.fromkeys(CAMERAS, 0)
+        self._heard: set[SensorKind] = set()
         self._outranked_ns: dict[SensorKind, int] = {}
         """A camera's newest stamp when a better camera was last heard, whatever that one's clock."""
 
+    def clear(self) -> None:
+        for kind in CAMERAS:
+            self._frames[kind].clear()
+            self._bytes[kind] = 0
+        self._outranked_ns.clear()
+
+    def is_best(self, frame: Frame) -> bool:
+        """Say whether no better kind of camera than this frame's has been heard."""
+        return self._heard.isdisjoint(CAMERAS[: CAMERAS.index(frame.kind)])
+
     def add(self, frame: Frame) -> None:
         own, size = self._frames[frame.kind], frame.image.byte_count
+        self._heard.add(frame.kind)
         own.append((frame, size))
         for worse in CAMERAS[CAMERAS.index(frame.kind) + 1 :]:
             if self._frames[worse]:
@@ -55,13 +69,13 @@ class Shelf:
         depth = self._frames[SensorKind.DEPTH]
         return bool(depth) and 20_000_000 < leader.stamp_ns - depth[-1][0].stamp_ns < SILENT_AFTER_NS
 
-    def clock_fault(self, frame: Frame) -> str:
+    def clock_fault(self, frame: Frame) -> Finding | None:
         """Of a frame that does not lead: why it is of no use, if its stamps are far from the leader's."""
         leaders = (own for kind in CAMERAS[: CAMERAS.index(frame.kind)] if (own := self._frames[kind]))
         own, leading = self._frames[frame.kind], next(leaders, None)
         if not own or not leading or abs(skew_ns := own[-1][0].stamp_ns - leading[-1][0].stamp_ns) < _KEPT_NS:
-            return ""
-        return skew_fault(skew_ns, leading[-1][0].sensor) + ", so it is not used"
+            return None
+        return skew_finding(skew_ns, leading[-1][0].sensor)
 
     def _nearest(self, kind: SensorKind, stamp_ns: int, within_ns: int) -> Frame | None:
         near = (frame for frame, _ in self._frames[kind] if abs(frame.stamp_ns - stamp_ns) <= within_ns)

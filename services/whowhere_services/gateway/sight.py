@@ -12,17 +12,21 @@ from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
 from whowhere.results import Detections, Tracks
 from whowhere.results.detections import LIKELY
 from whowhere.tracker import ImageBoxes, Observations
+from whowhere_services.checks import Finding, code_of
+from whowhere_services.checks.calibrations import impossible_mount
+from whowhere_services.checks.clocks import WINDOW_NS, skew_finding
 from whowhere_services.gateway import attention
-from whowhere_services.gateway.backends import Backends
+from whowhere_services.gateway.backends import Backends, unavailable
 from whowhere_services.gateway.camera import Camera
+from whowhere_services.gateway.continuity import Epoch
 from whowhere_services.gateway.following import FARTHEST_PREDICTION_NS, Blind, Following
 from whowhere_services.gateway.identifying import Identifying
 from whowhere_services.gateway.intake import Intake
-from whowhere_services.gateway.sensors import skew_fault
+from whowhere_services.gateway.poses import Origin
 from whowhere_services.gateway.spotting import Spotting
-from whowhere_services.gateway.timeline import WINDOW_NS
 from whowhere_services.gateway.views import View, views_of_boxes
 from whowhere_services.runtime import metrics
+from whowhere_services.runtime.orientation import QuarterTurns
 
 # Weak detections start no track, but keep one alive.
 _LEAST_SCORE = 0.25
@@ -33,7 +37,7 @@ class Sight:
     def __init__(self, intake: Intake, backends: Backends, following: Following) -> None:
         self._intake, self._rig, self._backends, self._following = intake, intake.rig, backends, following
         self.spotting = Spotting(intake, backends)
-        self.identifying = Identifying(intake.mode, backends, following)
+        self.identifying = Identifying(intake, backends, following)
         self.color: Frame | None = None
         """The newest colour frame that was dealt with."""
         self._boxes: Mapping[int, Box] = {}
@@ -50,15 +54,17 @@ class Sight:
                 return image_ns, self._boxes
         return None, {}
 
-    async def assist(self, frame: Frame) -> None:
-        """Confirm, add to and name the laser's tracks."""
+    async def assist(self, frame: Frame, clock_jumps: int) -> None:
+        """Confirm, add to and name the laser's tracks. `clock_jumps` is the count before this frame."""
         try:
-            camera = self._camera(frame)
+            as_mounted = self._camera(frame)
         except InvalidInputError as error:
             self._show(frame, None)
-            self._intake.unused(frame, "uncalibrated", f"{error}, so tracks get no names")
+            self._intake.unused(frame, "uncalibrated", Finding(code_of(error), str(error)))
             return
-        if not (tracks := self._following.nearest(frame.stamp_ns, camera.frame)):
+        turns, epoch = self._turns(frame), Epoch(clock_jumps, as_mounted.frame, as_mounted.origin)
+        camera = as_mounted.turned(turns)
+        if not (tracks := self._following.nearest(frame.stamp_ns, epoch)):
             self._intake.unused(frame, "unpaired", self._why_unpaired(frame))
             return
         projected = _projected(tracks, camera, frame.stamp_ns)
@@ -72,12 +78,12 @@ class Sight:
         views: Mapping[int, View] = {}
         if is_due:
             self._looked_ns, stream_id = frame.stamp_ns, self._following.stream_id
-            found = await self.spotting.detect(frame, camera) if camera.is_upright else None
-            if stream_id != self._following.stream_id or not self._is_in_time(frame, camera):
-                self._intake.unused(frame, "late", "")
+            found = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
+            if stream_id != self._following.stream_id or not self._is_in_time(frame, epoch):
+                self._intake.unused(frame, "late")
                 return
             if found and not found.blind:
-                _, views = await self._observe(frame, camera, found)
+                _, views = await self._observe(frame, camera, found, epoch)
                 self._corrections = {
                     number: np.subtract(views[number].box, projected[number].box).tolist()
                     for number in views.keys() & projected.keys()
@@ -94,73 +100,91 @@ class Sight:
         }
         self._show(frame, moved | {number: view.box for number, view in views.items()})
         if is_due and frame.kind is SensorKind.COLOR:
-            await self.identifying.look(frame, views)
+            await self.identifying.look(frame, turns, views)
         self._note_use(frame)
 
-    async def lead(self, frame: Frame) -> Tracks | None:
+    async def lead(self, frame: Frame, clock_jumps: int) -> Tracks | None:
         """With no laser at work, each frame gives the tracks: in metres if the camera is calibrated."""
-        camera = None
-        if not self._backends.subtracts_background or self._rig.lasers:
+        as_mounted, turns = None, QuarterTurns()
+        if not self.spotting.subtracts_background:
+            turns = self._turns(frame)
+            # The intake has reported any fault of the calibration.
             with suppress(InvalidInputError):
-                camera = self._camera(frame)
-        found = await self.spotting.detect(frame, camera)
-        if not self._intake.lasers_are_silent():
-            # A laser started during the call, and the tracker is now its.
+                as_mounted = self._camera(frame)
+        found = await self._detect(frame, as_mounted, turns)
+        camera = as_mounted and as_mounted.turned(turns)
+        epoch = Epoch(clock_jumps, *((camera.frame, camera.origin) if camera else (IMAGE_FRAME, Origin())))
+        # A laser may have started during the call, and the tracker is then its.
+        if not self._intake.lasers_are_silent() or self._following.continuity.is_stale(epoch):
             return None
         if found is None or found.blind:
-            if found and self._backends.subtracts_background:
-                self._following.restart()
+            if found and self.spotting.subtracts_background:
+                self._following.continuity.restart()
             self._show(frame, None)
             self._note_use(frame)
-            return Blind(frame.stamp_ns, camera.frame if camera else IMAGE_FRAME, ())
+            return Blind(frame.stamp_ns, epoch.frame, ())
         if camera:
-            tracks, views = await self._observe(frame, camera, found)
+            tracks, views = await self._observe(frame, camera, found, epoch)
             projected = _projected(tracks, camera, frame.stamp_ns)
             shown = {number: view for number, view in projected.items() if view.shows} | views
         else:
-            boxes = [
-                each.box for each in found.people[:_MOST_DETECTIONS] if each.score >= self._least_box_score
-            ]
-            tracks = await self._following.track(ImageBoxes(frame.stamp_ns, boxes, frame.sensor))
-            boxed = views_of_boxes([track.box for track in tracks.tracks if track.box], *frame.image.size())
-            shown = {track.number: view for track, view in zip(tracks.tracks, boxed, strict=True) if view}
-            tracks = replace(tracks, tracks=tuple(track for track in tracks.tracks if track.number in shown))
+            tracks, shown = await self._track_boxes(frame, turns, found, epoch)
             views = {track.number: shown[track.number] for track in tracks.tracks if track.seen}
         self._show(frame, {number: view.box for number, view in shown.items()}, is_only_picture=not camera)
         if frame.kind is SensorKind.COLOR:
-            await self.identifying.look(frame, views)
+            await self.identifying.look(frame, turns, views)
         self._note_use(frame)
+        if not tracks.tracks and (self._intake.may_miss_people(frame) or (camera and not camera.is_upright)):
+            return Blind(frame.stamp_ns, epoch.frame, ())
         return tracks
 
     def _camera(self, frame: Frame) -> Camera:
         width, height = frame.image.size()
         return self._rig.camera(frame.stamp_ns, width, height, frame.kind)
 
-    @property
-    def _least_box_score(self) -> float:
-        """Background subtraction has judged its boxes already, and its scores are no probabilities."""
-        return 0 if self._backends.subtracts_background else LIKELY
+    def _turns(self, frame: Frame) -> QuarterTurns:
+        mount = self._rig.cameras[frame.kind].mount
+        is_sound = mount and not (impossible_mount(mount) or self.spotting.subtracts_background)
+        return QuarterTurns.of(mount if is_sound else None)
 
-    def _is_in_time(self, frame: Frame, camera: Camera) -> bool:
+    async def _detect(self, frame: Frame, camera: Camera | None, turns: QuarterTurns) -> Detections | None:
+        """Return the detector's answer, with its boxes in the turned frame."""
+        found = await self.spotting.detect(frame, camera)
+        return turns.detections(found, *frame.image.size()) if found and turns else found
+
+    def _is_in_time(self, frame: Frame, epoch: Epoch) -> bool:
         """Live, the laser has gone on while the detector looked."""
-        latest = self._following.latest
-        return bool(
-            latest and latest.frame == camera.frame and abs(latest.stamp_ns - frame.stamp_ns) < WINDOW_NS
-        )
+        latest, is_same_epoch = self._following.latest, epoch == self._following.continuity.epoch
+        return bool(latest and is_same_epoch and abs(latest.stamp_ns - frame.stamp_ns) < WINDOW_NS)
 
-    def _why_unpaired(self, frame: Frame) -> str:
-        latest = self._following.latest
-        return skew_fault(frame.stamp_ns - latest.stamp_ns, "the laser") if latest else ""
+    def _why_unpaired(self, frame: Frame) -> Finding | None:
+        skew_ns = frame.stamp_ns - self._following.latest.stamp_ns if self._following.latest else 0
+        is_skewed = abs(skew_ns) > FARTHEST_PREDICTION_NS and not self._intake.has_faulty_laser()
+        return skew_finding(skew_ns, "the laser's last scan") if is_skewed else None
+
+    async def _track_boxes(
+        self, frame: Frame, turns: QuarterTurns, found: Detections, epoch: Epoch
+    ) -> tuple[Tracks, dict[int, View]]:
+        """Track in pixels. Returns the tracks that are in the image, and their views."""
+        # Background subtraction has judged its boxes already, and its scores are no probabilities.
+        least_score = 0 if self.spotting.subtracts_background else LIKELY
+        boxes = [each.box for each in found.people[:_MOST_DETECTIONS] if each.score >= least_score]
+        tracks = await self._following.track(ImageBoxes(frame.stamp_ns, boxes, frame.sensor), epoch)
+        size = turns.size(*frame.image.size())
+        boxed = views_of_boxes([track.box for track in tracks.tracks if track.box], *size)
+        shown = {track.number: view for track, view in zip(tracks.tracks, boxed, strict=True) if view}
+        return replace(tracks, tracks=tuple(track for track in tracks.tracks if track.number in shown)), shown
 
     async def _observe(
-        self, frame: Frame, camera: Camera, found: Detections
+        self, frame: Frame, camera: Camera, found: Detections, epoch: Epoch
     ) -> tuple[Tracks, dict[int, View]]:
         people = [each for each in found.people[:_MOST_DETECTIONS] if each.score >= _LEAST_SCORE]
-        # Depth or heat alone misses too many people to rule anybody out.
-        coverage = camera.coverage() if frame.kind is SensorKind.COLOR else None
+        # Depth or heat alone misses too many people to rule anybody out, and so does a dark colour frame.
+        rules_out = frame.kind is SensorKind.COLOR and not self._intake.may_miss_people(frame)
+        coverage = camera.coverage() if rules_out else None
         observed = [camera.observation(each) for each in people]
         tracks = await self._following.track(
-            Observations(frame.stamp_ns, camera.frame, observed, frame.sensor, coverage, camera.map)
+            Observations(frame.stamp_ns, camera.frame, observed, frame.sensor, coverage, camera.map), epoch
         )
         taken = {number: each.box for number, each in zip(tracks.matches, people, strict=True) if number}
         others = [
@@ -175,21 +199,26 @@ class Sight:
         return box if box.area else view.box
 
     def _show(self, frame: Frame, boxes: Mapping[int, Box] | None, *, is_only_picture: bool = False) -> None:
+        """`boxes` are in the turned frame. Results give them in the frame as the camera sent it."""
         if frame.kind is SensorKind.COLOR:
             self.color = frame
+        if boxes and (turns := self._turns(frame)):
+            size = turns.size(*frame.image.size())
+            boxes = {number: turns.back.box(box, *size) for number, box in boxes.items()}
         if frame.kind is SensorKind.COLOR or is_only_picture:
             self._boxes = boxes or {}
             self._boxes_of = None if boxes is None else (self._following.stream_id, frame.stamp_ns)
 
     def _note_use(self, frame: Frame) -> None:
         if self.spotting.failure and not self._rig.lasers:
-            self._intake.unused(frame, "unavailable", f"there is no laser, and {self.spotting.failure}")
-        elif self.identifying.failure:
             self._intake.unused(
-                frame, "unavailable", f"{self.identifying.failure}, so tracks get no new names"
+                frame, "unavailable", unavailable(f"there is no laser, and {self.spotting.failure}")
             )
+        elif self.identifying.failure:
+            text = f"{self.identifying.failure}, so tracks get no new names"
+            self._intake.unused(frame, "unavailable", unavailable(text))
         elif self.spotting.failure and self._backends.detector:
-            self._intake.used(frame, f"{self.spotting.failure}, so only the laser finds people")
+            self._intake.used(frame, unavailable(f"{self.spotting.failure}, so only the laser finds people"))
         else:
             self._intake.used(frame)
 

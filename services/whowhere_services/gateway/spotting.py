@@ -1,8 +1,8 @@
 """Asking the detector about a robot's frames, and saying so when it cannot be asked."""
 
-import asyncio
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 from whowhere import detector
@@ -11,9 +11,12 @@ from whowhere.geometry import Transform
 from whowhere.readings import Frame, SensorKind
 from whowhere.results import Detections, Mode, Problem
 from whowhere.v1 import detector_pb2
-from whowhere_services.gateway.backends import Backends
+from whowhere_services.checks.calibrations import without_impossible_parts
+from whowhere_services.checks.images import decoded_thumbnail
+from whowhere_services.gateway.backends import TIMEOUTS_S, Backends
 from whowhere_services.gateway.camera import Camera
 from whowhere_services.gateway.intake import Intake
+from whowhere_services.runtime.decoding import in_thread
 
 # A camera that has moved or turned more than this needs a new background.
 _STILL_METRES, _STILL_RADIANS = 0.02, 0.01
@@ -22,9 +25,8 @@ _STILL_METRES, _STILL_RADIANS = 0.02, 0.01
 class Spotting:
     def __init__(self, intake: Intake, backends: Backends) -> None:
         self._intake, self._rig, self._backends = intake, intake.rig, backends
-        self._subtracting = backends.detecting()
+        self._subtracting = backends.detecting(TIMEOUTS_S[intake.mode])
         self._background_pose: Transform | None = None
-        self._sound: set[SensorKind] = set()
         self._has_answered = False
         self._is_absent = not backends.detector
         self.failure = "" if backends.detector else "this gateway runs without a detector"
@@ -33,18 +35,17 @@ class Spotting:
     def close(self) -> None:
         self._subtracting.close()
 
-    async def check(self, frame: Frame) -> None:
-        """Decode a camera's frames until one is sound. From then on, only the frames that are used."""
-        if frame.kind not in self._sound:
-            await asyncio.to_thread(frame.pixels)
-            self._sound.add(frame.kind)
+    @property
+    def subtracts_background(self) -> bool:
+        """Whether people are found by background subtraction, which is only for a camera with no laser."""
+        return self._backends.subtracts_background and not self._rig.lasers
 
     async def detect(self, leader: Frame, camera: Camera | None) -> Detections | None:
         """None if the detector cannot be had."""
         if self._is_absent:
             return None
         try:
-            if self._backends.subtracts_background and not self._rig.lasers:
+            if self.subtracts_background:
                 found = await self._subtract(leader)
             else:
                 found = await self._ask(leader, camera)
@@ -53,11 +54,15 @@ class Spotting:
             self._is_absent = self._intake.mode is Mode.REPLAY
             if self._is_absent and self._has_answered:
                 raise
-            self.failure, self._subtracting = str(error), self._backends.detecting()
+            self._subtracting.close()
+            self.failure, self._subtracting = (
+                str(error),
+                self._backends.detecting(TIMEOUTS_S[self._intake.mode]),
+            )
             return None
         except InvalidInputError as error:
             # A frame that cannot be decoded is skipped. For any other, the laser's crops still serve.
-            await asyncio.to_thread(leader.pixels)
+            await in_thread(leader.image.pixel_count(), partial(decoded_thumbnail, leader))
             self.failure = f"the detector refuses its frames: {error}"
             return None
         self.failure, self._has_answered = "", True
@@ -65,7 +70,7 @@ class Spotting:
 
     async def _ask(self, leader: Frame, camera: Camera | None) -> Detections:
         """With as many of the other cameras' frames as the detector takes. The rest are reported."""
-        companions = [frame for frame in self._rig.frames.companions(leader) if frame.kind in self._sound]
+        companions = [frame for frame in self._rig.frames.companions(leader) if self._intake.is_usable(frame)]
         refusals: dict[tuple[SensorKind, ...], InvalidInputError] = {}
         subsets = (
             kept for count in range(len(companions), -1, -1) for kept in combinations(companions, count)
@@ -84,6 +89,10 @@ class Spotting:
 
     def _request(self, frames: list[Frame], camera: Camera | None) -> detector_pb2.DetectRequest:
         calibrations = [self._rig.cameras[frame.kind] for frame in frames]
+        # The detector is not given what the checks have found cannot be true.
+        calibrations = list(
+            map(without_impossible_parts, calibrations, (frame.image.size() for frame in frames))
+        )
         if camera:
             # A camera with no mount of its own is taken to sit where the leader does.
             is_mounted = calibrations[0].mount is not None

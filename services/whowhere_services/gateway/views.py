@@ -58,8 +58,10 @@ class View:
         """Fit to be evidence."""
         return self.shows and self.box.height >= _LEAST_HEIGHT_PX
 
-    def crop(self, frame: Rgb) -> Rgb:
-        x, y = ((_DOWN @ self.mesh[..., axis] @ _ACROSS.T - 0.5).astype(np.float32) for axis in (0, 1))
+    def crop(self, frame: Rgb, scale: float = 1.0) -> Rgb:
+        """`scale` is the size at which the frame was decoded, as a share of its full size."""
+        mesh = self.mesh * scale
+        x, y = ((_DOWN @ mesh[..., axis] @ _ACROSS.T - 0.5).astype(np.float32) for axis in (0, 1))
         fine = cv2.remap(frame, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return np.asarray(cv2.resize(fine, _CROP_SIZE, interpolation=cv2.INTER_AREA))
 

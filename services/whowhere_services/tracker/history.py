@@ -24,9 +24,15 @@ _FAR_BINS, _NEAR_BINS, _NEAR_M = 7, 17, 1.8
 _OVERSHOOTS_M = np.array([-0.12, 0.12, OPEN / 2])
 _VERDICTS = np.array([0.0, -1.0, 1.0, 0.5])
 _SLIP_MEMORY_S = 0.08
+# Less motion than this between two scans is the scan matcher's noise: metres, and radians.
+_LEAST_SHIFT, _LEAST_TURN = 0.008, 0.003
 _VACATED_ACROSS_M = np.linspace(-0.07, 0.07, 5)[:, None]
 _MOST_VACATED = 200
 _STRIDE_M, _RIDING_M = 0.6, 0.05
+
+
+def _is_motion(step: Planar) -> bool:
+    return abs(step.shift) > _LEAST_SHIFT or abs(step.yaw) > _LEAST_TURN
 
 
 class Past(NamedTuple):
@@ -43,7 +49,7 @@ class History:
 
     def __init__(self) -> None:
         self._last: Sweep | None = None
-        self._last_s = -math.inf
+        self._last_s, self._last_pose, self._was_estimate = -math.inf, Planar(), False
         self._nearest = np.zeros((_KEPT, 2, _BINS))
         self._origins = np.zeros(_KEPT, complex)
         self._sweeps: dict[int, tuple[Sweep, Planar]] = {}
@@ -53,21 +59,49 @@ class History:
         self.pose = Planar()
         # Motion a second that odometry did not report: x + iy, and yaw.
         self._slip = 0j, 0.0
+        # The scanner's whole motion a second, in the same form.
+        self._velocity = 0j, 0.0
         self._kept, self._kept_s = 0, -math.inf
 
-    def add(self, sweep: Sweep, now_s: float) -> Planar | None:
-        """Returns how the scanner moved since its last sweep, if it did so with no word from odometry."""
-        last, elapsed = self._last, now_s - self._last_s
+    def shift(self, motion: Planar) -> None:
+        """The axes of the frame to track in have moved so."""
+        self._last_pose = motion @ self._last_pose
+
+    def add(self, sweep: Sweep, now_s: float, is_estimate: bool = False) -> Planar | None:
+        """Return the scanner's motion since its last sweep that its poses lack, if they cannot be trusted.
+
+        They cannot if they stand still, as with no odometry, or if either of the two is an estimate.
+        """
+        last, last_pose, elapsed = self._last, self._last_pose, now_s - self._last_s
+        is_doubtful, self._was_estimate = is_estimate or self._was_estimate, is_estimate
         if last is None or elapsed > _LONGEST_PAUSE_S:
             self._restart()
-            self._last, self._last_s = sweep, now_s
-            return None
-        if self._last_s - self._kept_s >= _KEEP_EVERY_S:
+            last = None
+        elif self._last_s - self._kept_s >= _KEEP_EVERY_S:
             self._keep(last)
-        self._last, self._last_s = sweep, now_s
-        reported = self.pose @ (last.pose.inverse() @ sweep.pose)
-        self.pose = self._corrected(sweep, reported, elapsed)
-        return reported.inverse() @ self.pose if sweep.pose == last.pose else None
+        self._last, self._last_s, self._last_pose = sweep, now_s, sweep.pose
+        if last is None:
+            return None
+        before, reported = self.pose, self.pose @ (last_pose.inverse() @ sweep.pose)
+        found = self._matched_without_odometry(sweep, elapsed) if is_doubtful else None
+        self.pose = found or self._corrected(sweep, reported, elapsed)
+        step = before.inverse() @ self.pose
+        if elapsed:
+            self._velocity = step.shift / elapsed, step.yaw / elapsed
+        if found:
+            return reported.inverse() @ (found if _is_motion(step) else before)
+        moved = reported.inverse() @ self.pose
+        return moved if sweep.pose == last_pose and _is_motion(moved) else None
+
+    def _matched_without_odometry(self, sweep: Sweep, elapsed: float) -> Planar | None:
+        """An estimated pose may leap, so the scanner's own last motion is the better first guess."""
+        earlier, earlier_pose = self._sweeps[(self._kept - 1) % _KEPT]
+        shift, yaw = self._velocity[0] * elapsed, self._velocity[1] * elapsed
+        found = matched(
+            sweep, earlier, earlier_pose.inverse() @ self.pose @ Planar.at(shift.real, shift.imag, yaw)
+        )
+        self._slip = 0j, 0.0
+        return earlier_pose @ found if found else None
 
     def _corrected(self, sweep: Sweep, reported: Planar, elapsed: float) -> Planar:
         earlier, earlier_pose = self._sweeps[(self._kept - 1) % _KEPT]

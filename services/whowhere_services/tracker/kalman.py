@@ -1,6 +1,7 @@
 """Constant-velocity Kalman filters, as arrays with a row a track, and globally optimal association."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -31,6 +32,7 @@ class Measured(NamedTuple):
         return Measured(self.places[wanted], self.noise[wanted], self.lag)
 
 
+@lru_cache(maxsize=64)
 def motion_model(dt: float) -> tuple[Floats, Floats]:
     """For each axis, F = [1, dt; 0, 1], and Q = [dt³/3, dt²/2; dt²/2, dt] for white-noise acceleration."""
     return _STILL + dt * _ADVANCE, dt**3 / 3 * _POSITION + dt**2 / 2 * _COUPLING + dt * _VELOCITY
@@ -125,5 +127,6 @@ class Filters:
         self.covariances[rows] = (covariances + covariances.transpose(0, 2, 1)) / 2
 
 
+@lru_cache(maxsize=8)
 def _view(lag: float) -> Floats:
     return np.array([[1.0, 0, -lag, 0], [0, 1, 0, -lag]])

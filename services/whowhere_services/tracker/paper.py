@@ -12,7 +12,7 @@ from whowhere.results import Motion, Track, Tracks
 from whowhere.tracker import Observations, PlacedScan
 from whowhere_services.tracker import minima
 from whowhere_services.tracker.kalman import GATE, motion_model
-from whowhere_services.tracker.planar import Points
+from whowhere_services.tracker.planar import Planar, Points
 from whowhere_services.tracker.sites import Site
 
 # Metres and seconds.
@@ -79,6 +79,11 @@ class PaperTracker:
         numbers = {index: target.number for target, index in self._nearest_neighbours(places)}
         matches = tuple(numbers.get(index, 0) for index in range(len(places)))
         return Tracks(reading.stamp_ns, reading.frame, self._tracks(stamp_s), matches)
+
+    def shift(self, motion: Planar) -> None:
+        for target in self._targets:
+            place, velocity = target.filter.x.view(complex)
+            target.filter.x = np.array([motion.apply(place), motion.turn * velocity]).view(float)
 
     def _step(self, places: Points, sensor: str, stamp_s: float) -> None:
         self._predict(sensor, stamp_s)

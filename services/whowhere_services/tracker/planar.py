@@ -34,6 +34,9 @@ class Planar(NamedTuple):
     def yaw(self) -> float:
         return cmath.phase(self.turn)
 
+    def transform(self) -> Transform:
+        return Transform.planar(self.shift.real, self.shift.imag, self.yaw)
+
     def apply(self, points: Points) -> Points:
         return points * self.turn + self.shift
 

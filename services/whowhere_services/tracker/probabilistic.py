@@ -18,8 +18,6 @@ from whowhere_services.tracker.sites import Site
 from whowhere_services.tracker.sweep import Sweep
 from whowhere_services.tracker.votes import elect
 
-# Less motion than this between two scans is the scan matcher's noise: metres, and radians.
-_LEAST_SHIFT, _LEAST_TURN = 0.008, 0.003
 _SILENT_S = 1.0
 
 
@@ -34,10 +32,11 @@ class ProbabilisticTracker:
     def take_scan(self, reading: PlacedScan, stamp_s: float, sensors: Sequence[str]) -> Tracks:
         name, sweep = reading.scan.sensor, Sweep(reading.scan, reading.laser)
         history = self._histories[name]
-        self._allow_for(history.add(sweep, stamp_s), sweep, name, stamp_s)
+        carried = self._allow_for(history.add(sweep, stamp_s, reading.is_estimate), sweep, name, stamp_s)
+        drift = carried.transform() if carried and reading.is_estimate else None
         self._fusion.take_scan(sensors.index(name), stamp_s, self._detect(reading, sweep, history), sweep)
         tracks = self._fusion.tracks(stamp_s, sensors)
-        return Tracks(reading.stamp_ns, reading.frame, tracks, (), self._fusion.doubtful())
+        return Tracks(reading.stamp_ns, reading.frame, tracks, (), self._fusion.doubtful(), drift)
 
     def take_observations(self, reading: Observations, stamp_s: float, sensors: Sequence[str]) -> Tracks:
         places = np.array([complex(each.x, each.y) for each in reading.people], complex)
@@ -51,11 +50,19 @@ class ProbabilisticTracker:
             reading.stamp_ns, reading.frame, tracks, tuple(matches.tolist()), self._fusion.doubtful()
         )
 
-    def _allow_for(self, moved: Planar | None, sweep: Sweep, name: str, stamp_s: float) -> None:
+    def shift(self, motion: Planar) -> None:
+        self._fusion.carry(motion)
+        for history in self._histories.values():
+            history.shift(motion)
+
+    def _allow_for(self, moved: Planar | None, sweep: Sweep, name: str, stamp_s: float) -> Planar | None:
+        """Move the tracks against a motion of the scanner that its poses lack. Returns their motion."""
         if name == self._pilot[0] or stamp_s > self._pilot[1] + _SILENT_S:
             self._pilot = name, stamp_s
-            if moved and (abs(moved.shift) > _LEAST_SHIFT or abs(moved.yaw) > _LEAST_TURN):
-                self._fusion.carry(sweep.pose @ moved.inverse() @ sweep.pose.inverse())
+            if moved:
+                self._fusion.carry(carried := sweep.pose @ moved.inverse() @ sweep.pose.inverse())
+                return carried
+        return None
 
     def _detect(self, reading: PlacedScan, sweep: Sweep, history: History) -> Found:
         past = history.past()

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from whowhere import limits
 from whowhere.errors import InvalidInputError
+from whowhere.geometry import Transform
 from whowhere.tracker import ImageBoxes, Observations, PlacedScan
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
@@ -27,6 +28,7 @@ from whowhere_services.tracker.tracking import MethodFactory, Tracking
 # A batch lets live robots' scans go first this often.
 _TURN_S = 0.003
 _KINDS = {"scan": "laser", "observations": "observations", "boxes": "color"}
+_READINGS = {field: metrics.READINGS.labels(kind) for field, kind in _KINDS.items()}
 _READERS: dict[str, Callable[[Any], PlacedScan | Observations | ImageBoxes]] = {
     "scan": PlacedScan.from_proto,
     "observations": Observations.from_proto,
@@ -87,11 +89,13 @@ def _answer(tracking: Tracking, request: tracker_pb2.TrackRequest) -> tracker_pb
     field = request.WhichOneof("reading") or "scan"
     if field == "batch":
         raise InvalidInputError("a batch holds readings, and no other batch")
-    metrics.READINGS.labels(_KINDS[field]).inc()
+    _READINGS[field].inc()
     if request.restart:
         tracking.restart()
     message = getattr(request, field)
     try:
+        if shift := Transform.from_field(request, "shift", "the shift"):
+            tracking.shift(shift)
         tracks = tracking.step(_READERS[field](message))
     except InvalidInputError as error:
         source = message.scan if field == "scan" else message

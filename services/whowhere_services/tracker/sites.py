@@ -3,23 +3,21 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import numpy as np
 import PIL.Image
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from scipy.ndimage import maximum_filter
 
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Transform
 from whowhere.readings import MAP_FRAME
+from whowhere_services.runtime.yaml_files import read_mapping, validated
 from whowhere_services.tracker.planar import Flags, Planar, Points
 
 # How far from an occupied cell a return still counts as part of it, in metres: localisation is not exact.
 _MARGIN = 0.1
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class _MapFile(BaseModel):
@@ -42,25 +40,9 @@ class _ZonesFile(BaseModel):
     zones: dict[str | int, Annotated[list[tuple[float, float]], Field(min_length=3)]]
 
 
-def _read(path: Path, model: type[Model]) -> Model:
-    try:
-        return model.model_validate(yaml.safe_load(path.read_bytes()))
-    except OSError as error:
-        raise InvalidInputError(f"{path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise InvalidInputError(f"{path} is not YAML: {' '.join(str(error).split())}") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        cause = (
-            f"{where}: {first['msg']}" if where else f"it needs keys such as {', '.join(model.model_fields)}"
-        )
-        raise InvalidInputError(f"{path}: {cause}") from None
-
-
 class OccupancyMap:
     def __init__(self, path: Path) -> None:
-        described = _read(path, _MapFile)
+        described = validated(_MapFile, read_mapping(path), str(path))
         try:
             with PIL.Image.open(path.parent / described.image) as image:
                 shades = np.asarray(image.convert("RGB")).mean(axis=2, dtype=np.float32)[::-1]
@@ -87,7 +69,7 @@ class OccupancyMap:
 
 class Zones:
     def __init__(self, path: Path) -> None:
-        described = _read(path, _ZonesFile)
+        described = validated(_ZonesFile, read_mapping(path), str(path))
         self.frame = described.frame
         corners = [np.array([complex(*corner) for corner in zone]) for zone in described.zones.values()]
         self._edges = [(each, np.roll(each, 1)) for each in corners]

@@ -2,20 +2,27 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Protocol
 
-import structlog
-
 from whowhere import limits
-from whowhere.errors import InvalidInputError
+from whowhere.faults import Fault, FaultCode
+from whowhere.geometry import Transform
 from whowhere.results import Tracks
 from whowhere.tracker import ImageBoxes, Observations, PlacedScan
+from whowhere_services.checks import FaultError
 from whowhere_services.tracker.boxes import BoxTracker
 from whowhere_services.tracker.candidates import SENSORS
+from whowhere_services.tracker.planar import Planar
 from whowhere_services.tracker.sites import Site
 
 # A second is promised; the rest allows for jitter.
 _LATEST_S = 1.5
+_MAP_UNUSED = Fault(
+    FaultCode.MAP_UNUSED,
+    "the map or zones go unused until the robot has a pose in their frame; publish map to odom on tf",
+    "tracker",
+)
 
 
 class Method(Protocol):
@@ -25,6 +32,9 @@ class Method(Protocol):
 
     def take_observations(self, reading: Observations, stamp_s: float, sensors: Sequence[str]) -> Tracks: ...
 
+    def shift(self, motion: Planar) -> None:
+        """Move every track rigidly, because the axes of the frame to track in have moved so."""
+
 
 MethodFactory = Callable[[Iterator[int]], Method]
 
@@ -32,7 +42,6 @@ MethodFactory = Callable[[Iterator[int]], Method]
 class Tracking:
     def __init__(self, new_method: MethodFactory, site: Site) -> None:
         self._new_method, self._site = new_method, site
-        self._warned = False
         self._numbers = itertools.count(1)
         self._frame = ""
         self.restart()
@@ -42,6 +51,9 @@ class Tracking:
         self._stamps_ns: dict[str, int] = {}
         self._first_ns = 0
 
+    def shift(self, motion: Transform) -> None:
+        self._method.shift(Planar.of(motion))
+
     def step(self, reading: PlacedScan | Observations | ImageBoxes) -> Tracks:
         if reading.frame != self._frame:
             self._frame = reading.frame
@@ -50,14 +62,12 @@ class Tracking:
         stamp_s = self._admit(sensor, reading.stamp_ns)
         if isinstance(reading, ImageBoxes):
             return Tracks(reading.stamp_ns, reading.frame, self._boxes.step(reading, stamp_s))
-        if not (self._warned or self._site.is_placed(reading.frame, reading.map)):
-            self._warned = True
-            structlog.get_logger().warning(
-                "the map or zones go unused until the robot has a pose in their frame"
-            )
         if isinstance(reading, PlacedScan):
-            return self._method.take_scan(reading, stamp_s, list(self._stamps_ns))
-        return self._method.take_observations(reading, stamp_s, list(self._stamps_ns))
+            tracks = self._method.take_scan(reading, stamp_s, list(self._stamps_ns))
+        else:
+            tracks = self._method.take_observations(reading, stamp_s, list(self._stamps_ns))
+        is_placed = self._site.is_placed(reading.frame, reading.map)
+        return tracks if is_placed else replace(tracks, faults=(_MAP_UNUSED,))
 
     def _admit(self, sensor: str, stamp_ns: int) -> float:
         """Each sensor's readings come in order, but may lag behind another's."""
@@ -65,9 +75,11 @@ class Tracking:
         if not stamps:
             self._first_ns = stamp_ns
         if (early := stamps.get(sensor, stamp_ns) - stamp_ns) > 0:
-            raise InvalidInputError(f"it is {early / 1e9:.3f} s older than the one before")
+            raise FaultError(FaultCode.STAMP_OUTLIER, f"it is {early / 1e9:.3f} s older than the one before")
         if (lag := (max(stamps.values(), default=stamp_ns) - stamp_ns) / 1e9) > _LATEST_S:
-            raise InvalidInputError(f"it is {lag:.3f} s older than another sensor's last reading")
+            raise FaultError(
+                FaultCode.CLOCK_SKEW, f"it is {lag:.3f} s older than another sensor's last reading"
+            )
         limits.at_most(SENSORS, len(stamps) + (sensor not in stamps), "sensors on one stream")
         stamps[sensor] = stamp_ns
         return (stamp_ns - self._first_ns) / 1e9
