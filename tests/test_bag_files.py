@@ -13,7 +13,7 @@ from rosbags.highlevel import AnyReader
 
 from bags import START, read, writing
 from support import TENTH, json_lines, legs_scan, run
-from whowhere import InvalidInputError, Problem, Scan, Transform
+from whowhere import Frame, InvalidInputError, Problem, Scan, Transform
 from whowhere_tools.recordings import open_recording
 
 SCAN = legs_scan(START, [], beams=4000)
@@ -117,6 +117,16 @@ def test_a_bag_whose_recorder_was_killed_is_read(bags, tmp_path):
     (tmp_path / "run.bag.active").write_bytes(data[:end])
     stamps, (cause,) = stamps_and_causes(tmp_path / "run.bag.active")
     assert (stamps, "cut short" in cause) == (STAMPS, True)
+
+
+def test_a_bag_with_no_index_shows_a_sensor_that_starts_late(tmp_path):
+    with writing(tmp_path / "late.bag") as bag:
+        for k in range(600):
+            bag.scan(replace(SCAN, stamp_ns=START + k * TENTH))
+            if k >= 500:
+                bag.image("/camera/image_raw", START + k * TENTH, np.zeros((8, 8, 3), "u1"), "rgb8")
+    (tmp_path / "cut.bag").write_bytes((tmp_path / "late.bag").read_bytes()[:-100])
+    assert len(read(tmp_path / "cut.bag", Frame)) == 100
 
 
 @pytest.mark.parametrize("name", ["bz2.bag", "zstd.mcap"])

@@ -131,7 +131,7 @@ def test_each_message_says_who_is_where():
     assert np.hypot(*(points[:, :2] - (1, 2)).T) == pytest.approx(0.25)
 
 
-def test_those_who_left_stay_known_if_they_have_a_name():
+def test_the_bridge_keeps_no_name_of_somebody_who_has_left():
     reporter = reports.Reporter()
     assert published(reporter, result(person(7, "blue"), person(8)))[reports.TRACKED].ids == [
         "blue",
@@ -140,7 +140,7 @@ def test_those_who_left_stay_known_if_they_have_a_name():
     sent = published(reporter, result())
     assert (sent[reports.TRACKED].ids, sent[reports.KNOWN].ids, sent[reports.OBSTACLES].width) == (
         [],
-        ["blue"],
+        [],
         0,
     )
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from whowhere.errors import InvalidInputError
 from whowhere.readings import Reading
 from whowhere.results import Problem
-from whowhere_tools.recordings import messages, realsense, topics
-from whowhere_tools.recordings.codecs import Heard
+from whowhere_tools.recordings import messages, realsense, robots, topics
+from whowhere_tools.recordings.codecs import TF, Heard
 from whowhere_tools.recordings.rig import RigFile
 from whowhere_tools.recordings.storage import Storage
 from whowhere_tools.recordings.tf import FrameTree
@@ -18,6 +18,8 @@ from whowhere_tools.recordings.translator import Translator
 # How long after the first scan or frame the frames on /tf must all have come.
 _TF_SURVEY_NS = 10 * 10**9
 _MOST_STATIC_MESSAGES = 500
+# Enough to hear from each robot that publishes on a tf topic.
+_FIRST_TF_MESSAGES = 100
 
 
 class Bag:
@@ -27,6 +29,9 @@ class Bag:
             name for name, kind in storage.types.items() if kind in topics.TYPES or realsense.is_needed(name)
         ]
         first = {name: heard for name in wanted if (heard := self._first(name))}
+        early_tf = {name: list(self._first_messages(name)) for name in topics.tf_topics(storage.types)}
+        foreign = robots.foreign_topics(topics.described(first), early_tf, choices)
+        first = {name: heard for name, heard in first.items() if name not in foreign}
         found = topics.described(first)
         sensors = topics.choose_sensors(found, choices)
         if not sensors:
@@ -35,7 +40,9 @@ class Bag:
             causes.append(f"it holds {', '.join(sorted(set(storage.types.values()))) or 'nothing'}")
             raise InvalidInputError(f"{path} has no LaserScan and no image to use; {'; '.join(causes)}")
         lead = next(iter(sensors))
-        self._tf_topics = topics.tf_topics(storage.types, lead.name)
+        self._tf_topics = topics.tf_topics(
+            {name: TF[0] for name in early_tf if name not in foreign}, lead.name
+        )
         tree = self._early_tree(first[lead.name].arrived_ns + _TF_SURVEY_NS)
         for edge in realsense.edges(first):
             tree.place(*edge)
@@ -67,13 +74,17 @@ class Bag:
         is_zero = first and hasattr(first.message, "header") and not messages.stamp_ns(first.message)
         return next(heard, first) if is_zero and self._storage.counts[name] > 1 else first
 
+    def _first_messages(self, name: str) -> Iterator[Heard]:
+        most = _MOST_STATIC_MESSAGES if name.endswith("static") else _FIRST_TF_MESSAGES
+        return islice(self._heard(name), min(self._storage.counts[name], most))
+
     def _early_tree(self, until_ns: int) -> FrameTree:
         """Learnt ahead of time, since the first scans often come before the first transforms."""
         tree = FrameTree()
         for name in self._tf_topics:
             early: Iterator[Heard]
             if name.endswith("static"):
-                early = islice(self._heard(name), min(self._storage.counts[name], _MOST_STATIC_MESSAGES))
+                early = self._first_messages(name)
             else:
                 early = takewhile(lambda heard: heard.arrived_ns < until_ns, self._heard(name))
             for heard in early:

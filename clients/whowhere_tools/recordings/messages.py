@@ -1,25 +1,14 @@
 """ROS messages, as rosbags decodes them, turned into the SDK's values."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from whowhere.errors import InvalidInputError
 from whowhere.geometry import Transform
 from whowhere.lens import Intrinsics
 from whowhere.readings import Scan
+from whowhere_tools.recordings.camera_info import CameraInfo, Region
 from whowhere_tools.recordings.codecs import Message
-
-# ROS's names, and those in RealSense's own bags.
-_RADIAL = (
-    "plumb_bob",
-    "rational_polynomial",
-    "Brown Conrady",
-    "Modified Brown Conrady",
-    "Inverse Brown Conrady",
-)
-_FISHEYE = ("equidistant", "fisheye", "Kannala Brandt4")
 
 
 def stamp_ns(message: Message) -> int:
@@ -53,24 +42,16 @@ def scan(message: Message, stamp_ns: int, sensor: str) -> Scan:
         # Of a beam's echoes, the first is from the nearest thing.
         ranges = np.array([beam.echoes[0] if len(beam.echoes) else math.inf for beam in ranges], np.float32)
     angles = message.angle_min, message.angle_max, message.angle_increment
-    return Scan(stamp_ns, ranges, *angles, message.range_min, message.range_max, sensor)
+    return Scan(
+        stamp_ns, ranges, *angles, message.range_min, message.range_max, sensor, message.time_increment
+    )
 
 
 def intrinsics(message: Message, *, rectified: bool) -> Intrinsics | None:
     # ROS 1 spells these fields in capitals.
     k, d, p = (getattr(message, name if hasattr(message, name) else name.upper()).tolist() for name in "kdp")
-    return lens(message.width, message.height, k, d, p if rectified else None, message.distortion_model)
-
-
-def lens(
-    width: int, height: int, k: Sequence[float], d: Sequence[float], p: Sequence[float] | None, model: str
-) -> Intrinsics | None:
-    """From ROS's matrices; `p` is given for a rectified image. None if uncalibrated, which a 0 in K marks."""
-    if not k[0]:
-        return None
-    if p and p[0]:
-        return Intrinsics(width, height, p[0], p[5], p[2], p[6])
-    if any(d) and model not in (*_RADIAL, *_FISHEYE):
-        raise InvalidInputError(f"the lens model {model!r} is not supported")
-    distortion = tuple(np.trim_zeros(np.array(d, float), "b").tolist())
-    return Intrinsics(width, height, k[0], k[4], k[2], k[5], distortion, model in _FISHEYE)
+    roi = message.roi
+    region = Region(roi.x_offset, roi.y_offset, roi.width, roi.height, roi.do_rectify)
+    binning = message.binning_x, message.binning_y
+    info = CameraInfo(message.width, message.height, k, d, p, message.distortion_model, binning, region)
+    return info.intrinsics(rectified=rectified)

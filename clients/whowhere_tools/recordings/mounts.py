@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Iterator, Mapping
 
+from whowhere.faults import Fault
 from whowhere.geometry import Transform
 from whowhere.readings import MAP_FRAME, Pose, SensorKind
 from whowhere_tools.recordings import messages
-from whowhere_tools.recordings.codecs import Message
+from whowhere_tools.recordings.codecs import Heard, Message
 from whowhere_tools.recordings.rig import Setup
-from whowhere_tools.recordings.tf import BASE_NAMES, FrameTree, edges
+from whowhere_tools.recordings.tf import BASE_NAMES, FrameTree
+from whowhere_tools.recordings.tf_edges import updates
 
 # A camera this near the origin of a tree's topmost frame is on its own housing, not above a floor.
 _HOUSING_M = 0.1
@@ -27,7 +29,9 @@ class Mounts:
         kind, frame = next(iter(sensors.values()))
         anchor = next((each for each in (frame, *BASE_NAMES[::-1]) if each in tree), frame)
         self.tf_odometry = tree.odometry_edge(anchor)
-        self.base = tree.base(self.tf_odometry[1] if self.tf_odometry else tree.chain(anchor)[-1])
+        self._has_odometry = self.tf_odometry is not None
+        self._on_this_robot: set[tuple[str, str]] = set()
+        self.base = tree.base(self.tf_odometry[1] if self.tf_odometry else tree.chain(anchor)[-1], anchor)
         if not (self.tf_odometry or self.base.startswith("base") or self.base.endswith(BASE_NAMES)):
             # The topmost frame is only a guess at the floor.
             lead = tree.lookup(self.base, frame)
@@ -37,36 +41,71 @@ class Mounts:
 
     def use_odometry_topic(self, first: Message | None) -> None:
         """Take poses from a topic, given by its first message, or from nowhere."""
-        self.tf_odometry = None
+        self.tf_odometry, self._has_odometry = None, first is not None
         if first and self._tree.lookup(self.base, _child(first)) is None:
             self.base = _child(first)
 
+    def set_frame(self, sensor: str, frame: str) -> None:
+        """Add a sensor that shares another's topic, or give a sensor another frame."""
+        self._frames[sensor] = frame
+
+    def knows(self, frame: str) -> bool:
+        return frame in self._tree
+
     def of(self, sensor: str) -> Transform | None:
         """The rig file's; else tf's; else by way of a sensor that the rig file places."""
-        frame = self._frames[sensor]
-        if mount := self._given.get(sensor) or (self.base and self._tree.lookup(self.base, frame)):
+        return self._given.get(sensor) or self.of_frame(self._frames[sensor])
+
+    def of_frame(self, frame: str) -> Transform | None:
+        if self.base and (mount := self._rigid(self.base, frame)):
             return mount
         for other, mount in self._given.items():
-            if frame and (step := self._tree.lookup(self._frames[other], frame)):
+            if frame and (step := self._rigid(self._frames[other], frame)):
                 return mount @ step
         return None
 
-    def take_tf(self, message: Message) -> Iterator[Pose]:
-        for parent, child, transform, stamped in edges(message):
-            if (parent, child) == self.tf_odometry:
-                yield from self._pose(messages.stamp_ns(stamped), parent, child, transform)
+    def faults_of(self, sensor: str) -> tuple[Fault, ...]:
+        """Return what is wrong with the tf that places a sensor. With no odometry, the base's counts too."""
+        if not self._tree.has_faults or sensor in self._given:
+            return ()
+        above_base = self._tree.chain(self.base) if self._has_odometry else []
+        return self._tree.faults(
+            frame for frame in self._tree.chain(self._frames[sensor]) if frame not in above_base
+        )
+
+    def take_tf(self, heard: Heard) -> Iterator[Pose | Fault]:
+        """Yield each pose in a message, and the fault of each invalid edge that no sensor depends on."""
+        for update in updates(heard):
+            if fault := update.fault():
+                self._tree.update(update)
+                used = (self.base, *self._frames.values())
+                if not any(update.child in self._tree.chain(frame) for frame in used):
+                    yield fault
+            elif (update.parent, update.child) == self.tf_odometry and not update.is_static:
+                self._tree.note_valid(update)
+                yield from self._pose(update.stamp_ns, update.parent, update.child, update.transform)
             else:
-                self._tree.place(parent, child, transform)
+                self._tree.update(update)
 
     def take_odometry(self, message: Message) -> Iterator[Pose]:
         pose = messages.transform(message.pose.pose.position, message.pose.pose.orientation)
         frame = messages.frame_name(message.header.frame_id) or "odom"
         return self._pose(messages.stamp_ns(message), frame, _child(message), pose)
 
+    def _rigid(self, parent: str, child: str) -> Transform | None:
+        """Look a frame up, unless it belongs to another robot or to the world."""
+        found = self._tree.lookup(parent, child)
+        if found and (parent, child) not in self._on_this_robot:
+            if not self._tree.are_on_one_robot(parent, child):
+                return None
+            self._on_this_robot.add((parent, child))
+        return found
+
     def _pose(self, stamp_ns: int, frame: str, child: str, transform: Transform) -> Iterator[Pose]:
-        if base := self._tree.lookup(child, self.base):
+        if base := self._rigid(child, self.base):
             body = transform if child == self.base else transform @ base
-            yield Pose(stamp_ns, body, frame, self._tree.lookup(MAP_FRAME, frame))
+            faults = self._tree.faults(self._tree.chain(self.base)) if self._tree.has_faults else ()
+            yield Pose(stamp_ns, body, frame, self._tree.lookup(MAP_FRAME, frame), faults)
 
 
 def _child(odometry: Message) -> str:

@@ -1,29 +1,25 @@
-"""The YAML of a rig file, and of the ROS calibration files that it names."""
+"""The YAML of a rig file."""
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Transform
 from whowhere.lens import Intrinsics
 from whowhere.readings import SensorKind
+from whowhere_services.runtime.yaml_files import read_mapping, validated
 from whowhere_tools.recordings import messages
+from whowhere_tools.recordings.calibration_files import Side, read_calibration
 from whowhere_tools.recordings.rig import Setup
 
-_FILE_BYTES = 2**20
 _SPELLINGS = {"colour": "color", "scan": "laser", "odom": "odometry"}
 
 # A mount in millimetres or centimetres is caught by this.
 _Metres = Annotated[float, Field(ge=-15, le=15)]
 _Positive = Annotated[float, Field(gt=0)]
-_Pixels = Annotated[int, Field(gt=0, le=100_000)]
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class _Strict(BaseModel):
@@ -35,6 +31,8 @@ class _Strict(BaseModel):
         if not isinstance(given, dict):
             raise ValueError(f"it must hold some of {', '.join(cls.model_fields)}")
         keys = {str(key).lower().replace("-", "_"): value for key, value in given.items()}
+        if len(keys) < len(given):
+            raise ValueError("a key is given twice, in different spellings")
         if unknown := sorted(keys.keys() - cls.model_fields.keys()):
             raise ValueError(f"{unknown[0]!r} is none of {', '.join(cls.model_fields)}")
         return keys
@@ -58,14 +56,15 @@ class _Mount(_Strict):
 
 
 class _Intrinsics(_Strict):
-    width: _Pixels
-    height: _Pixels
+    width: Side
+    height: Side
     fx: _Positive
     fy: _Positive
     cx: float
     cy: float
     distortion: Annotated[tuple[float, ...], Field(max_length=8)] = ()
     fisheye: bool = False
+    cropped: bool = False
 
 
 class _Section(_Strict):
@@ -94,44 +93,16 @@ class _Section(_Strict):
         return self
 
 
-class _Calibration(BaseModel):
-    """As camera_calibration and camera_info_manager write it."""
-
-    class Matrix(BaseModel):
-        data: list[float]
-
-    image_width: _Pixels
-    image_height: _Pixels
-    camera_matrix: Matrix
-    distortion_model: str = "plumb_bob"
-    distortion_coefficients: Matrix = Matrix(data=[])
-    projection_matrix: Matrix = Matrix(data=[0] * 12)
-
-    @model_validator(mode="after")
-    def _sizes(self) -> "_Calibration":
-        k, p = self.camera_matrix.data, self.projection_matrix.data
-        if len(k) != 9 or len(p) != 12 or not k[0] > 0:
-            raise ValueError(
-                "it needs a camera_matrix of 9 numbers, the first above 0, and 12 for projection"
-            )
-        return self
-
-    def lens(self, *, rectified: bool) -> Intrinsics | None:
-        p = self.projection_matrix.data if rectified else None
-        k, d = self.camera_matrix.data, self.distortion_coefficients.data
-        return messages.lens(self.image_width, self.image_height, k, d, p, self.distortion_model)
-
-
 def sections(path: Path) -> dict[str, Setup]:
     kinds = list(map(str, SensorKind))
     setups = {}
-    for key, given in _mapping(path).items():
+    for key, given in read_mapping(path).items():
         name = str(key) if str(key).startswith("/") else _SPELLINGS.get(str(key).lower(), str(key).lower())
         if name not in kinds and not name.startswith("/"):
             raise InvalidInputError(f"{path}: {key!r} is neither a /topic nor one of {', '.join(kinds)}")
         if name in setups:
             raise InvalidInputError(f"{path} has two sections for {name}")
-        setups[name] = _setup(_checked(_Section, given or {}, f"{path}: {key}"), path.parent)
+        setups[name] = _setup(validated(_Section, given or {}, f"{path}: {key}"), path.parent)
     return setups
 
 
@@ -139,8 +110,11 @@ def _setup(section: _Section, folder: Path) -> Setup:
     plain = rectified = Intrinsics(**dict(section.intrinsics)) if section.intrinsics else None
     if section.calibration:
         path = folder / section.calibration.expanduser()
-        calibration = _checked(_Calibration, _mapping(path), str(path))
-        plain, rectified = calibration.lens(rectified=False), calibration.lens(rectified=True)
+        info = read_calibration(path)
+        try:
+            plain, rectified = info.intrinsics(rectified=False), info.intrinsics(rectified=True)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{path}: {error}") from None
     return Setup(
         section.mount.transform() if section.mount else None,
         section.frame and messages.frame_name(section.frame),
@@ -152,26 +126,3 @@ def _setup(section: _Section, folder: Path) -> Setup:
         round(section.clock_offset_s * 1e9),
         section.stamps == "arrival",
     )
-
-
-def _mapping(path: Path) -> dict[Any, Any]:
-    limits.at_most(_FILE_BYTES, path.stat().st_size, f"bytes in {path}")
-    try:
-        content = YAML(typ="safe", pure=True).load(path)
-    except MarkedYAMLError as error:
-        problem = " ".join(str(error.problem).split())
-        raise InvalidInputError(f"{path}: line {error.problem_mark.line + 1}: {problem}") from None
-    except (YAMLError, ValueError):
-        raise InvalidInputError(f"{path} is not YAML in UTF-8") from None
-    if not isinstance(content, dict):
-        raise InvalidInputError(f"{path} must hold lines of the form `name: value`")
-    return content
-
-
-def _checked(model: type[Model], given: Any, where: str) -> Model:
-    try:
-        return model.model_validate(given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ")
-        raise InvalidInputError(": ".join([where, *map(str, first["loc"]), cause])) from None

@@ -70,16 +70,15 @@ class Topic(NamedTuple):
         return self.name in ("odom", "/odom") or self.type == SCANS[0]
 
 
+def frame_of(heard: Heard) -> str:
+    return realsense.frame_of(heard.topic) or messages.frame_name(heard.message.header.frame_id)
+
+
 def described(first: Mapping[str, Heard]) -> list[Topic]:
     return [
-        Topic(
-            name,
-            message.__msgtype__,
-            realsense.frame_of(name) or messages.frame_name(message.header.frame_id),
-            messages.encoding(message) if message.__msgtype__ in IMAGES else "",
-        )
-        for name, _, message in first.values()
-        if message.__msgtype__ in TYPES
+        Topic(heard.topic, kind, frame_of(heard), messages.encoding(heard.message) if kind in IMAGES else "")
+        for heard in first.values()
+        if (kind := heard.message.__msgtype__) in TYPES
     ]
 
 
@@ -144,24 +143,24 @@ def undecided(
 
 
 def tf_topics(types: Mapping[str, str], lead: str = "") -> list[str]:
-    """Those in the leading sensor's namespace, if any. Others, such as /tf_old, are not this robot's tree."""
+    """Those in the leading sensor's namespace, if any, and else all. /tf_old and its like are never used."""
     names = [name for name in types if types[name] in TF and name.rpartition("/")[2] in ("tf", "tf_static")]
-    own = [name for name in names if f"/{lead.lstrip('/')}".startswith(_namespace(name))]
-    return own or names
+    own = [name for name in names if f"/{lead.lstrip('/')}".startswith(namespace(name))]
+    return own if lead and own else names
 
 
 def camera_info_for(image: Topic, topics: Collection[Topic]) -> str | None:
     """The one beside it, or else the one in its frame, or else for colour the one above it."""
     infos = [topic for topic in topics if topic.type == CAMERA_INFO]
-    beside = [info for info in infos if _namespace(info.name) == _namespace(image.name) != "/"]
+    beside = [info for info in infos if namespace(info.name) == namespace(image.name) != "/"]
     in_frame = [info for info in infos if info.frame == image.frame]
-    above = [info for info in infos if image.name.startswith(_namespace(info.name))]
+    above = [info for info in infos if image.name.startswith(namespace(info.name))]
     both = [info for info in in_frame if info in beside]
     options = (both, beside, in_frame, above if image.kind is SensorKind.COLOR else [])
     return next((found[0].name for found in options if len(found) == 1), None)
 
 
-def _namespace(name: str) -> str:
+def namespace(name: str) -> str:
     return re.sub("[^/]*(/compressed|/compressedDepth)?$", "", f"/{name.lstrip('/')}", count=1)
 
 

@@ -1,9 +1,11 @@
 """From one robot's ROS messages to readings, with poses, and calibrations whenever they change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from whowhere.errors import InvalidInputError
+from whowhere.faults import Fault, FaultCode
 from whowhere.images import Image
 from whowhere.lens import Intrinsics
 from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, Scan, SensorKind
@@ -13,6 +15,7 @@ from whowhere_tools.recordings.clocks import Clocks
 from whowhere_tools.recordings.codecs import Heard, Message
 from whowhere_tools.recordings.mounts import Mounts
 from whowhere_tools.recordings.rig import RigFile
+from whowhere_tools.recordings.shared_topics import SharedTopic, topic_of
 from whowhere_tools.recordings.tf import FrameTree
 
 _TF = "tf"
@@ -28,9 +31,13 @@ class Translator:
         chosen = topics.choose_sensors(found, choices)
         self.sensors = {topic.name: kind for topic, kind in chosen.items()}
         self._setups = rig.setups(self.sensors)
-        self._frames = {topic.name: self._setups[topic.name].frame or topic.frame for topic in chosen}
-        placed = {name: (kind, self._frames[name]) for name, kind in self.sensors.items()}
-        self.mounts = Mounts(tree, placed, self._setups)
+        frames = {topic.name: self._setups[topic.name].frame or topic.frame for topic in chosen}
+        self.mounts = Mounts(
+            tree, {name: (kind, frames[name]) for name, kind in self.sensors.items()}, self._setups
+        )
+        self._shared = {
+            name: SharedTopic(name, kind, frames[name], self.mounts) for name, kind in self.sensors.items()
+        }
 
         self.odometry = _TF if self.mounts.tf_odometry else None
         wanted = next(iter(topics.chosen(choices, SensorKind.ODOMETRY)), None)
@@ -50,6 +57,9 @@ class Translator:
             and (info := topics.camera_info_for(topic, found))
         }
         self._intrinsics: dict[str, Intrinsics | None] = {}
+        self._lens_faults: dict[str, Fault] = {}
+        # The cameras for which a camera_info in their own frame has come. They take no other.
+        self._matched: set[str] = set()
         self._sent: dict[str, Calibration] = {}
         self._remarks = list(topics.undecided(found, chosen, choices))
         self._remarks += [
@@ -78,34 +88,53 @@ class Translator:
         yield from self._remarks
         yield from self.clocks.opening()
         for name in self.sensors:
-            try:
-                self._intrinsics[name] = self._first_lens(name)
-            except InvalidInputError as error:
-                yield Problem(name, 0, str(error))
+            self._set_lens(name, partial(self._first_lens, name))
             yield from self._calibration_if_changed(name, 0)
 
     def translate(self, heard: Heard) -> Iterator[Reading | Problem]:
         name, arrived_ns, message = heard
         try:
             if name in self.sensors:
-                stamp_ns = self.clocks.stamp_ns(name, messages.stamp_ns(message), arrived_ns)
-                reading = self._reading(name, stamp_ns, message)
-                yield from self._calibration_if_changed(name, stamp_ns)
-                yield from self.clocks.complaint(name, stamp_ns)
-                yield reading
+                yield from self._take_reading(heard)
             elif message.__msgtype__ == topics.CAMERA_INFO:
-                for camera in (camera for camera, info in self._infos.items() if info == name):
-                    self._intrinsics[camera] = messages.intrinsics(message, rectified=_is_rectified(camera))
+                self._take_camera_info(heard)
             else:
-                take = (
-                    self.mounts.take_odometry
-                    if message.__msgtype__ == topics.ODOMETRY
-                    else self.mounts.take_tf
-                )
-                for pose in take(message):
-                    yield from self._timed(pose, arrived_ns)
+                is_odometry = message.__msgtype__ == topics.ODOMETRY
+                for item in self.mounts.take_odometry(message) if is_odometry else self.mounts.take_tf(heard):
+                    if isinstance(item, Pose):
+                        yield from self._timed(item, arrived_ns)
+                    else:
+                        yield Problem(name, arrived_ns, item.text, item.code)
         except InvalidInputError as error:
             yield Problem(name, arrived_ns, str(error))
+
+    def _take_reading(self, heard: Heard) -> Iterator[Reading | Problem]:
+        topic, arrived_ns, message = heard
+        frame = self._setups[topic].frame or topics.frame_of(heard)
+        if sensor := self._shared[topic].sensor(frame, arrived_ns):
+            stamp_ns = self.clocks.stamp_ns(topic, messages.stamp_ns(message), arrived_ns)
+            reading = self._reading(sensor, stamp_ns, message)
+            yield from self._calibration_if_changed(sensor, stamp_ns)
+            yield from self.clocks.complaint(topic, stamp_ns)
+            yield reading
+
+    def _take_camera_info(self, heard: Heard) -> None:
+        for camera in (camera for camera, info in self._infos.items() if info == heard.topic):
+            if topics.frame_of(heard) == self._shared[camera].frames[camera]:
+                self._matched.add(camera)
+            elif camera in self._matched:
+                continue
+            self._set_lens(
+                camera, partial(messages.intrinsics, heard.message, rectified=_is_rectified(camera))
+            )
+
+    def _set_lens(self, camera: str, read: Callable[[], Intrinsics | None]) -> None:
+        try:
+            self._intrinsics[camera] = read()
+            self._lens_faults.pop(camera, None)
+        except InvalidInputError as error:
+            self._intrinsics[camera] = None
+            self._lens_faults[camera] = Fault(FaultCode.BAD_INTRINSICS, str(error))
 
     def _timed(self, pose: Pose, arrived_ns: int) -> Iterator[Pose | Problem]:
         assert self.odometry
@@ -114,7 +143,7 @@ class Translator:
         yield pose if stamp_ns == pose.stamp_ns else replace(pose, stamp_ns=stamp_ns)
 
     def _reading(self, name: str, stamp_ns: int, message: Message) -> Scan | Frame:
-        if self.sensors[name] is SensorKind.LASER:
+        if self.sensors[topic_of(name)] is SensorKind.LASER:
             return messages.scan(message, stamp_ns, name)
         return Frame(stamp_ns, self._image(name, message), self.sensors[name], name)
 
@@ -135,11 +164,19 @@ class Translator:
         return setup.rectified if _is_rectified(name) else setup.intrinsics
 
     def _calibration_if_changed(self, name: str, stamp_ns: int) -> Iterator[Calibration]:
-        sent, mount, intrinsics = self._sent.get(name), self.mounts.of(name), self._intrinsics.get(name)
-        if not sent or (sent.mount, sent.intrinsics) != (mount, intrinsics):
-            self._sent[name] = Calibration(
-                name, self.sensors[name], mount, intrinsics, self._frames[name], stamp_ns
-            )
+        shared, sent = self._shared[topic_of(name)], self._sent.get(name)
+        faults = self.mounts.faults_of(name) + tuple(
+            filter(None, (shared.fault, self._lens_faults.get(name)))
+        )
+        mount, intrinsics, frame = self.mounts.of(name), self._intrinsics.get(name), shared.frames[name]
+        if not sent or (sent.mount, sent.intrinsics, sent.frame, sent.faults) != (
+            mount,
+            intrinsics,
+            frame,
+            faults,
+        ):
+            kind = self.sensors[topic_of(name)]
+            self._sent[name] = Calibration(name, kind, mount, intrinsics, frame, stamp_ns, faults)
             yield self._sent[name]
 
 

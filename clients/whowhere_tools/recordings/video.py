@@ -34,7 +34,8 @@ class Video:
                     f"{path} is neither a video nor a bag (.bag, .mcap, .db3 or a folder)"
                 )
             self.result_count = max(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 1)
-            self.seconds = self.result_count / (capture.get(cv2.CAP_PROP_FPS) or 10)
+            rate = capture.get(cv2.CAP_PROP_FPS) or 10
+            self.seconds, self._period_ns = self.result_count / rate, round(1e9 / rate)
 
     def readings(self) -> Iterator[Reading | Problem]:
         with self._opened() as capture:
@@ -44,7 +45,11 @@ class Video:
                     yield from calibrations(self._rig, *grabbed[1].shape[1::-1])
                 milliseconds = capture.get(cv2.CAP_PROP_POS_MSEC)
                 first_ms = milliseconds if first_ms is None else first_ms
-                stamp_ns = round((milliseconds - first_ms) * 1e6)
+                presented_ns = round((milliseconds - first_ms) * 1e6)
+                # A bare H.264 stream has no presentation times, so its frames are spaced at its frame rate.
+                stamp_ns = (
+                    presented_ns if presented_ns > stamp_ns or not count else stamp_ns + self._period_ns
+                )
                 yield Frame.color(stamp_ns, cv2.cvtColor(grabbed[1], cv2.COLOR_BGR2RGB))
                 count += 1
         # OpenCV ends a damaged file just as it ends a whole one, and its frame count is an estimate.

@@ -1,6 +1,5 @@
 """Results as a ROS 2 bag in one MCAP file."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,9 +14,8 @@ _LIBRARY = "whowhere"
 
 def holds_results(path: Path) -> bool:
     """Whether whowhere wrote that file, so that no recording is lost by writing it again."""
-    with suppress(Exception), path.open("rb") as file:
+    with path.open("rb") as file:
         return NonSeekingReader(file).get_header().library == _LIBRARY
-    return False
 
 
 class ResultBag:

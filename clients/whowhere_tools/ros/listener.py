@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from whowhere.errors import InvalidInputError
+from whowhere.faults import FaultCode
 from whowhere.readings import CAMERAS, Reading, SensorKind
 from whowhere.results import Problem
-from whowhere_tools.recordings import topics
+from whowhere_tools.recordings import robots, topics
 from whowhere_tools.recordings.codecs import TF, Heard, decoded
 from whowhere_tools.recordings.rig import RigFile
 from whowhere_tools.recordings.tf import FrameTree
+from whowhere_tools.recordings.tf_edges import updates
 from whowhere_tools.recordings.translator import Translator
 from whowhere_tools.ros.node import Node, Publication
 
@@ -34,7 +36,7 @@ class Listener:
         self._published: dict[str, Publication] = {}
         self._newest: dict[str, Heard] = {}
         # The newest message for each set of frames, since many nodes share a tf topic.
-        self._tf: dict[str, dict[tuple[str, ...], Heard]] = defaultdict(dict)
+        self._tf: dict[str, dict[tuple[object, ...], Heard]] = defaultdict(dict)
         self._wanted: set[str] = set()
         self._started_s = time.monotonic()
         self._heard_s: dict[str, float] = {}
@@ -79,7 +81,11 @@ class Listener:
         self._heard_s[topic] = time.monotonic()
         self._starved.discard(topic)
         if message.__msgtype__ in TF:
-            kept, frames = self._tf[topic], tuple(each.child_frame_id for each in message.transforms)
+            # Static transforms are sent once, so those that contradict each other must all be kept.
+            kept = self._tf[topic]
+            frames = tuple(
+                (each.parent, each.child, each.is_static and each.transform) for each in updates(heard)
+            )
             is_new = frames not in kept and len(kept) < _MOST_TF_MESSAGES
             if is_new or frames in kept:
                 kept[frames] = heard
@@ -101,13 +107,18 @@ class Listener:
         for kind, names in self._choices.items():
             choices[kind] = [name for name in names if name in self._newest] or [topics.LEAVE_OUT]
         try:
-            if not (sensors := topics.choose_sensors(topics.described(self._newest), choices)):
+            tf = {topic: kept.values() for topic, kept in self._tf.items()}
+            foreign = robots.foreign_topics(topics.described(self._newest), tf, choices)
+            own = {topic: heard for topic, heard in self._newest.items() if topic not in foreign}
+            if not (sensors := topics.choose_sensors(topics.described(own), choices)):
                 return
-            tf_topics = topics.tf_topics(dict.fromkeys(self._tf, TF[0]), next(iter(sensors)).name)
+            own_tf = {topic: TF[0] for topic in tf if topic not in foreign}
+            tf_topics = topics.tf_topics(own_tf, next(iter(sensors)).name)
             tree = FrameTree()
             for heard in (heard for topic in tf_topics for heard in self._tf[topic].values()):
-                tree.learn(heard)
-            self.translator = Translator(dict(self._newest), tree, choices, self._rig)
+                for update in updates(heard):
+                    tree.update(update)
+            self.translator = Translator(own, tree, choices, self._rig)
         except InvalidInputError as error:
             if not before:
                 raise
@@ -137,7 +148,7 @@ class Listener:
         for topic in sorted(expected - self._starved):
             if now_s - self._heard_s.get(topic, self._started_s) > _STARVED_S:
                 self._starved.add(topic)
-                yield Problem(topic, 0, self._why_silent(topic))
+                yield Problem(topic, 0, self._why_silent(topic), FaultCode.SENSOR_SILENT)
 
     def _why_silent(self, topic: str) -> str:
         if topic == "ROS":

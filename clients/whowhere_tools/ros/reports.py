@@ -78,9 +78,6 @@ def blindness(is_blind: bool) -> Message:
 
 
 class Reporter:
-    def __init__(self) -> None:
-        self._named: dict[str, None] = {}
-
     def messages(self, result: People) -> Iterator[tuple[str, Message]]:
         """A blind robot says only that, since an empty list would mean that nobody is there."""
         yield BLIND, blindness(result.blind)
@@ -90,9 +87,9 @@ class Reporter:
         stamp = _new("builtin_interfaces/Time", min(max(seconds, 0), 2**31 - 1), rest)
         header = _new("std_msgs/Header", stamp, result.frame)
         tracked = [_identifier(person, result.stream_id) for person in result.people]
-        self._named |= {name: None for name, each in zip(tracked, result.people, strict=True) if each.name}
         yield TRACKED, _new("hri_msgs/IdsList", header, tracked)
-        yield KNOWN, _new("hri_msgs/IdsList", header, list(dict.fromkeys([*self._named, *tracked])))
+        # The bridge is not told when somebody is forgotten, so it must keep no name of an absent person.
+        yield KNOWN, _new("hri_msgs/IdsList", header, tracked)
         if result.frame == IMAGE_FRAME:
             return
         placed = [(person, person.track.motion) for person in result.people if person.track.motion]

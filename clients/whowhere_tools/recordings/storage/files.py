@@ -17,8 +17,6 @@ import zstandard
 from whowhere import limits
 
 RECORD_BYTES = 2**30
-# A file with no index is taken to have shown all its topics by then.
-_SURVEY_NS = 20 * 10**9
 
 
 class Record(NamedTuple):
@@ -82,12 +80,15 @@ class ChunkedFile(BagFile):
             yield from self._next(file)
 
     def _do_without_index(self, file: BinaryIO, offset: int, end: int) -> None:
-        """Estimate the whole from its start, and make it one piece."""
+        """Read the file through, since a sensor may start at any time, and make it one piece.
+
+        If damage ends that early, the counts and the length are estimated from the part before it.
+        """
         counts: Counter[str] = Counter()
         start_ns, last_ns = None, 0
         file.seek(offset)
         with suppress(Exception):
-            while file.tell() < end and (start_ns is None or last_ns - start_ns < _SURVEY_NS):
+            while file.tell() < end:
                 for last_ns, topic, _ in self._next(file):
                     counts[topic] += 1
                     start_ns = last_ns if start_ns is None else start_ns
