@@ -134,8 +134,9 @@ def test_a_bad_folder_is_refused_with_the_cause(copy, spoil, cause):
 
 def test_a_refusal_is_one_line_and_leaves_the_earlier_model(copy):
     relabel((",0,", ",1,"))(copy)
-    (copy / "model").write_text("earlier")
     assert "only one class" in refusal("train", "multiclassifier", copy, "--out", copy / "model")
+    (copy / "model").write_text("earlier")
+    assert "is not a model from" in refusal("train", "multiclassifier", copy, "--out", copy / "model")
     assert (copy / "model").read_text() == "earlier"
 
 

@@ -140,13 +140,14 @@ def test_the_gallery_is_managed_and_a_forgotten_name_leaves_the_events(page, ide
     for number, name in enumerate(["ann", "bob"]):
         identity.enroll(name, [dressed((200 * number, 40, 40), (40, 40, 90), seed) for seed in range(5)])
     identity.record([Event(EventKind.IDENTIFIED, Sighting("robot", "stream", 1, 5, "ann"))])
-    page.call("rename", name="ann", new_name=ODD_NAME)
+    ann, bob = (person["person"] for person in page.call("people"))
+    page.call("rename", person=ann, new_name=ODD_NAME)
     assert {person["name"] for person in page.call("people")} == {ODD_NAME, "bob"}
-    page.call("merge", name="bob", into=ODD_NAME)
+    page.call("merge", person=bob, into=ODD_NAME)
     assert [(event["kind"], event["name"]) for event in page.call("events")] == [("identified", ODD_NAME)]
-    page.call("forget", name=ODD_NAME)
+    page.call("forget", person=ann)
     assert page.call("people") == page.call("events") == []
-    assert page.post("forget", '{"name": "nobody"}')[0] == 400
+    assert page.post("forget", f'{{"person": {ann}}}')[:2] == (400, "that person is no longer in the gallery")
 
 
 VALUES = st.none() | st.integers() | st.floats() | st.text(st.characters(), max_size=5) | st.lists(st.none())

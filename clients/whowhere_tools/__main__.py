@@ -3,6 +3,9 @@
 import os
 import signal
 import sys
+from typing import NoReturn
+
+from whowhere_tools.printable import printable
 
 # Read once, as the libraries load. Idle worker threads spin, and native logs would bury our one line.
 _ENVIRONMENT = {
@@ -18,6 +21,10 @@ _ENVIRONMENT = {
 }
 
 
+def _fail(cause: str) -> NoReturn:
+    sys.exit(f"whowhere: {printable(cause)}")
+
+
 def main() -> None:
     os.environ.update(_ENVIRONMENT | os.environ)
     # A name or a path that the terminal cannot encode must not end a command.
@@ -28,15 +35,15 @@ def main() -> None:
 
         command()(prog_name="whowhere")
     except OSError as error:
-        sys.exit(f"whowhere: {error.filename}: {error.strerror}" if error.filename else f"whowhere: {error}")
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ModuleNotFoundError as error:
-        sys.exit(f"whowhere: this needs {error.name}; install whowhere with its [all] extra")
+        _fail(f"this needs {error.name}; install whowhere with its [all] extra")
     except Exception as error:
         # Imported only now: it brings gRPC and NumPy, which `--help` does without.
         from whowhere.errors import WhowhereError
 
         if isinstance(error, WhowhereError):
-            sys.exit(f"whowhere: {error}")
+            _fail(str(error))
         raise
 
 

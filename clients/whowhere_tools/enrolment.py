@@ -13,8 +13,10 @@ from whowhere.images import Image, Rgb
 from whowhere.readings import Frame, Reading, SensorKind
 from whowhere.results import Detections, Problem
 from whowhere.results.detections import LIKELY
+from whowhere_services.checks.images import check_image, is_well_exposed
 from whowhere_services.gateway.camera import Camera
 from whowhere_services.gateway.views import View, views_of_boxes
+from whowhere_services.runtime.orientation import QuarterTurns
 from whowhere_tools.labels import Label
 from whowhere_tools.playback import Playback
 
@@ -60,10 +62,17 @@ def crops_by_person(
         pixels = playback.pixels(frame)
         if pixels is None:
             continue
-        camera = playback.rig.camera(frame.stamp_ns, pixels.shape[1], pixels.shape[0])
+        playback.check(frame)
+        # Crops that show no clothes would make an outfit that fits everybody in the same bad light.
+        if check_image(frame.kind, pixels):
+            continue
+        as_mounted = playback.rig.camera(frame.stamp_ns, pixels.shape[1], pixels.shape[0])
+        turns = QuarterTurns.of(as_mounted.mount)
+        camera, pixels = as_mounted.turned(turns), turns.pixels(pixels)
         places = np.array([(label.x, label.y) for label in there])
         if detect and camera.is_upright:
-            _offer(detected, there, _detected(detect(frame.image), camera, places), pixels)
+            found = detect(Image.lossless(pixels) if turns else frame.image)
+            _offer(detected, there, _detected(found, camera, places), pixels)
         if not all(detected[label.person].crops for label in there):
             for error in [(0, 0), *rng.normal(0, _TRACK_ERROR_M, (_CROPS_PER_LABEL - 1, 2))]:
                 _offer(projected, there, camera.views((places + error).tolist()), pixels)
@@ -74,8 +83,8 @@ def _offer(
     samples: Mapping[str, _EvenSample], labels: Sequence[Label], views: Sequence[View | None], pixels: Rgb
 ) -> None:
     for label, view in zip(labels, views, strict=True):
-        if view and view.is_clear:
-            samples[label.person].offer(Image.lossless(view.crop(pixels)))
+        if view and view.is_clear and is_well_exposed(crop := view.crop(pixels)):
+            samples[label.person].offer(Image.lossless(crop))
 
 
 def _detected(found: Detections, camera: Camera, places: Floats) -> list[View | None]:

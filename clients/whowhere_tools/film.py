@@ -10,16 +10,18 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from whowhere.errors import InvalidInputError
+from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere.geometry import Floats, Transform
 from whowhere.images import Rgb
 from whowhere.readings import Frame, Reading, Scan, SensorKind
 from whowhere.results import People
 from whowhere_tools import drawing
+from whowhere_tools.output_kinds import VIDEO_MARK
 from whowhere_tools.playback import Moment, Playback
 from whowhere_tools.recordings import Recording
 
 _NO_RETURNS = np.empty((0, 2))
+_DISK_FULL = "the video could not be written in full; is the disk full?"
 
 
 class _Shot(NamedTuple):
@@ -45,6 +47,7 @@ class Film:
         self._returns: dict[str, Floats] = {}
         self._shown = _Shot(0, None, _NO_RETURNS, Transform())
         self._pixels: Rgb | None = None
+        self._frames_written = 0
 
     def noting(self, readings: Iterable[Reading]) -> Iterator[Reading]:
         for reading in readings:
@@ -61,13 +64,16 @@ class Film:
             str(path.absolute()), cv2.CAP_FFMPEG, fourcc, round(self._rate, 1), drawing.SIZE
         )
         if not writer.isOpened():
-            raise InvalidInputError(
-                f"cannot write the video {path}; its folder must exist, and its name end in .mp4"
-            )
+            raise InvalidInputError("the video cannot be started; its name must end in .mp4")
         try:
             yield partial(self._add, writer)
         finally:
             writer.release()
+        # OpenCV reports no failure to write the index, without which the video does not play.
+        if _frame_count(path) < self._frames_written:
+            raise UnavailableError(_DISK_FULL)
+        with path.open("ab") as file:
+            file.write(VIDEO_MARK)
 
     def _note(self, moment: Moment) -> None:
         for reading in moment:
@@ -90,4 +96,14 @@ class Film:
             with suppress(InvalidInputError):
                 self._pixels = self._shown.color.pixels()
         picture = self._painter.paint(result, self._pixels, self._shown.returns, self._shown.robot)
-        writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+        if not writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)):
+            raise UnavailableError(_DISK_FULL)
+        self._frames_written += 1
+
+
+def _frame_count(path: Path) -> int:
+    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    try:
+        return round(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    finally:
+        capture.release()

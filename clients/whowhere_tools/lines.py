@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import asdict
 
 from whowhere.geometry import Box
 from whowhere.results import Identity, People, Person, Problem, SensorStatus
@@ -56,6 +57,8 @@ def people_fields(result: People) -> dict[str, object]:
         "blind": result.blind,
         "sensors": [_sensor(status) for status in result.sensors],
     }
+    if result.faults:
+        fields["faults"] = [asdict(fault) for fault in result.faults]
     if result.degraded:
         fields["degraded"] = result.degraded
     return fields

@@ -8,6 +8,7 @@ from whowhere.geometry import Floats
 from whowhere.images import Pixels
 from whowhere.readings import Frame, Reading, Scan, to_request
 from whowhere.results import Mode, Problem
+from whowhere_services.checks.images import decoded_thumbnail
 from whowhere_services.gateway.intake import Intake
 from whowhere_services.gateway.replay import Moment, Sequencer
 from whowhere_tools.recordings import without_problems
@@ -42,8 +43,24 @@ class Playback:
     def returns(self, scan: Scan) -> Floats:
         """The x, y and z of its returns in the tracks' frame. Empty, and a problem, if it has no place."""
         with self._intake.skipping_if_bad(scan):
-            return self.rig.placement(scan.stamp_ns, scan.sensor).laser.apply(scan.points())
+            scan, placement = self.rig.placed(scan)
+            return placement.laser.apply(scan.points())
         return np.empty((0, 3))
+
+    def check(self, reading: Scan | Frame) -> Pixels | None:
+        """Put a reading of the current moment through the gateway's checks, which report what they find.
+
+        Returns a thumbnail of a frame, if the checks needed one.
+        """
+        pixels = None
+        with self._intake.skipping_if_bad(reading):
+            if isinstance(reading, Frame) and self._intake.wants_pixels(reading):
+                pixels = decoded_thumbnail(reading)
+            self._intake.inspect(reading, pixels)
+            if isinstance(reading, Scan) or self._intake.lasers_are_silent():
+                self._intake.check_pose(reading, self.rig.placement(reading.stamp_ns))
+                self._intake.health(reading.stamp_ns)
+        return pixels
 
     def _play(self, readings: Iterable[Reading]) -> Iterator[Moment]:
         for reading in readings:

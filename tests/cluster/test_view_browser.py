@@ -3,6 +3,8 @@
 import http.server
 import itertools
 import re
+import signal
+import subprocess
 import threading
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -12,7 +14,7 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import chromium
-from support import ENROLLED, dressed, legs_scan
+from support import ENROLLED, TENTH, WHOWHERE, dressed, legs_scan
 from whowhere import Calibration, Frame, IdentityClient, Robot, SensorKind
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_services import NAMES
@@ -253,3 +255,38 @@ def test_another_site_can_neither_read_nor_act_nor_frame_even_with_the_key(brows
         other.shutdown()
         assert tab.goto(address.replace("127.0.0.1", "rebound.test")).status == 403
     assert name in [person.name for person in identity.people()]
+
+
+def test_a_dialog_acts_on_its_own_person_after_their_name_has_passed_to_another(page, identity):
+    for number, name in enumerate(["stripes", "dots"]):
+        identity.enroll(name, [dressed((200 * number, 90, 40), (40, 40, 90), seed) for seed in range(5)])
+    page.get_by_role("tab", name="Gallery").click()
+    page.locator("#gallery li", has_text="stripes").get_by_role("button", name="Forget").click()
+    identity.rename("stripes", "Sam")
+    identity.rename("dots", "stripes")
+    answer(page, None, "Forget")
+    expect(page.locator("#toast")).to_have_text("Forgotten")
+    assert {"Sam", "stripes"} & {person.name for person in identity.people()} == {"stripes"}
+    identity.forget("stripes")
+
+
+def test_the_page_clears_itself_when_its_server_stalls_and_then_recovers(browser, services):
+    command = [WHOWHERE, "view", "--gateway", services["gateway"].address]
+    scans = [legs_scan(k * TENTH, [(2, k / 10 - 1)]) for k in range(15)]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as view,
+        closing(browser.new_page()) as page,
+        streaming(services, "stalled", scans, scans[-1:]),
+    ):
+        try:
+            page.goto(view.stdout.readline().strip())
+            expect(page.locator("#people li")).to_have_count(1)
+            view.send_signal(signal.SIGSTOP)
+            expect(page.locator("#people li")).to_have_count(0, timeout=4000)
+            expect(page.locator("#status")).to_have_text("Disconnected")
+            expect(page.locator("#robots .ok")).to_have_count(0)
+            view.send_signal(signal.SIGCONT)
+            expect(page.locator("#status")).to_have_text("Live")
+            expect(page.locator("#people li")).to_have_count(1)
+        finally:
+            view.kill()

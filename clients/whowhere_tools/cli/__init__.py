@@ -7,6 +7,7 @@ import typer
 
 from whowhere_tools.cli.commands import app
 from whowhere_tools.cli.credentials import add_credentials_option
+from whowhere_tools.cli.repeats import refuse_repeated_options
 
 # In the order of the help text.
 _TOPICS = (
@@ -27,4 +28,5 @@ def command() -> Any:
         importlib.import_module(f"whowhere_tools.cli.commands.{topic}")
     whole = typer.main.get_command(app)
     add_credentials_option(whole)
+    refuse_repeated_options(whole)
     return whole

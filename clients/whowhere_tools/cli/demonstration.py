@@ -1,15 +1,18 @@
 """`demo`."""
 
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from whowhere.detector import DetectorClient
+from whowhere.readings import Reading
 from whowhere_services import NAMES
 from whowhere_tools.cli.gallery import enroll_all
+from whowhere_tools.cli.live import WATCHING_EXPIRY_S, Session, stream_live
 from whowhere_tools.cli.outputs import Outputs
-from whowhere_tools.cli.streaming import stream
+from whowhere_tools.cli.streaming import Services, paced, stream
 from whowhere_tools.cli.terminal import ProblemLog, say
 from whowhere_tools.enrolment import crops_by_person
 from whowhere_tools.local import local_services
@@ -30,11 +33,11 @@ def demo(
     *,
     watch: bool,
 ) -> None:
-    outputs.refuse_to_overwrite()
+    outputs.check()
     stranger = CAST[1]
     with (
         tempfile.TemporaryDirectory() as folder,
-        local_services(NAMES, Path(folder, "gallery.db"), changes=changes) as services,
+        local_services(NAMES, Path(folder, "gallery.db"), changes=changes, restarts=watch) as services,
         serving(gateway := services["gateway"].address, identity := services["identity"].address) as page,
     ):
         say(f"The four services are up. Enrolling the simulated people, all but {stranger.name}.")
@@ -42,10 +45,19 @@ def demo(
         with DetectorClient(services["detector"].address) as detector:
             enroll_all(identity, crops_by_person(readings, labels, ProblemLog().report, detector.detect))
         if watch:
-            greeting = f"The simulated robot sets off; Ctrl-C stops it. Watch it at {page}"
-            with suppress(KeyboardInterrupt):
-                stream(gateway, _ROBOT, Simulation(seed, _DAY_S), outputs, greeting, rate or 1, record=True)
+            say(f"Watch it at {page}")
+            _drive_live(gateway, Simulation(seed, _DAY_S), outputs, rate or 1)
         else:
             say(f"The live view is at {page} while this runs; --watch keeps it running in real time.")
             stream(gateway, _ROBOT, Simulation(seed, seconds), outputs, "The simulated robot sets off.", rate)
-    outputs.say_written()
+
+
+def _drive_live(gateway: str, simulation: Simulation, outputs: Outputs, rate: float) -> None:
+    """Stream as a real robot does, so that the demonstration outlives the restart of a service."""
+
+    def source(stop: threading.Event) -> Iterator[Reading]:
+        return takewhile(lambda _: not stop.is_set(), paced(simulation.readings(), rate))
+
+    session = Session(Services(gateway, None, ()), _ROBOT, outputs, None)
+    greeting = "The simulated robot sets off."
+    stream_live(gateway, source, session, greeting, WATCHING_EXPIRY_S, film=outputs.film(simulation))

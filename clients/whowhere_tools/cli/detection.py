@@ -13,10 +13,12 @@ from whowhere.readings import Calibration, SensorKind
 from whowhere.results.detections import LIKELY, Detection, Detections, Evidence
 from whowhere_tools.cli.pictures import Pictures
 from whowhere_tools.cli.services import address_of
-from whowhere_tools.cli.terminal import say
+from whowhere_tools.cli.terminal import say, show
 from whowhere_tools.detection.pairing import Partners
 from whowhere_tools.image_files import image_paths, read_image
 from whowhere_tools.lines import box_json
+from whowhere_tools.output_files import OutputFile
+from whowhere_tools.output_kinds import PICTURE, marked_picture
 from whowhere_tools.recordings.rig import Setup, read_rig
 
 
@@ -66,12 +68,14 @@ def detect(
                 pictures.fail(f"{file}: {error}")
                 continue
             found = replace(found, people=tuple(each for each in found.people if each.score >= least))
-            print(_as_json(file, found) if output.as_json else _as_text(file, found, bool(background)))
+            show(_as_json(file, found) if output.as_json else _as_text(file, found, bool(background)))
             if output.drawings:
                 from whowhere_tools.detection.drawing import draw
 
                 name = file.relative_to(path) if path.is_dir() else file.name
-                draw(images, found, output.drawings / f"{name}.png")
+                drawing = output.drawings / f"{name}.png"
+                drawing.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                OutputFile(drawing, PICTURE).write(marked_picture(draw(images, found), drawing))
     pictures.finish()
 
 

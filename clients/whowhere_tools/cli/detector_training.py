@@ -17,6 +17,8 @@ from whowhere_services.runtime.building.graph import Weights
 from whowhere_tools.cli.terminal import say, with_progress
 from whowhere_tools.detection.scenes import scene
 from whowhere_tools.detection.sets import read_set
+from whowhere_tools.output_files import OutputFile
+from whowhere_tools.output_kinds import DETECTOR_NETWORK, DETECTOR_WEIGHTS
 
 _LEAST_FRAMES, _REPORT_ROUNDS = 20, 100
 # Of the set with the most colour frames, every so many are kept back to calibrate the scores.
@@ -51,8 +53,12 @@ def train(
     scenes: int,
     seed: int,
 ) -> None:
-    if out.suffix != ".onnx" or not out.parent.is_dir() or out.is_dir():
-        raise InvalidInputError(f"--out {out} must be a file that ends in .onnx, in a folder that exists")
+    if out.suffix != ".onnx":
+        raise InvalidInputError(f"--out {out} must be a file that ends in .onnx")
+    network_file = OutputFile(out, DETECTOR_NETWORK)
+    weights_file = OutputFile(out.with_suffix(".safetensors"), DETECTOR_WEIGHTS)
+    network_file.check()
+    weights_file.check()
     if not find_spec("torch"):
         raise UnavailableError("training needs torch: install whowhere with the `train` extra")
     sets = _checked_sets(folders, without)
@@ -87,6 +93,6 @@ def train(
     weights = fitted(fitting.Training(sets, detr, seed), "training", rounds)
     if slim:
         weights = fitted(slimming.Slimming(sets, detr, weights, seed), "slimming", slim)
-    safetensors.numpy.save_file(dict(weights), out.with_suffix(".safetensors"))
-    out.write_bytes(network(detr, weights).SerializeToString())
+    weights_file.write(safetensors.numpy.save(dict(weights)))
+    network_file.write(network(detr, weights).SerializeToString())
     say(f"Wrote {out}. Use it with --set detector.network={out}")

@@ -11,6 +11,8 @@ from whowhere.errors import InvalidInputError
 from whowhere_services.tracker.clips import Clip
 from whowhere_services.tracker.training import examples, fitting
 from whowhere_tools.cli.terminal import say, with_progress
+from whowhere_tools.output_files import OutputFile
+from whowhere_tools.output_kinds import LASER_WEIGHTS
 
 _CLIPS_TO_CALIBRATE = 1000
 
@@ -22,8 +24,10 @@ def train(folder: Path, out: Path, held_out: Collection[str], clips: int, epochs
         raise InvalidInputError(f"{folder} has no recording called {unknown[0]}")
     if not paths.keys() - held_out:
         raise InvalidInputError(f"{folder} has no .npz recording to learn from")
-    if not out.parent.is_dir() or out.is_dir() or out.parent.samefile(folder):
-        raise InvalidInputError("--out must be a file in a folder that exists, apart from the recordings")
+    output = OutputFile(out, LASER_WEIGHTS)
+    output.check()
+    if out.parent.samefile(folder):
+        raise InvalidInputError("--out must lie apart from the recordings, or it would be taken for one")
     recordings = [Clip.load(path) for name, path in paths.items() if name not in held_out]
 
     rng = np.random.default_rng(seed)
@@ -34,5 +38,6 @@ def train(folder: Path, out: Path, held_out: Collection[str], clips: int, epochs
     fresh = (
         view for clip in islice(scenes, min(clips, _CLIPS_TO_CALIBRATE)) for view in examples.views(rng, clip)
     )
-    fitting.calibrated(network, fresh).save(out)
+    with output.writing() as unfinished:
+        fitting.calibrated(network, fresh).save(unfinished)
     say(f"Wrote {out} in {time.monotonic() - started:.0f} s.")

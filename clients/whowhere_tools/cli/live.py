@@ -9,9 +9,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from whowhere.credentials import own_name
 from whowhere.errors import InvalidInputError
@@ -27,11 +27,14 @@ from whowhere_tools.local import local_services
 from whowhere_tools.recordings import Choices, without_problems
 from whowhere_tools.recordings.rig import read_rig
 
+if TYPE_CHECKING:
+    from whowhere_tools.film import Film
+
 _QUIET_S = 1.0
 _QUIET_TOO_LONG = 5
 _SAY_AGAIN_S = 60.0
 # A person who watches would rather see a late result than none; a robot must not steer by one.
-_CAMERA_EXPIRY_S, _ROS_EXPIRY_S = 60.0, 1.0
+WATCHING_EXPIRY_S, _ROS_EXPIRY_S = 60.0, 1.0
 
 Source = Callable[[threading.Event], Iterator[Reading | Problem]]
 
@@ -46,9 +49,10 @@ class Session(NamedTuple):
 def camera(source: str, fps: float, rig: Path | None, session: Session) -> None:
     from whowhere_tools.camera import open_camera
 
-    session.outputs.refuse_to_overwrite(source, rig, existing_gallery(session.services.gallery))
+    session.outputs.check(source, rig, existing_gallery(session.services.gallery))
     opened = open_camera(source, read_rig(rig), fps)
-    _run(opened.readings, session, f"Streaming {opened.name}.", _CAMERA_EXPIRY_S)
+    with _gateway(session.services) as address:
+        stream_live(address, opened.readings, session, f"Streaming {opened.name}.", WATCHING_EXPIRY_S)
 
 
 def ros(
@@ -61,7 +65,7 @@ def ros(
     prefix = f"/{namespace.strip('/')}".rstrip("/")
     if not re.fullmatch(r"(/[A-Za-z]\w*)*", prefix, re.ASCII):
         raise InvalidInputError(f"--namespace {namespace} is no ROS name, such as /robot1")
-    session.outputs.refuse_to_overwrite(rig, existing_gallery(session.services.gallery))
+    session.outputs.check(rig, existing_gallery(session.services.gallery))
     rig_file, node, reporter = read_rig(rig), Node(domain, loopback=loopback), reports.Reporter()
     for topic, name in reports.TOPICS.items():
         node.advertise(Publication(prefix + topic, name, is_latched=False))
@@ -71,13 +75,9 @@ def ros(
         for topic, message in messages:
             node.publish(prefix + topic, message)
 
-    _run(
-        Listener(node, choices, rig_file, say).readings,
-        session,
-        f"Listening in ROS domain {domain}.",
-        _ROS_EXPIRY_S,
-        publish,
-    )
+    source, greeting = Listener(node, choices, rig_file, say).readings, f"Listening in ROS domain {domain}."
+    with _gateway(session.services) as address:
+        stream_live(address, source, session, greeting, _ROS_EXPIRY_S, publish)
 
 
 @contextmanager
@@ -92,7 +92,7 @@ def _gateway(services: Services) -> Iterator[str]:
     with (
         tempfile.TemporaryDirectory() as folder,
         local_services(
-            NAMES, services.gallery or Path(folder, "gallery.db"), changes=services.changes
+            NAMES, services.gallery or Path(folder, "gallery.db"), changes=services.changes, restarts=True
         ) as running,
         serving(running["gateway"].address, running["identity"].address) as page,
     ):
@@ -100,41 +100,51 @@ def _gateway(services: Services) -> Iterator[str]:
         yield running["gateway"].address
 
 
-def _run(
+def stream_live(
+    address: str,
     source: Source,
     session: Session,
     greeting: str,
     expiry_s: float,
     publish: Callable[[People | None], None] = lambda _: None,
+    film: "Film | None" = None,
 ) -> None:
+    """Send a source's readings to the gateway at `address`, until it ends or the user stops the command."""
     # The SDK would log what is said here.
     logging.getLogger("whowhere").setLevel(logging.CRITICAL)
     stop = threading.Event()
-    with ExitStack() as stack, suppress(KeyboardInterrupt):
-        address = stack.enter_context(_gateway(session.services))
-        sinks = stack.enter_context(session.outputs.opened(promptly=True))
+    terminated: SystemExit | None = None
+    with ExitStack() as stack:
+        write = stack.enter_context(session.outputs.opened(film, promptly=True, is_live=True))
         problems = stack.enter_context(closing(ProblemLog(_SAY_AGAIN_S)))
         name = session.robot or own_name(socket.gethostname())
         robot = stack.enter_context(Robot(name, address, expiry_s=expiry_s))
 
         def send() -> None:
-            for reading in without_problems(source(stop), problems.report):
+            readings = without_problems(source(stop), problems.report)
+            for reading in film.noting(readings) if film else readings:
                 robot.send(reading)
             # The last results are still on their way.
             stop.wait(_QUIET_S / 2)
 
-        say(f"{greeting} Ctrl-C stops it.")
         sending = stack.enter_context(ThreadPoolExecutor(1)).submit(send)
         stack.callback(stop.set)
         end_s = time.monotonic() + (session.seconds or math.inf)
-        for result in _results(robot, problems, lambda: sending.done() or time.monotonic() > end_s):
-            publish(result)
-            if result:
-                for sink in sinks:
-                    sink(result)
-        stop.set()
-        sending.result()
-    session.outputs.say_written()
+        # Ctrl-C and SIGTERM are how a live stream ends, so its files are then finished as usual.
+        try:
+            say(f"{greeting} Ctrl-C stops it.")
+            for result in _results(robot, problems, lambda: sending.done() or time.monotonic() > end_s):
+                publish(result)
+                if result:
+                    write(result)
+            stop.set()
+            sending.result()
+        except KeyboardInterrupt:
+            pass
+        except SystemExit as signalled:
+            terminated = signalled
+    if terminated:
+        raise terminated
 
 
 def _results(robot: Robot, problems: ProblemLog, is_over: Callable[[], bool]) -> Iterator[People | None]:

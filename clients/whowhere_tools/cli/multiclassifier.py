@@ -1,7 +1,6 @@
 """`train multiclassifier`."""
 
 import json
-import os
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -22,6 +21,8 @@ from whowhere_services.detector.multiclassifier.training.study import Study, stu
 from whowhere_tools.cli.services import address_of
 from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
 from whowhere_tools.labelled_folders import labels_path
+from whowhere_tools.output_files import OutputFile
+from whowhere_tools.output_kinds import MULTICLASSIFIER, MULTICLASSIFIER_REPORT
 from whowhere_tools.presence import Scorer, checked_cameras
 from whowhere_tools.presence.folder import folder_samples
 from whowhere_tools.presence.recording import laser_tracks, recording_samples
@@ -56,9 +57,9 @@ def train(
     cues = ", ".join(samples.pictures)
     say(f"{len(samples.present)} samples of {cues}; {samples.present.sum()} show somebody.")
     found = study(samples, jobs or min(joblib.cpu_count(), _MOST_JOBS), _progress)
-    _write(out, found.model.to_bytes())
-    _write(
-        report, page(found, ", ".join(source.resolve().name for source in sources)).encode(errors="replace")
+    OutputFile(out, MULTICLASSIFIER).write(found.model.to_bytes())
+    OutputFile(report, MULTICLASSIFIER_REPORT).write(
+        page(found, ", ".join(source.resolve().name for source in sources)).encode(errors="replace")
     )
     print(_as_json(found) if as_json else _as_text(found))
     say(f"Wrote {out} and {report}. Serve it with: --set detector.multiclassifier={out}")
@@ -77,18 +78,10 @@ def _check_paths(sources: Sequence[Path], out: Path, report: Path) -> None:
             raise InvalidInputError(f"{source} does not exist")
     if out.resolve() == report.resolve():
         raise InvalidInputError(f"{out} cannot be both the model and the report")
-    for path in (out, report):
-        if path.is_dir() or has_bag_name(path) or path.suffix.lower() in (".csv", ".zip"):
-            raise InvalidInputError(f"{path} is a folder, or named like an input; choose another name")
-        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-            raise InvalidInputError(f"cannot write {path}: its folder must exist, and be writable")
-
-
-def _write(path: Path, data: bytes) -> None:
-    """Whole or not at all, since a service may be loading the one before."""
-    unfinished = path.with_name(f".{path.name}.part")
-    unfinished.write_bytes(data)
-    unfinished.replace(path)
+    for file in (OutputFile(out, MULTICLASSIFIER), OutputFile(report, MULTICLASSIFIER_REPORT)):
+        if has_bag_name(file.path) or file.path.suffix.lower() in (".csv", ".zip"):
+            raise InvalidInputError(f"{file.path} is named like an input; choose another name")
+        file.check()
 
 
 @contextmanager

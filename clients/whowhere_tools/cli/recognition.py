@@ -1,5 +1,6 @@
 """The work of `whowhere evaluate identity` and `whowhere train identity`."""
 
+import io
 import json
 import math
 import warnings
@@ -7,9 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
+import PIL.Image
 from scipy.stats import ttest_ind_from_stats
 
 from whowhere.errors import InvalidInputError
@@ -20,6 +22,11 @@ from whowhere_services.identity.recognition.evaluation.protocols import Labels, 
 from whowhere_tools import models
 from whowhere_tools.cli.terminal import say, with_progress
 from whowhere_tools.crop_sets import Crop, read_crops
+from whowhere_tools.output_files import OutputFile
+from whowhere_tools.output_kinds import IDENTITY_METRIC, IDENTITY_NETWORK, PICTURE, marked_picture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # The paper's Table 2: nine people before a web camera.
 _PUBLISHED = {
@@ -38,7 +45,14 @@ Outcomes = Mapping[str, Mapping[str, Outcome]]
 def train(folder: Path, split: str | None, steps: int, out: Path) -> None:
     from whowhere_services.identity.recognition.training.fit import fit
 
-    fit(list(_people(list(read_crops(folder, split)), folder).values()), steps, out, _training)
+    people = _people(list(read_crops(folder, split)), folder)
+    out.mkdir(parents=True, exist_ok=True)
+    files = OutputFile(out / "network.npz", IDENTITY_NETWORK), OutputFile(out / "metric.npz", IDENTITY_METRIC)
+    for file in files:
+        file.check()
+    for file, arrays in zip(files, fit(list(people.values()), steps, _training), strict=True):
+        with file.writing() as unfinished:
+            np.savez_compressed(unfinished, allow_pickle=False, **arrays)
     say(f"Wrote network.npz and metric.npz to {out}.")
 
 
@@ -74,6 +88,8 @@ def evaluate(
     people = _people(crops, folder)
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)
+        for name in ("confusion.png", "open-set.png"):
+            OutputFile(pictures / name, PICTURE).check()
     if "body-parts" in methods:
         models.fetch(BODY_PARTS, say)
     numbers = np.repeat(np.arange(len(people)), [len(own) for own in people.values()])
@@ -104,9 +120,15 @@ def _draw(outcomes: Outcomes, names: Sequence[str], folder: Path) -> None:
     hardest = list(outcomes)[-1]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        pictures.confusion(hardest, outcomes[hardest], names).savefig(folder / "confusion.png")
-    pictures.open_set(outcomes).savefig(folder / "open-set.png")
+        _save(pictures.confusion(hardest, outcomes[hardest], names), folder / "confusion.png")
+    _save(pictures.open_set(outcomes), folder / "open-set.png")
     say(f"Drew confusion.png and open-set.png in {folder}.")
+
+
+def _save(figure: "Figure", path: Path) -> None:
+    plain = io.BytesIO()
+    figure.savefig(plain, format="png")
+    OutputFile(path, PICTURE).write(marked_picture(PIL.Image.open(plain), path))
 
 
 def _summary(scores: Sequence[float]) -> tuple[float, float, int]:

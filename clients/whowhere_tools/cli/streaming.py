@@ -40,15 +40,14 @@ def replay(
     if record and not (services.gallery or services.gateway):
         raise InvalidInputError("--record needs a place to store: give --gallery or --gateway")
     recording = open_recording(path, topics, rig)
-    outputs.refuse_to_overwrite(path, rig, existing_gallery(services.gallery))
+    outputs.check(path, rig, existing_gallery(services.gallery))
     needs = ["tracker"]
     needs += ["detector"] if set(CAMERAS) & set(recording.kinds) else []
     needs += ["identity"] if services.gallery else []
-    with address_of("gateway", services.gateway, services.gallery, needs, services.changes) as address:
-        # A name of its own, so that it never takes over a real robot's stream.
+    changes = [*services.changes, *([] if record or not services.gallery else ["identity.access=read"])]
+    with address_of("gateway", services.gateway, services.gallery, needs, changes) as address:
         robot = own_name(f"replay-{uuid.uuid4().hex[:8]}")
         stream(address, robot, recording, outputs, f"Replaying {recording.summary}.", rate, record=record)
-    outputs.say_written()
 
 
 def stream(
@@ -65,31 +64,24 @@ def stream(
         problems = stack.enter_context(closing(ProblemLog()))
         client = stack.enter_context(GatewayClient(address))
         readings = without_problems(recording.readings(), problems.report)
-        if outputs.video:
-            # Here, so that a plain replay does not wait for OpenCV.
-            from whowhere_tools.film import Film
-
-            film = Film(recording)
+        if film := outputs.film(recording):
             readings = film.noting(readings)
         outcomes = client.stream(
-            robot, _paced(readings, rate) if rate else readings, Mode.REPLAY, record=record, batched=not rate
+            robot, paced(readings, rate) if rate else readings, Mode.REPLAY, record=record, batched=not rate
         )
         results = without_problems(outcomes, problems.report)
-        # The outputs open only once there is a result, so a failed start leaves earlier files whole.
         if (first := next(results, None)) is None:
             raise InvalidInputError("no reading of the recording could be used")
         started, count = time.monotonic(), 0
-        sinks = [stack.enter_context(film.writing(outputs.video))] if outputs.video else []
-        sinks += stack.enter_context(outputs.opened(promptly=bool(rate)))
+        write = stack.enter_context(outputs.opened(film, promptly=bool(rate)))
         say(greeting)
         for result in with_progress(chain([first], results), "replaying", recording.result_count):
             count += 1
-            for sink in sinks:
-                sink(result)
-    say(f"{count} results in {time.monotonic() - started:.1f} s.")
+            write(result)
+        say(f"{count} results in {time.monotonic() - started:.1f} s.")
 
 
-def _paced(readings: Iterable[Reading], rate: float) -> Iterator[Reading]:
+def paced(readings: Iterable[Reading], rate: float) -> Iterator[Reading]:
     """By the stamps of the first sensor heard: another's clock may lie far from it."""
     clock, last_ns, due = None, 0, time.monotonic()
     for reading in readings:

@@ -1,4 +1,4 @@
-"""Messages and progress, on standard error."""
+"""What commands print: data on standard output, and messages and progress on standard error."""
 
 import math
 import sys
@@ -9,12 +9,19 @@ from typing import TypeVar
 
 from whowhere.results import Problem
 from whowhere_tools.lines import kind_of
+from whowhere_tools.printable import printable
 
 Item = TypeVar("Item")
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    """Print one line of a message."""
+    print(printable(message), file=sys.stderr)
+
+
+def show(line: str) -> None:
+    """Print one line of data, on standard output."""
+    print(printable(line), flush=True)
 
 
 def with_progress(items: Iterable[Item], doing: str, total: int | None) -> Iterator[Item]:

@@ -1,7 +1,6 @@
 """A detector's answer as a picture: each sensor's image side by side, with the boxes on the first."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -17,7 +16,7 @@ _LIKELY, _UNLIKELY, _INK = (70, 210, 130), (150, 165, 190), (24, 27, 33)
 _FARTHEST_M = 8.0
 
 
-def draw(images: Mapping[SensorKind, Image], found: Detections, path: Path) -> None:
+def draw(images: Mapping[SensorKind, Image], found: Detections) -> PIL.Image.Image:
     panels = [_panel(kind, image) for kind, image in images.items()]
     scale = np.tile(np.divide(panels[0].shape[1::-1], next(iter(images.values())).size()), 2)
     font = cv2.FontFace("sans")
@@ -30,8 +29,7 @@ def draw(images: Mapping[SensorKind, Image], found: Detections, path: Path) -> N
         cv2.rectangle(panels[0], (left, top), (left + width, top + _LINE * len(lines)), color, -1)
         for number, line in enumerate(lines, 1):
             cv2.putText(panels[0], line, (left + 4, top + _LINE * number - 4), _INK, font, 12, 500)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    PIL.Image.fromarray(np.hstack(panels)).save(path, compress_level=1)
+    return PIL.Image.fromarray(np.hstack(panels))
 
 
 def _caption(person: Detection) -> list[str]:

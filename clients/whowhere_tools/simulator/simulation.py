@@ -107,8 +107,9 @@ def introductions(figures: Sequence[Figure], seed: int, views: int = 40) -> tupl
             person.heading, person.walked_m = rng.uniform(0, math.tau), rng.uniform(0, 10)
             solids = world.solids()
             rgb = sensors.color(solids, sensors.render(solids, robot.pose, sensors.COLOR), rng)
-            readings += [Pose(stamp_ns, robot.pose), Frame.color(stamp_ns, rgb)]
-            labels += _labels(world, Transform(), stamp_ns)
+            # The robot is put down anew for each view, which no odometry could report, so it seems to stand.
+            readings += [Pose(stamp_ns, Transform()), Frame.color(stamp_ns, rgb)]
+            labels += _labels(world, robot.pose.inverse(), stamp_ns)
     return readings, labels
 
 

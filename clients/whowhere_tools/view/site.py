@@ -71,14 +71,15 @@ class Site:
     def confirm(self, robot: str, stream_id: str, track: int, name: str) -> int:
         return self._gateway.confirm(robot, stream_id, track, name)
 
-    def rename(self, name: str, new_name: str) -> None:
-        self._gallery.rename(name, new_name)
+    # A dialog may stay open while its person's name passes to somebody else, so these three take an id.
+    def rename(self, person: int, new_name: str) -> None:
+        self._gallery.rename(person, new_name)
 
-    def merge(self, name: str, into: str) -> None:
-        self._gallery.merge(name, into)
+    def merge(self, person: int, into: str) -> None:
+        self._gallery.merge(person, into)
 
-    def forget(self, name: str) -> None:
-        self._gallery.forget(name)
+    def forget(self, person: int) -> None:
+        self._gallery.forget(person)
 
     async def _answer(self, call: Callable[..., object], request: web.Request) -> web.Response:
         if not guards.is_key(request.headers.get("Authorization", ""), f"Bearer {self._key}"):

@@ -15,7 +15,7 @@ def up(
         int, Option(min=0, max=65_000, help="The gateway's; the others follow. 0 takes free ones.")
     ] = 7471,
     lan: Annotated[
-        bool, Option("--lan", help="Serve other machines too, with TLS, and write a robot's credentials.")
+        bool, Option("--lan", help="Serve other machines too, with TLS, and write credentials for them.")
     ] = False,
     robot: Annotated[str, Option(metavar="NAME", help="With --lan: the robot's name.")] = "robot",
     host: Annotated[

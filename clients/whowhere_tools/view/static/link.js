@@ -4,6 +4,7 @@ const WRONG_KEY = 4401;
 const RETRY_MS = 1000;
 // Results come at most ten times a second; a burst must not be drawn faster than this.
 const SHORTEST_TURN_MS = 40;
+const LONGEST_ANSWER_MS = 500;
 
 const key = new URLSearchParams(location.hash.slice(1)).get("key") ?? "";
 addEventListener("hashchange", () => location.reload());
@@ -22,7 +23,11 @@ export async function call(name, values = {}) {
 export function follow({ chosen, onState, onLost }) {
   const socket = new WebSocket(`ws://${location.host}/live`);
   let picture = null;
-  const ask = () => socket.readyState === WebSocket.OPEN && socket.send(chosen());
+  let askedAt = 0;
+  const ask = () => {
+    askedAt = performance.now();
+    if (socket.readyState === WebSocket.OPEN) socket.send(chosen());
+  };
   socket.onopen = () => {
     socket.send(key);
     ask();
@@ -34,8 +39,10 @@ export function follow({ chosen, onState, onLost }) {
     }
     const decoded = await picture;
     picture = null;
+    // The server answers within half a second, so any longer wait was spent on the way.
+    const delay_s = Math.max((performance.now() - askedAt - LONGEST_ANSWER_MS) / 1000, 0);
     setTimeout(() => requestAnimationFrame(ask), SHORTEST_TURN_MS);
-    if (socket.readyState === WebSocket.OPEN) onState(JSON.parse(data), decoded);
+    if (socket.readyState === WebSocket.OPEN) onState(JSON.parse(data), decoded, delay_s);
   };
   socket.onclose = ({ code }) => {
     onLost(code === WRONG_KEY);

@@ -84,7 +84,9 @@ function showPeople(scene) {
 
 function showSensors(scene) {
   const services = (scene?.degraded ?? []).map((sensor) => ({ sensor, state: "silent", cause: "service unavailable" }));
-  const all = [...(scene?.sensors ?? []), ...services];
+  const ofTracker = (scene?.faults ?? []).filter(({ sensor }) => !scene.sensors.some((each) => each.sensor === sensor));
+  const others = ofTracker.map(({ sensor, text }) => ({ sensor, state: "degraded", cause: text }));
+  const all = [...(scene?.sensors ?? []), ...others, ...services];
   const create = ({ sensor }) => make("li", "", make("bdi", "", sensor), make("small"));
   keepInStep($("#sensors"), all, ({ kind, sensor }) => `${kind}/${sensor}`, create, (row, { state, age_s, cause }) => {
     row.className = state;
@@ -125,10 +127,34 @@ function show(state, picture) {
   $("#status").className = `pill ${className}`;
 }
 
+/** The same state, so many seconds later. */
+function aged(state, seconds) {
+  const older = (thing) => thing && { ...thing, age_s: (thing.age_s ?? Infinity) + seconds };
+  return { ...state, scene: older(state.scene), robots: state.robots.map(older) };
+}
+
+// A link can stall without closing, so the page's own clock decides when what it shows is too old.
+let staleTimer;
+
+function showUntilStale(state, picture, delay_s) {
+  const present = aged(state, delay_s);
+  show(present, picture);
+  clearTimeout(staleTimer);
+  const left_s = isLive(present.scene) ? STALE_S - present.scene.age_s : STALE_S;
+  const error = "No news from whowhere. The page goes on when the link does.";
+  staleTimer = setTimeout(() => {
+    // The server sends a state twice a second even when the robot is silent.
+    const isStalled = left_s > 1;
+    show({ ...aged(present, left_s + 0.01), error: isStalled ? error : present.error });
+    if (!isStalled) staleTimer = setTimeout(() => show({ ...aged(present, STALE_S), error }), 1500);
+  }, 1000 * left_s);
+}
+
 follow({
   chosen: () => chosen,
-  onState: show,
+  onState: showUntilStale,
   onLost: (isRefused) => {
+    clearTimeout(staleTimer);
     const error = isRefused
       ? "This address lacks the right key. Open the whole address that whowhere printed."
       : "whowhere has stopped. When it starts again, open the new address that it prints.";

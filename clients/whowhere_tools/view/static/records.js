@@ -36,38 +36,38 @@ function showEvents(list, events) {
 }
 
 const CHANGES = {
-  Rename: (name) => ({
+  Rename: ({ person, name }) => ({
     question: `Rename ${name}`,
     explanation: "Their outfits, sightings and events stay theirs.",
     name,
-    act: (new_name) => call("rename", { name, new_name }).then(() => `${name} is now ${new_name}`),
+    act: (new_name) => call("rename", { person, new_name }).then(() => `${name} is now ${new_name}`),
   }),
-  Merge: (name) => ({
+  Merge: ({ person, name }) => ({
     question: `Who else is ${name}?`,
     explanation: "That person gets these outfits, sightings and events, and this name goes. It cannot be undone.",
     name: "",
     suggest: true,
     but: name,
-    act: (into) => call("merge", { name, into }).then(() => `${name} is merged into ${into}`),
+    act: (into) => call("merge", { person, into }).then(() => `${name} is merged into ${into}`),
   }),
-  Forget: (name) => ({
+  Forget: ({ person, name }) => ({
     question: `Forget ${name}?`,
     explanation: "Their outfits, sightings and events are erased. It cannot be undone.",
     danger: true,
-    act: () => call("forget", { name }).then(() => "Forgotten"),
+    act: () => call("forget", { person }).then(() => "Forgotten"),
   }),
 };
 
 function showGallery(list, people) {
   const sought = $("#search").value.trim().toLowerCase();
   const found = people.filter(({ name }) => name.toLowerCase().includes(sought));
-  const create = ({ name }) => {
+  const create = ({ person, name }) => {
     const buttons = Object.entries(CHANGES).map(([action, change]) =>
-      Object.assign(make("button", "", action), { onclick: () => ask({ action, ...change(name) }) }),
+      Object.assign(make("button", "", action), { onclick: () => ask({ action, ...change({ person, name }) }) }),
     );
     return make("li", "known", make("div", "main", make("bdi", "", name), make("small"), make("div", "actions", ...buttons)));
   };
-  keepInStep(list, found.slice(0, SHOWN_PEOPLE), ({ name }) => name, create, (row, { outfits, last_seen }) => {
+  keepInStep(list, found.slice(0, SHOWN_PEOPLE), ({ person, name }) => `${person}/${name}`, create, (row, { outfits, last_seen }) => {
     const seen = last_seen ? `seen ${when(last_seen.unix_ns)} by ${last_seen.robot}` : "not seen yet";
     write($("small", row), `${counted(outfits, "outfit")} · ${seen}`);
   });
