@@ -7,6 +7,7 @@ import pytest
 
 from examples import PAGES, commands, examples
 from support import ROOT
+from whowhere import FaultCode
 from whowhere_tools.cli import command
 
 # For each example of a page, in order: a line that it must print.
@@ -27,6 +28,11 @@ def test_the_python_examples_run(services, page):
 def test_the_readmes_example_has_ten_lines():
     (example,) = examples("README.md", "python", {})
     assert len([line for line in example.splitlines() if line]) <= 10
+
+
+def test_the_manual_lists_every_fault_code_and_no_other():
+    listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
+    assert set(listed) - {"doctor"} == set(FaultCode)
 
 
 def prose(page):
