@@ -119,8 +119,9 @@ def test_it_shows_a_robot_names_a_track_and_says_when_results_stop(page, service
         expect(page.locator("#robots bdi")).to_have_text(MARKUP)
         expect(page.locator("#sensors bdi")).to_contain_text(["laser", "color"])
         expect(page.locator("#events .event-identified").first).to_be_visible()
-        name = page.locator("#camera .mark.known bdi").first.text_content()
-        assert name in {figure.name for figure in ENROLLED}
+        # This figure stands in full view. Another may be named while too near to give a crop to learn.
+        name = "orange_top"
+        expect(page.locator("#camera .mark.known bdi", has_text=name)).to_be_visible()
         expect(page.locator("#plan .mark", has_text=name)).to_be_visible()
         assert painted(page, "#plan canvas") > 500
         assert painted(page, "#camera canvas") > 500
