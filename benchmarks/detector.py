@@ -12,7 +12,7 @@ from whowhere.detector import request
 from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.service import Detector, Settings
 from whowhere_services.runtime.building.fetch import fetch
-from whowhere_tools.detection.drives import drives
+from whowhere_training.detector.drives import drives
 
 
 def row(what: str, work: Callable[[], object]) -> None:

@@ -20,7 +20,6 @@ from minisom import MiniSom
 from inputs import SEED, real_frames, real_scans
 from whowhere import DetectorClient, GatewayClient, Mode, Observation, Observations
 from whowhere_services.detector.models import DETR
-from whowhere_services.detector.training.teacher import Teacher
 from whowhere_services.identity.recognition import Outfit, Recogniser
 from whowhere_services.runtime.building.fetch import weights_of
 from whowhere_services.tracker.learned import SHIPPED, Network
@@ -28,6 +27,7 @@ from whowhere_services.tracker.probabilistic import ProbabilisticTracker
 from whowhere_services.tracker.sites import Site
 from whowhere_services.tracker.tracking import Tracking
 from whowhere_tools.local import LocalService, local_services
+from whowhere_training.detector.teacher import Teacher
 
 _PROGRAM = Path(__file__).with_name("peers") / "program.py"
 _SETTLING_STEPS = 5

@@ -12,16 +12,17 @@ from whowhere import InvalidInputError, SensorKind
 from whowhere_services.detector.architecture import backbone_of, network, resnet50
 from whowhere_services.detector.boxes import Found
 from whowhere_services.detector.models import DETR
-from whowhere_services.detector.training import losses, scoring
-from whowhere_services.detector.training.collage import Piece, placed
-from whowhere_services.detector.training.labelled import Labelled
-from whowhere_services.detector.training.layers import Head, Run
-from whowhere_services.detector.training.pruning import Layer, Survey, pruned
 from whowhere_services.runtime.building.fetch import weights_of
 from whowhere_services.runtime.models import Engine
-from whowhere_tools.cli.detector_training import train
-from whowhere_tools.detection.scenes import scene
-from whowhere_tools.detection.sets import read_set
+from whowhere_training.datasets.detection import read_set
+from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_training.detector import losses
+from whowhere_training.detector.augmentation import Piece, placed
+from whowhere_training.detector.layers import Head, Run
+from whowhere_training.detector.pruning import Layer, Survey, pruned
+from whowhere_training.detector.scenes import scene
+from whowhere_training.detector.train import train
+from whowhere_training.evaluation import detection_metrics
 
 LABELS = "frame,recording,split,present\n"
 BOXES = "frame,x0,y0,x1,y1\n"
@@ -132,7 +133,7 @@ def test_average_precision_counts_a_person_once_and_passes_over_crowds():
     one, two, crowd = (0, 0, 10, 20), (20, 0, 30, 20), (50, 0, 90, 40)
     frame = Labelled("", {}, True, np.array([one, two], float), np.array([crowd], float))
     found = Found(np.array([one, (60, 0, 70, 20), one, two], float), np.array([4.0, 3, 2, 1]))
-    assert scoring.average_precision([found], [frame]) == pytest.approx(100 * (1 + 2 / 3) / 2)
+    assert detection_metrics.average_precision([found], [frame]) == pytest.approx(100 * (1 + 2 / 3) / 2)
 
 
 def test_a_spreadsheets_labels_read_as_the_plain_ones(tmp_path, scenes):

@@ -13,11 +13,11 @@ from whowhere import UnavailableError
 from whowhere_services.identity.models import BODY_PARTS
 from whowhere_services.identity.recognition import building
 from whowhere_services.identity.recognition.crops import both_ways
-from whowhere_services.identity.recognition.training.network import CHANNELS, Network, pooled
 from whowhere_services.runtime.building.fetch import weights_of
 from whowhere_services.runtime.building.graph import Graph
 from whowhere_services.runtime.building.resnet import folded, resnet18
 from whowhere_services.runtime.models import RESNET18, Engine, Model
+from whowhere_training.reid.network import CHANNELS, Network, pooled
 
 IMAGES = both_ways(dressed((40, 170, 70), (70, 80, 100)))
 

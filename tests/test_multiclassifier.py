@@ -25,11 +25,11 @@ from whowhere.readings import CAMERAS
 from whowhere_services.detector.multiclassifier.framing import Framing
 from whowhere_services.detector.multiclassifier.model import Choice, Multiclassifier, Node
 from whowhere_services.detector.multiclassifier.rules import RULES, Weights
-from whowhere_services.detector.multiclassifier.training.classifiers import Database
-from whowhere_services.detector.multiclassifier.training.hierarchy import Grower, random_folds
-from whowhere_services.detector.multiclassifier.training.samples import Samples
-from whowhere_services.detector.multiclassifier.training.study import Tally, held_out_folds, unseen_answers
 from whowhere_services.detector.multiclassifier.transforms import TRANSFORMS
+from whowhere_training.multiclassifier.classifiers import Database
+from whowhere_training.multiclassifier.hierarchy import Grower, random_folds
+from whowhere_training.multiclassifier.samples import Samples
+from whowhere_training.multiclassifier.study import Tally, held_out_folds, unseen_answers
 
 COLOR, DEPTH, THERMAL = CAMERAS
 

@@ -13,12 +13,12 @@ from support import json_lines, refusal, run, succeed
 from whowhere.errors import InvalidInputError
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere_services.detector.multiclassifier.model import Multiclassifier
-from whowhere_services.detector.multiclassifier.training.samples import gathered
-from whowhere_tools.presence.folder import folder_samples
-from whowhere_tools.presence.recording import laser_tracks, recording_samples
 from whowhere_tools.recordings import open_recording
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation
+from whowhere_training.multiclassifier.datasets.folder import folder_samples
+from whowhere_training.multiclassifier.datasets.recording import laser_tracks, recording_samples
+from whowhere_training.multiclassifier.samples import gathered
 
 THINGS = ["person", "radiator", "person", "nothing"] * 6
 

@@ -9,9 +9,9 @@ from support import dressed, json_lines, refusal, succeed
 from whowhere import InvalidInputError
 from whowhere_services.identity.models import WEIGHTS
 from whowhere_services.identity.recognition import Recogniser
-from whowhere_services.identity.recognition.evaluation.protocols import Labels, Trial
-from whowhere_tools.cli import recognition
-from whowhere_tools.crop_sets import read_crops
+from whowhere_training.datasets.crops import read_crops
+from whowhere_training.evaluation import reid
+from whowhere_training.evaluation.reid_protocols import Labels, Trial
 
 TOPS = {"green": (40, 170, 70), "blue $x^$ 李": (40, 80, 200), "yellow": (220, 200, 40), "red": (200, 30, 30)}
 # The second camera swaps these two, so no method can be right about them there.
@@ -57,7 +57,7 @@ def test_the_deviation_and_the_t_test_are_those_of_the_repeats(folder, capsys):
         [Trial(method, paper.descriptor, vectors, labels).as_in_the_paper(seed) for seed in range(4)]
         for method in ("minimum-distance", "bayes")
     )
-    recognition.evaluate(folder, "test", ["minimum-distance", "bayes"], 4, None, as_json=True)
+    reid.evaluate(folder, "test", ["minimum-distance", "bayes"], 4, None, as_json=True)
     first = json_lines(capsys.readouterr().out)[0]["random_split"]
     assert first.pop("p") == {"bayes": pytest.approx(ttest_ind(nearest, bayes).pvalue)}
     assert first == pytest.approx({"mean": np.mean(nearest), "deviation": np.std(nearest, ddof=1)})
@@ -101,7 +101,7 @@ def test_crops_come_in_order_of_time_from_an_index_an_archive_or_subfolders(fold
 )
 def test_a_wrong_choice_is_refused(folder, split, methods, cause):
     with pytest.raises(InvalidInputError, match=cause):
-        recognition.evaluate(folder, split, methods, 2, None, as_json=False)
+        reid.evaluate(folder, split, methods, 2, None, as_json=False)
 
 
 def test_a_person_with_one_crop_is_enrolled_and_never_asked_about(folder, tmp_path, capsys):
@@ -109,7 +109,7 @@ def test_a_person_with_one_crop_is_enrolled_and_never_asked_about(folder, tmp_pa
         f"{folder}/{number}.png,{person}" for number, person in zip((1, 2, 13, 14, 25), "aabbc", strict=True)
     ]
     (tmp_path / "index.csv").write_text("\n".join(["file,person", *rows]))
-    recognition.evaluate(tmp_path, None, ["bayes", "feedforward"], 2, None, as_json=True)
+    reid.evaluate(tmp_path, None, ["bayes", "feedforward"], 2, None, as_json=True)
     assert [line["later_frames"]["rank1"] for line in json_lines(capsys.readouterr().out)] == [100, 100]
 
 
@@ -126,7 +126,7 @@ def test_one_person_is_refused(folder, tmp_path):
 
 
 def test_training_writes_arrays_like_the_shipped_ones(crops, monkeypatch):
-    from whowhere_services.identity.recognition.training import fit
+    from whowhere_training.reid import fit
 
     monkeypatch.setattr(fit, "_LOOKS_PER_STEP", 2)
     people = [[crop.rgb() for crop in own[:24:3]] for own in crops.values()]

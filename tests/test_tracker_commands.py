@@ -9,8 +9,8 @@ from bags import writing
 from laser_scenes import OFFICE, person, place_of, placed, scan, times, tracked
 from support import refusal, started, succeed
 from whowhere import InvalidInputError
-from whowhere_services.tracker.clips import Clip
-from whowhere_tools.track_scores import Moment, score
+from whowhere_training.datasets.laser_clips import Clip
+from whowhere_training.evaluation.tracking_metrics import Moment, score
 
 
 def evaluated(*args):

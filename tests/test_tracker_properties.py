@@ -23,8 +23,8 @@ from whowhere_services.tracker.probabilistic import ProbabilisticTracker
 from whowhere_services.tracker.sites import Site
 from whowhere_services.tracker.sweep import Sweep
 from whowhere_services.tracker.tracking import Tracking
-from whowhere_services.tracker.training.shapes import Shapes, cast
 from whowhere_tools.simulator.solids import Solid, crossings
+from whowhere_training.laser.shapes import Shapes, cast
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -64,7 +64,7 @@ def train_detector(
 
     Example: whowhere train detector office --out office.onnx
     """
-    from whowhere_tools.cli import detector_training as work
+    from whowhere_training.detector import train as work
 
     work.train(sets, without or (), out, rounds, slim, scenes, seed)
 
@@ -81,6 +81,6 @@ def evaluate_detector(
 
     Example: whowhere evaluate detector office
     """
-    from whowhere_tools.cli import detector_evaluation as work
+    from whowhere_training.evaluation import detection as work
 
     work.evaluate(folder, split, detector, changes, as_json)

@@ -49,7 +49,7 @@ def multiclassifier(
 
     Example: whowhere train multiclassifier shop-floor --out shop-floor.safetensors
     """
-    from whowhere_tools.cli import multiclassifier as work
+    from whowhere_training.multiclassifier import train as work
 
     topics = by_kind(scan, color, depth, thermal, odom)
     options = work.Options(topics, rig, thermal_view, default_score, gateway, detector, changes or [])

@@ -64,7 +64,7 @@ def evaluate_identity(
 
     Example: whowhere evaluate identity crops/ --pictures report/
     """
-    from whowhere_tools.cli import recognition as work
+    from whowhere_training.evaluation import reid as work
 
     work.evaluate(folder, split, methods, repeats, pictures, as_json)
 
@@ -80,6 +80,6 @@ def train_identity(
 
     Example: whowhere train identity ward --split train --out weights
     """
-    from whowhere_tools.cli import recognition as work
+    from whowhere_training.evaluation import reid as work
 
     work.train(folder, split, steps, out)

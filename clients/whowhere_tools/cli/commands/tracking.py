@@ -24,9 +24,9 @@ def laser(
 
     Example: whowhere train laser recordings --out laser.npz
     """
-    from whowhere_tools.cli import laser_training
+    from whowhere_training.laser import train as work
 
-    laser_training.train(folder, out, hold_out or [], clips, epochs, seed)
+    work.train(folder, out, hold_out or [], clips, epochs, seed)
 
 
 @evaluate.command()
@@ -51,7 +51,7 @@ def tracks(
 
     Example: whowhere evaluate tracks hall.bag --truth hall.csv --set tracker.method=minima
     """
-    from whowhere_tools.cli import track_evaluation
+    from whowhere_training.evaluation import tracking
 
     topics = by_kind(scan, color, depth, thermal, odom)
-    track_evaluation.evaluate(recording, truth, every_moment, topics, rig, changes, as_json)
+    tracking.evaluate(recording, truth, every_moment, topics, rig, changes, as_json)

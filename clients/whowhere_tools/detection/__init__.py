@@ -1,1 +1,0 @@
-"""Data for training and scoring the detector."""

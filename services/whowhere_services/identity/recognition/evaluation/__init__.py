@@ -1,1 +1,0 @@
-"""Scoring the methods on labelled crops. The service never imports it."""

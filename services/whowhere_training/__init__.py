@@ -1,0 +1,1 @@
+"""Trains and evaluates the models, offline. No service imports this package."""

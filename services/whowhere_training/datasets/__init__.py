@@ -1,0 +1,1 @@
+"""Readers of the labelled data that the models are trained and scored on."""

@@ -1,0 +1,1 @@
+"""Scores the tracker, the detector and person re-identification against the truth."""

@@ -1,0 +1,139 @@
+"""`evaluate tracks`."""
+
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from whowhere.errors import InvalidInputError
+from whowhere.gateway import GatewayClient
+from whowhere.readings import CAMERAS, IMAGE_FRAME
+from whowhere.results import Mode, People, Problem, Track
+from whowhere.tracker import TrackerClient
+from whowhere_services.tracker.planar import Planar
+from whowhere_tools.cli.services import address_of
+from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
+from whowhere_tools.labels import Label, read_labels
+from whowhere_tools.playback import without_problems
+from whowhere_tools.recordings import Choices, Recording, open_recording
+from whowhere_training.datasets.laser_clips import Clip, places_in
+from whowhere_training.evaluation.tracking_metrics import Moment, Scores, score
+
+_FARTHEST_STAMP_S = 0.15
+
+
+def evaluate(
+    path: Path,
+    truth: Path | None,
+    every_moment: bool,
+    topics: Choices,
+    rig: Path | None,
+    changes: Sequence[str] | None,
+    as_json: bool,
+) -> None:
+    with closing(ProblemLog()) as problems:
+        if path.suffix.lower() == ".npz":
+            if truth or rig or any(topics.values()):
+                raise InvalidInputError(f"{path} has its own labels, and no topics or rig to choose")
+            scores = _of_clip(Clip.load(path), changes, problems)
+        elif truth or every_moment:
+            labels = read_labels(truth) if truth else []
+            results = _replayed(open_recording(path, topics, rig), changes, problems)
+            scores = _of_results(results, labels, every_moment)
+        else:
+            raise InvalidInputError("give --truth, or --every-moment for a recording with nobody in it")
+    figures = scores._asdict()
+    if as_json:
+        print(json.dumps(figures))
+        return
+    figures |= {f"recall, {band}": recall for band, recall in figures.pop("recall_by_range").items()}
+    for name, value in figures.items():
+        print(f"{name.replace('_', ' '):25}{'-' if value is None else value}")
+
+
+def _places(tracks: Iterable[Track], coasting_too: bool = False) -> dict[int, complex]:
+    return {
+        track.number: complex(track.motion.x, track.motion.y)
+        for track in tracks
+        if track.motion and (track.seen or coasting_too)
+    }
+
+
+def _of_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog) -> Scores:
+    scans, moments = list(clip.scans()), []
+    unnamed = itertools.count(int(clip.people[:, 1].max(initial=0)) + 1)
+
+    def in_region(places: dict[int, complex], pose: Planar) -> dict[int, complex]:
+        local = pose.inverse().apply(np.array(list(places.values()), complex))
+        return dict(itertools.compress(zip(places, local.tolist(), strict=True), clip.in_region(local)))
+
+    with address_of("tracker", None, changes=changes) as address, TrackerClient(address) as client:
+        for index, answer in enumerate(with_progress(client.track(scans), "tracking", len(scans))):
+            if isinstance(answer, Problem):
+                problems.report(answer)
+            if not clip.counts(index):
+                continue
+            # Labels stop while a person is hidden, so a track that coasts then is not false.
+            tracks = _places(() if isinstance(answer, Problem) else answer.tracks, not clip.complete)
+            rows = clip.people[clip.people[:, 0] == index].tolist()
+            people = {int(name) if name >= 0 else next(unnamed): complex(x, y) for _, name, x, y in rows}
+            # People's own labels are scored as they were published.
+            doubtful = [] if clip.label_source == "hand" else places_in(clip.ignore, index).tolist()
+            moments.append(
+                Moment(
+                    in_region(people, Planar()), in_region(tracks, Planar.of(scans[index].laser)), doubtful
+                )
+            )
+    if not moments:
+        raise InvalidInputError("no scan of the recording is labelled")
+    seconds = float(np.ptp(clip.stamps)) * len(moments) / len(scans)
+    return score(moments, seconds, clip.complete, named=bool((clip.people[:, 1] >= 0).all()))
+
+
+def _replayed(recording: Recording, changes: Sequence[str] | None, problems: ProblemLog) -> list[People]:
+    needs = ["tracker", *(["detector"] if set(CAMERAS) & set(recording.kinds) else [])]
+    with address_of("gateway", None, None, needs, changes) as address, GatewayClient(address) as client:
+        outcomes = client.stream(
+            "evaluation", without_problems(recording.readings(), problems.report), Mode.REPLAY
+        )
+        results = list(
+            with_progress(without_problems(outcomes, problems.report), "replaying", recording.result_count)
+        )
+    if all(result.frame == IMAGE_FRAME for result in results):
+        raise InvalidInputError(
+            "the recording gives no tracks in metres: it needs a laser or a calibrated camera"
+        )
+    return results
+
+
+def _of_results(results: Sequence[People], labels: Sequence[Label], every_moment: bool) -> Scores:
+    """Each result is compared with the labels that are nearest to it in time."""
+    stamps = np.array([result.stamp_ns for result in results], float)
+    numbers = {name: index for index, name in enumerate({label.person for label in labels})}
+    nearest: defaultdict[int, list[tuple[float, Label]]] = defaultdict(list)
+    for label in labels:
+        gaps = np.abs(stamps - label.stamp_ns)
+        if gaps.min() <= _FARTHEST_STAMP_S * 1e9:
+            nearest[int(gaps.argmin())].append((-gaps.min(), label))
+    if astray := len(labels) - sum(map(len, nearest.values())):
+        cause = (
+            f"{astray} of the {len(labels)} rows of the truth lie over {_FARTHEST_STAMP_S} s from any result"
+        )
+        if not nearest:
+            raise InvalidInputError(
+                f"{cause}; the results run from {results[0].stamp_ns} to {results[-1].stamp_ns} ns"
+            )
+        say(f"{cause}, and are left out.")
+
+    moments = []
+    for index in range(len(results)) if every_moment else sorted(nearest):
+        result = results[index]
+        robot = complex(result.base.x, result.base.y) if result.base else 0j
+        people = {numbers[each.person]: complex(each.x, each.y) - robot for _, each in sorted(nearest[index])}
+        tracks = _places(person.track for person in result.people)
+        moments.append(Moment(people, {number: place - robot for number, place in tracks.items()}))
+    return score(moments, float(np.ptp(stamps)) / 1e9 * len(moments) / len(results))

@@ -1,0 +1,81 @@
+"""Fits the network, with most of the effort on the furniture that it takes for people."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from sklearn.linear_model import LogisticRegression
+from torch import nn
+
+from whowhere.errors import InvalidInputError
+from whowhere_services.tracker import learned
+from whowhere_services.tracker.votes import elect
+from whowhere_training.laser.examples import Examples, View
+
+_WIDTHS = (learned.FEATURES, 160, 112, 80, 64, 3)
+_BATCH = 4096
+_LEARNING_RATES = 0.016, 0.005
+_OFFSET_WEIGHT = 4.0
+_SHARE_OF_EASY = 0.06
+_EPOCHS_BETWEEN_MINING = 3
+
+
+def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]) -> learned.Network:
+    """`progress` counts the epochs."""
+    torch.manual_seed(int(rng.integers(2**31)))
+    dense = [nn.Linear(*widths) for widths in pairwise(_WIDTHS)]
+    model = nn.Sequential(*[layer for each in dense for layer in (each, nn.ReLU(inplace=True))][:-1])
+    optimisers = (
+        torch.optim.Muon([each.weight for each in dense[:-1]], weight_decay=0.02),
+        torch.optim.AdamW([dense[-1].weight, *(each.bias for each in dense)], weight_decay=0.01),
+    )
+    features, on_person, offsets = map(torch.from_numpy, examples)
+    chances = np.where(examples.on_person, 1, 3 * _SHARE_OF_EASY)
+    for epoch in progress:
+        if epoch % _EPOCHS_BETWEEN_MINING == 1:
+            with torch.no_grad():
+                scores = torch.cat(
+                    [model(rows.float())[:, 0] for rows in torch.split(features, _BATCH)]
+                ).sigmoid()
+            chances = np.where(examples.on_person, 1, (20 * scores.numpy()).clip(_SHARE_OF_EASY, 1))
+        # Each is weighted by how rarely it is drawn, so the scores stay probabilities.
+        drawn = torch.from_numpy(rng.permutation((rng.random(len(chances)) < chances).nonzero()[0]))
+        weights = torch.from_numpy(1 / chances).float()
+        batches = torch.split(drawn, _BATCH)
+        for index, batch in enumerate(batches):
+            done = (epoch + index / len(batches)) / epochs
+            rows, wanted, is_person = features[batch].float(), offsets[batch], on_person[batch].float()
+            _mirror_half(rows, wanted)
+            outputs = model(rows)
+            loss = nn.functional.binary_cross_entropy_with_logits(outputs[:, 0], is_person, weights[batch])
+            errors = nn.functional.smooth_l1_loss(outputs[:, 1:], wanted, reduction="none", beta=0.05)
+            model.zero_grad()
+            (loss + _OFFSET_WEIGHT * (errors * is_person[:, None]).mean()).backward()  # type: ignore[no-untyped-call]
+            for optimiser, rate in zip(optimisers, _LEARNING_RATES, strict=True):
+                optimiser.param_groups[0]["lr"] = rate * min(30 * done + 0.01, 1 - done)
+                optimiser.step()
+    layers = [(each.weight.detach().numpy().T.copy(), each.bias.detach().numpy()) for each in dense]
+    return learned.Network(layers, calibration=np.array([1.0, 0, 0, 0]))
+
+
+def calibrated(network: learned.Network, views: Iterable[View]) -> learned.Network:
+    """Logistic regression turns each elected person's measures into log-odds."""
+    measures, right = [], []
+    for view in views:
+        elected = elect(view.anchors, network(view.features), view.verdicts)
+        _, on_person, known = view.truth(elected.places)
+        measures.append(elected.measures[known])
+        right.append(on_person[known])
+    if len(np.unique(labels := np.concatenate(right))) < 2:
+        raise InvalidInputError("the network has learned too little; give it more clips or epochs")
+    regression = LogisticRegression().fit(np.concatenate(measures), labels)
+    return replace(network, calibration=np.append(regression.coef_, regression.intercept_))
+
+
+def _mirror_half(rows: torch.Tensor, offsets: torch.Tensor) -> None:
+    half = len(rows) // 2
+    rows[:half, learned.DEPTHS] = rows[:half, learned.DEPTHS].flip(1)
+    offsets[:half, 1] *= -1

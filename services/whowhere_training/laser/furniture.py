@@ -1,0 +1,108 @@
+"""Random rooms and the things in them, many of which look a little like legs."""
+
+import cmath
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from whowhere.geometry import Floats
+from whowhere_services.tracker.planar import Points
+from whowhere_training.laser.shapes import Shapes
+
+# Its centre, its heading, its length + i width, and whether it is round.
+Part = tuple[complex, complex, complex, bool]
+
+_ELBOW_ROOM = 0.28
+
+
+def _heading(rng: Generator) -> complex:
+    return cmath.rect(1, rng.uniform(0, math.tau))
+
+
+def _four_legs(rng: Generator, length: float, width: float, thickest: float) -> list[Part]:
+    size, is_round = rng.uniform(0.015, thickest) * (1 + 1j), rng.random() < 0.5
+    return [(complex(x * length, y * width) / 2, 1, size, is_round) for x in (-1, 1) for y in (-1, 1)]
+
+
+def _thing(rng: Generator) -> list[Part]:
+    """About the origin."""
+    uniform = rng.uniform
+    match rng.choice(9, p=[0.15, 0.17, 0.07, 0.16, 0.1, 0.06, 0.03, 0.23, 0.03]):
+        case 0:  # A table.
+            return _four_legs(rng, uniform(0.6, 1.8), uniform(0.5, 0.9), 0.08)
+        case 1:  # A chair.
+            return _four_legs(rng, uniform(0.3, 0.5), uniform(0.3, 0.5), 0.045)
+        case 2:  # An office chair's column.
+            return [(0, 1, uniform(0.03, 0.08) * (1 + 1j), True)]
+        case 3:  # A box or a cabinet.
+            return [(0, 1, complex(uniform(0.12, 1.3), uniform(0.1, 0.6)), False)]
+        case 4:  # The side panels of a desk.
+            size = complex(uniform(0.02, 0.06), uniform(0.1, 0.7))
+            return [(0, 1, size, False), (uniform(0.4, 1.5), 1, size, False)]
+        case 5:  # A bin or a pillar.
+            return [(0, 1, uniform(0.2, 0.7) * (1 + 1j), True)]
+        case 6:  # A post.
+            return [(0, 1, uniform(0.08, 0.2) * (1 + 1j), rng.random() < 0.6)]
+        case 7:  # A heap or a plant.
+            sizes = uniform(0.02, 0.3, 8) + 1j * uniform(0.02, 0.1, 8)
+            return [
+                (complex(*rng.normal(0, 0.18, 2)), _heading(rng), size, rng.random() < 0.3)
+                for size in sizes[: rng.integers(2, 9)]
+            ]
+    # A railing.
+    gap, size = uniform(0.1, 0.4), uniform(0.015, 0.06) * (1 + 1j)
+    return [(index * gap, 1, size, True) for index in range(rng.integers(4, 12))]
+
+
+def walls(rng: Generator, half: complex) -> list[Part]:
+    """Of a room that reaches `half` from the origin, with doors, glass and things that stand against it."""
+    parts: list[Part] = []
+    for side, (out, along) in zip(
+        (1, 1j, -1, -1j), [(half.real, half.imag), (half.imag, half.real)] * 2, strict=True
+    ):
+        at = -along
+        while at < along:
+            length, depth = (
+                rng.uniform(0.1, 1 if rng.random() < 0.3 else 4),
+                rng.choice([0, 0, 0.06, 0.2, 0.6]),
+            )
+            if rng.random() < 0.9:
+                centre = complex(out + 0.1 + depth * rng.random(), at + length / 2)
+                parts.append((centre * side, side, complex(0.2, length), False))
+            at += length
+    return parts
+
+
+def things(rng: Generator, places: Points) -> list[Part]:
+    placed = [(place, _heading(rng), _thing(rng)) for place in places]
+    return [
+        (place + turn * centre, turn * heading, size, is_round)
+        for place, turn, parts in placed
+        for centre, heading, size, is_round in parts
+    ]
+
+
+def of_the_robot(rng: Generator) -> Shapes:
+    """The posts, wheels and covers that some robots have in their own scanner's view."""
+    count = rng.choice([0, 0, 0, 0, 1, 2, 4])
+    centres = rng.uniform(0.2, 0.7, count) * np.exp(1j * rng.uniform(0.7, math.tau - 0.7, count))
+    sizes = rng.uniform(0.02, 0.2, count) + 1j * rng.uniform(0.02, 0.1, count)
+    return Shapes(centres[None], np.exp(6j * rng.random((1, count))), sizes, rng.random(count) < 0.5)
+
+
+def clear_of(parts: list[Part], paths: Points) -> Shapes:
+    """Those of the parts that nobody walks into."""
+    centres, headings, sizes, rounds = np.array(parts, complex).reshape(-1, 4).T
+    local = (paths.reshape(-1, 1) - centres) * headings.conj()
+    outside = np.hypot((abs(local.real) - sizes.real / 2).clip(0), (abs(local.imag) - sizes.imag / 2).clip(0))
+    clear = outside.min(axis=0, initial=np.inf) > _ELBOW_ROOM
+    return Shapes(centres[None, clear], headings[None, clear], sizes[clear], rounds[clear] != 0)
+
+
+def grazed(rng: Generator, shapes: Shapes, stamps: Floats) -> Shapes:
+    """A robot rocks as it drives, so some things come into the scanner's plane and go out of it."""
+    count = len(shapes.sizes)
+    phases = stamps[:, None] * rng.uniform(0.5, 4, count) + rng.uniform(0, math.tau, count)
+    missed = (np.sin(phases) > 0) & (rng.random(count) < 0.08)
+    return shapes._replace(centres=shapes.centres + 1e4 * missed)

@@ -1,0 +1,142 @@
+"""An unlabelled recording, whose frames the laser's confirmed tracks label."""
+
+import bisect
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
+
+import numpy as np
+
+from whowhere.errors import InvalidInputError
+from whowhere.gateway import GatewayClient
+from whowhere.geometry import Box
+from whowhere.images import Pixels
+from whowhere.readings import CAMERAS, Frame, SensorKind
+from whowhere.results import Mode, People, Problem, Track
+from whowhere_services.detector.multiclassifier.framing import WHOLE_VIEW, checked_view
+from whowhere_services.gateway.camera import Camera
+from whowhere_tools.cli.terminal import say, with_progress
+from whowhere_tools.playback import Playback, without_problems
+from whowhere_tools.recordings import Recording
+from whowhere_training.multiclassifier.datasets import Scorer
+from whowhere_training.multiclassifier.samples import Sample
+
+_TOGETHER_NS = 100_000_000
+_FARTHEST_SCAN_NS = 200_000_000
+# A track is confirmed some time after its person appears.
+_HINDSIGHT_NS = 1_000_000_000
+_LEAST_VISIBLE = 0.3
+# Sensors that are mounted apart agree at one distance only.
+_REGISTERED_AT_M = 3.0
+
+Report = Callable[[Problem], None]
+
+
+def laser_tracks(gateway: GatewayClient, recording: Recording, report: Report) -> list[People]:
+    """No frame is sent, so the labels owe nothing to the cameras."""
+    # `recording_samples` reads it again, and reports what cannot be read.
+    readings = (
+        each for each in without_problems(recording.readings(), lambda _: None) if each.kind not in CAMERAS
+    )
+    outcomes = gateway.stream(f"train-{uuid.uuid4().hex[:8]}", readings, Mode.REPLAY)
+    results = with_progress(without_problems(outcomes, report), "tracking", recording.result_count)
+    return sorted((result for result in results if not result.blind), key=attrgetter("stamp_ns"))
+
+
+def recording_samples(
+    name: str,
+    recording: Recording,
+    tracks: Sequence[People],
+    kinds: Sequence[SensorKind],
+    period_s: float,
+    score: Scorer | None,
+    report: Report,
+) -> Iterator[Sample]:
+    """The first of `kinds` is the camera in whose view somebody must be."""
+    playback, counts = Playback(recording.readings(), report), dict.fromkeys((True, False, None), 0)
+    moments = _moments(playback, kinds, period_s)
+    for stamp_ns, pixels in with_progress(moments, "reading", round(recording.seconds / period_s)):
+        camera = playback.rig.camera(stamp_ns, *_size(pixels[kinds[0]]), kinds[0])
+        present = _label(camera, stamp_ns, tracks)
+        counts[present] += 1
+        if present is not None:
+            view = WHOLE_VIEW
+            if SensorKind.THERMAL in kinds[1:]:
+                size = _size(pixels[SensorKind.THERMAL])
+                view = _view_of(playback.rig.camera(stamp_ns, *size, SensorKind.THERMAL), camera)
+            found = score(pixels, playback.rig.cameras.values()) if score else None
+            yield Sample(f"{name} at {stamp_ns} ns", name, present, pixels, view, found)
+    if not any(counts.values()):
+        raise InvalidInputError(
+            f"{name} has no {' and '.join(map(str, kinds))} frames within 0.1 s of each other"
+        )
+    say(
+        f"{name}: the laser saw somebody in {counts[True]} frames and nobody in {counts[False]}; "
+        f"{counts[None]} were in doubt."
+    )
+
+
+def _size(pixels: Pixels) -> tuple[int, int]:
+    return pixels.shape[1], pixels.shape[0]
+
+
+def _moments(
+    playback: Playback, kinds: Sequence[SensorKind], period_s: float
+) -> Iterator[tuple[int, dict[SensorKind, Pixels]]]:
+    """Frames of every kind that were taken together, once a period."""
+    latest: dict[SensorKind, Frame] = {}
+    last_slot = None
+    for moment in playback.moments:
+        latest |= {each.kind: each for each in moment if isinstance(each, Frame) and each.kind in kinds}
+        stamps = [latest[kind].stamp_ns for kind in kinds if kind in latest]
+        if len(stamps) < len(kinds) or max(stamps) - min(stamps) >= _TOGETHER_NS:
+            continue
+        if (slot := stamps[0] // round(period_s * 1e9)) != last_slot:
+            last_slot = slot
+            pixels = {kind: own for kind in kinds if (own := playback.pixels(latest[kind])) is not None}
+            if len(pixels) == len(kinds):
+                yield stamps[0], pixels
+
+
+def _label(camera: Camera, stamp_ns: int, results: Sequence[People]) -> bool | None:
+    """None where the laser cannot say: no scan, a sliver in view, or a track lost or still unconfirmed."""
+    now, soon = _nearest(results, stamp_ns), _nearest(results, stamp_ns + _HINDSIGHT_NS)
+    if (
+        not now
+        or not soon
+        or abs(now.stamp_ns - stamp_ns) > _FARTHEST_SCAN_NS
+        or {now.frame, soon.frame} != {camera.frame}
+    ):
+        return None
+
+    def visible(result: People, wanted: Callable[[Track], bool]) -> list[float]:
+        motions = [person.track.motion for person in result.people if wanted(person.track)]
+        places = [motion.position_after((stamp_ns - result.stamp_ns) / 1e9) for motion in motions if motion]
+        return [view.visible for view in camera.views(places) if view]
+
+    if any(share >= _LEAST_VISIBLE for share in visible(now, attrgetter("seen"))):
+        return True
+    numbers = {person.track.number for person in now.people}
+    in_doubt = visible(now, lambda _: True) or visible(soon, lambda track: track.number not in numbers)
+    return None if in_doubt else False
+
+
+def _nearest(results: Sequence[People], stamp_ns: int) -> People | None:
+    after = bisect.bisect(results, stamp_ns, key=attrgetter("stamp_ns"))
+    return min(
+        results[max(after - 1, 0) : after + 1], key=lambda each: abs(each.stamp_ns - stamp_ns), default=None
+    )
+
+
+def _view_of(thermal: Camera, camera: Camera) -> Box:
+    """Where the thermal sensor's corners fall, in shares of the camera's image."""
+    corners = thermal.intrinsics.rays(
+        np.array([(0.0, 0.0), (thermal.intrinsics.width, thermal.intrinsics.height)])
+    )
+    optical = (camera.mount.inverse() @ thermal.mount).apply(_REGISTERED_AT_M * corners)
+    if optical[:, 2].min() <= 0:
+        raise InvalidInputError(
+            "the thermal sensor looks away from the camera; leave it out with --thermal none"
+        )
+    shares = camera.intrinsics.project(optical) / (camera.intrinsics.width, camera.intrinsics.height)
+    return checked_view(Box(*shares.min(axis=0).tolist(), *shares.max(axis=0).tolist()))

@@ -1,0 +1,139 @@
+"""The paper's section 5.3: a tree of classifiers, in which each corrects the one above from another cue."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from whowhere_services.detector.multiclassifier.model import Choice, Node
+from whowhere_services.detector.multiclassifier.rules import Answers, Indices
+from whowhere_services.detector.multiclassifier.transforms import Grey
+from whowhere_training.multiclassifier.classifiers import Database
+
+Pictures = Mapping[str, Mapping[str, Grey]]
+"""Every sample's picture, by cue and transform."""
+
+# The cheapest first: the fewer errors the best so far has, the sooner the costly ones are given up.
+_BY_COST = ("K-NN", "BN", "NB", "SVM", "C4.5")
+_LEAST_CASES = 10
+
+
+def random_folds(present: Answers, count: int) -> Indices:
+    """Each case's fold. Each class is dealt out evenly, however few cases it has."""
+    folds = np.empty(len(present), np.intp)
+    folds[np.lexsort([np.random.default_rng(0).random(len(present)), present])] = (
+        np.arange(len(present)) % count
+    )
+    return folds
+
+
+class Validated(NamedTuple):
+    choice: Choice
+    answers: Answers
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A node in training: the samples that reach it, and its cross-validated answers for them."""
+
+    choice: Choice
+    cases: Indices
+    answers: Answers
+    errors: int
+    below: Mapping[bool, Branch]
+
+    def errors_by_layer(self, present: Answers) -> list[int]:
+        """Of the tree cut off below its first layer, below its second, and so on."""
+        answers, errors, layer = np.copy(present), [], [self]
+        while layer:
+            for branch in layer:
+                answers[branch.cases] = branch.answers
+            errors.append(int((answers != present).sum()))
+            layer = [child for branch in layer for child in branch.below.values()]
+        return errors
+
+    def branches(self) -> Iterator[Branch]:
+        yield self
+        for child in self.below.values():
+            yield from child.branches()
+
+
+@dataclass(frozen=True)
+class Grower:
+    """Selects by cross-validation in so many `folds`. It looks only at the cases that it is given."""
+
+    pictures: Pictures
+    present: Answers
+    folds: int
+
+    def validations(self, cue: str, transform: str) -> list[Validated]:
+        """One row of the paper's tables."""
+        database, folds = (
+            Database(self.pictures[cue][transform], self.present),
+            random_folds(self.present, self.folds),
+        )
+        return [Validated(Choice(cue, transform, name), database.validated(name, folds)) for name in _BY_COST]
+
+    def best(self, cues: Collection[str], cases: Indices, to_beat: float = math.inf) -> Validated | None:
+        """The choice with the fewest errors on these cases, if they are fewer than `to_beat`."""
+        truth = self.present[cases]
+        folds, best, fewest = random_folds(truth, self.folds), None, to_beat
+        for cue, transform in ((own, name) for own in cues for name in self.pictures[own]):
+            database = Database(self.pictures[cue][transform][cases], truth, quick=True)
+            for classifier in _BY_COST:
+                errors, held_out = 0, database.held_out(classifier, folds)
+                while errors < fewest and (fold := next(held_out, None)):
+                    errors += int((fold[1] != truth[fold[0]]).sum())
+                if errors < fewest:
+                    best, fewest = Choice(cue, transform, classifier), errors
+        if best is None:
+            return None
+        # Anew, since the tree that is kept is not the quick one.
+        answers = self._database(best, cases).validated(best.classifier, folds)
+        return Validated(best, answers) if (answers != truth).sum() < to_beat else None
+
+    def grown(self, node: Validated, cases: Indices, cues: Collection[str]) -> Branch:
+        """A node with, for each of its answers, the best of the other cues that gains."""
+        choice, answers = node
+        others, below = [cue for cue in cues if cue != choice.cue], {}
+        for answer in (False, True):
+            sent = cases[answers == answer]
+            errors = int((self.present[sent] != answer).sum())
+            if (
+                len(sent) >= _LEAST_CASES
+                and 0 < errors < len(sent)
+                and (child := self.best(others, sent, errors))
+            ):
+                below[answer] = self.grown(child, sent, others)
+        return Branch(choice, cases, answers, int((answers != self.present[cases]).sum()), below)
+
+    def fitted(self, branch: Branch) -> Node:
+        rule = self._database(branch.choice, branch.cases).fit(
+            branch.choice.classifier, np.ones(len(branch.cases), bool)
+        )
+        return Node(
+            branch.choice, rule, {answer: self.fitted(child) for answer, child in branch.below.items()}
+        )
+
+    def answers(self, node: Node, cases: Indices) -> Answers:
+        answers = node.rule(
+            self.pictures[node.choice.cue][node.choice.transform][cases].reshape(len(cases), -1)
+        )
+        final = answers.copy()
+        for answer, child in node.below.items():
+            if (sent := answers == answer).any():
+                final[sent] = self.answers(child, cases[sent])
+        return final
+
+    def ranked(self, roots: Collection[Branch]) -> list[Branch]:
+        """Fewest errors first, then fewest nodes."""
+        return sorted(
+            roots, key=lambda root: (root.errors_by_layer(self.present)[-1], len(list(root.branches())))
+        )
+
+    def _database(self, choice: Choice, cases: Indices) -> Database:
+        return Database(self.pictures[choice.cue][choice.transform][cases], self.present[cases])

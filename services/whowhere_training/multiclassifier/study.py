@@ -1,0 +1,147 @@
+"""The whole experiment: the paper's validations and hierarchy, and estimates on unseen samples."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import sklearn
+from joblib import Parallel, delayed
+from sklearn.model_selection import GroupKFold
+from sklearn.svm import SVC
+
+from whowhere.images import Pixels
+from whowhere_services.detector.multiclassifier.model import Choice, Multiclassifier
+from whowhere_services.detector.multiclassifier.rules import Answers, Indices
+from whowhere_training.multiclassifier.hierarchy import Branch, Grower, Pictures, random_folds
+from whowhere_training.multiclassifier.samples import Samples
+
+PAPER_FOLDS = 10
+# Each outer fold repeats the whole selection, so these are few.
+OUTER_FOLDS, INNER_FOLDS = 5, 3
+OURS, RANDOM = "multiclassifier", "random folds"
+# The best of 0.01, 0.1 and 1 on the simulator. Dalal and Triggs's 0.01 underfits so few samples.
+_HOG_C = 0.1
+
+Result = TypeVar("Result")
+Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]
+
+
+class Tally(NamedTuple):
+    tp: int
+    fp: int
+    tn: int
+    fn: int
+
+    @classmethod
+    def of(cls, answers: Answers, present: Answers) -> "Tally":
+        tn, fn, fp, tp = np.bincount(2 * answers + present, minlength=4).tolist()
+        return cls(tp, fp, tn, fn)
+
+    def shares(self) -> dict[str, float | None]:
+        """Precision is None if the answer was never "present"."""
+        recall = self.tp / (self.tp + self.fn)
+        return {
+            "accuracy": (self.tp + self.tn) / sum(self),
+            "balanced": (recall + self.tn / (self.tn + self.fp)) / 2,
+            "precision": self.tp / (self.tp + self.fp) if self.tp + self.fp else None,
+            "recall": recall,
+        }
+
+
+@dataclass(frozen=True)
+class Study:
+    model: Multiclassifier
+    present: Answers
+    accuracies: Mapping[Choice, float]
+    """The paper's validations."""
+    roots: Sequence[Branch]
+    """Best first."""
+    estimates: Mapping[str, Mapping[str, Tally]]
+    """By the way of splitting, and by method."""
+
+
+def held_out_folds(samples: Samples) -> dict[str, Indices]:
+    """One recording alone is cut into stretches, which keeps most near copies together."""
+    count, recordings = len(samples.present), len(set(samples.recordings))
+    folds, name = np.arange(count) * OUTER_FOLDS // count, "stretches of one recording"
+    if recordings > 1:
+        name, splitter = "by recording", GroupKFold(min(recordings, OUTER_FOLDS))
+        for fold, (_, test) in enumerate(splitter.split(samples.recordings, groups=samples.recordings)):
+            folds[test] = fold
+    return {RANDOM: random_folds(samples.present, OUTER_FOLDS), name: folds}
+
+
+def unseen_answers(pictures: Pictures, present: Answers, test: Answers) -> Answers:
+    """Selects, grows and fits on the other samples alone, and then answers for `test`."""
+    grower, train = Grower(pictures, present, INNER_FOLDS), np.flatnonzero(~test)
+    tops = filter(None, (grower.best([cue], train) for cue in pictures))
+    best = grower.ranked([grower.grown(top, train, pictures) for top in tops])[0]
+    return grower.answers(grower.fitted(best), np.flatnonzero(test))
+
+
+def _hog_answers(gram: Pixels, present: Answers, test: Answers) -> Answers:
+    svm = SVC(kernel="precomputed", C=_HOG_C, class_weight="balanced").fit(
+        gram[np.ix_(~test, ~test)], present[~test]
+    )
+    return np.asarray(svm.predict(gram[np.ix_(test, ~test)]))
+
+
+def _fold(method: Callable[[Answers, Answers], Answers], present: Answers, test: Answers) -> Answers:
+    taught = np.unique(present[~test])
+    return method(present, test) if len(taught) == 2 else np.full(test.sum(), taught[0])
+
+
+def _unchecked(task: Callable[[], Result]) -> Result:
+    """scikit-learn's checks take as long as the small fits do."""
+    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+        return task()
+
+
+def study(samples: Samples, jobs: int, progress: Progress) -> Study:
+    # With no limit on bytes, joblib writes no pictures to temporary files.
+    pool = Parallel(jobs, return_as="generator", max_nbytes=None, batch_size=1)
+
+    def run(tasks: Sequence[Callable[[], Result]], doing: str) -> list[Result]:
+        return list(progress(pool(map(delayed(_unchecked), tasks)), doing, len(tasks)))
+
+    pictures, present = samples.pictures, samples.present
+    rows = [
+        partial(Grower({cue: {transform: own}}, present, PAPER_FOLDS).validations, cue, transform)
+        for cue in pictures
+        for transform, own in pictures[cue].items()
+    ]
+    table = [cell for row in run(rows, "validating each transform and classifier") for cell in row]
+    accuracies = {choice: float((answers == present).mean()) for choice, answers in table}
+
+    grower, everything = Grower(pictures, present, PAPER_FOLDS), np.arange(len(present))
+    tops = [
+        max((cell for cell in table if cell.choice.cue == cue), key=lambda cell: accuracies[cell.choice])
+        for cue in pictures
+    ]
+    growing = [partial(grower.grown, top, everything, list(pictures)) for top in tops]
+    roots = grower.ranked(run(growing, "growing a tree from each cue"))
+    model = Multiclassifier(samples.framing, tuple(map(grower.fitted, roots)))
+
+    methods = {OURS: partial(unseen_answers, pictures)} | {
+        f"HOG, {sensor}": partial(_hog_answers, own @ own.T) for sensor, own in samples.gradients.items()
+    }
+    splits = held_out_folds(samples)
+    trials = [
+        (split, method, folds == fold)
+        for method in methods
+        for split, folds in splits.items()
+        for fold in np.unique(folds)
+    ]
+    tasks = [partial(_fold, methods[method], present, test) for _, method, test in trials]
+    answers = {split: {method: np.empty_like(present) for method in methods} for split in splits}
+    for (split, method, test), found in zip(
+        trials, run(tasks, "selecting anew inside each fold"), strict=True
+    ):
+        answers[split][method][test] = found
+    estimates = {
+        split: {method: Tally.of(found, present) for method, found in own.items()}
+        for split, own in answers.items()
+    }
+    return Study(model, present, accuracies, roots, estimates)

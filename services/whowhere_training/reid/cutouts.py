@@ -1,0 +1,69 @@
+"""People cut from plain backgrounds, with no labels to go by."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from whowhere.errors import InvalidInputError
+from whowhere.images import Rgb
+from whowhere_services.identity.recognition.crops import HEIGHT, WIDTH, levelled, resized
+from whowhere_services.runtime.building.graph import INPUT, Graph
+from whowhere_services.runtime.building.resnet import Convolutions, resnet18
+from whowhere_services.runtime.models import Engine
+from whowhere_training.reid.synthetic_people import Cutout, Floats, Labels
+
+_COARSE = WIDTH // 4, HEIGHT // 4
+_MOST_FIRST_CUTS = 300
+_RIDGE = 10
+_SEEDS = np.array([cv2.GC_BGD, cv2.GC_PR_BGD, cv2.GC_PR_FGD, cv2.GC_FGD], np.uint8)
+_SEED_EDGES = (0.2, 0.42, 0.62)
+
+
+def _grab(crop: Rgb, seeds: Labels) -> Labels:
+    cv2.setRNGSeed(0)
+    marks = seeds.copy()
+    cv2.grabCut(crop, marks, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), 1, cv2.GC_INIT_WITH_MASK)
+    return np.isin(marks, (cv2.GC_FGD, cv2.GC_PR_FGD)).astype(np.uint8)
+
+
+def _upright_figure() -> Labels:
+    y, x = np.mgrid[:HEIGHT, :WIDTH]
+    inside = ((x - WIDTH / 2) / 19) ** 4 + ((y - HEIGHT / 2) / 58) ** 4 < 1
+    seeds = np.where(inside, cv2.GC_PR_FGD, cv2.GC_PR_BGD).astype(np.uint8)
+    seeds[:, :2] = seeds[:, -2:] = seeds[:2] = seeds[-1] = seeds[:14, :14] = seeds[:14, -14:] = cv2.GC_BGD
+    seeds[30:62, 28:36] = cv2.GC_FGD
+    return seeds
+
+
+def cut_out(people: Sequence[Sequence[Rgb]], pretrained: Convolutions) -> list[list[Cutout]]:
+    """GrabCut's plausible masks teach a linear map from the backbone's cells, which seeds GrabCut anew."""
+    graph = Graph()
+    session = Engine().open(graph.model(resnet18(graph, pretrained, layers=3)).SerializeToString())
+
+    def cells(crop: Rgb) -> Floats:
+        maps = session.run(None, {INPUT: crop[None]})
+        planes = [cv2.resize(plane, _COARSE) for layer in maps for plane in layer[0]]
+        return np.sqrt([*planes, np.ones_like(planes[0])], dtype=np.float32).reshape(len(planes) + 1, -1).T
+
+    crops = [[levelled(resized(crop)) for crop in own] for own in people]
+    everybody = [crop for own in crops for crop in own]
+    inputs, targets = [], []
+    for crop in everybody[:: 1 + len(everybody) // _MOST_FIRST_CUTS]:
+        mask = _grab(crop, _upright_figure())
+        if mask[12:-12].any(axis=1).all() and 0.25 < mask.mean() < 0.55:
+            inputs.append(cells(crop))
+            targets.append(cv2.resize(mask.astype(np.float32), _COARSE, interpolation=cv2.INTER_AREA).ravel())
+    if not inputs:
+        raise InvalidInputError("no crop shows a whole, upright person before a plain background")
+    x, y = np.concatenate(inputs), np.concatenate(targets)
+    weights = np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ y)
+
+    def cut(crop: Rgb) -> Cutout:
+        share = cv2.resize((cells(crop) @ weights).reshape(_COARSE[::-1]), (WIDTH, HEIGHT))
+        seeds = _SEEDS[np.digitize(share, _SEED_EDGES)]
+        # GrabCut needs some of each kind.
+        seeds[0], seeds[HEIGHT // 3, 28:36] = cv2.GC_BGD, cv2.GC_FGD
+        return Cutout(crop, _grab(crop, seeds))
+
+    return [[cut(crop) for crop in own] for own in crops]

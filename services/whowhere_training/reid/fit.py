@@ -1,0 +1,127 @@
+"""From crops of a few people to the two files in `weights`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from whowhere.images import Rgb
+from whowhere_services.identity.recognition import building
+from whowhere_services.identity.recognition.crops import COMPONENTS, PARTS, both_ways
+from whowhere_services.runtime.building.fetch import weights_of
+from whowhere_services.runtime.building.graph import INPUT, Graph, Weights
+from whowhere_services.runtime.building.resnet import folded
+from whowhere_services.runtime.models import RESNET18, Engine
+from whowhere_training.reid.cutouts import cut_out
+from whowhere_training.reid.network import CHANNELS, STRIDE, Head, Network, pooled
+from whowhere_training.reid.synthetic_people import Wardrobe
+
+Arrays = dict[str, NDArray[Any]]
+
+_LOOKS_PER_STEP = 32
+_TEMPERATURE = 0.08
+_PARTS_LOSS_WEIGHT = 2
+# Layer 3 varies most, and would drown the colour and texture of the layers below.
+_CHANNEL_WEIGHTS = np.repeat([1, 0.75], [CHANNELS - 256, 256])
+_METRIC_VIEWS = 4
+_NUISANCES = 128
+# Real cameras and poses count for more than made-up ones.
+_REAL_WEIGHT = 1.5
+
+
+def fit(
+    people: Sequence[Sequence[Rgb]], steps: int, progress: Callable[[range], Iterable[int]]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Train the descriptor. Returns the arrays of network.npz, and those of metric.npz."""
+    pretrained = weights_of(RESNET18)
+    torch.manual_seed(0)
+    network = Network(folded(pretrained))
+    # Every second crop, since neighbours are near copies.
+    people = [own[::2] for own in people]
+    wardrobe = Wardrobe(cut_out(people, folded(pretrained)), seed=0)
+    _train(network, wardrobe, steps, progress)
+    # A look for each step, so that a short trial is short here too.
+    return _export(network, pretrained, wardrobe, people, steps)
+
+
+def _views(wardrobe: Wardrobe, looks: int, each: int) -> tuple[Rgb, NDArray[np.uint8]]:
+    crops, parts = zip(
+        *(wardrobe.view(look) for look in wardrobe.looks(looks) for _ in range(each)), strict=True
+    )
+    return np.array(crops), np.array(parts)
+
+
+def _train(
+    network: Network, wardrobe: Wardrobe, steps: int, progress: Callable[[range], Iterable[int]]
+) -> None:
+    """Each cell is to name its body part, and each view is to find the other view of its look."""
+    head = Head()
+    rates = [
+        (network.backbone.parameters(), 2e-3),
+        ([*network.hidden.parameters(), *network.parts.parameters()], 3e-3),
+        ([network.places], 3e-2),
+        (head.parameters(), 1e-3),
+    ]
+    optimiser = torch.optim.AdamW([{"params": group} for group, _ in rates], weight_decay=0.01)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, [rate for _, rate in rates], steps, pct_start=0.1
+    )
+    partners = torch.arange(2 * _LOOKS_PER_STEP) ^ 1
+    for _ in progress(range(steps)):
+        crops, parts = map(torch.tensor, _views(wardrobe, _LOOKS_PER_STEP, 2))
+        with torch.autocast("cpu"):
+            cells, logits = network(crops)
+        truth = functional.one_hot(parts[:, 1::2, 1::2].long(), 1 + PARTS).permute(0, 3, 1, 2).float()
+        parts_loss = functional.cross_entropy(logits.float(), functional.avg_pool2d(truth, STRIDE // 2))
+        vectors = head(*pooled(cells, logits))
+        alike = (vectors @ vectors.T / _TEMPERATURE).fill_diagonal_(-99)
+        optimiser.zero_grad()
+        torch.autograd.backward(functional.cross_entropy(alike, partners) + _PARTS_LOSS_WEIGHT * parts_loss)
+        torch.nn.utils.clip_grad_norm_([*network.parameters(), *head.parameters()], 5)
+        optimiser.step()
+        schedule.step()
+
+
+def _export(
+    network: Network, pretrained: Weights, wardrobe: Wardrobe, people: Sequence[Sequence[Rgb]], looks: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    crops, _ = _views(wardrobe, looks, _METRIC_VIEWS)
+    trained: Arrays = {name: value.half().numpy() for name, value in network.arrays().items()}
+    graph = Graph()
+    building.backbone(graph, pretrained, trained)
+    ranges = graph.measure_ranges(np.array_split(crops[::_METRIC_VIEWS][:256], 8))
+    trained |= {"steps": np.array(list(ranges)), "ranges": np.array(list(ranges.values()))}
+
+    uncut = {"mean": np.zeros(CHANNELS), "components": np.eye(CHANNELS)}
+    session = Engine().open(building.network(pretrained, trained | uncut).SerializeToString())
+
+    def described(crops: Iterable[Rgb]) -> NDArray[Any]:
+        return np.array([session.run(None, {INPUT: both_ways(crop)})[0].mean(axis=0) for crop in crops])
+
+    parts = described(crops)
+    centred = parts - parts.mean(axis=0)
+    weighted = (centred * _CHANNEL_WEIGHTS).reshape(-1, CHANNELS)
+    components = _CHANNEL_WEIGHTS[:, None] * _main_axes(_covariance(weighted), COMPONENTS)[0].T
+    trained |= {"mean": parts.mean(axis=0).astype(np.float16), "components": components.astype(np.float16)}
+
+    made_up = _within(np.split(centred @ components, looks))
+    real = _within([described(own) @ components for own in people])
+    axes, deviations = _main_axes(made_up + _REAL_WEIGHT**2 * real, _NUISANCES)
+    return trained, {"nuisances": (axes * deviations[:, None]).astype(np.float16)}
+
+
+def _covariance(rows: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(rows.T @ rows / len(rows))
+
+
+def _within(people: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    return _covariance(np.concatenate([(own - own.mean(axis=0)).reshape(len(own), -1) for own in people]))
+
+
+def _main_axes(covariance: NDArray[Any], count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The axes of most variance, and the deviation along each."""
+    variances, axes = np.linalg.eigh(covariance)
+    return axes.T[::-1][:count], np.sqrt(variances[::-1][:count].clip(0))
