@@ -11,7 +11,7 @@ from whowhere import Image, SensorKind
 from whowhere.detector import request
 from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.service import Detector, Settings
-from whowhere_services.runtime.building.fetch import fetch
+from whowhere_services.runtime.models.fetch import fetch
 from whowhere_training.detector.drives import drives
 
 

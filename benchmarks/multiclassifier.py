@@ -13,7 +13,7 @@ import typer
 
 from whowhere.images import Pixels
 from whowhere.readings import CAMERAS
-from whowhere_services.detector.multiclassifier.model import Multiclassifier
+from whowhere_services.detector.baselines.multiclassifier.model import Multiclassifier
 from whowhere_tools.simulator import sensors
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.world import World

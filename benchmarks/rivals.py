@@ -21,11 +21,11 @@ from inputs import SEED, real_frames, real_scans
 from whowhere import DetectorClient, GatewayClient, Mode, Observation, Observations
 from whowhere_services.detector.models import DETR
 from whowhere_services.identity.recognition import Outfit, Recogniser
-from whowhere_services.runtime.building.fetch import weights_of
-from whowhere_services.tracker.learned import SHIPPED, Network
-from whowhere_services.tracker.probabilistic import ProbabilisticTracker
-from whowhere_services.tracker.sites import Site
-from whowhere_services.tracker.tracking import Tracking
+from whowhere_services.runtime.models.fetch import weights_of
+from whowhere_services.tracker.laser.leg_network import SHIPPED, Network
+from whowhere_services.tracker.pipeline import ProbabilisticTracker
+from whowhere_services.tracker.session import Tracking
+from whowhere_services.tracker.static_map import Site
 from whowhere_tools.local import LocalService, local_services
 from whowhere_training.detector.teacher import Teacher
 

@@ -14,11 +14,11 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from laser_scenes import OFFICE, person, placed, times
 from whowhere.tracker import Observation, Observations
-from whowhere_services.tracker.learned import Network
-from whowhere_services.tracker.paper import PaperTracker
-from whowhere_services.tracker.probabilistic import ProbabilisticTracker
-from whowhere_services.tracker.sites import Site
-from whowhere_services.tracker.tracking import Tracking
+from whowhere_services.tracker.baselines.cielniak import PaperTracker
+from whowhere_services.tracker.laser.leg_network import Network
+from whowhere_services.tracker.pipeline import ProbabilisticTracker
+from whowhere_services.tracker.session import Tracking
+from whowhere_services.tracker.static_map import Site
 
 METHODS = {
     "learned": partial(ProbabilisticTracker, Network.load(), Site()),

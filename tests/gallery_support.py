@@ -12,9 +12,9 @@ from support import dressed
 from whowhere import IdentityClient
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_services.identity import service
-from whowhere_services.identity.database import Database
+from whowhere_services.identity.storage.database import Database
 from whowhere_services.runtime.admission import Admission
-from whowhere_services.runtime.calls import CallInterceptor
+from whowhere_services.runtime.interceptor import CallInterceptor
 from whowhere_services.runtime.owner import OwnerCheck
 from whowhere_tools.local import local_services
 

@@ -10,7 +10,7 @@ from google.protobuf import message_factory
 from whowhere.transport import open_channel
 from whowhere.v1 import detector_pb2, gateway_pb2, identity_pb2, tracker_pb2
 from whowhere_services.runtime.admission import Admission
-from whowhere_services.runtime.calls import CallInterceptor
+from whowhere_services.runtime.interceptor import CallInterceptor
 from whowhere_services.runtime.owner import OwnerCheck
 
 

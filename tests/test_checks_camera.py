@@ -23,7 +23,7 @@ from whowhere import (
     SensorState,
     Transform,
 )
-from whowhere_services.runtime.orientation import QuarterTurns
+from whowhere_services.common.orientation import QuarterTurns
 from whowhere_tools.enrolment import crops_by_person
 from whowhere_tools.simulator.simulation import Simulation, introductions
 

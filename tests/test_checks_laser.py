@@ -23,8 +23,8 @@ from whowhere import (
     Transform,
 )
 from whowhere.readings import to_request
-from whowhere_services.gateway.intake import Intake
-from whowhere_services.gateway.replay import Sequencer
+from whowhere_services.common.reading_validator import Intake
+from whowhere_services.gateway.scheduling.replay import Sequencer
 from whowhere_tools.local import local_services
 
 HOUR = 3600 * 10**9

@@ -3,7 +3,7 @@ import pytest
 
 from support import TENTH
 from whowhere import Box, DetectorClient, Frame, Image, InvalidInputError, Problem, SensorKind
-from whowhere_services.detector.background import Background
+from whowhere_services.detector.baselines.background import Background
 from whowhere_tools.simulator.simulation import Simulation
 
 LEFT, RIGHT, ABOVE = Box(40, 120, 70, 220), Box(200, 100, 240, 230), Box(45, 10, 65, 70)

@@ -15,8 +15,8 @@ from support import eventually, health, json_lines, refusal, run, started, succe
 from whowhere import Box, Calibration, DetectorClient, Image, InvalidInputError, Transform, UnavailableError
 from whowhere.readings import CAMERAS
 from whowhere_services.detector.models import PEOPLE
-from whowhere_services.detector.yolo import Yolo
-from whowhere_services.runtime.models import FOLDER_VARIABLE, Engine
+from whowhere_services.detector.networks.yolo import Yolo
+from whowhere_services.runtime.models.registry import FOLDER_VARIABLE, Engine
 from whowhere_tools.simulator import rooms, sensors
 from whowhere_tools.simulator.figures import CAST, body
 from whowhere_tools.simulator.solids import Solid

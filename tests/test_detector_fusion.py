@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from whowhere import Calibration, Intrinsics, Transform
 from whowhere.readings import CAMERAS
-from whowhere_services.detector import fusion
 from whowhere_services.detector.boxes import Found, distinct, overlaps
-from whowhere_services.detector.cameras import cameras_of
+from whowhere_services.detector.fusion import box_fusion
+from whowhere_services.detector.fusion.camera_group import cameras_of
 from whowhere_tools.simulator import sensors
 from whowhere_tools.simulator.figures import CAST, body
 from whowhere_tools.simulator.solids import Solid
@@ -45,7 +45,7 @@ def fused(images, calibrations=(), **found):
         pairs = found.get(str(kind), [])
         return Found(np.reshape([box for box, _ in pairs], (-1, 4)), np.array([logit for _, logit in pairs]))
 
-    return fusion.detect(cameras_of(images, calibrations), find)
+    return box_fusion.detect(cameras_of(images, calibrations), find)
 
 
 def placed(depth, boxes, calibrations=CALIBRATIONS):

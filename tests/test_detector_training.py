@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from support import json_lines, succeed
 from whowhere import InvalidInputError, SensorKind
-from whowhere_services.detector.architecture import backbone_of, network, resnet50
 from whowhere_services.detector.boxes import Found
 from whowhere_services.detector.models import DETR
-from whowhere_services.runtime.building.fetch import weights_of
-from whowhere_services.runtime.models import Engine
+from whowhere_services.detector.networks.architecture import backbone_of, network, resnet50
+from whowhere_services.runtime.models.fetch import weights_of
+from whowhere_services.runtime.models.registry import Engine
 from whowhere_training.datasets.detection import read_set
 from whowhere_training.datasets.labelled_images import Labelled
 from whowhere_training.detector import losses

@@ -24,8 +24,8 @@ from whowhere.results.sightings import EventKind
 from whowhere.transport import open_channel
 from whowhere.v1 import identity_pb2 as pb
 from whowhere.v1 import identity_pb2_grpc
-from whowhere_services.identity import schema
-from whowhere_services.identity.database import Database
+from whowhere_services.identity.storage import schema
+from whowhere_services.identity.storage.database import Database
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])

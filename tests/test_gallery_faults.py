@@ -12,8 +12,8 @@ from gallery_support import BLUE, GREEN, event, named, serving, serving_here, st
 from postgres import postgres
 from support import eventually, health, metric, refusal, started
 from whowhere import IdentityClient, InvalidInputError, UnavailableError
-from whowhere_services.identity.database import Database
-from whowhere_services.identity.engines import open_backend
+from whowhere_services.identity.storage.database import Database
+from whowhere_services.identity.storage.dialects import open_backend
 from whowhere_tools.local import LocalService
 
 

@@ -17,7 +17,7 @@ from support import ROOT, json_lines, run, succeed
 from whowhere import Image, InvalidInputError, LimitError, NotFoundError, RefusedError, UnavailableError
 from whowhere.limits import checked_name
 from whowhere.v1 import identity_pb2
-from whowhere_services.identity import engines, scrubbing
+from whowhere_services.identity.storage import dialects, scrubbing
 
 SAMPLES = ROOT / "tests/galleries"
 
@@ -185,7 +185,7 @@ def test_a_forgetting_that_broke_off_is_finished_by_repeating_it(tmp_path, monke
 
 def test_naming_and_health_go_on_while_a_rewrite_locks_the_file(tmp_path, monkeypatch):
     # The lock outlasts this wait several times, as the rewrite of a large gallery outlasts the real one.
-    monkeypatch.setattr(engines, "_LOCK_WAIT_S", 0.2)
+    monkeypatch.setattr(dialects, "_LOCK_WAIT_S", 0.2)
     with serving_here(path := tmp_path / "gallery.db") as client, closing(sqlite3.connect(path)) as rewriter:
         client.enroll("green", views(GREEN))
         assert named(client, GREEN) == ["green"]

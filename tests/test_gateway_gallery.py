@@ -23,8 +23,8 @@ from whowhere import (
     People,
 )
 from whowhere_services import NAMES
-from whowhere_services.gateway.backends import Backends
-from whowhere_services.gateway.recorder import Recorder
+from whowhere_services.gateway.backends.channels import Backends
+from whowhere_services.gateway.outputs.event_writer import Recorder
 from whowhere_tools.local import local_services
 from whowhere_tools.simulator.simulation import Simulation
 

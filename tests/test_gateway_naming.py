@@ -23,11 +23,11 @@ from whowhere import (
     Tracks,
     Transform,
 )
-from whowhere_services.gateway.belief import Belief, exclusive
-from whowhere_services.gateway.events import Log
-from whowhere_services.gateway.gallery_names import NameChanges
-from whowhere_services.gateway.looks import Strangers
-from whowhere_services.gateway.naming import Naming
+from whowhere_services.gateway.identification.appearance import Strangers
+from whowhere_services.gateway.identification.belief import Belief, exclusive
+from whowhere_services.gateway.identification.gallery_names import NameChanges
+from whowhere_services.gateway.identification.resolver import Naming
+from whowhere_services.gateway.outputs.events import Log
 
 GALLERY = ("blue", "green", "red")
 

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from support import TENTH
 from whowhere import Box, Detection, Frame, Intrinsics, Pose, Position, Transform
-from whowhere_services.gateway.camera import Camera
-from whowhere_services.gateway.mailbox import Mailbox
-from whowhere_services.gateway.poses import PoseHistory
-from whowhere_services.gateway.shelf import Shelf
-from whowhere_services.gateway.timeline import Timeline
-from whowhere_services.gateway.views import views_of_boxes
+from whowhere_services.common.camera_model import Camera
+from whowhere_services.common.frame_synchronizer import Shelf
+from whowhere_services.common.person_view import views_of_boxes
+from whowhere_services.common.pose_history import PoseHistory
+from whowhere_services.common.reorder_buffer import Timeline
+from whowhere_services.gateway.scheduling.queue import Mailbox
 
 LENS = Intrinsics(640, 480, 400, 400, 320, 240)
 CAMERA = Camera("odom", Transform(), Transform.level_camera(0, 0, 1), LENS)

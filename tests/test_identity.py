@@ -9,7 +9,7 @@ import pytest
 from gallery_support import BLUE, GREEN, YELLOW, named, serving_here, stored, views
 from support import ENROLLED, NO_ONE, ROOT, started
 from whowhere import IdentityClient, Image, LimitError, UnavailableError
-from whowhere_services.identity.database import Database
+from whowhere_services.identity.storage.database import Database
 from whowhere_tools.enrolment import crops_by_person
 from whowhere_tools.simulator.simulation import introductions
 

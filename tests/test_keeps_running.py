@@ -23,7 +23,7 @@ from gallery_support import GREEN, views
 from support import WHOWHERE, LiveRobot, eventually, health, json_lines, replayed, started
 from whowhere import Frame, GatewayClient, Image, LimitError, SensorKind
 from whowhere_services import NAMES
-from whowhere_services.gateway.memory import Account, MemoryBudget
+from whowhere_services.gateway.scheduling.memory_budget import Account, MemoryBudget
 
 
 def child(process, name):

@@ -11,12 +11,12 @@ from torch.nn import functional
 from support import ROOT, WHOWHERE, dressed, json_lines, run, succeed
 from whowhere import UnavailableError
 from whowhere_services.identity.models import BODY_PARTS
-from whowhere_services.identity.recognition import building
-from whowhere_services.identity.recognition.crops import both_ways
-from whowhere_services.runtime.building.fetch import weights_of
-from whowhere_services.runtime.building.graph import Graph
-from whowhere_services.runtime.building.resnet import folded, resnet18
-from whowhere_services.runtime.models import RESNET18, Engine, Model
+from whowhere_services.identity.recognition.body_parts import onnx_build
+from whowhere_services.identity.recognition.body_parts.preprocessing import both_ways
+from whowhere_services.runtime.models.fetch import weights_of
+from whowhere_services.runtime.models.onnx_graph import Graph
+from whowhere_services.runtime.models.registry import RESNET18, Engine, Model
+from whowhere_services.runtime.models.resnet import folded, resnet18
 from whowhere_training.reid.network import CHANNELS, Network, pooled
 
 IMAGES = both_ways(dressed((40, 170, 70), (70, 80, 100)))
@@ -74,7 +74,7 @@ def test_the_served_network_is_the_trained_one(pretrained):
     trained = {name: value.numpy() for name, value in network.arrays().items()}
     in_float = {"steps": np.zeros(0), "ranges": np.zeros(0)}
     uncut = {"mean": np.zeros(CHANNELS), "components": np.eye(CHANNELS)}
-    (got,) = outputs(building.network(pretrained, trained | in_float | uncut))
+    (got,) = outputs(onnx_build.network(pretrained, trained | in_float | uncut))
     np.testing.assert_allclose(got, wanted.numpy(), atol=2e-3)
 
 

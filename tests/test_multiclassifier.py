@@ -22,10 +22,10 @@ from support import ROOT
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box
 from whowhere.readings import CAMERAS
-from whowhere_services.detector.multiclassifier.framing import Framing
-from whowhere_services.detector.multiclassifier.model import Choice, Multiclassifier, Node
-from whowhere_services.detector.multiclassifier.rules import RULES, Weights
-from whowhere_services.detector.multiclassifier.transforms import TRANSFORMS
+from whowhere_services.detector.baselines.multiclassifier.classifiers import RULES, Weights
+from whowhere_services.detector.baselines.multiclassifier.framing import Framing
+from whowhere_services.detector.baselines.multiclassifier.model import Choice, Multiclassifier, Node
+from whowhere_services.detector.baselines.multiclassifier.transforms import TRANSFORMS
 from whowhere_training.multiclassifier.classifiers import Database
 from whowhere_training.multiclassifier.hierarchy import Grower, random_folds
 from whowhere_training.multiclassifier.samples import Samples
@@ -271,7 +271,7 @@ def test_a_bad_model_is_refused_as_it_loads(models, tmp_path, damage, cause):
 
 
 def test_serving_needs_no_training_library():
-    program = "import sys, whowhere_services.detector.multiclassifier.model; print(*sys.modules)"
+    program = "import sys, whowhere_services.detector.baselines.multiclassifier.model; print(*sys.modules)"
     modules = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout

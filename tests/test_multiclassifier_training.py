@@ -12,7 +12,7 @@ from bags import writing
 from support import json_lines, refusal, run, succeed
 from whowhere.errors import InvalidInputError
 from whowhere.readings import CAMERAS, SensorKind
-from whowhere_services.detector.multiclassifier.model import Multiclassifier
+from whowhere_services.detector.baselines.multiclassifier.model import Multiclassifier
 from whowhere_tools.recordings import open_recording
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from support import ENROLLED, NO_ONE, dressed
 from whowhere import InvalidInputError, LimitError, UnavailableError
 from whowhere.results import Identification
-from whowhere_services.identity.recognition import MOST_OUTFITS, Method, Recogniser, esom, features
-from whowhere_services.identity.recognition.classifiers import CLASSIFIERS
+from whowhere_services.identity.recognition import MOST_OUTFITS, Method, Recogniser
+from whowhere_services.identity.recognition.baselines import esom, hsv_moments
+from whowhere_services.identity.recognition.baselines.classifiers import CLASSIFIERS
 from whowhere_tools.enrolment import crops_by_person
 from whowhere_tools.models import prepare
 from whowhere_tools.simulator.simulation import introductions
@@ -54,14 +55,14 @@ def unseen():
 def test_the_features_are_mean_and_variance_of_hsv_in_a_sixth_a_third_and_a_half():
     bands = np.array([(0, 255, 0), (0, 0, 102), (0, 0, 0), (255, 255, 255)], "u1")
     crop = np.repeat(np.repeat(bands, [32, 64, 48, 48], axis=0)[:, None], 96, axis=1)
-    head, torso, legs = features.describe(crop).reshape(3, 6)
+    head, torso, legs = hsv_moments.describe(crop).reshape(3, 6)
     assert head == pytest.approx([1 / 3, 1, 1, 0, 0, 0], abs=0.005)
     assert torso == pytest.approx([2 / 3, 1, 0.4, 0, 0, 0], abs=0.005)
     assert legs == pytest.approx([0, 0, 0.5, 0, 0, 0.25], abs=0.005)
 
 
 def test_a_map_has_25_units_that_cover_both_of_two_looks():
-    vectors = np.array([features.describe(crop) for crop in views(GREEN) + views(BLUE)])
+    vectors = np.array([hsv_moments.describe(crop) for crop in views(GREEN) + views(BLUE)])
     units = esom.train_map(vectors)
     assert units.shape == (25, 18)
     assert np.linalg.norm(vectors[:, None] - units, axis=-1).min(axis=1).max() < 0.05
@@ -242,7 +243,8 @@ def test_outfits_of_the_18_features_match_as_the_paper_has_it_under_any_default(
     crop = dressed(GREEN, GREY, 99)
     (answer,) = default.matcher(people).identify([crop])
     apart = [
-        np.linalg.norm(own.prototypes - features.describe(crop), axis=1).min() for (own,) in people.values()
+        np.linalg.norm(own.prototypes - hsv_moments.describe(crop), axis=1).min()
+        for (own,) in people.values()
     ]
     assert answer.name == "green"
     assert [each.score for each in answer.candidates] == pytest.approx(

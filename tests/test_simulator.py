@@ -7,8 +7,8 @@ import pytest
 
 from whowhere import Frame, Pose, Scan, SensorKind
 from whowhere.readings import to_request
-from whowhere_services.gateway.camera import Camera
-from whowhere_services.gateway.poses import PoseHistory
+from whowhere_services.common.camera_model import Camera
+from whowhere_services.common.pose_history import PoseHistory
 from whowhere_tools.simulator import rooms, sensors
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation

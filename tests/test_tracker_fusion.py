@@ -13,7 +13,7 @@ from laser_scenes import OFFICE, all_numbers, box, numbers, person, place_of, pl
 from support import started
 from whowhere import InvalidInputError, Transform, UnavailableError, limits
 from whowhere.tracker import Coverage, Observation, Observations
-from whowhere_services.tracker.sites import OccupancyMap, Zones
+from whowhere_services.tracker.static_map import OccupancyMap, Zones
 
 AHEAD = Coverage(0, 0, 0, 0.7, 0.5, 8)
 

@@ -13,7 +13,7 @@ from laser_scenes import numbers, tracked
 from support import TENTH, legs_scan, started
 from whowhere import PlacedScan, Transform
 from whowhere.tracker import Observation, Observations
-from whowhere_services.tracker.minima import find_people
+from whowhere_services.tracker.laser.local_minima import find_people
 from whowhere_tools.simulator.solids import Solid
 
 

@@ -15,14 +15,14 @@ from hypothesis import strategies as st
 from laser_scenes import OFFICE, person, placed, scan, times
 from whowhere import PlacedScan, Scan, Transform
 from whowhere.tracker import Coverage, Observation, Observations
-from whowhere_services.tracker.kalman import PLANE, Filters, Measured, first_estimates, motion_model
-from whowhere_services.tracker.learned import Network
-from whowhere_services.tracker.matching import matched
-from whowhere_services.tracker.planar import Planar
-from whowhere_services.tracker.probabilistic import ProbabilisticTracker
-from whowhere_services.tracker.sites import Site
-from whowhere_services.tracker.sweep import Sweep
-from whowhere_services.tracker.tracking import Tracking
+from whowhere_services.common.pose2d import Planar
+from whowhere_services.tracker.filtering.kalman import PLANE, Filters, Measured, first_estimates, motion_model
+from whowhere_services.tracker.laser.leg_network import Network
+from whowhere_services.tracker.laser.polar_scan import Sweep
+from whowhere_services.tracker.laser.scan_matcher import matched
+from whowhere_services.tracker.pipeline import ProbabilisticTracker
+from whowhere_services.tracker.session import Tracking
+from whowhere_services.tracker.static_map import Site
 from whowhere_tools.simulator.solids import Solid, crossings
 from whowhere_training.laser.shapes import Shapes, cast
 

@@ -13,10 +13,10 @@ from whowhere.images import Image, Rgb
 from whowhere.readings import Frame, Reading, SensorKind
 from whowhere.results import Detections, Problem
 from whowhere.results.detections import LIKELY
-from whowhere_services.checks.images import check_image, is_well_exposed
-from whowhere_services.gateway.camera import Camera
-from whowhere_services.gateway.views import View, views_of_boxes
-from whowhere_services.runtime.orientation import QuarterTurns
+from whowhere_services.common.camera_model import Camera
+from whowhere_services.common.checks.images import check_image, is_well_exposed
+from whowhere_services.common.orientation import QuarterTurns
+from whowhere_services.common.person_view import View, views_of_boxes
 from whowhere_tools.labels import Label
 from whowhere_tools.playback import Playback
 

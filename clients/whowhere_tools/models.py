@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from whowhere.errors import WhowhereError
-from whowhere_services.runtime.models import Model, models_of
+from whowhere_services.runtime.models.registry import Model, models_of
 
 
 def fetch(model: Model, say: Callable[[str], None]) -> None:
     if not model.path.is_file():
-        from whowhere_services.runtime.building import fetch as building
+        from whowhere_services.runtime.models import fetch as building
 
         say(f"Building {model.path} from {model.source.repository}, once.")
         building.fetch(model)

@@ -60,7 +60,7 @@ def _is_report(path: Path) -> bool:
 
 
 def _is_multiclassifier(path: Path) -> bool:
-    from whowhere_services.detector.multiclassifier.model import Multiclassifier
+    from whowhere_services.detector.baselines.multiclassifier.model import Multiclassifier
 
     return bool(Multiclassifier.load(path))
 

@@ -8,9 +8,9 @@ from whowhere.geometry import Floats
 from whowhere.images import Pixels
 from whowhere.readings import Frame, Reading, Scan, to_request
 from whowhere.results import Mode, Problem
-from whowhere_services.checks.images import decoded_thumbnail
-from whowhere_services.gateway.intake import Intake
-from whowhere_services.gateway.replay import Moment, Sequencer
+from whowhere_services.common.checks.images import decoded_thumbnail
+from whowhere_services.common.reading_validator import Intake
+from whowhere_services.gateway.scheduling.replay import Moment, Sequencer
 from whowhere_tools.recordings import without_problems
 
 __all__ = ["Moment", "Playback", "without_problems"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from whowhere_services.detector.multiclassifier.transforms import TRANSFORMS
+from whowhere_services.detector.baselines.multiclassifier.transforms import TRANSFORMS
 
 
 def pictures():

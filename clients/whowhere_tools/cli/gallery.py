@@ -24,7 +24,7 @@ from whowhere_tools.image_files import batches, paths_by_person, read_image
 from whowhere_tools.labels import read_labels
 
 if TYPE_CHECKING:
-    from whowhere_services.identity.database import Access
+    from whowhere_services.identity.storage.database import Access
     from whowhere_tools.recordings.topics import Choices
 
 Changes = Sequence[str] | None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from whowhere.errors import InvalidInputError
 from whowhere_services import NAMES
-from whowhere_services.runtime.models import models_of
+from whowhere_services.runtime.models.registry import models_of
 from whowhere_tools import models
 from whowhere_tools.cli.terminal import say
 

@@ -9,7 +9,7 @@ import PIL.Image
 from whowhere.images import Image, Rgb
 from whowhere.readings import Frame, SensorKind
 from whowhere.results.detections import LIKELY, Detection, Detections
-from whowhere_services.detector.rendering import metres, rendered
+from whowhere_services.detector.networks.preprocessing import metres, rendered
 
 _HEIGHT, _WIDEST, _LINE = 480, 1920, 16
 _LIKELY, _UNLIKELY, _INK = (70, 210, 130), (150, 165, 190), (24, 27, 33)

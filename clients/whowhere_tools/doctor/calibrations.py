@@ -6,8 +6,8 @@ from collections.abc import Collection
 from whowhere.geometry import Transform
 from whowhere.lens import Intrinsics
 from whowhere.readings import Calibration, SensorKind
-from whowhere_services.checks.calibrations import GIVE_FLOOR, GIVE_LENS, GIVE_MOUNT, impossible_mount
-from whowhere_services.runtime.orientation import QuarterTurns
+from whowhere_services.common.checks.calibrations import GIVE_FLOOR, GIVE_LENS, GIVE_MOUNT, impossible_mount
+from whowhere_services.common.orientation import QuarterTurns
 from whowhere_tools.doctor.report import Report
 
 _LOWEST_LASER_M = 0.02

@@ -12,7 +12,7 @@ from whowhere.geometry import Floats
 from whowhere.images import Pixels
 from whowhere.readings import Calibration, Pose, Reading, Scan, SensorKind
 from whowhere.results import Problem
-from whowhere_services.checks.images import median_reading
+from whowhere_services.common.checks.images import median_reading
 from whowhere_tools.doctor.calibrations import describe_calibrations
 from whowhere_tools.doctor.report import Report, Sight
 from whowhere_tools.lines import kind_of

@@ -17,7 +17,7 @@ from whowhere.results import Mode, People, SensorState
 from whowhere.scenes import Scene
 from whowhere.transport import open_channel
 from whowhere_services import NAMES
-from whowhere_services.runtime.models import models_of
+from whowhere_services.runtime.models.registry import models_of
 from whowhere_tools.doctor.calibrations import describe_calibrations
 from whowhere_tools.doctor.report import Report, Sight
 

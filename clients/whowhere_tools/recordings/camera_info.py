@@ -8,7 +8,7 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.lens import Intrinsics
-from whowhere_services.checks.calibrations import impossible_lens
+from whowhere_services.common.checks.calibrations import impossible_lens
 
 # ROS's names, and those in RealSense's own bags.
 _RADIAL = (

@@ -1,0 +1,1 @@
+"""The detector service, which finds people in colour, depth and thermal images."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from whowhere_services.runtime.models import Model, Source
+from whowhere_services.runtime.models.registry import Model, Source
 
 DETR = Source(
     "facebook/detr-resnet-50",
@@ -10,6 +10,8 @@ DETR = Source(
     "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
     "Apache-2.0",
 )
-WEIGHTS = Path(__file__).with_name("people.safetensors")
-PEOPLE = Model("people", DETR, "whowhere_services.detector.architecture:build", (WEIGHTS,), version=2)
+WEIGHTS = Path(__file__).parent / "networks" / "people.safetensors"
+PEOPLE = Model(
+    "people", DETR, "whowhere_services.detector.networks.architecture:build", (WEIGHTS,), version=2
+)
 MODELS = (PEOPLE,)

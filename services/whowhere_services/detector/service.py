@@ -16,18 +16,18 @@ from whowhere.readings import CAMERAS, Calibration, Frame, SensorKind
 from whowhere.results import Detections
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
-from whowhere_services.detector import fusion
-from whowhere_services.detector.background import Background, FixedCamera
+from whowhere_services.detector.baselines.background import Background, FixedCamera
+from whowhere_services.detector.baselines.multiclassifier.model import Multiclassifier
 from whowhere_services.detector.boxes import Found
-from whowhere_services.detector.cameras import upright_cameras_of
+from whowhere_services.detector.fusion import box_fusion
+from whowhere_services.detector.fusion.camera_group import upright_cameras_of
 from whowhere_services.detector.models import PEOPLE
-from whowhere_services.detector.multiclassifier.model import Multiclassifier
-from whowhere_services.detector.network import Network
-from whowhere_services.detector.rendering import COLOR_PIXELS
-from whowhere_services.detector.yolo import Yolo
+from whowhere_services.detector.networks.person_network import Network
+from whowhere_services.detector.networks.preprocessing import COLOR_PIXELS
+from whowhere_services.detector.networks.yolo import Yolo
 from whowhere_services.runtime import metrics
 from whowhere_services.runtime.decoding import in_thread
-from whowhere_services.runtime.model_settings import ModelSettings
+from whowhere_services.runtime.models.settings import ModelSettings
 from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address
@@ -88,7 +88,7 @@ class Detector:
         calibrations = list(map(Calibration.from_proto, request.calibrations))
         cameras, turns = upright_cameras_of(images, calibrations, color_size)
         try:
-            found = fusion.detect(cameras, self._find)
+            found = box_fusion.detect(cameras, self._find)
             if turns:
                 found = turns.back.detections(found, cameras[0].lens.width, cameras[0].lens.height)
         except UnavailableError:

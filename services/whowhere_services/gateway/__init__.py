@@ -1,0 +1,1 @@
+"""The gateway service, which turns a robot's readings into people. Start reading at `session.py`."""

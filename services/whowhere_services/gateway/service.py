@@ -12,18 +12,18 @@ from whowhere.errors import InvalidInputError, ReplacedError
 from whowhere.results import Problem
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc, identity_pb2
-from whowhere_services.gateway import gauges
-from whowhere_services.gateway.backends import Backends
-from whowhere_services.gateway.events import Log
-from whowhere_services.gateway.live import LiveStream
-from whowhere_services.gateway.memory import MemoryBudget
-from whowhere_services.gateway.peers import Peers, first_caller
-from whowhere_services.gateway.pipeline import Outcome
-from whowhere_services.gateway.recorder import BATCH, Recorder
-from whowhere_services.gateway.replay import ReplayStream
-from whowhere_services.gateway.streams import OpenStream, OpenStreams
-from whowhere_services.gateway.watchers import Watchers
-from whowhere_services.runtime.calls import Context
+from whowhere_services.gateway import metrics as gateway_metrics
+from whowhere_services.gateway.backends.channels import Backends
+from whowhere_services.gateway.open_streams import OpenStream, OpenStreams
+from whowhere_services.gateway.outputs.event_writer import BATCH, Recorder
+from whowhere_services.gateway.outputs.events import Log
+from whowhere_services.gateway.outputs.replicas import Peers, first_caller
+from whowhere_services.gateway.outputs.watchers import Watchers
+from whowhere_services.gateway.scheduling.live import LiveStream
+from whowhere_services.gateway.scheduling.memory_budget import MemoryBudget
+from whowhere_services.gateway.scheduling.replay import ReplayStream
+from whowhere_services.gateway.session import Outcome
+from whowhere_services.runtime.interceptor import Context
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
 from whowhere_services.runtime.tasks import BackgroundTasks
@@ -54,7 +54,7 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
     def __init__(self, backends: Backends, recorder: Recorder, peers: Peers) -> None:
         self._backends, self._recorder, self._peers = backends, recorder, peers
         self._streams, self._watchers, self._budget = OpenStreams(), Watchers(), MemoryBudget()
-        gauges.count_from(self._streams.newest_results)
+        gateway_metrics.count_from(self._streams.newest_results)
 
     async def Stream(
         self, requests: AsyncIterator[gateway_pb2.StreamRequest], context: Context

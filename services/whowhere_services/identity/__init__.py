@@ -1,0 +1,1 @@
+"""The identity service, which recognises people and stores the gallery, sightings and events."""

@@ -10,11 +10,11 @@ from whowhere import limits
 from whowhere.errors import NotFoundError
 from whowhere.images import decoded_rgb
 from whowhere.v1 import identity_pb2
-from whowhere_services.identity import audit, wardrobe
-from whowhere_services.identity.link import Link
-from whowhere_services.identity.people import checked, find, find_or_add, number_of
 from whowhere_services.identity.recognition import Outfit, Recogniser, Vectors
 from whowhere_services.identity.recognition.recogniser import TooManyOutfitsError
+from whowhere_services.identity.storage import audit, outfit_rows
+from whowhere_services.identity.storage.async_database import Link
+from whowhere_services.identity.storage.people import checked, find, find_or_add, number_of
 from whowhere_services.runtime.audit import caller_name
 
 
@@ -54,13 +54,13 @@ class Enrolment:
             views=_views_in(held.values()), person=person or 0, is_full=is_full
         )
 
-    def _look(self, connection: sa.Connection) -> tuple[int | None, wardrobe.Held]:
+    def _look(self, connection: sa.Connection) -> tuple[int | None, outfit_rows.Held]:
         person = (number_of if self._request.known_only else find)(connection, self._request.name)
         if person is None:
             checked(self._request.name)
-        return person, wardrobe.held_by(connection, person)
+        return person, outfit_rows.held_by(connection, person)
 
-    def _learn(self, held: wardrobe.Held) -> tuple[Vectors, list[Outfit]]:
+    def _learn(self, held: outfit_rows.Held) -> tuple[Vectors, list[Outfit]]:
         views = self._recogniser.describe(decoded_rgb(self._request.crops, "crop"))
         return views, self._recogniser.learn(views, list(held.values()))
 
@@ -68,17 +68,17 @@ class Enrolment:
         self,
         connection: sa.Connection,
         person_before: int | None,
-        held_before: wardrobe.Held,
+        held_before: outfit_rows.Held,
         views: Vectors,
         learned: list[Outfit],
     ) -> identity_pb2.EnrollResponse:
         if person_before not in (None, find(connection, self._request.name)):
             raise NotFoundError("the person was forgotten, renamed or merged during the call")
         person = find_or_add(connection, self._request.name)
-        held = wardrobe.held_by(connection, person, held_before)
+        held = outfit_rows.held_by(connection, person, held_before)
         if held != held_before:
             # Another call came between. Learning again, now under the lock, keeps the views of both.
             learned = self._recogniser.learn(views, list(held.values()))
-        wardrobe.replace(connection, person, held, learned)
+        outfit_rows.replace(connection, person, held, learned)
         audit.note(connection, self._caller, self._action, person, self._detail)
         return identity_pb2.EnrollResponse(views=_views_in(learned), person=person)

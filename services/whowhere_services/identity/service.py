@@ -8,13 +8,13 @@ from pydantic import Field
 
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import identity_pb2_grpc
-from whowhere_services.identity import expiry
-from whowhere_services.identity.database import Access, Database
-from whowhere_services.identity.link import Link
-from whowhere_services.identity.mirror import Mirror
+from whowhere_services.identity.gallery_cache import Mirror
 from whowhere_services.identity.recognition import DEFAULT_METHOD, Method, Recogniser
 from whowhere_services.identity.servicer import IdentityServicer
-from whowhere_services.runtime.model_settings import ModelSettings
+from whowhere_services.identity.storage import retention
+from whowhere_services.identity.storage.async_database import Link
+from whowhere_services.identity.storage.database import Access, Database
+from whowhere_services.runtime.models.settings import ModelSettings
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address
 from whowhere_services.runtime.tasks import BackgroundTasks
@@ -52,7 +52,7 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
     with closing(Database(settings.gallery, settings.access)) as database:
         link, recogniser = Link(database), Recogniser(settings.method, settings.engine)
         if days := settings.model_dump(include={"keep_days", "audit_days"}, exclude_none=True):
-            await link.write(expiry.set_days, days)
+            await link.write(retention.set_days, days)
         mirror = Mirror(link, recogniser)
         await mirror.catch_up()
 
@@ -63,5 +63,5 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
         add_to = partial(identity_pb2_grpc.add_IdentityServicer_to_server, servicer)
         with BackgroundTasks(link.keep_looking(), mirror.keep_up()) as tasks:
             if settings.access == "write":
-                tasks.start(expiry.keep_sweeping(link, await expiry.sweep(link)))
+                tasks.start(retention.keep_sweeping(link, await retention.sweep(link)))
             yield Service("whowhere.v1.Identity", add_to, check, tasks)

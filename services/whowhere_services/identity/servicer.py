@@ -13,11 +13,11 @@ from whowhere.results import Identification
 from whowhere.results.sightings import EventKind
 from whowhere.v1 import identity_pb2 as pb
 from whowhere.v1 import identity_pb2_grpc
-from whowhere_services.identity import audit, gallery, people, sightings
 from whowhere_services.identity.enrolment import Enrolment
-from whowhere_services.identity.link import Link
-from whowhere_services.identity.mirror import Mirror
+from whowhere_services.identity.gallery_cache import Mirror
 from whowhere_services.identity.recognition import Recogniser
+from whowhere_services.identity.storage import audit, gallery, people, sightings
+from whowhere_services.identity.storage.async_database import Link
 from whowhere_services.runtime.audit import caller_name
 
 _MOST_EXPECTED = 5000

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from whowhere.errors import InvalidInputError
 from whowhere.results import Problem
-from whowhere_services.checks import code_of
+from whowhere_services.common.checks import code_of
 from whowhere_services.runtime import metrics
 
 

@@ -15,7 +15,7 @@ from grpc_reflection.v1alpha import reflection
 from whowhere.errors import UnavailableError
 from whowhere.transport import CONNECTION_OPTIONS
 from whowhere_services.runtime.admission import Admission
-from whowhere_services.runtime.calls import CallInterceptor
+from whowhere_services.runtime.interceptor import CallInterceptor
 from whowhere_services.runtime.owner import OwnerCheck
 from whowhere_services.runtime.probes import Probes
 from whowhere_services.runtime.security import Security

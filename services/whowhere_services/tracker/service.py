@@ -20,10 +20,10 @@ from whowhere_services.runtime import metrics
 from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
-from whowhere_services.tracker.learned import SHIPPED, Network
-from whowhere_services.tracker.probabilistic import ProbabilisticTracker
-from whowhere_services.tracker.sites import OccupancyMap, Site, Zones
-from whowhere_services.tracker.tracking import MethodFactory, Tracking
+from whowhere_services.tracker.laser.leg_network import SHIPPED, Network
+from whowhere_services.tracker.pipeline import ProbabilisticTracker
+from whowhere_services.tracker.session import MethodFactory, Tracking
+from whowhere_services.tracker.static_map import OccupancyMap, Site, Zones
 
 # A batch lets live robots' scans go first this often.
 _TURN_S = 0.003
@@ -57,7 +57,7 @@ class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
         self._new_method: MethodFactory
         if settings.method == "minima":
             # filterpy takes a second to import.
-            from whowhere_services.tracker.paper import PaperTracker
+            from whowhere_services.tracker.baselines.cielniak import PaperTracker
 
             self._new_method = partial(PaperTracker, self._site)
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from whowhere.geometry import Floats
 from whowhere.images import Pixels
 from whowhere.readings import Calibration, SensorKind
-from whowhere_services.detector.cameras import cameras_of
+from whowhere_services.detector.fusion.camera_group import cameras_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.geometry import Floats, Transform
 from whowhere.readings import Scan
 from whowhere.tracker import PlacedScan
-from whowhere_services.tracker.planar import Flags, Points
+from whowhere_services.common.pose2d import Flags, Points
 
 _TABLES = {"people": 4, "ignore": 3, "odom": 3}
 

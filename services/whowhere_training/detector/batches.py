@@ -9,7 +9,7 @@ import numpy as np
 
 from whowhere.images import Pixels, Rgb
 from whowhere.readings import SensorKind
-from whowhere_services.detector import rendering
+from whowhere_services.detector.networks import preprocessing
 from whowhere_training.datasets.labelled_images import Labelled
 from whowhere_training.detector.augmentation import Piece, Zoom, blended, collage, placed
 
@@ -76,7 +76,7 @@ def _as_heat(piece: Piece, size: tuple[int, int], noise: float, rng: np.random.G
     heat = piece.pixels.clip(0) ** np.float32(rng.uniform(0.7, 1.4))
     heat += rng.uniform(0, 0.08) * _smooth_noise(shape, shape[0] / rng.uniform(1, 6), rng)
     heat += rng.uniform(0, noise) * rng.standard_normal(shape, np.float32)
-    picture = rendering.rendered(SensorKind.THERMAL, heat * np.float32(rng.uniform(4, 30)), size)
+    picture = preprocessing.rendered(SensorKind.THERMAL, heat * np.float32(rng.uniform(4, 30)), size)
     return Piece(picture, piece.boxes * (*np.divide(size, shape[::-1]).tolist() * 2, 1))
 
 
@@ -101,7 +101,10 @@ class Batches:
 
     def _depth(self, rng: np.random.Generator) -> Piece:
         piece = collage(lambda: self._depths.draw(rng), _DEPTH_SIZE, Zoom(0.8, 1.6), rng, smooth=False)
-        depth, shape = rendering.metres(piece.pixels) * np.float32(rng.uniform(0.75, 1.3)), piece.pixels.shape
+        depth, shape = (
+            preprocessing.metres(piece.pixels) * np.float32(rng.uniform(0.75, 1.3)),
+            piece.pixels.shape,
+        )
         # Folds of cloth, ragged outlines, and the holes that real cameras leave at edges and on dark things.
         depth *= 1 + rng.uniform(0, 0.008) * _smooth_noise(shape, rng.uniform(2, 8), rng)
         rows, columns = np.indices(shape, np.float32)
@@ -115,7 +118,7 @@ class Batches:
         for box in piece.boxes:
             x0, y0, x1, y1 = box[:4].astype(int)
             box[4] *= (depth[y0 : y1 + 1, x0 : x1 + 1] > 0).sum() > 0.35 * (x1 - x0) * (y1 - y0)
-        return Piece(rendering.rendered(SensorKind.DEPTH, depth, _DEPTH_SIZE), piece.boxes)
+        return Piece(preprocessing.rendered(SensorKind.DEPTH, depth, _DEPTH_SIZE), piece.boxes)
 
     def _thermal(self, rng: np.random.Generator) -> Piece:
         """Real thermal frames are few, so photographs in grey teach the shapes of people and of clutter."""
@@ -135,7 +138,7 @@ class Batches:
             clutter.boxes[:, 4] = 0
             piece = blended(piece, clutter, rng.uniform(0.55, 0.85))
         shrink = rng.choice([1, 1, 2, 3])
-        small = rendering.resized(piece.pixels, (_COLOR_SIZE[0] // shrink, _COLOR_SIZE[1] // shrink))
+        small = preprocessing.resized(piece.pixels, (_COLOR_SIZE[0] // shrink, _COLOR_SIZE[1] // shrink))
         scale = np.divide(small.shape[::-1], _COLOR_SIZE).tolist()
         return _as_heat(Piece(small, piece.boxes * (*scale * 2, 1)), _COLOR_SIZE, 0.025, rng)
 
@@ -154,7 +157,7 @@ class Batches:
         boxes = piece.boxes / (fine, fine, fine, fine, 1)
         boxes[(boxes[:, 2:4] - boxes[:, :2]).min(axis=1) < 0.8, 4] = 0
         coarse = cv2.resize(piece.pixels, (side, side), interpolation=cv2.INTER_AREA)
-        return _as_heat(Piece(coarse, boxes), (rendering.THERMOPILE_SIDE,) * 2, 0.07, rng)
+        return _as_heat(Piece(coarse, boxes), (preprocessing.THERMOPILE_SIDE,) * 2, 0.07, rng)
 
 
 def _batch(make: Callable[[np.random.Generator], Piece], size: int, rng: np.random.Generator) -> Batch:

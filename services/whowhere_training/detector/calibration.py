@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from whowhere.readings import SensorKind
-from whowhere_services.detector.architecture import OUTPUT, network
-from whowhere_services.detector.network import Network
-from whowhere_services.runtime.building.graph import Weights
-from whowhere_services.runtime.models import Engine
+from whowhere_services.detector.networks.architecture import OUTPUT, network
+from whowhere_services.detector.networks.person_network import Network
+from whowhere_services.runtime.models.onnx_graph import Weights
+from whowhere_services.runtime.models.registry import Engine
 from whowhere_training.datasets.labelled_images import Labelled
 from whowhere_training.evaluation.detection_metrics import outcomes
 

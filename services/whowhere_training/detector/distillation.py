@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whowhere_services.detector import architecture
-from whowhere_services.runtime.building.graph import INPUT, Graph, Weights
+from whowhere_services.detector.networks import architecture
+from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
 from whowhere_training.detector import losses, pruning, quantisation
 from whowhere_training.detector.batches import Batch, Batches, Sets
 from whowhere_training.detector.frozen import Frozen

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from whowhere_services.detector.architecture import OUTPUT, backbone_of, head, ranges_of, resnet50
-from whowhere_services.runtime.building.graph import Graph, Weights
+from whowhere_services.detector.networks.architecture import OUTPUT, backbone_of, head, ranges_of, resnet50
+from whowhere_services.runtime.models.onnx_graph import Graph, Weights
 from whowhere_training.detector import quantisation
 from whowhere_training.detector.batches import Batch, Batches, Sets
 from whowhere_training.detector.frozen import Frozen

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from whowhere.images import Pixels
-from whowhere_services.runtime.building.graph import INPUT, Graph
-from whowhere_services.runtime.models import Engine
+from whowhere_services.runtime.models.onnx_graph import INPUT, Graph
+from whowhere_services.runtime.models.registry import Engine
 
 
 class Frozen:

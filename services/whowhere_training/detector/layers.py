@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whowhere_services.detector.architecture import OUTPUT, head
-from whowhere_services.runtime.building.graph import INPUT, Graph, Weights
+from whowhere_services.detector.networks.architecture import OUTPUT, head
+from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
 
 _WIDTH = 96
 ELEMENT = torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32

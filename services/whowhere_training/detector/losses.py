@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from whowhere_services.detector.network import LONGEST_REACH, STRIDE
+from whowhere_services.detector.networks.person_network import LONGEST_REACH, STRIDE
 
 # The standard deviation of nearness, as a share of the box's sides, and its least in pixels.
 _SPREAD, _LEAST_SPREAD = 0.15, 3.0

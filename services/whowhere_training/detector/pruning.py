@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from whowhere_services.detector.architecture import OUTPUT
+from whowhere_services.detector.networks.architecture import OUTPUT
 from whowhere_training.detector.layers import Run
 
 # onnxruntime's eight-bit kernels work on this many channels at once.

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from whowhere.images import Pixels
-from whowhere_services.detector.architecture import OUTPUT
-from whowhere_services.runtime.building.graph import Graph, Weights
+from whowhere_services.detector.networks.architecture import OUTPUT
+from whowhere_services.runtime.models.onnx_graph import Graph, Weights
 from whowhere_training.detector.batches import Batch
 
 _ROUNDS = 6

@@ -11,9 +11,9 @@ from torch.nn import functional
 from whowhere.geometry import Floats
 from whowhere.images import Rgb
 from whowhere.readings import SensorKind
-from whowhere_services.detector import rendering
-from whowhere_services.detector.architecture import BACKBONE_PREFIX, backbone_of, resnet50
-from whowhere_services.runtime.building.graph import INPUT, Weights
+from whowhere_services.detector.networks import preprocessing
+from whowhere_services.detector.networks.architecture import BACKBONE_PREFIX, backbone_of, resnet50
+from whowhere_services.runtime.models.onnx_graph import INPUT, Weights
 from whowhere_training.datasets.labelled_images import Labelled
 from whowhere_training.detector.layers import Run
 
@@ -37,8 +37,8 @@ class Teacher:
             return frame
         rgb = frame.images[SensorKind.COLOR]
         height, width = rgb.shape[:2]
-        size = rendering.input_size(SensorKind.COLOR, width, height, _PIXELS)
-        boxes, scores = self.people(rendering.resized(rgb, size))
+        size = preprocessing.input_size(SensorKind.COLOR, width, height, _PIXELS)
+        boxes, scores = self.people(preprocessing.resized(rgb, size))
         boxes *= np.tile(np.divide((width, height), size), 2)
         return replace(
             frame, boxes=boxes[scores >= _SURE], ignored=boxes[(scores > _POSSIBLE) & (scores < _SURE)]

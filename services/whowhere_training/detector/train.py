@@ -9,10 +9,10 @@ import safetensors.numpy
 
 from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere.readings import SensorKind
-from whowhere_services.detector.architecture import network
 from whowhere_services.detector.models import DETR
-from whowhere_services.runtime.building.fetch import weights_of
-from whowhere_services.runtime.building.graph import Weights
+from whowhere_services.detector.networks.architecture import network
+from whowhere_services.runtime.models.fetch import weights_of
+from whowhere_services.runtime.models.onnx_graph import Weights
 from whowhere_tools.cli.terminal import say, with_progress
 from whowhere_tools.output_files import OutputFile
 from whowhere_tools.output_kinds import DETECTOR_NETWORK, DETECTOR_WEIGHTS

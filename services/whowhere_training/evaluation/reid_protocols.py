@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whowhere_services.identity.recognition.classifiers import CLASSIFIERS
-from whowhere_services.identity.recognition.outfits import Descriptor, People, Vectors
+from whowhere_services.identity.recognition.baselines.classifiers import CLASSIFIERS
+from whowhere_services.identity.recognition.descriptor import Descriptor, People, Vectors
 from whowhere_services.identity.recognition.recogniser import Method
 
 Flags = NDArray[np.bool_]

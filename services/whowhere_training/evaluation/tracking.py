@@ -14,7 +14,7 @@ from whowhere.gateway import GatewayClient
 from whowhere.readings import CAMERAS, IMAGE_FRAME
 from whowhere.results import Mode, People, Problem, Track
 from whowhere.tracker import TrackerClient
-from whowhere_services.tracker.planar import Planar
+from whowhere_services.common.pose2d import Planar
 from whowhere_tools.cli.services import address_of
 from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
 from whowhere_tools.labels import Label, read_labels

@@ -8,10 +8,10 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from whowhere.geometry import Floats
-from whowhere_services.tracker import learned
-from whowhere_services.tracker.history import History
-from whowhere_services.tracker.planar import Flags, Points, Singles
-from whowhere_services.tracker.sweep import Sweep
+from whowhere_services.common.pose2d import Flags, Points, Singles
+from whowhere_services.tracker.laser import leg_network
+from whowhere_services.tracker.laser.polar_scan import Sweep
+from whowhere_services.tracker.laser.scan_history import History
 from whowhere_training.datasets.laser_clips import Clip, places_in
 from whowhere_training.laser import scenes
 from whowhere_training.laser.cutouts import Cutouts
@@ -81,7 +81,9 @@ def views(rng: Generator, clip: Clip) -> Iterator[View]:
         drawn = rng.random() < _SHARE_KEPT * (0.2 if index < 3 else 1)
         if clip.counts(index) and (drawn or index == len(clip.stamps) - 1):
             past = history.past()
-            yield View(clip, index, sweep.points[sweep.anchors], learned.features(sweep, past), past.verdicts)
+            yield View(
+                clip, index, sweep.points[sweep.anchors], leg_network.features(sweep, past), past.verdicts
+            )
 
 
 def _examples(view: View) -> Examples:

@@ -11,11 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from whowhere.errors import InvalidInputError
-from whowhere_services.tracker import learned
-from whowhere_services.tracker.votes import elect
+from whowhere_services.tracker.laser import leg_network
+from whowhere_services.tracker.laser.vote_clustering import elect
 from whowhere_training.laser.examples import Examples, View
 
-_WIDTHS = (learned.FEATURES, 160, 112, 80, 64, 3)
+_WIDTHS = (leg_network.FEATURES, 160, 112, 80, 64, 3)
 _BATCH = 4096
 _LEARNING_RATES = 0.016, 0.005
 _OFFSET_WEIGHT = 4.0
@@ -23,7 +23,7 @@ _SHARE_OF_EASY = 0.06
 _EPOCHS_BETWEEN_MINING = 3
 
 
-def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]) -> learned.Network:
+def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]) -> leg_network.Network:
     """`progress` counts the epochs."""
     torch.manual_seed(int(rng.integers(2**31)))
     dense = [nn.Linear(*widths) for widths in pairwise(_WIDTHS)]
@@ -58,10 +58,10 @@ def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]
                 optimiser.param_groups[0]["lr"] = rate * min(30 * done + 0.01, 1 - done)
                 optimiser.step()
     layers = [(each.weight.detach().numpy().T.copy(), each.bias.detach().numpy()) for each in dense]
-    return learned.Network(layers, calibration=np.array([1.0, 0, 0, 0]))
+    return leg_network.Network(layers, calibration=np.array([1.0, 0, 0, 0]))
 
 
-def calibrated(network: learned.Network, views: Iterable[View]) -> learned.Network:
+def calibrated(network: leg_network.Network, views: Iterable[View]) -> leg_network.Network:
     """Logistic regression turns each elected person's measures into log-odds."""
     measures, right = [], []
     for view in views:
@@ -77,5 +77,5 @@ def calibrated(network: learned.Network, views: Iterable[View]) -> learned.Netwo
 
 def _mirror_half(rows: torch.Tensor, offsets: torch.Tensor) -> None:
     half = len(rows) // 2
-    rows[:half, learned.DEPTHS] = rows[:half, learned.DEPTHS].flip(1)
+    rows[:half, leg_network.DEPTHS] = rows[:half, leg_network.DEPTHS].flip(1)
     offsets[:half, 1] *= -1

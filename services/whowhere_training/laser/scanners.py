@@ -5,7 +5,7 @@ from numpy.random import Generator
 from scipy.ndimage import uniform_filter1d
 
 from whowhere.geometry import Floats
-from whowhere_services.tracker.planar import Flags
+from whowhere_services.common.pose2d import Flags
 
 _FAR = 100.0
 

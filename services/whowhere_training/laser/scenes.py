@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from whowhere.geometry import Floats
-from whowhere_services.tracker.history import History
-from whowhere_services.tracker.planar import Points
-from whowhere_services.tracker.sweep import Sweep
+from whowhere_services.common.pose2d import Points
+from whowhere_services.tracker.laser.polar_scan import Sweep
+from whowhere_services.tracker.laser.scan_history import History
 from whowhere_training.datasets.laser_clips import Clip
 from whowhere_training.laser import furniture, scanners, walkers
 from whowhere_training.laser.cutouts import Cutouts

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whowhere.geometry import Floats
-from whowhere_services.tracker.planar import Flags, Points
+from whowhere_services.common.pose2d import Flags, Points
 
 
 class Shapes(NamedTuple):

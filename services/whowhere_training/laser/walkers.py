@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from whowhere.geometry import Floats
-from whowhere_services.tracker.planar import Points
+from whowhere_services.common.pose2d import Points
 from whowhere_training.laser.shapes import Shapes
 
 _PERSONAL_SPACE = 0.6

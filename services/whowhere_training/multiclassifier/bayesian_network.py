@@ -9,8 +9,13 @@ import numpy as np
 from scipy.special import gammaln
 
 from whowhere.images import Pixels
-from whowhere_services.detector.multiclassifier.rules import Answers, Indices, Network, quantised
-from whowhere_services.detector.multiclassifier.transforms import Grey
+from whowhere_services.detector.baselines.multiclassifier.classifiers import (
+    Answers,
+    Indices,
+    Network,
+    quantised,
+)
+from whowhere_services.detector.baselines.multiclassifier.transforms import Grey
 
 _LEVELS = 4
 

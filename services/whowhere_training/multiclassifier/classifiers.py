@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 from whowhere.images import Pixels
-from whowhere_services.detector.multiclassifier.rules import (
+from whowhere_services.detector.baselines.multiclassifier.classifiers import (
     Answers,
     Indices,
     Neighbours,
@@ -20,7 +20,7 @@ from whowhere_services.detector.multiclassifier.rules import (
     centred,
     nearest,
 )
-from whowhere_services.detector.multiclassifier.transforms import Grey
+from whowhere_services.detector.baselines.multiclassifier.transforms import Grey
 from whowhere_training.multiclassifier.bayesian_network import NetworkLearner
 
 # C4.5's defaults.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whowhere_services.detector.multiclassifier.model import Choice, Node
-from whowhere_services.detector.multiclassifier.rules import Answers, Indices
-from whowhere_services.detector.multiclassifier.transforms import Grey
+from whowhere_services.detector.baselines.multiclassifier.classifiers import Answers, Indices
+from whowhere_services.detector.baselines.multiclassifier.model import Choice, Node
+from whowhere_services.detector.baselines.multiclassifier.transforms import Grey
 from whowhere_training.multiclassifier.classifiers import Database
 
 Pictures = Mapping[str, Mapping[str, Grey]]

@@ -5,9 +5,9 @@ from html import escape
 
 import numpy as np
 
-from whowhere_services.detector.multiclassifier.model import Choice
-from whowhere_services.detector.multiclassifier.rules import RULES, Answers
-from whowhere_services.detector.multiclassifier.transforms import ORIGINAL, TRANSFORMS
+from whowhere_services.detector.baselines.multiclassifier.classifiers import RULES, Answers
+from whowhere_services.detector.baselines.multiclassifier.model import Choice
+from whowhere_services.detector.baselines.multiclassifier.transforms import ORIGINAL, TRANSFORMS
 from whowhere_training.multiclassifier.hierarchy import Branch
 from whowhere_training.multiclassifier.study import INNER_FOLDS, OUTER_FOLDS, Study
 

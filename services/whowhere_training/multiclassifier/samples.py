@@ -13,16 +13,16 @@ from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box
 from whowhere.images import Pixels
 from whowhere.readings import SensorKind
-from whowhere_services.detector.multiclassifier.framing import (
+from whowhere_services.detector.baselines.multiclassifier.classifiers import Answers
+from whowhere_services.detector.baselines.multiclassifier.framing import (
     WHOLE_VIEW,
     Framing,
     registered,
     scaled,
     score_levels,
 )
-from whowhere_services.detector.multiclassifier.model import SCORE
-from whowhere_services.detector.multiclassifier.rules import Answers
-from whowhere_services.detector.multiclassifier.transforms import ORIGINAL, TRANSFORMS
+from whowhere_services.detector.baselines.multiclassifier.model import SCORE
+from whowhere_services.detector.baselines.multiclassifier.transforms import ORIGINAL, TRANSFORMS
 from whowhere_training.multiclassifier.hierarchy import Pictures
 
 MOST_SAMPLES = 5000

@@ -12,8 +12,8 @@ from sklearn.model_selection import GroupKFold
 from sklearn.svm import SVC
 
 from whowhere.images import Pixels
-from whowhere_services.detector.multiclassifier.model import Choice, Multiclassifier
-from whowhere_services.detector.multiclassifier.rules import Answers, Indices
+from whowhere_services.detector.baselines.multiclassifier.classifiers import Answers, Indices
+from whowhere_services.detector.baselines.multiclassifier.model import Choice, Multiclassifier
 from whowhere_training.multiclassifier.hierarchy import Branch, Grower, Pictures, random_folds
 from whowhere_training.multiclassifier.samples import Samples
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.images import Rgb
-from whowhere_services.identity.recognition.crops import HEIGHT, WIDTH, levelled, resized
-from whowhere_services.runtime.building.graph import INPUT, Graph
-from whowhere_services.runtime.building.resnet import Convolutions, resnet18
-from whowhere_services.runtime.models import Engine
+from whowhere_services.identity.recognition.body_parts.preprocessing import HEIGHT, WIDTH, levelled, resized
+from whowhere_services.runtime.models.onnx_graph import INPUT, Graph
+from whowhere_services.runtime.models.registry import Engine
+from whowhere_services.runtime.models.resnet import Convolutions, resnet18
 from whowhere_training.reid.synthetic_people import Cutout, Floats, Labels
 
 _COARSE = WIDTH // 4, HEIGHT // 4

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from whowhere.images import Rgb
-from whowhere_services.identity.recognition import building
-from whowhere_services.identity.recognition.crops import COMPONENTS, PARTS, both_ways
-from whowhere_services.runtime.building.fetch import weights_of
-from whowhere_services.runtime.building.graph import INPUT, Graph, Weights
-from whowhere_services.runtime.building.resnet import folded
-from whowhere_services.runtime.models import RESNET18, Engine
+from whowhere_services.identity.recognition.body_parts import onnx_build
+from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, PARTS, both_ways
+from whowhere_services.runtime.models.fetch import weights_of
+from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
+from whowhere_services.runtime.models.registry import RESNET18, Engine
+from whowhere_services.runtime.models.resnet import folded
 from whowhere_training.reid.cutouts import cut_out
 from whowhere_training.reid.network import CHANNELS, STRIDE, Head, Network, pooled
 from whowhere_training.reid.synthetic_people import Wardrobe
@@ -91,12 +91,12 @@ def _export(
     crops, _ = _views(wardrobe, looks, _METRIC_VIEWS)
     trained: Arrays = {name: value.half().numpy() for name, value in network.arrays().items()}
     graph = Graph()
-    building.backbone(graph, pretrained, trained)
+    onnx_build.backbone(graph, pretrained, trained)
     ranges = graph.measure_ranges(np.array_split(crops[::_METRIC_VIEWS][:256], 8))
     trained |= {"steps": np.array(list(ranges)), "ranges": np.array(list(ranges.values()))}
 
     uncut = {"mean": np.zeros(CHANNELS), "components": np.eye(CHANNELS)}
-    session = Engine().open(building.network(pretrained, trained | uncut).SerializeToString())
+    session = Engine().open(onnx_build.network(pretrained, trained | uncut).SerializeToString())
 
     def described(crops: Iterable[Rgb]) -> NDArray[Any]:
         return np.array([session.run(None, {INPUT: both_ways(crop)})[0].mean(axis=0) for crop in crops])

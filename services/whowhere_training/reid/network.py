@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whowhere_services.identity.recognition.crops import HEIGHT, PARTS, WIDTH
-from whowhere_services.runtime.building.resnet import DEVIATION, MEAN, Convolutions
+from whowhere_services.identity.recognition.body_parts.preprocessing import HEIGHT, PARTS, WIDTH
+from whowhere_services.runtime.models.resnet import DEVIATION, MEAN, Convolutions
 
 CHANNELS = 64 + 128 + 256
 STRIDE = 8

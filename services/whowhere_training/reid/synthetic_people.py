@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whowhere.images import Rgb
-from whowhere_services.identity.recognition.crops import HEIGHT, PARTS, WIDTH, levelled
+from whowhere_services.identity.recognition.body_parts.preprocessing import HEIGHT, PARTS, WIDTH, levelled
 
 Floats = NDArray[np.float32]
 Labels = NDArray[np.uint8]

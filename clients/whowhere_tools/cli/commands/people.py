@@ -11,7 +11,7 @@ from whowhere_tools.cli.commands import AsJson, Gallery, Running
 
 if TYPE_CHECKING:
     from whowhere.identity import IdentityClient
-    from whowhere_services.identity.database import Access
+    from whowhere_services.identity.storage.database import Access
 
 people = typer.Typer(
     help="List, find, rename, merge, forget, export and import people.", no_args_is_help=True

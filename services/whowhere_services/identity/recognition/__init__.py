@@ -1,7 +1,7 @@
 """Telling people apart by their appearance. Nothing here stores anything."""
 
+from whowhere_services.identity.recognition.descriptor import Outfit, Vectors
 from whowhere_services.identity.recognition.matcher import Matcher
-from whowhere_services.identity.recognition.outfits import Outfit, Vectors
 from whowhere_services.identity.recognition.recogniser import DEFAULT_METHOD, MOST_OUTFITS, Method, Recogniser
 
 __all__ = ["DEFAULT_METHOD", "MOST_OUTFITS", "Matcher", "Method", "Outfit", "Recogniser", "Vectors"]

@@ -6,8 +6,8 @@ import numpy as np
 
 from whowhere.images import Rgb
 from whowhere.results import Candidate, Identification
-from whowhere_services.identity.recognition.body_parts import BodyParts
-from whowhere_services.identity.recognition.outfits import Descriptor, Rater
+from whowhere_services.identity.recognition.body_parts.descriptor import BodyParts
+from whowhere_services.identity.recognition.descriptor import Descriptor, Rater
 
 _CANDIDATES = 5
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError, LimitError
 from whowhere.images import Rgb
-from whowhere_services.identity.recognition.body_parts import BodyParts
-from whowhere_services.identity.recognition.classifiers import PaperMethod
+from whowhere_services.identity.recognition.baselines.cielniak import Moments
+from whowhere_services.identity.recognition.baselines.classifiers import PaperMethod
+from whowhere_services.identity.recognition.body_parts.descriptor import BodyParts
+from whowhere_services.identity.recognition.descriptor import Descriptor, Outfit, People, Vectors
 from whowhere_services.identity.recognition.matcher import Matcher
-from whowhere_services.identity.recognition.outfits import Descriptor, Outfit, People, Vectors
-from whowhere_services.identity.recognition.paper import Moments
-from whowhere_services.runtime.models import Engine
+from whowhere_services.runtime.models.registry import Engine
 
 Method = Literal[PaperMethod, "body-parts"]
 DEFAULT_METHOD: Method = "body-parts"

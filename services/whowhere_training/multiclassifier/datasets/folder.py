@@ -7,7 +7,7 @@ from typing import NamedTuple
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box
 from whowhere.readings import SensorKind
-from whowhere_services.detector.multiclassifier.framing import WHOLE_VIEW, checked_view
+from whowhere_services.detector.baselines.multiclassifier.framing import WHOLE_VIEW, checked_view
 from whowhere_tools.cli.terminal import say, with_progress
 from whowhere_tools.image_files import read_image
 from whowhere_tools.labels import read_rows

@@ -13,8 +13,8 @@ from whowhere.geometry import Box
 from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, Frame, SensorKind
 from whowhere.results import Mode, People, Problem, Track
-from whowhere_services.detector.multiclassifier.framing import WHOLE_VIEW, checked_view
-from whowhere_services.gateway.camera import Camera
+from whowhere_services.common.camera_model import Camera
+from whowhere_services.detector.baselines.multiclassifier.framing import WHOLE_VIEW, checked_view
 from whowhere_tools.cli.terminal import say, with_progress
 from whowhere_tools.playback import Playback, without_problems
 from whowhere_tools.recordings import Recording

@@ -1,0 +1,1 @@
+"""The papers' detectors, for comparison with the default."""

@@ -1,0 +1,1 @@
+"""Combines the cameras' detections into one answer."""

@@ -1,0 +1,121 @@
+"""One moment's images, and how each camera lies to the first."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from whowhere.errors import InvalidInputError
+from whowhere.geometry import Floats, Transform
+from whowhere.images import Pixels
+from whowhere.lens import Intrinsics
+from whowhere.readings import CAMERAS, Calibration, SensorKind
+from whowhere_services.common.orientation import QuarterTurns
+
+# Of the width: 60 degrees across, as most depth cameras have. It serves only to judge sizes.
+_USUAL_FOCAL = 0.87
+# A lower mount means that the base frame is not on the floor.
+_LOWEST_MOUNT_M = 0.1
+_OUTLINE = np.array([(across, down) for across in (0, 0.5, 1) for down in (0, 0.5, 1)])
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    kind: SensorKind
+    pixels: Pixels
+    """Colour may have been decoded at less than the size of `lens`."""
+    lens: Intrinsics
+    is_calibrated: bool
+    to_first: Transform
+    """Its optical frame in that of the first camera."""
+    mount: Transform | None
+
+    @property
+    def sees_floor_at_zero(self) -> bool:
+        return self.is_calibrated and self.mount is not None and self.mount.z >= _LOWEST_MOUNT_M
+
+    def carried(self, boxes: Floats, distances: Floats, first: "Camera") -> Floats:
+        """Its boxes, of things so many metres away, in the first camera's pixels."""
+        if self is first:
+            return boxes
+        outlines = boxes[:, None, :2] + _OUTLINE * (boxes[:, None, 2:] - boxes[:, None, :2])
+        points = self.to_first.apply(self.lens.rays(outlines) * distances[:, None, None])
+        is_ahead = points[..., 2].min(axis=1) > 0
+        pixels = first.lens.project(np.where(is_ahead[:, None, None], points, 1.0))
+        return np.asarray(np.hstack([pixels.min(axis=1), pixels.max(axis=1)]) * is_ahead[:, None])
+
+
+def upright_cameras_of(
+    images: Mapping[SensorKind, Pixels],
+    calibrations: Sequence[Calibration],
+    color_size: tuple[int, int] | None,
+) -> tuple[list[Camera], QuarterTurns]:
+    """Return the cameras with their images turned upright, and the turns of the first image."""
+    cameras = cameras_of(images, calibrations, color_size)
+    turns = [QuarterTurns.of(camera.mount) for camera in cameras]
+    if not any(turns):
+        return cameras, turns[0]
+    mounts = [own.mount(camera.mount or Transform()) for camera, own in zip(cameras, turns, strict=True)]
+    from_base = mounts[0].inverse()
+    return [
+        replace(
+            camera,
+            pixels=own.pixels(camera.pixels),
+            lens=own.lens(camera.lens),
+            to_first=from_base @ mount,
+            mount=mount,
+        )
+        for camera, own, mount in zip(cameras, turns, mounts, strict=True)
+    ], turns[0]
+
+
+def cameras_of(
+    images: Mapping[SensorKind, Pixels],
+    calibrations: Iterable[Calibration],
+    color_size: tuple[int, int] | None = None,
+) -> list[Camera]:
+    """Colour, depth and thermal in turn. One without intrinsics is taken to share another's view."""
+    given: dict[SensorKind, Calibration] = {}
+    for calibration in calibrations:
+        if calibration.kind in given and calibration.kind in CAMERAS:
+            raise InvalidInputError(f"there are two calibrations of the {calibration.kind} camera")
+        given[calibration.kind] = calibration
+    sizes = {kind: images[kind].shape[1::-1] for kind in CAMERAS if kind in images}
+    if color_size:
+        sizes[SensorKind.COLOR] = color_size
+    if not sizes:
+        raise InvalidInputError("a colour, depth or thermal image is needed")
+    lenses = {}
+    for kind, size in sizes.items():
+        if kind in given and (lens := given[kind].intrinsics):
+            try:
+                lenses[kind] = lens.resized(*size)
+            except InvalidInputError as error:
+                raise InvalidInputError(f"{kind}: {error}") from None
+    model = next(iter(lenses or sizes))
+    width, height = sizes[model]
+    focal = _USUAL_FOCAL * width
+    view = lenses.get(model) or Intrinsics(width, height, focal, focal, width / 2, height / 2)
+    sources = {kind: kind if kind in lenses else model for kind in sizes}
+    mounts = {kind: given[source].mount if source in given else None for kind, source in sources.items()}
+    # A camera without a mount lies where the first with one does.
+    known = next(filter(None, mounts.values()), None)
+    places = {kind: mount or known or Transform() for kind, mount in mounts.items()}
+    from_base = next(iter(places.values())).inverse()
+    return [
+        Camera(
+            kind,
+            images[kind],
+            lenses.get(kind) or _stretched(view, *size),
+            bool(lenses),
+            from_base @ places[kind],
+            mounts[kind] or known,
+        )
+        for kind, size in sizes.items()
+    ]
+
+
+def _stretched(lens: Intrinsics, width: int, height: int) -> Intrinsics:
+    across, down = width / lens.width, height / lens.height
+    pinhole = lens.fx * across, lens.fy * down, lens.cx * across, lens.cy * down
+    return Intrinsics(width, height, *pinhole, lens.distortion, lens.fisheye)

@@ -1,0 +1,45 @@
+"""Whether a sensor could see a person at all. One that could not has no say against the others."""
+
+import cv2
+import numpy as np
+
+from whowhere.geometry import Floats
+from whowhere.readings import SensorKind
+from whowhere_services.detector.fusion.camera_group import Camera
+from whowhere_services.detector.networks.preprocessing import metres
+
+_THUMBNAIL = 64, 48
+# In grey levels, between the darkest and the brightest parts, once the noise is averaged out.
+_LEAST_CONTRAST, _FULL_CONTRAST = 16.0, 60.0
+_LEAST_READINGS = 0.05
+# The shares of the picture's height at which the colour network starts to find people, and finds most.
+_SMALL, _LARGE = 0.1, 0.25
+
+
+def _thumbnail(color: Camera) -> Floats:
+    step = max(len(color.pixels) // (4 * _THUMBNAIL[1]), 1)
+    grey = np.ascontiguousarray(color.pixels[::step, ::step, 1])
+    return cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(float)
+
+
+def is_blind(camera: Camera) -> bool:
+    """Dark, washed out or blank; or with no readings."""
+    if camera.kind is SensorKind.COLOR:
+        return bool(np.ptp(_thumbnail(camera)) < _LEAST_CONTRAST)
+    if camera.kind is SensorKind.DEPTH:
+        return bool(np.mean(metres(camera.pixels[::4, ::4]) > 0) < _LEAST_READINGS)
+    readings = camera.pixels[np.isfinite(camera.pixels)]
+    return not readings.size or bool(readings.min() == readings.max())
+
+
+def clearness(color: Camera, boxes: Floats) -> Floats:
+    """From 0 to 1: how well a person in each box would show."""
+    small = _thumbnail(color)
+    corners = boxes * np.tile(np.divide(_THUMBNAIL, (color.lens.width, color.lens.height)), 2)
+    parts = (small[y0 : y1 + 1, x0 : x1 + 1] for x0, y0, x1, y1 in corners.astype(int))
+    # From the darkest tenth to the brightest. np.quantile is slow on so few pixels.
+    levels = (np.sort(part, axis=None) for part in parts)
+    contrast = [each[-1 - each.size // 10] - each[each.size // 10] if each.size else 0 for each in levels]
+    heights = (boxes[:, 3] - boxes[:, 1]) / color.lens.height
+    lit = np.interp(contrast, [_LEAST_CONTRAST, _FULL_CONTRAST], [0, 1])
+    return np.asarray(lit * np.interp(heights, [_SMALL, _LARGE], [0, 1]))

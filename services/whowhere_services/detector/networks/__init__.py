@@ -1,0 +1,1 @@
+"""The neural networks that find people in one image."""

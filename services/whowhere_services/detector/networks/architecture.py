@@ -1,0 +1,104 @@
+"""The network: DETR's ResNet-50, whole or slimmed, and a head that gives a box and a score at every cell."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from whowhere_services.detector.models import WEIGHTS
+from whowhere_services.runtime.models.onnx_graph import Graph, Ranges, Weights
+from whowhere_services.runtime.models.resnet import DEVIATION, MEAN, Convolutions, folded
+
+# For each cell: a logit, and the logarithms of its distances to the box's left, top, right and bottom.
+OUTPUT = "cells"
+BACKBONE_PREFIX = "model.backbone.conv_encoder.model."
+_BLOCKS = (3, 4, 6, 3)
+_GREY = 114
+
+
+def backbone_of(detr: Weights) -> Convolutions:
+    """Its first layer takes the pixels as they come, less `_GREY`."""
+    convolutions = folded(
+        {key.removeprefix(BACKBONE_PREFIX): array for key, array in detr.items() if BACKBONE_PREFIX in key}
+    )
+    weight, bias = convolutions["conv1"]
+    mean, deviation = (255 * np.array(each, np.float32).reshape(3, 1, 1) for each in (MEAN, DEVIATION))
+    weight = weight / deviation
+    return {**convolutions, "conv1": (weight, bias + (weight * (_GREY - mean)).sum(axis=(1, 2, 3)))}
+
+
+def resnet50(graph: Graph, convolutions: Convolutions) -> list[str]:
+    """The layers at strides 8, 16 and 32."""
+
+    def conv(name: str, x: str, stride: int = 1, relu: bool = True) -> str:
+        return graph.conv(name, x, *convolutions[name], stride, relu)
+
+    x = conv("conv1", graph.centred(_GREY), stride=2)
+    x = graph.same_range("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    layers = []
+    for layer, blocks in enumerate(_BLOCKS, 1):
+        for block in range(blocks):
+            name, stride = f"layer{layer}.{block}", 2 if layer > 1 and not block else 1
+            y = conv(f"{name}.conv3", conv(f"{name}.conv2", conv(f"{name}.conv1", x), stride), relu=False)
+            x = graph.add(name, x if block else conv(f"{name}.downsample.0", x, stride, relu=False), y)
+        layers.append(x)
+    return layers[1:]
+
+
+def head(graph: Graph, convolutions: Convolutions, layers: Sequence[str]) -> str:
+    """Coarse to fine."""
+
+    def conv(name: str, x: str, relu: bool = True) -> str:
+        return graph.conv(name, x, *convolutions[name], relu=relu)
+
+    x = conv("mix32", conv("side32", layers[2]))
+    for stride, layer in ((16, layers[1]), (8, layers[0])):
+        coarse = graph.same_range("Resize", x, "", np.array([1, 1, 2, 2], np.float32), mode="nearest")
+        x = graph.add(f"sum{stride}", conv(f"side{stride}", layer), coarse, relu=False)
+        x = conv(f"refine{stride}", conv(f"mix{stride}", x))
+    return conv(OUTPUT, x, relu=False)
+
+
+def cells(graph: Graph, convolutions: Convolutions) -> str:
+    return head(graph, convolutions, resnet50(graph, convolutions))
+
+
+def _parts(trained: Weights, part: str) -> Weights:
+    return {key.removesuffix(part): array for key, array in trained.items() if key.endswith(part)}
+
+
+def ranges_of(trained: Weights) -> Ranges:
+    return {name: ends.tolist() for name, ends in _parts(trained, "/range").items()}
+
+
+def inherited(weight: NDArray[Any], outputs: NDArray[Any], inputs: NDArray[Any]) -> NDArray[Any]:
+    """What a slimmed layer keeps of DETR's."""
+    return weight.take(outputs, axis=0).take(inputs, axis=1)
+
+
+def convolutions_of(detr: Weights, trained: Weights) -> Convolutions:
+    """A layer of the head has `name/weight` and `name/bias`. One of a slimmed backbone has `name/bias`, the
+    `name/outputs` and `name/inputs` that it keeps, and its `name/change` in units of `name/step`.
+    """
+    convolutions = dict(backbone_of(detr))
+    for name, bias in _parts(trained, "/bias").items():
+        if name in convolutions:
+            start = inherited(convolutions[name][0], trained[f"{name}/outputs"], trained[f"{name}/inputs"])
+            weight = start + trained[f"{name}/change"] * trained[f"{name}/step"]
+        else:
+            weight = trained[f"{name}/weight"]
+        convolutions[name] = weight.astype(np.float32), bias.astype(np.float32)
+    return convolutions
+
+
+def network(detr: Weights, trained: Weights) -> onnx.ModelProto:
+    """Each step that has a `name/range` in `trained` runs in eight bits."""
+    graph = Graph(ranges_of(trained))
+    return graph.model([cells(graph, convolutions_of(detr, trained))])
+
+
+def build(detr: Weights) -> onnx.ModelProto:
+    return network(detr, safetensors.numpy.load_file(WEIGHTS))

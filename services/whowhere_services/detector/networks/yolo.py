@@ -1,0 +1,95 @@
+"""A user's own colour detector: an ONNX file with one of the usual YOLO outputs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from whowhere.errors import InvalidInputError
+from whowhere.geometry import Floats
+from whowhere.images import Rgb
+from whowhere_services.detector.boxes import Found, distinct
+from whowhere_services.detector.networks.preprocessing import resized
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+_USUAL_SIDE, _PADDING = 640, 114
+_ELEMENTS = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+# A network that picks its own boxes gives 300, and one that gives every cell's has thousands.
+_MOST_PICKED = 1000
+_SUREST = 1 - 1e-6
+
+
+class Yolo:
+    """It is run once when made, so that a file of another form is refused at the start."""
+
+    def __init__(self, session: InferenceSession, person_class: int = 0) -> None:
+        self._session, self._class = session, person_class
+        image, *others = session.get_inputs()
+        if others or image.type not in _ELEMENTS or len(image.shape) != 4 or image.shape[1] != 3:
+            raise InvalidInputError(
+                f"a YOLO model takes 1 x 3 x rows x columns in float, not {image.shape} in {image.type}"
+            )
+        self._name, self._element = image.name, _ELEMENTS[image.type]
+        self._height, self._width = (
+            side if isinstance(side, int) else _USUAL_SIDE for side in image.shape[2:]
+        )
+        try:
+            self._check_units()
+        except InvalidInputError:
+            raise
+        # onnxruntime's errors share no narrower base.
+        except Exception as error:
+            cause = " ".join(str(error).split())
+            raise InvalidInputError(f"the YOLO model fails on one image: {cause}") from None
+
+    def _check_units(self) -> None:
+        """Refuse a network whose boxes are not in pixels, since it would never find anybody.
+
+        Whatever the picture shows, the boxes of a YOLO model are spread over it, or are all zero.
+        """
+        boxes, _ = self._run(np.full((self._height, self._width, 3), _PADDING, np.uint8))
+        if 0 < np.abs(boxes).max(initial=0) < min(self._width, self._height) / 16:
+            raise InvalidInputError(
+                "the YOLO model's boxes are not in pixels. RT-DETR's exports, and YOLOX's without decoding, "
+                "are of that kind, and cannot be used"
+            )
+
+    def _run(self, canvas: Rgb) -> tuple[Floats, Floats]:
+        planes = canvas.transpose(2, 0, 1)[None].astype(self._element) / 255
+        return self._read(self._session.run(None, {self._name: planes})[0].astype(float))
+
+    def find(self, rgb: Rgb) -> Found:
+        height, width = rgb.shape[:2]
+        scale = min(self._width / width, self._height / height)
+        across, down = max(round(width * scale), 1), max(round(height * scale), 1)
+        left, top = (self._width - across) // 2, (self._height - down) // 2
+        canvas = np.full((self._height, self._width, 3), _PADDING, np.uint8)
+        canvas[top : top + down, left : left + across] = resized(rgb, (across, down))
+        boxes, scores = self._run(canvas)
+        scores = np.nan_to_num(scores).clip(1 - _SUREST, _SUREST)
+        return distinct(
+            Found((boxes - (left, top) * 2) / scale, np.log(scores / (1 - scores))), width, height
+        )
+
+    def _read(self, output: Floats) -> tuple[Floats, Floats]:
+        if output.ndim != 3 or max(output.shape[1:]) < 5:
+            raise InvalidInputError(f"a YOLO model's output has three axes, but this one's is {output.shape}")
+        rows = output[0]
+        if 6 <= rows.shape[1] < len(rows) <= _MOST_PICKED:
+            # YOLOv10, YOLO26, and exports with suppression inside: corners, score and class.
+            return rows[:, :4], rows[:, 4] * (rows[:, 5] == self._class)
+        # YOLOv5 has a row for each box, with an objectness. YOLOv8 and later have a column, and none.
+        has_objectness = len(rows) > rows.shape[1]
+        rows = rows if has_objectness else rows.T
+        classes = rows[:, 4 + has_objectness :]
+        if self._class >= classes.shape[1]:
+            raise InvalidInputError(f"the YOLO model's output {output.shape} has no class {self._class}")
+        scores = classes[:, self._class] * (rows[:, 4] if has_objectness else 1)
+        if scores.min() < -0.01 or scores.max() > 1.01:
+            raise InvalidInputError(
+                "the YOLO model's scores are not probabilities; export it with its decoding"
+            )
+        return np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2]), scores

@@ -1,0 +1,1 @@
+"""The gateway's clients of the tracker, the detector and the identity service."""

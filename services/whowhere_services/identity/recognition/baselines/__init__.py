@@ -1,0 +1,1 @@
+"""The papers' descriptor and classifiers, for comparison with the default."""

@@ -1,0 +1,69 @@
+"""The paper's two neural networks. Elman's is the feedforward one with a context layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whowhere_services.identity.recognition.descriptor import Vectors
+
+_LEARNING_RATE = 0.3
+_STEPS = 5000
+# Sequences that are shown side by side, each from a random view on, and how long each runs.
+_STREAMS, _RUN = 8, 10
+
+
+def _sigmoid(x: NDArray[np.floating[Any]]) -> Vectors:
+    return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
+
+
+class Network:
+    """One hidden layer of sigmoid units, and one output a person, trained by back-propagation to 1-of-c."""
+
+    def __init__(self, people: Sequence[Vectors], seed: int, hidden: int, is_recurrent: bool) -> None:
+        rng = np.random.default_rng(seed)
+        views = np.concatenate(people)
+        self._mean, self._deviation = views.mean(axis=0), views.std(axis=0).clip(1e-3)
+        self._context = hidden if is_recurrent else 0
+        self._inner = rng.uniform(-0.3, 0.3, (views.shape[1] + self._context, hidden))
+        self._outer = rng.uniform(-0.3, 0.3, (hidden, len(people)))
+        # Outputs that start near 1 / c spare the first steps.
+        self._inner_bias, self._outer_bias = np.zeros(hidden), np.full(len(people), -np.log(len(people)))
+
+        counts = np.array([len(own) for own in people])
+        starts = np.cumsum(counts) - counts
+        run = _RUN if is_recurrent else 1
+        for _ in range(_STEPS // run):
+            who = rng.integers(len(people), size=_STREAMS)
+            first, context = rng.integers(counts[who]), np.zeros((_STREAMS, self._context), np.float32)
+            for step in range(run):
+                context = self._learn(views[starts[who] + (first + step) % counts[who]], context, who)
+
+    def _forward(self, views: Vectors, context: Vectors) -> tuple[Vectors, Vectors, Vectors]:
+        inputs = np.hstack([(views - self._mean) / self._deviation, context])
+        hidden = _sigmoid(inputs @ self._inner + self._inner_bias)
+        return inputs, hidden, hidden @ self._outer + self._outer_bias
+
+    def _learn(self, views: Vectors, context: Vectors, who: NDArray[np.int64]) -> Vectors:
+        """One step down the squared error. As with Elman, no error flows back through the context."""
+        inputs, hidden, sums = self._forward(views, context)
+        outputs = _sigmoid(sums)
+        errors = outputs.copy()
+        errors[np.arange(len(who)), who] -= 1
+        outer = _LEARNING_RATE * errors * outputs * (1 - outputs)
+        inner = outer @ self._outer.T * hidden * (1 - hidden)
+        self._outer -= hidden.T @ outer
+        self._outer_bias -= outer.sum(axis=0)
+        self._inner -= inputs.T @ inner
+        self._inner_bias -= inner.sum(axis=0)
+        return hidden[:, : self._context]
+
+    def decide(self, sequence: Vectors) -> Vectors:
+        """The logarithms of the outputs."""
+        context, rows = np.zeros((1, self._context), np.float32), []
+        for view in sequence:
+            _, hidden, sums = self._forward(view[None], context)
+            context = hidden[:, : self._context]
+            rows.append(-np.logaddexp(0, -sums[0]))
+        return np.array(rows, np.float32)

@@ -1,0 +1,1 @@
+"""The default appearance descriptor, which describes five parts of the body."""

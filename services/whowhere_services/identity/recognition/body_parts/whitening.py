@@ -1,0 +1,46 @@
+"""Which differences between two crops matter: those that views of one person do not show."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from whowhere_services.identity.models import WEIGHTS
+from whowhere_services.identity.recognition.descriptor import Vectors
+
+# The variance that every direction is taken to have at least.
+_FLOOR = 0.3
+# A gallery of this many views has half the say of a large one.
+_HALF_TRUST_VIEWS = 20
+# Whitened, crops of people have lengths of 10 to 20, and harsh test patterns reach 35.
+LONGEST_POSSIBLE = 60
+
+
+@cache
+def _usual_covariance() -> Vectors:
+    """Of one person's views anywhere: other poses, light, cameras and backgrounds."""
+    with np.load(WEIGHTS / "metric.npz") as shipped:
+        nuisances = shipped["nuisances"].astype(np.float32)
+    return np.asarray(nuisances.T @ nuisances + _FLOOR * np.eye(nuisances.shape[1], dtype=np.float32))
+
+
+def _inverse_root(covariance: Vectors) -> Vectors:
+    """Triangular, so a whitened vector's first components depend only on the first components given."""
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance.astype(float))).T, np.float32)
+
+
+@cache
+def usual_whitening() -> Vectors:
+    """A matrix to multiply rows by. No gallery affects it."""
+    return _inverse_root(_usual_covariance())
+
+
+def whitening(deviations: Sequence[Vectors]) -> Vectors:
+    """The same for one site, from how its outfits' views differ from their means."""
+    rows = np.concatenate(deviations)
+    return _inverse_root(_usual_covariance() + rows.T @ rows / (len(rows) + _HALF_TRUST_VIEWS))
+
+
+def whitened_lengths(rows: Vectors) -> Vectors:
+    """Return how far each row lies from the average person, by a measure that no gallery affects."""
+    return np.asarray(np.linalg.norm(rows @ usual_whitening(), axis=-1))

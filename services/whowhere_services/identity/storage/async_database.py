@@ -1,0 +1,128 @@
+"""The service's way to its database: it knows whether that is up, and lets no call hang on it."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+import structlog
+from prometheus_client import Gauge
+
+from whowhere.errors import RefusedError, UnavailableError
+from whowhere_services.identity.storage import scrubbing
+from whowhere_services.identity.storage.database import Database, LockedError
+from whowhere_services.identity.storage.schema import state
+
+PERIOD_S = 0.2
+_SILENCE_S = 5
+
+_UP = Gauge("whowhere_database_up", "1 while the gallery's database answers, else 0.")
+_log = structlog.get_logger()
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class Link:
+    """`changes` and `last_cursor` are the database's, as of the last look."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.changes = self.last_cursor = 0
+        # Threads of their own: a database that hangs must not take those that name crops.
+        self._looker, self._readers = ThreadPoolExecutor(1), ThreadPoolExecutor(4)
+        # Writers queue here, in order, and not on the database's lock, which times out.
+        self._writer = ThreadPoolExecutor(1)
+        self._outage: asyncio.Future[str] = asyncio.Future()
+        _UP.set(1)
+
+    def check(self) -> None:
+        if self._outage.done():
+            raise UnavailableError(self._outage.result())
+
+    def check_file(self) -> None:
+        """A server comes back by itself, and naming goes on meanwhile. A broken file does not."""
+        if self._database.is_file:
+            self.check()
+
+    async def read(
+        self,
+        job: Callable[Concatenate[sa.Connection, Arguments], Result],
+        *args: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Result:
+        return await self._run(self._readers, partial(self._transact, False, job, *args, **options))
+
+    async def write(
+        self,
+        job: Callable[Concatenate[sa.Connection, Arguments], Result],
+        *args: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Result:
+        if self._database.access != "write":
+            raise RefusedError("this service has opened the gallery for reading only")
+        return await self._run(self._writer, partial(self._transact, True, job, *args, **options))
+
+    async def audit_export(self, job: Callable[[sa.Connection], None]) -> None:
+        """Store the audit records of an export, unless no byte of the gallery may change."""
+        if self._database.access != "read":
+            await self._run(self._writer, partial(self._transact, True, job))
+
+    async def scrub(self) -> None:
+        """Finish any forgetting. It returns at once if none is unfinished."""
+        if self._database.access == "write":
+            await self._run(self._writer, partial(scrubbing.scrub, self._database))
+
+    async def keep_looking(self) -> None:
+        # A file is silent only while it is locked, as in a scrub.
+        patience = None if self._database.is_file else _SILENCE_S
+        while True:
+            look = asyncio.wrap_future(self._looker.submit(self._transact, False, _counters))
+            await asyncio.wait([look], timeout=patience)
+            if not look.done():
+                self._went_down(self._database.unavailable(f"no answer in {_SILENCE_S} s"))
+            try:
+                self.changes, self.last_cursor = await look
+            except LockedError:
+                # A forgetting rewrites the file, which can take minutes. Naming needs no database meanwhile.
+                pass
+            except UnavailableError as error:
+                self._went_down(error)
+            else:
+                self._is_up()
+            await asyncio.sleep(PERIOD_S)
+
+    def _went_down(self, error: UnavailableError) -> None:
+        if not self._outage.done():
+            _log.warning("the database is down", cause=str(error))
+            self._outage.set_result(str(error))
+            _UP.set(0)
+
+    def _is_up(self) -> None:
+        if self._outage.done():
+            _log.info("the database is back")
+            self._outage = asyncio.Future()
+            _UP.set(1)
+
+    def _transact(self, writes: bool, job: Callable[..., Result], *args: object, **options: object) -> Result:
+        with self._database.transaction(writes=writes) as connection:
+            return job(connection, *args, **options)
+
+    async def _run(self, threads: Executor, job: Callable[[], Result]) -> Result:
+        self.check()
+        work, outage = asyncio.wrap_future(threads.submit(job)), self._outage
+        either: list[asyncio.Future[Any]] = [work, outage]
+        try:
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():
+                raise UnavailableError(outage.result())
+            return work.result()
+        finally:
+            work.cancel()
+
+
+def _counters(connection: sa.Connection) -> tuple[int, int]:
+    row = connection.execute(sa.select(state)).one()
+    return row.changes, row.last_cursor

@@ -1,0 +1,54 @@
+"""Who changed or exported the gallery. A record is stored in the same transaction as what it tells of."""
+
+import time
+from typing import Literal
+
+import sqlalchemy as sa
+
+from whowhere.v1 import identity_pb2
+from whowhere_services.identity.storage.people import page_size
+from whowhere_services.identity.storage.schema import audit, people
+
+Action = Literal["enroll", "confirm", "rename", "merge", "forget", "export", "import"]
+
+_LARGEST_NUMBER = 2**63 - 1
+# `removals` reads the id back from this text, so it is part of the stored format.
+_MERGED_INTO = "into person "
+
+
+def note(
+    connection: sa.Connection, caller: str, action: Action, person: int | None, detail: str = ""
+) -> None:
+    row = {"action": action, "caller": caller, "person": person, "detail": detail}
+    connection.execute(audit.insert().values(stored_ns=time.time_ns(), **row))
+
+
+def note_merge(connection: sa.Connection, caller: str, person: int, into: int) -> None:
+    note(connection, caller, "merge", person, f"{_MERGED_INTO}{into}")
+
+
+def removals(connection: sa.Connection, after: int) -> tuple[dict[int, int | None], int]:
+    """Say who left the gallery after the record of that number, and return the number of the last record.
+
+    Each id maps to that of the person whom they were merged into, or to None if they were forgotten.
+    """
+    rows = connection.execute(
+        audit.select().where(audit.c.number > after, audit.c.action.in_(("merge", "forget")))
+    )
+    removed = {
+        row.person: int(row.detail.removeprefix(_MERGED_INTO)) if row.action == "merge" else None
+        for row in rows
+    }
+    return removed, connection.scalar(sa.select(sa.func.max(audit.c.number))) or after
+
+
+def page(connection: sa.Connection, request: identity_pb2.ListAuditRequest) -> identity_pb2.ListAuditResponse:
+    own = (column for column in audit.c if column is not audit.c.stored_ns)
+    rows = connection.execute(
+        sa.select(*own, audit.c.stored_ns.label("unix_ns"), people.c.name)
+        .outerjoin_from(audit, people, audit.c.person == people.c.id)
+        .where(audit.c.number > min(request.after, _LARGEST_NUMBER))
+        .order_by(audit.c.number)
+        .limit(page_size(request.page_size))
+    )
+    return identity_pb2.ListAuditResponse(records=[identity_pb2.AuditRecord(**row._asdict()) for row in rows])

@@ -1,0 +1,141 @@
+"""Changes to people and their outfits, and the list of them. Each function runs in one transaction."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from whowhere import limits
+from whowhere.errors import InvalidInputError
+from whowhere.v1 import identity_pb2
+from whowhere_services.identity.recognition import Outfit, Recogniser
+from whowhere_services.identity.storage import audit, outfit_rows, scrubbing, sightings
+from whowhere_services.identity.storage.people import (
+    checked,
+    find,
+    find_or_add,
+    importable,
+    number_of,
+    page_size,
+)
+from whowhere_services.identity.storage.schema import outfits, people
+
+_MOST_A_CALL = 1000
+
+
+def rename(connection: sa.Connection, caller: str, request: identity_pb2.RenamePersonRequest) -> None:
+    person, new_name = number_of(connection, request.name, request.person), checked(request.new_name)
+    if find(connection, new_name) not in (None, person):
+        raise InvalidInputError(
+            f"somebody is called {new_name!r} already; if they are one person, merge them"
+        )
+    connection.execute(people.update().where(people.c.id == person).values(name=new_name))
+    outfit_rows.tell_replicas(connection)
+    audit.note(connection, caller, "rename", person)
+
+
+def merge(
+    connection: sa.Connection, recogniser: Recogniser, caller: str, request: identity_pb2.MergePeopleRequest
+) -> None:
+    person = number_of(connection, request.name, request.person)
+    kept = number_of(connection, request.into, request.into_person)
+    if person == kept:
+        raise InvalidInputError("a person cannot be merged into themselves")
+    connection.execute(outfits.update().where(outfits.c.person_id == person).values(person_id=kept))
+    held = outfit_rows.held_by(connection, kept)
+    outfit_rows.replace(connection, kept, held, recogniser.merged(list(held.values())))
+    sightings.hand_over(connection, person, kept)
+    _remove(connection, person)
+    audit.note_merge(connection, caller, person, kept)
+
+
+def forget(connection: sa.Connection, caller: str, request: identity_pb2.ForgetPersonRequest) -> None:
+    """Delete a person's rows. Their bytes stay in the files until `scrubbing.scrub` has run."""
+    person = number_of(connection, request.name, request.person)
+    sightings.erase(connection, person)
+    connection.execute(outfits.delete().where(outfits.c.person_id == person))
+    _remove(connection, person)
+    audit.note(connection, caller, "forget", person)
+    scrubbing.request(connection, person)
+
+
+def _remove(connection: sa.Connection, person: int) -> None:
+    connection.execute(people.delete().where(people.c.id == person))
+    outfit_rows.tell_replicas(connection)
+
+
+def to_export(connection: sa.Connection, names: Sequence[str]) -> Sequence[int]:
+    """Return the ids of the named people, or of everybody."""
+    limits.at_most(_MOST_A_CALL, len(names), "names in one call")
+    if names:
+        return list(dict.fromkeys(number_of(connection, name) for name in names))
+    return connection.scalars(sa.select(people.c.id).order_by(_in_order(connection))).all()
+
+
+def note_export(connection: sa.Connection, caller: str, persons: Sequence[int], is_everybody: bool) -> None:
+    if is_everybody:
+        audit.note(connection, caller, "export", None, f"everybody ({len(persons)})")
+        return
+    for person in persons:
+        audit.note(connection, caller, "export", person)
+
+
+def exported(connection: sa.Connection, person: int) -> list[identity_pb2.Outfit]:
+    name = connection.scalar(sa.select(people.c.name).where(people.c.id == person))
+    held = outfit_rows.held_by(connection, person).values()
+    return [identity_pb2.Outfit(name=name, **outfit_rows.fields_of(outfit)) for outfit in held]
+
+
+def take_in(
+    connection: sa.Connection, recogniser: Recogniser, caller: str, messages: Sequence[identity_pb2.Outfit]
+) -> int:
+    """Returns how many outfits were new."""
+    limits.at_most(_MOST_A_CALL, len(messages), "outfits in one call")
+    offered: dict[str, list[Outfit]] = defaultdict(list)
+    for message in messages:
+        outfit = outfit_rows.outfit_from(message)
+        recogniser.check(outfit)
+        offered[limits.exact_name(message.name, "the person's name")].append(outfit)
+    total = 0
+    for name, own in offered.items():
+        person = find(connection, name) or find_or_add(connection, importable(name))
+        held = outfit_rows.held_by(connection, person)
+        added = outfit_rows.replace(connection, person, held, recogniser.merged([*held.values(), *own]))
+        audit.note(connection, caller, "import", person, f"new outfits: {added}")
+        total += added
+    return total
+
+
+def _in_order(connection: sa.Connection) -> sa.ColumnElement[str]:
+    """By code point, whatever the server's locale."""
+    return people.c.name.collate("BINARY" if connection.dialect.name == "sqlite" else "C")
+
+
+def page(
+    connection: sa.Connection, request: identity_pb2.ListPeopleRequest
+) -> identity_pb2.ListPeopleResponse:
+    size = page_size(request.page_size)
+    # The token is the last name, so a change between pages repeats or skips nobody else.
+    after = request.page_token and limits.exact_name(request.page_token, "the page token")
+    own = outfits.c.person_id == people.c.id
+    rows = connection.execute(
+        sa.select(
+            people,
+            sa.select(sa.func.count()).where(own).scalar_subquery().label("outfits"),
+            sa.select(sa.func.sum(outfit_rows.VIEWS)).where(own).scalar_subquery().label("views"),
+        )
+        .where(_in_order(connection) > after)
+        .order_by(_in_order(connection))
+        .limit(size + 1)
+    ).all()
+    seen = sightings.last_seen(connection, [row.id for row in rows])
+    return identity_pb2.ListPeopleResponse(
+        people=[
+            identity_pb2.Profile(
+                person=row.id, name=row.name, outfits=row.outfits, views=row.views, last_seen=seen.get(row.id)
+            )
+            for row in rows[:size]
+        ],
+        next_page_token=rows[size - 1].name if len(rows) > size else "",
+        enrolled=connection.execute(sa.select(sa.func.count()).select_from(people)).scalar_one(),
+    )

@@ -1,0 +1,81 @@
+"""Outfits as rows of the database, and as messages."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from whowhere.errors import InvalidInputError
+from whowhere.v1 import identity_pb2
+from whowhere_services.identity.recognition import Outfit, Vectors
+from whowhere_services.identity.storage.schema import outfits, state
+
+Held = dict[int, Outfit]
+"""By row id, and so oldest first."""
+
+_IDS_A_QUERY = 200
+_FLOAT_BYTES = 4
+
+VIEWS = sa.func.length(outfits.c.views, type_=sa.Integer) // (_FLOAT_BYTES * outfits.c.dimensions)
+
+
+def _vectors(blob: bytes, dimensions: int) -> Vectors:
+    if not dimensions or len(blob) % (_FLOAT_BYTES * dimensions):
+        raise InvalidInputError(f"an outfit's vectors are not rows of {dimensions} float32")
+    return np.frombuffer(blob, "<f4").reshape(-1, dimensions)
+
+
+def outfit_from(stored: sa.Row[Any] | identity_pb2.Outfit) -> Outfit:
+    return Outfit(
+        stored.descriptor,
+        stored.descriptor_version,
+        stored.weights_hash or None,
+        _vectors(stored.prototypes, stored.dimensions),
+        _vectors(stored.views, stored.dimensions),
+        stored.spacing,
+    )
+
+
+def fields_of(outfit: Outfit) -> dict[str, Any]:
+    """The table and the message have the same ones."""
+    return {
+        "descriptor": outfit.descriptor,
+        "descriptor_version": outfit.version,
+        "weights_hash": outfit.weights_hash,
+        "dimensions": outfit.dimensions,
+        "prototypes": outfit.prototypes.astype("<f4").tobytes(),
+        "views": outfit.views.astype("<f4").tobytes(),
+        "spacing": outfit.spacing,
+    }
+
+
+def load(connection: sa.Connection, ids: Sequence[int], loaded: Mapping[int, Outfit]) -> Held:
+    """Those that are `loaded` already are not read again."""
+    held, new = dict(loaded), [each for each in ids if each not in loaded]
+    for start in range(0, len(new), _IDS_A_QUERY):
+        rows = connection.execute(outfits.select().where(outfits.c.id.in_(new[start : start + _IDS_A_QUERY])))
+        held |= {row.id: outfit_from(row) for row in rows}
+    return {each: held[each] for each in ids}
+
+
+def held_by(connection: sa.Connection, person: int | None, loaded: Held | None = None) -> Held:
+    own = sa.select(outfits.c.id).where(outfits.c.person_id == person).order_by(outfits.c.id)
+    return load(connection, connection.scalars(own).all(), loaded or {})
+
+
+def replace(connection: sa.Connection, person: int, held: Held, wanted: Sequence[Outfit]) -> int:
+    """Returns how many outfits are new. An outfit that is in both keeps its row."""
+    gone = [row for row, outfit in held.items() if outfit not in wanted]
+    new = [fields_of(outfit) | {"person_id": person} for outfit in wanted if outfit not in held.values()]
+    if gone:
+        connection.execute(outfits.delete().where(outfits.c.id.in_(gone)))
+    if new:
+        connection.execute(outfits.insert(), new)
+    if gone or new:
+        tell_replicas(connection)
+    return len(new)
+
+
+def tell_replicas(connection: sa.Connection) -> None:
+    connection.execute(state.update().values(changes=state.c.changes + 1))

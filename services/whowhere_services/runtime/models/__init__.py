@@ -1,0 +1,1 @@
+"""Fetches, builds and loads the neural networks that the services run."""

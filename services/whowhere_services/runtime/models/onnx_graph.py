@@ -1,0 +1,127 @@
+"""Convolutional networks as ONNX graphs, in float32 or in eight bits."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from whowhere_services.runtime.models.registry import Engine
+
+Weights = Mapping[str, NDArray[Any]]
+Ranges = Mapping[str, Sequence[float]]
+"""The lowest and the highest value of each named step."""
+
+INPUT = "pixels"
+# With all eight bits, sums overflow on x86 without VNNI, and results would depend on the machine.
+_LARGEST_WEIGHT = 63
+_OPSET, _IR_VERSION = 17, 8
+
+
+def _rounded_kernels(exact: NDArray[Any]) -> NDArray[np.int8]:
+    """Each kernel also keeps its sum, which is most of its answer to a smooth image."""
+    nearest = np.rint(exact)
+    errors = (exact - nearest).reshape(*exact.shape[:2], -1)
+    owed = np.rint(errors.sum(axis=-1, keepdims=True))
+    turns = np.argsort(np.argsort(-errors * np.sign(owed), kind="stable"))
+    return np.asarray(nearest + (np.sign(owed) * (turns < abs(owed))).reshape(exact.shape), np.int8)
+
+
+class Graph:
+    """Each method adds a step and returns its tensor's name. A step that has a range is quantised."""
+
+    def __init__(self, ranges: Ranges | None = None) -> None:
+        self.steps: list[str] = []
+        self._ranges = ranges or {}
+        self._grids: dict[str, tuple[np.float32, np.uint8]] = {}
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+
+    def node(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """Any ONNX operator with one output. An input is a tensor's name, or a numpy constant."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        name = name or f"{kind}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(kind, names, [name], **attributes))
+        return name
+
+    def normalised(self, mean: Sequence[float], deviation: Sequence[float]) -> str:
+        """The input, which is images by rows by columns by RGB in uint8, with channels first."""
+        planes = self.node("Cast", self.node("Transpose", INPUT, perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
+        centre, scale = (255 * np.array(each, np.float32).reshape(3, 1, 1) for each in (mean, deviation))
+        return self._step("normalised", self.node("Mul", self.node("Sub", planes, centre), 1 / scale))
+
+    def centred(self, grey: int) -> str:
+        """The input less a grey level, with channels first. In eight bits, that is no work at all."""
+        grid = self._grids["centred"] = np.float32(1), np.uint8(grey)
+        planes = self.node("Transpose", INPUT, perm=[0, 3, 1, 2])
+        return self.node("DequantizeLinear", planes, *grid, name="centred")
+
+    def conv(
+        self, name: str, x: str, weight: NDArray[Any], bias: NDArray[Any], stride: int = 1, relu: bool = True
+    ) -> str:
+        """`weight` is laid out as torch's. The padding keeps the size."""
+        parts: tuple[Any, Any] = weight.astype(np.float32), bias.astype(np.float32)
+        if x in self._grids and name in self._ranges:
+            # The floor keeps the bias of a dead channel within 32 bits.
+            scales = (np.abs(weight).max(axis=(1, 2, 3)) / _LARGEST_WEIGHT).clip(1e-6).astype(np.float32)
+            bias_scales = scales * self._grids[x][0]
+            parts = (
+                self._scaled(_rounded_kernels(weight / scales.reshape(-1, 1, 1, 1)), scales),
+                self._scaled(np.rint(bias / bias_scales).astype(np.int32), bias_scales),
+            )
+        pads = [weight.shape[-1] // 2] * 4
+        y = self.node("Conv", x, *parts, strides=[stride] * 2, pads=pads)
+        return self._step(name, self.node("Relu", y) if relu else y)
+
+    def add(self, name: str, x: str, y: str, relu: bool = True) -> str:
+        total = self.node("Add", x, y)
+        return self._step(name, self.node("Relu", total) if relu else total)
+
+    def same_range(self, kind: str, x: str, *inputs: Any, **attributes: Any) -> str:
+        """An operator that makes no new values, such as MaxPool or a nearest-neighbour Resize."""
+        y = self.node(kind, x, *inputs, **attributes)
+        return self._on_grid(f"{y}_out", y, self._grids[x]) if x in self._grids else y
+
+    def model(self, outputs: Sequence[str]) -> onnx.ModelProto:
+        """It takes any number of images of any one size. The outputs are float32."""
+        graph = helper.make_graph(
+            self._nodes,
+            "whowhere",
+            [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, ["images", "rows", "columns", 3])],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
+            self._constants,
+        )
+        return helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION
+        )
+
+    def measure_ranges(self, batches: Iterable[NDArray[np.uint8]], share: float = 0.99999) -> Ranges:
+        """The ranges that hold this share of each step's values, averaged over the batches."""
+        session = Engine("cpu").open(self.model(self.steps).SerializeToString())
+        ends = [
+            [np.quantile(values, [1 - share, share]) for values in session.run(None, {INPUT: batch})]
+            for batch in batches
+        ]
+        return dict(zip(self.steps, np.mean(ends, axis=0, dtype=float).round(4).tolist(), strict=True))
+
+    def _constant(self, value: Any) -> str:
+        self._constants.append(numpy_helper.from_array(np.asarray(value), f"constant_{len(self._constants)}"))
+        return self._constants[-1].name
+
+    def _scaled(self, whole: NDArray[Any], scales: NDArray[Any]) -> str:
+        return self.node("DequantizeLinear", whole, scales, np.zeros(len(scales), whole.dtype), axis=0)
+
+    def _step(self, name: str, x: str) -> str:
+        self.steps.append(name)
+        if name not in self._ranges:
+            return self.node("Identity", x, name=name)
+        low, high = min(self._ranges[name][0], 0), max(self._ranges[name][1], 1e-3)
+        scale = (high - low) / 255
+        return self._on_grid(name, x, (np.float32(scale), np.uint8(round(-low / scale))))
+
+    def _on_grid(self, name: str, x: str, grid: tuple[np.float32, np.uint8]) -> str:
+        """onnxruntime fuses an operator between such pairs into its eight-bit form."""
+        self._grids[name] = grid
+        return self.node("DequantizeLinear", self.node("QuantizeLinear", x, *grid), *grid, name=name)

@@ -1,0 +1,15 @@
+"""Settings of the services that run a network."""
+
+from pydantic import Field
+
+from whowhere_services.runtime.models.registry import Device, Engine
+from whowhere_services.runtime.settings import ServiceSettings
+
+
+class ModelSettings(ServiceSettings):
+    device: Device = Field("auto", description="auto takes a GPU where onnxruntime has one.")
+    threads: int = Field(1, ge=1, le=256, description="The cores that one run of the network may use.")
+
+    @property
+    def engine(self) -> Engine:
+        return Engine(self.device, self.threads)

@@ -1,0 +1,1 @@
+"""The papers' tracker, for comparison with the default."""

@@ -1,0 +1,1 @@
+"""Turns the detections of any sensor into tracks."""

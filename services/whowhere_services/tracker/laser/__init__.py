@@ -1,0 +1,1 @@
+"""Finds people in a 2D laser scan."""

@@ -1,0 +1,146 @@
+"""One scanner's last few seconds, aligned, to tell what stands still from what has come into free space."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import minimum_filter1d
+
+from whowhere.geometry import Floats
+from whowhere_services.common.pose2d import Planar
+from whowhere_services.tracker.laser.polar_scan import OPEN, Sweep
+from whowhere_services.tracker.laser.scan_matcher import matched
+
+_KEEP_EVERY_S = 0.19
+_LONGEST_PAUSE_S = 1.5
+# Which of the kept sweeps are compared, counting back from the last.
+_LOOKS_BACK = np.array([1, 4, 12])
+_KEPT = _LOOKS_BACK.max() + 1
+_BINS = 720
+_BEARINGS = np.linspace(-math.pi, math.pi, _BINS, endpoint=False) + math.pi / _BINS
+# A place was free only if so many bins around it were, since alignment is never exact.
+_FAR_BINS, _NEAR_BINS, _NEAR_M = 7, 17, 1.8
+# By how far an earlier beam went past a place: it was hidden, taken, free, or gave no return.
+_OVERSHOOTS_M = np.array([-0.12, 0.12, OPEN / 2])
+_VERDICTS = np.array([0.0, -1.0, 1.0, 0.5])
+_SLIP_MEMORY_S = 0.08
+# Less motion than this between two scans is the scan matcher's noise: metres, and radians.
+_LEAST_SHIFT, _LEAST_TURN = 0.008, 0.003
+_VACATED_ACROSS_M = np.linspace(-0.07, 0.07, 5)[:, None]
+_MOST_VACATED = 200
+_STRIDE_M, _RIDING_M = 0.6, 0.05
+
+
+def _is_motion(step: Planar) -> bool:
+    return abs(step.shift) > _LEAST_SHIFT or abs(step.yaw) > _LEAST_TURN
+
+
+class Past(NamedTuple):
+    verdicts: Floats
+    """Earlier sweeps by anchors: 1 if the anchor's place was free, -1 if it was taken, 0 if unknown."""
+    trails: Floats
+    """From 0 to 1: how near each anchor is to a place that something has just left."""
+    riding: Floats
+    """From 0 to 1: how closely each keeps its place beside the scanner, as the robot's own parts do."""
+
+
+class History:
+    """Odometry gives a first guess at each pose, and scan matching corrects it, or does without it."""
+
+    def __init__(self) -> None:
+        self._last: Sweep | None = None
+        self._last_s, self._last_pose, self._was_estimate = -math.inf, Planar(), False
+        self._nearest = np.zeros((_KEPT, 2, _BINS))
+        self._origins = np.zeros(_KEPT, complex)
+        self._sweeps: dict[int, tuple[Sweep, Planar]] = {}
+        self._restart()
+
+    def _restart(self) -> None:
+        self.pose = Planar()
+        # Motion a second that odometry did not report: x + iy, and yaw.
+        self._slip = 0j, 0.0
+        # The scanner's whole motion a second, in the same form.
+        self._velocity = 0j, 0.0
+        self._kept, self._kept_s = 0, -math.inf
+
+    def shift(self, motion: Planar) -> None:
+        """The axes of the frame to track in have moved so."""
+        self._last_pose = motion @ self._last_pose
+
+    def add(self, sweep: Sweep, now_s: float, is_estimate: bool = False) -> Planar | None:
+        """Return the scanner's motion since its last sweep that its poses lack, if they cannot be trusted.
+
+        They cannot if they stand still, as with no odometry, or if either of the two is an estimate.
+        """
+        last, last_pose, elapsed = self._last, self._last_pose, now_s - self._last_s
+        is_doubtful, self._was_estimate = is_estimate or self._was_estimate, is_estimate
+        if last is None or elapsed > _LONGEST_PAUSE_S:
+            self._restart()
+            last = None
+        elif self._last_s - self._kept_s >= _KEEP_EVERY_S:
+            self._keep(last)
+        self._last, self._last_s, self._last_pose = sweep, now_s, sweep.pose
+        if last is None:
+            return None
+        before, reported = self.pose, self.pose @ (last_pose.inverse() @ sweep.pose)
+        found = self._matched_without_odometry(sweep, elapsed) if is_doubtful else None
+        self.pose = found or self._corrected(sweep, reported, elapsed)
+        step = before.inverse() @ self.pose
+        if elapsed:
+            self._velocity = step.shift / elapsed, step.yaw / elapsed
+        if found:
+            return reported.inverse() @ (found if _is_motion(step) else before)
+        moved = reported.inverse() @ self.pose
+        return moved if sweep.pose == last_pose and _is_motion(moved) else None
+
+    def _matched_without_odometry(self, sweep: Sweep, elapsed: float) -> Planar | None:
+        """An estimated pose may leap, so the scanner's own last motion is the better first guess."""
+        earlier, earlier_pose = self._sweeps[(self._kept - 1) % _KEPT]
+        shift, yaw = self._velocity[0] * elapsed, self._velocity[1] * elapsed
+        found = matched(
+            sweep, earlier, earlier_pose.inverse() @ self.pose @ Planar.at(shift.real, shift.imag, yaw)
+        )
+        self._slip = 0j, 0.0
+        return earlier_pose @ found if found else None
+
+    def _corrected(self, sweep: Sweep, reported: Planar, elapsed: float) -> Planar:
+        earlier, earlier_pose = self._sweeps[(self._kept - 1) % _KEPT]
+        shift, yaw = (rate * elapsed for rate in self._slip)
+        guess = reported @ Planar.at(shift.real, shift.imag, yaw.real)
+        found = matched(sweep, earlier, earlier_pose.inverse() @ guess)
+        pose = earlier_pose @ found if found else reported
+        slipped, memory = reported.inverse() @ pose, _SLIP_MEMORY_S
+        self._slip = (
+            (0.8 * memory * self._slip[0] + slipped.shift) / (memory + elapsed),
+            (0.8 * memory * self._slip[1] + slipped.yaw) / (memory + elapsed),
+        )
+        return pose
+
+    def _keep(self, sweep: Sweep) -> None:
+        slot = self._kept % _KEPT
+        ranges = sweep.ranges[sweep.beams_at(_BEARINGS - self.pose.yaw)]
+        for row, bins in enumerate((_FAR_BINS, _NEAR_BINS)):
+            minimum_filter1d(ranges, bins, output=self._nearest[slot, row], mode="wrap")
+        self._origins[slot] = self.pose.shift
+        self._sweeps[slot] = sweep, self.pose
+        self._kept, self._kept_s = self._kept + 1, self._last_s
+
+    def past(self) -> Past:
+        """Of the last sweep's anchors."""
+        assert self._last
+        sweep, points = self._last, self._last.points[self._last.anchors]
+        if self._kept < 2:
+            return Past(np.zeros((len(_LOOKS_BACK), len(points))), *np.zeros((2, len(points))))
+        slots = (np.maximum(self._kept - 1 - _LOOKS_BACK, 0) % _KEPT)[:, None]
+        rays = self.pose.apply(points) - self._origins[slots]
+        distances = np.abs(rays)
+        bins = ((np.angle(rays) + math.pi) * (_BINS / math.tau - 1e-9)).astype(np.intp)
+        nearest = self._nearest.take((2 * slots + (distances < _NEAR_M)) * _BINS + bins)
+        verdicts = _VERDICTS[_OVERSHOOTS_M.searchsorted(nearest - distances)]
+
+        (recent, recent_pose), (older, _) = self._sweeps[slots[0, 0]], self._sweeps[slots[1, 0]]
+        earlier = (self.pose.inverse() @ recent_pose).apply(recent.points[recent.anchors])
+        vacated = earlier[sweep.beyond(earlier, _VACATED_ACROSS_M).min(axis=0) > _OVERSHOOTS_M[1]]
+        gaps = np.abs(vacated[:_MOST_VACATED, None] - points).min(axis=0, initial=np.inf)
+        shifts = np.abs(older.points[older.beams_at(np.angle(points))] - points)
+        return Past(verdicts, np.exp(gaps / -_STRIDE_M), _RIDING_M / (_RIDING_M + shifts))
