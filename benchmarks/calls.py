@@ -9,7 +9,7 @@ import whowhere
 from inputs import SEED, Row, denser, larger
 from whowhere import Frame, Image, Mode, Scan, SensorKind
 from whowhere_services import NAMES
-from whowhere_tools.local import local_services
+from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation
 
 

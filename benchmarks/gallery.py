@@ -19,8 +19,8 @@ import psutil
 from whowhere import IdentityClient
 from whowhere.identity import Outfit
 from whowhere.results.sightings import Event, EventKind, Sighting
-from whowhere_tools.local import local_services
-from whowhere_tools.outfit_files import outfit_batches
+from whowhere_tools.gallery.outfit_files import outfit_batches
+from whowhere_tools.operations.local_services import local_services
 
 SIZES = (100, 10_000), (1000, 100_000)
 RNG = np.random.default_rng(0)

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from whowhere import Calibration, Frame, Pose, Reading, Scan, SensorKind, Transform
-from whowhere_tools.recordings import open_recording
 from whowhere_tools.simulator.simulation import START_NS, Simulation
+from whowhere_tools.sources.recording import open_recording
 
 SEED = 11
 _DATA = Path(__file__).parents[2] / "shared" / "data"

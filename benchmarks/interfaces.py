@@ -7,7 +7,7 @@ import calls
 import commands
 import streams
 from inputs import SEED
-from whowhere_tools.enrolment import crops_by_person
+from whowhere_tools.gallery.enrolment import crops_by_person
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation, introductions
 

@@ -18,8 +18,8 @@ from whowhere.readings import to_request
 from whowhere.transport import open_async_channel
 from whowhere.v1 import gateway_pb2
 from whowhere_services import NAMES
-from whowhere_tools.enrolment import crops_by_person
-from whowhere_tools.local import LocalService, local_services
+from whowhere_tools.gallery.enrolment import crops_by_person
+from whowhere_tools.operations.local_services import LocalService, local_services
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation, introductions
 

@@ -26,7 +26,7 @@ from whowhere_services.tracker.laser.leg_network import SHIPPED, Network
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
 from whowhere_services.tracker.session import Tracking
 from whowhere_services.tracker.static_map import Site
-from whowhere_tools.local import LocalService, local_services
+from whowhere_tools.operations.local_services import LocalService, local_services
 from whowhere_training.detector.teacher import Teacher
 
 _PROGRAM = Path(__file__).with_name("peers") / "program.py"

@@ -13,7 +13,7 @@ import numpy as np
 
 from whowhere import Calibration, People, Pose, Robot, SensorKind
 from whowhere_services import NAMES
-from whowhere_tools.local import local_services
+from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator import sensors
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.world import World

@@ -11,9 +11,9 @@ from inputs import Row, denser, larger
 from ros_robot import RosRobot
 from support import filmed
 from whowhere import Frame, Reading, Scan, SensorKind
-from whowhere_tools.recordings.codecs import decoded
-from whowhere_tools.ros import reports
-from whowhere_tools.ros.node import Node, Publication
+from whowhere_tools.ros import output_messages
+from whowhere_tools.ros.convert.codecs import decoded
+from whowhere_tools.ros.dds.node import Node, Publication
 
 _DOMAIN = 101
 _RESULTS = 40
@@ -39,7 +39,10 @@ def _ros(node: Node, scans: list[Scan]) -> str:
             next_s = time.monotonic() + 0.1
             while (left_s := next_s - time.monotonic()) > 0:
                 for _, _, data in node.take(left_s):
-                    now_ns, stamp = time.time_ns(), decoded(data, reports.TOPICS[reports.POSES]).header.stamp
+                    now_ns, stamp = (
+                        time.time_ns(),
+                        decoded(data, output_messages.TOPICS[output_messages.POSES]).header.stamp,
+                    )
                     latencies_ms.append((now_ns - stamp.sec * 10**9 - stamp.nanosec) / 1e6)
             if len(latencies_ms) >= _RESULTS:
                 return f"{statistics.median(latencies_ms):.1f} ms"
@@ -51,7 +54,10 @@ def measure(readings: list[Reading], folder: Path) -> Iterator[Row]:
     videos = ([larger(frame, times) for frame in frames] for times in (1, 10))
     yield Row("`camera`, a frame", "0.3, 3 megapixels", [_camera(each, folder / "v.mp4") for each in videos])
     node = Node(_DOMAIN, loopback=True)
-    node.subscribe(Publication(reports.POSES, reports.TOPICS[reports.POSES], is_latched=False), depth=10)
+    node.subscribe(
+        Publication(output_messages.POSES, output_messages.TOPICS[output_messages.POSES], is_latched=False),
+        depth=10,
+    )
     scan_sets = ([denser(each, times) for each in readings if isinstance(each, Scan)] for times in (1, 10))
     yield Row(
         "`ros`, from a scan to its topics", "720, 7,200 beams", [_ros(node, each) for each in scan_sets]

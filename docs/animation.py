@@ -15,11 +15,11 @@ import PIL.Image
 
 from whowhere import DetectorClient, GatewayClient, IdentityClient, Mode, People, Reading, Scan
 from whowhere_services import NAMES
-from whowhere_tools.enrolment import crops_by_person
-from whowhere_tools.local import local_services
+from whowhere_tools.gallery.enrolment import crops_by_person
+from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation, introductions
-from whowhere_tools.view import serving
+from whowhere_tools.web_view import serving
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from browser import chromium

@@ -7,7 +7,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from whowhere import Calibration, Frame, Pose, Scan, SensorKind
-from whowhere_tools.recordings import open_recording
+from whowhere_tools.sources.recording import open_recording
 
 START = 1_700_000_000 * 10**9
 IMAGE_TOPICS = {

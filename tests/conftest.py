@@ -7,8 +7,8 @@ import pytest
 from support import ENROLLED, NO_ONE
 from whowhere import DetectorClient, GatewayClient, IdentityClient
 from whowhere_services import NAMES
-from whowhere_tools.enrolment import crops_by_person
-from whowhere_tools.local import local_services
+from whowhere_tools.gallery.enrolment import crops_by_person
+from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation, introductions
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests stop with it.

@@ -16,7 +16,7 @@ from whowhere_services.identity.storage.database import Database
 from whowhere_services.runtime.admission import Admission
 from whowhere_services.runtime.interceptor import CallInterceptor
 from whowhere_services.runtime.owner import OwnerCheck
-from whowhere_tools.local import local_services
+from whowhere_tools.operations.local_services import local_services
 
 GREEN, BLUE, YELLOW, GREY = (40, 170, 70), (40, 80, 200), (220, 200, 40), (70, 80, 100)
 

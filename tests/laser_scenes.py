@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from whowhere import PlacedScan, Scan, TrackerClient, Transform
-from whowhere_tools.simulator.solids import Solid, crossings
+from whowhere_tools.simulator.raycast import Solid, crossings
 
 
 def box(x, y, length, width, yaw=0.0):

@@ -11,9 +11,9 @@ import numpy as np
 from bags import BagWriter
 from support import legs_scan
 from whowhere import Pose, Transform
-from whowhere_tools.recordings.codecs import decoded
-from whowhere_tools.ros import reports
-from whowhere_tools.ros.node import Publication
+from whowhere_tools.ros import output_messages
+from whowhere_tools.ros.convert.codecs import decoded
+from whowhere_tools.ros.dds.node import Publication
 
 WALK = [legs_scan(0, [(2.5, y)], field=4) for y in np.linspace(-1, 1, 21)]
 ODOMETRY = Transform(x=10)
@@ -43,7 +43,7 @@ class RosRobot(BagWriter):
             for send in list(self.senders.values()):
                 send(time.time_ns(), step)
             for topic, _, data in self.node.take(0):
-                self.heard[topic].append(decoded(data, reports.TOPICS[topic.removeprefix("/r1")]))
+                self.heard[topic].append(decoded(data, output_messages.TOPICS[topic.removeprefix("/r1")]))
 
     def walker(self, ns, step):
         self.robot([Pose(ns, ODOMETRY), replace(WALK[abs(step % 40 - 20)], stamp_ns=ns)])

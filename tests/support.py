@@ -20,9 +20,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 from whowhere import Mode, People, Problem, Scan
-from whowhere_tools.local import LocalService
+from whowhere_tools.operations.local_services import LocalService
 from whowhere_tools.simulator.figures import CAST
-from whowhere_tools.simulator.solids import Solid, crossings
+from whowhere_tools.simulator.raycast import Solid, crossings
 
 ROOT = Path(__file__).parents[1]
 WHOWHERE = Path(sys.executable).with_name("whowhere")

@@ -20,8 +20,8 @@ from support import ROOT, WHOWHERE, eventually, json_lines, succeed
 from whowhere import Connection, GatewayClient, IdentityClient, RefusedError, Robot, UnauthenticatedError
 from whowhere_services.runtime import owner
 from whowhere_services.runtime.rights import Right
-from whowhere_tools.local import local_services
-from whowhere_tools.sites import Site
+from whowhere_tools.operations.local_services import local_services
+from whowhere_tools.operations.site_access import Site
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 NOBODY = 65534

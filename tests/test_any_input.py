@@ -26,7 +26,7 @@ from whowhere.readings import to_request
 from whowhere.transport import open_channel
 from whowhere.v1 import identity_pb2, sensors_pb2
 from whowhere_services import NAMES
-from whowhere_tools.local import local_services
+from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation
 
 EXAMPLES = int(os.environ.get("EXAMPLES", 40))

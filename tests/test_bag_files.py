@@ -14,7 +14,7 @@ from rosbags.highlevel import AnyReader
 from bags import START, read, writing
 from support import TENTH, json_lines, legs_scan, run
 from whowhere import Frame, InvalidInputError, Problem, Scan, Transform
-from whowhere_tools.recordings import open_recording
+from whowhere_tools.sources.recording import open_recording
 
 SCAN = legs_scan(START, [], beams=4000)
 COUNT = 100

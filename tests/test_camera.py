@@ -12,8 +12,8 @@ import pytest
 
 from support import TENTH, json_lines, refusal, succeed
 from whowhere import Calibration, Frame, Image, InvalidInputError, Problem
-from whowhere_tools.camera import open_camera
-from whowhere_tools.recordings.rig import RigFile, Setup
+from whowhere_tools.sources.rig_file import RigFile, Setup
+from whowhere_tools.sources.webcam import open_camera
 
 # With a white stripe, since a blank picture counts as a covered lens.
 RED = np.full((120, 160, 3), (200, 30, 30), "u1")

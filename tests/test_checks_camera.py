@@ -24,7 +24,7 @@ from whowhere import (
     Transform,
 )
 from whowhere_services.common.orientation import QuarterTurns
-from whowhere_tools.enrolment import crops_by_person
+from whowhere_tools.gallery.enrolment import crops_by_person
 from whowhere_tools.simulator.simulation import Simulation, introductions
 
 ORANGE = ENROLLED[0]

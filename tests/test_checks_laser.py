@@ -25,7 +25,7 @@ from whowhere import (
 from whowhere.readings import to_request
 from whowhere_services.common.reading_validator import Intake
 from whowhere_services.gateway.scheduling.replay import Sequencer
-from whowhere_tools.local import local_services
+from whowhere_tools.operations.local_services import local_services
 
 HOUR = 3600 * 10**9
 

@@ -14,7 +14,7 @@ import pytest
 from bags import writing
 from support import ENROLLED, TENTH, WHOWHERE, dressed, health, json_lines, legs_scan, refusal, run, succeed
 from whowhere import Frame, SensorKind
-from whowhere_tools.labels import Label
+from whowhere_tools.gallery.labels import Label
 from whowhere_tools.simulator.simulation import Simulation
 
 GREEN, BLUE, GREY = (40, 170, 70), (40, 80, 200), (70, 80, 100)

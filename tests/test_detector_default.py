@@ -19,7 +19,7 @@ from whowhere_services.detector.networks.yolo import Yolo
 from whowhere_services.runtime.models.registry import FOLDER_VARIABLE, Engine
 from whowhere_tools.simulator import rooms, sensors
 from whowhere_tools.simulator.figures import CAST, body
-from whowhere_tools.simulator.solids import Solid
+from whowhere_tools.simulator.raycast import Solid
 from yolo_files import YOLO_FORMS, yolo_file
 
 NAMES = [str(kind) for kind in CAMERAS]

@@ -14,7 +14,7 @@ from whowhere_services.detector.fusion import box_fusion
 from whowhere_services.detector.fusion.camera_group import cameras_of
 from whowhere_tools.simulator import sensors
 from whowhere_tools.simulator.figures import CAST, body
-from whowhere_tools.simulator.solids import Solid
+from whowhere_tools.simulator.raycast import Solid
 
 COLOR, DEPTH, THERMAL = CAMERAS
 LENS = sensors.DEPTH

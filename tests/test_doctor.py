@@ -9,7 +9,7 @@ import pytest
 from bags import START, writing
 from support import TENTH, json_lines, legs_scan, run
 from whowhere import Calibration, Frame, Intrinsics, Pose, Robot, SensorKind, Transform
-from whowhere_tools.cli import doctor
+from whowhere_cli import doctor
 from whowhere_tools.doctor.report import Level
 
 SCAN = legs_scan(START, [(3, 0)])

@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as arrays
 from bags import START, BagWriter, read, writing
 from support import dressed, legs_scan
 from whowhere import Frame, InvalidInputError, SensorKind
-from whowhere_tools.recordings import encodings
+from whowhere_tools.ros.convert import encodings
 
 SCAN = legs_scan(START, [])
 CROP = dressed((200, 30, 30), (30, 30, 200))

@@ -11,7 +11,7 @@ from gallery_support import BLUE, GREEN, event, serving_here, views
 from support import WHOWHERE, json_lines, refusal, succeed
 from whowhere import InvalidInputError, UnavailableError
 from whowhere.identity import Outfit
-from whowhere_tools.outfit_files import outfit_batches, read_outfits, write_outfits
+from whowhere_tools.gallery.outfit_files import outfit_batches, read_outfits, write_outfits
 
 OUTFITS = [Outfit(name=name, descriptor="d", dimensions=1, views=b"1234") for name in ("Zo\u00eb", "=1+1")]
 

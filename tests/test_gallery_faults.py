@@ -14,7 +14,7 @@ from support import eventually, health, metric, refusal, started
 from whowhere import IdentityClient, InvalidInputError, UnavailableError
 from whowhere_services.identity.storage.database import Database
 from whowhere_services.identity.storage.dialects import open_backend
-from whowhere_tools.local import LocalService
+from whowhere_tools.operations.local_services import LocalService
 
 
 @pytest.fixture(scope="module")

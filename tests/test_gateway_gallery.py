@@ -25,7 +25,7 @@ from whowhere import (
 from whowhere_services import NAMES
 from whowhere_services.gateway.backends.channels import Backends
 from whowhere_services.gateway.outputs.event_writer import Recorder
-from whowhere_tools.local import local_services
+from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation
 
 

@@ -28,7 +28,7 @@ from whowhere import (
 )
 from whowhere.readings import CAMERAS
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
-from whowhere_tools.lines import people_json
+from whowhere_tools.output.text_output import people_json
 from whowhere_tools.simulator.simulation import Simulation
 
 LASER = Calibration("laser", SensorKind.LASER, Transform(z=0.3))

@@ -19,7 +19,7 @@ from whowhere import (
     Transform,
 )
 from whowhere_services import NAMES
-from whowhere_tools.local import local_services
+from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation
 
 ORANGE = ENROLLED[0]

@@ -10,7 +10,7 @@ from gallery_support import BLUE, GREEN, YELLOW, named, serving_here, stored, vi
 from support import ENROLLED, NO_ONE, ROOT, started
 from whowhere import IdentityClient, Image, LimitError, UnavailableError
 from whowhere_services.identity.storage.database import Database
-from whowhere_tools.enrolment import crops_by_person
+from whowhere_tools.gallery.enrolment import crops_by_person
 from whowhere_tools.simulator.simulation import introductions
 
 RELEASES = sorted(ROOT.glob("tests/galleries/*.db"))

@@ -1,7 +1,7 @@
 import pytest
 
 from whowhere import InvalidInputError
-from whowhere_tools.labels import Label, read_labels
+from whowhere_tools.gallery.labels import Label, read_labels
 
 STAMP = 1700000000200000001
 CLEAN = f"stamp_ns,person,x,y\n{STAMP},grün,1.5,-0.25\n"

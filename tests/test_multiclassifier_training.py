@@ -13,9 +13,9 @@ from support import json_lines, refusal, run, succeed
 from whowhere.errors import InvalidInputError
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere_services.detector.baselines.multiclassifier.model import Multiclassifier
-from whowhere_tools.recordings import open_recording
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation
+from whowhere_tools.sources.recording import open_recording
 from whowhere_training.multiclassifier.datasets.folder import folder_samples
 from whowhere_training.multiclassifier.datasets.recording import laser_tracks, recording_samples
 from whowhere_training.multiclassifier.samples import gathered

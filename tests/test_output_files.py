@@ -15,11 +15,11 @@ import hall
 from bags import writing
 from support import ROOT, WHOWHERE, dressed, eventually, filmed, json_lines, refusal, run, succeed
 from whowhere import Frame, InvalidInputError
-from whowhere_tools import output_kinds
-from whowhere_tools.output_files import FileKind, OutputFile
-from whowhere_tools.printable import printable
+from whowhere_tools.output import file_kinds
+from whowhere_tools.output.files import FileKind, OutputFile
+from whowhere_tools.output.printable import printable
 
-KINDS = {name: kind for name, kind in vars(output_kinds).items() if isinstance(kind, FileKind)}
+KINDS = {name: kind for name, kind in vars(file_kinds).items() if isinstance(kind, FileKind)}
 SERVICES = ROOT / "services/whowhere_services"
 SHIPPED = {
     "LASER_WEIGHTS": SERVICES / "tracker/laser.npz",
@@ -101,9 +101,9 @@ def test_outputs_are_private_and_replace_their_own_kind(replay, tmp_path):
 
 @pytest.mark.parametrize("name", ["check.png", "check.JPG"])
 def test_a_picture_replaces_an_earlier_one(tmp_path, name):
-    file = OutputFile(tmp_path / name, output_kinds.PICTURE)
+    file = OutputFile(tmp_path / name, file_kinds.PICTURE)
     for width in (3, 4):
-        file.write(output_kinds.marked_picture(PIL.Image.new("RGB", (width, 2)), file.path))
+        file.write(file_kinds.marked_picture(PIL.Image.new("RGB", (width, 2)), file.path))
     assert PIL.Image.open(io.BytesIO(file.path.read_bytes())).width == 4
 
 

@@ -12,8 +12,8 @@ from whowhere.results import Identification
 from whowhere_services.identity.recognition import MOST_OUTFITS, Method, Recogniser
 from whowhere_services.identity.recognition.baselines import esom, hsv_moments
 from whowhere_services.identity.recognition.baselines.classifiers import CLASSIFIERS
-from whowhere_tools.enrolment import crops_by_person
-from whowhere_tools.models import prepare
+from whowhere_tools.gallery.enrolment import crops_by_person
+from whowhere_tools.operations.fetch_models import prepare
 from whowhere_tools.simulator.simulation import introductions
 
 GREEN, BLUE, YELLOW, GREY, WHITE = (40, 170, 70), (40, 80, 200), (220, 200, 40), (70, 80, 100), (230,) * 3

@@ -6,7 +6,7 @@ import pytest
 from bags import START, read, writing
 from support import legs_scan
 from whowhere import Calibration, Frame, Intrinsics, InvalidInputError, Pose, Problem, Transform
-from whowhere_tools.recordings.rig import read_rig
+from whowhere_tools.sources.rig_file import read_rig
 
 CLEAN = "laser:\n  mount: {x: 0.2, z: 0.3, yaw_deg: 180}\ncolor:\n  clock_offset_s: -0.04\n"
 CALIBRATION = """

@@ -34,8 +34,8 @@ from whowhere.v1 import gateway_pb2
 from whowhere_services import NAMES
 from whowhere_services.runtime.admission import CALLER_OPEN_CALLS
 from whowhere_services.runtime.rights import NEEDS, Right
-from whowhere_tools.local import local_services
-from whowhere_tools.sites import INNER_NAME, Site
+from whowhere_tools.operations.local_services import local_services
+from whowhere_tools.operations.site_access import INNER_NAME, Site
 
 CROP = dressed((40, 170, 70), (70, 80, 100))
 DENIED, UNKNOWN = grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.UNAUTHENTICATED

@@ -11,8 +11,8 @@ from whowhere_services.common.camera_model import Camera
 from whowhere_services.common.pose_history import PoseHistory
 from whowhere_tools.simulator import rooms, sensors
 from whowhere_tools.simulator.figures import CAST
+from whowhere_tools.simulator.raycast import Solid, crossings
 from whowhere_tools.simulator.simulation import Simulation
-from whowhere_tools.simulator.solids import Solid, crossings
 from whowhere_tools.simulator.world import World
 
 

@@ -11,10 +11,10 @@ import hall
 from bags import START, read, writing
 from support import TENTH
 from whowhere import Calibration, Frame, Intrinsics, InvalidInputError, Pose, Scan, Transform
-from whowhere_tools.cli import doctor
+from whowhere_cli import doctor
 from whowhere_tools.doctor.report import Level
-from whowhere_tools.recordings.camera_info import CameraInfo, Region
-from whowhere_tools.recordings.rig import read_rig
+from whowhere_tools.ros.convert.camera_info import CameraInfo, Region
+from whowhere_tools.sources.rig_file import read_rig
 
 SCAN = hall.scan(0)
 MOUNT, BASE = Transform(x=0.2, z=0.3), Transform.planar(3, 2, 1)

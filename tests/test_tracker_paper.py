@@ -14,7 +14,7 @@ from support import TENTH, legs_scan, started
 from whowhere import PlacedScan, Transform
 from whowhere.tracker import Observation, Observations
 from whowhere_services.tracker.laser.local_minima import find_people
-from whowhere_tools.simulator.solids import Solid
+from whowhere_tools.simulator.raycast import Solid
 
 
 @pytest.fixture(scope="module")

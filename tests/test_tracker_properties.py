@@ -23,7 +23,7 @@ from whowhere_services.tracker.laser.scan_matcher import matched
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
 from whowhere_services.tracker.session import Tracking
 from whowhere_services.tracker.static_map import Site
-from whowhere_tools.simulator.solids import Solid, crossings
+from whowhere_tools.simulator.raycast import Solid, crossings
 from whowhere_training.laser.shapes import Shapes, cast
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -21,9 +21,9 @@ from support import WHOWHERE, LiveRobot, dressed, eventually, legs_scan, metric,
 from whowhere import Frame, IdentityClient, Image, RefusedError, Robot, SensorKind
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_services.runtime.rights import Right
-from whowhere_tools.local import local_services
-from whowhere_tools.sites import Site
-from whowhere_tools.view import serving
+from whowhere_tools.operations.local_services import local_services
+from whowhere_tools.operations.site_access import Site
+from whowhere_tools.web_view import serving
 
 CALLS = ["events", "people", "confirm", "rename", "merge", "forget"]
 ODD_NAME = '<img src=x onerror="alert(1)"> Zoë'

@@ -1,1 +1,1 @@
-"""The command line, recordings and the simulator."""
+"""The tools behind the `whowhere` command: recordings, ROS, the simulator, outputs and the web page."""

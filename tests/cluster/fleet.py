@@ -17,8 +17,8 @@ from whowhere import Calibration, Frame, People, Pose, Scan, SensorKind
 from whowhere.robot import Robot
 from whowhere_services import NAMES
 from whowhere_services.runtime.rights import Right
+from whowhere_tools.operations.site_access import Site
 from whowhere_tools.simulator.simulation import Simulation
-from whowhere_tools.sites import Site
 
 MANIFESTS = ROOT / "deploy" / "kubernetes"
 ROBOTS = [f"robot{number}" for number in range(8)]

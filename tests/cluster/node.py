@@ -18,7 +18,7 @@ import images
 import psutil
 from control_plane import PODS
 
-from whowhere_tools.sites import write_site_file
+from whowhere_tools.operations.site_access import write_site_file
 
 # How often a kubelet looks for containers that have ended.
 _RELIST_S = 1.0

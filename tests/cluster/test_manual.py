@@ -18,7 +18,7 @@ from postgres import postgres
 from ros_robot import driving
 from support import ENROLLED, ROOT, WHOWHERE, eventually, filmed, succeed
 from whowhere import SensorKind
-from whowhere_tools.ros.node import Node
+from whowhere_tools.ros.dds.node import Node
 from whowhere_tools.simulator.simulation import Simulation
 from whowhere_training.detector.scenes import scene
 from yolo_files import YOLO_FORMS, yolo_file

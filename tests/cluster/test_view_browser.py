@@ -18,8 +18,8 @@ from support import ENROLLED, TENTH, WHOWHERE, dressed, legs_scan
 from whowhere import Calibration, Frame, IdentityClient, Robot, SensorKind
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_services import NAMES
-from whowhere_tools.local import local_services
-from whowhere_tools.view import serving
+from whowhere_tools.operations.local_services import local_services
+from whowhere_tools.web_view import serving
 
 MARKUP = '<img src=x onerror="alert(1)"><b>Zoë'
 

@@ -15,8 +15,8 @@ from whowhere.results import Problem
 from whowhere_services.common.checks.images import median_reading
 from whowhere_tools.doctor.calibrations import describe_calibrations
 from whowhere_tools.doctor.report import Report, Sight
-from whowhere_tools.lines import kind_of
-from whowhere_tools.playback import Moment, Playback
+from whowhere_tools.output.text_output import kind_of
+from whowhere_tools.sources.playback import Moment, Playback
 
 _SLOWEST_HZ = {SensorKind.LASER: 4.0, SensorKind.ODOMETRY: 2.0}
 # A walker moves a fifth of their width in this time.

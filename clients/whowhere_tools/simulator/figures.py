@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from whowhere_tools.simulator.solids import Color, Solid
+from whowhere_tools.simulator.raycast import Color, Solid
 
 _STRIDE_M = 1.3
 _SKIN_CELSIUS, _CLOTH_CELSIUS = 33.0, 27.5

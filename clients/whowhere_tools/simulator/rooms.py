@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from whowhere_tools.simulator.solids import Color, Solid
+from whowhere_tools.simulator.raycast import Color, Solid
 
 LENGTH, WIDTH, HEIGHT = 16.0, 10.0, 2.7
 # The middle of the loop, which is 2.4 m wide.

@@ -13,7 +13,7 @@ from whowhere.images import Pixels, Rgb
 from whowhere.lens import Intrinsics
 from whowhere.readings import Scan
 from whowhere_tools.simulator import rooms
-from whowhere_tools.simulator.solids import ROOM_CELSIUS, Solid, crossings
+from whowhere_tools.simulator.raycast import ROOM_CELSIUS, Solid, crossings
 
 LASER_MOUNT = Transform.planar(0.15, 0.0, 0.0, z=0.3)
 CAMERA_MOUNT = Transform.level_camera(0.0, 0.0, 1.0)

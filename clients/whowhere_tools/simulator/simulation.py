@@ -9,10 +9,10 @@ import numpy as np
 
 from whowhere.geometry import Box, Transform
 from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, SensorKind
-from whowhere_tools.labels import Label
+from whowhere_tools.gallery.labels import Label
 from whowhere_tools.simulator import sensors
 from whowhere_tools.simulator.figures import CAST, Figure
-from whowhere_tools.simulator.solids import Solid
+from whowhere_tools.simulator.raycast import Solid
 from whowhere_tools.simulator.world import World
 
 START_NS = 1_700_000_000 * 10**9

@@ -10,7 +10,7 @@ import numpy as np
 from whowhere.geometry import Transform
 from whowhere_tools.simulator import rooms
 from whowhere_tools.simulator.figures import Figure, body
-from whowhere_tools.simulator.solids import Solid
+from whowhere_tools.simulator.raycast import Solid
 
 _CORNERS = [complex(x, y) for x, y in rooms.LOOP]
 _CENTRE = sum(_CORNERS) / 4

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.images import Image, Rgb
-from whowhere_tools.image_files import paths_by_person, read_image
-from whowhere_tools.labels import number_in, read_rows
+from whowhere_tools.gallery.labels import number_in, read_rows
+from whowhere_tools.sources.image_files import paths_by_person, read_image
 
 INDEX, ARCHIVE = "index.csv", "crops.zip"
 # With less of it in sight, a crop often shows somebody else.

@@ -10,8 +10,8 @@ from whowhere.errors import InvalidInputError
 from whowhere.geometry import Floats
 from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, Frame, SensorKind
-from whowhere_tools.image_files import read_image
-from whowhere_tools.labels import number_in, read_rows
+from whowhere_tools.gallery.labels import number_in, read_rows
+from whowhere_tools.sources.image_files import read_image
 from whowhere_training.datasets.labelled_folders import (
     files_by_stem,
     flag_in,

@@ -11,8 +11,8 @@ from pathlib import Path
 from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.readings import SensorKind
-from whowhere_tools.image_files import SUFFIXES, image_paths
-from whowhere_tools.labels import number_in
+from whowhere_tools.gallery.labels import number_in
+from whowhere_tools.sources.image_files import SUFFIXES, image_paths
 
 _SUBFOLDERS = {
     **dict.fromkeys(("rgb", "color", "colour"), SensorKind.COLOR),

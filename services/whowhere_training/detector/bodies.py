@@ -7,7 +7,7 @@ import numpy as np
 
 from whowhere.geometry import Floats
 from whowhere_tools.simulator.figures import CAST, Figure, body
-from whowhere_tools.simulator.solids import Color, Solid
+from whowhere_tools.simulator.raycast import Color, Solid
 
 # Height above the hips, depth and width, for somebody of 1.75 m.
 _TRUNK = np.array(

@@ -10,7 +10,7 @@ from whowhere.images import Pixels
 from whowhere.lens import Intrinsics
 from whowhere.readings import SensorKind
 from whowhere_tools.simulator import rooms, sensors
-from whowhere_tools.simulator.solids import ROOM_CELSIUS, Solid
+from whowhere_tools.simulator.raycast import ROOM_CELSIUS, Solid
 from whowhere_training.datasets.labelled_images import Labelled
 from whowhere_training.detector.bodies import any_color, anybody
 

@@ -13,9 +13,9 @@ from whowhere_services.detector.models import DETR
 from whowhere_services.detector.networks.architecture import network
 from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import Weights
-from whowhere_tools.cli.terminal import say, with_progress
-from whowhere_tools.output_files import OutputFile
-from whowhere_tools.output_kinds import DETECTOR_NETWORK, DETECTOR_WEIGHTS
+from whowhere_tools.output.file_kinds import DETECTOR_NETWORK, DETECTOR_WEIGHTS
+from whowhere_tools.output.files import OutputFile
+from whowhere_tools.output.terminal import say, with_progress
 from whowhere_training.datasets.detection import read_set
 from whowhere_training.datasets.labelled_images import Labelled
 from whowhere_training.detector.scenes import scene

@@ -10,8 +10,8 @@ import numpy as np
 from whowhere.detector import DetectorClient
 from whowhere.readings import SensorKind
 from whowhere_services.detector.boxes import Found
-from whowhere_tools.cli.services import address_of
-from whowhere_tools.cli.terminal import with_progress
+from whowhere_tools.operations.connect import address_of
+from whowhere_tools.output.terminal import with_progress
 from whowhere_training.datasets.detection import read_set
 from whowhere_training.datasets.labelled_images import Labelled
 from whowhere_training.detector.drives import drives

@@ -18,10 +18,10 @@ from whowhere.errors import InvalidInputError
 from whowhere.images import Rgb
 from whowhere_services.identity.models import BODY_PARTS
 from whowhere_services.identity.recognition import Method, Recogniser
-from whowhere_tools import models
-from whowhere_tools.cli.terminal import say, with_progress
-from whowhere_tools.output_files import OutputFile
-from whowhere_tools.output_kinds import IDENTITY_METRIC, IDENTITY_NETWORK, PICTURE, marked_picture
+from whowhere_tools.operations import fetch_models
+from whowhere_tools.output.file_kinds import IDENTITY_METRIC, IDENTITY_NETWORK, PICTURE, marked_picture
+from whowhere_tools.output.files import OutputFile
+from whowhere_tools.output.terminal import say, with_progress
 from whowhere_training.datasets.crops import Crop, read_crops
 from whowhere_training.evaluation.reid_protocols import Labels, Outcome, Trial
 
@@ -91,7 +91,7 @@ def evaluate(
         for name in ("confusion.png", "open-set.png"):
             OutputFile(pictures / name, PICTURE).check()
     if "body-parts" in methods:
-        models.fetch(BODY_PARTS, say)
+        fetch_models.fetch(BODY_PARTS, say)
     numbers = np.repeat(np.arange(len(people)), [len(own) for own in people.values()])
     labels = Labels(numbers, np.unique([crop.camera for crop in crops], return_inverse=True)[1])
     say(f"{len(crops)} crops of {len(people)} people.")

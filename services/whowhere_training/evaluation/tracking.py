@@ -15,11 +15,11 @@ from whowhere.readings import CAMERAS, IMAGE_FRAME
 from whowhere.results import Mode, People, Problem, Track
 from whowhere.tracker import TrackerClient
 from whowhere_services.common.pose2d import Planar
-from whowhere_tools.cli.services import address_of
-from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
-from whowhere_tools.labels import Label, read_labels
-from whowhere_tools.playback import without_problems
-from whowhere_tools.recordings import Choices, Recording, open_recording
+from whowhere_tools.gallery.labels import Label, read_labels
+from whowhere_tools.operations.connect import address_of
+from whowhere_tools.output.terminal import ProblemLog, say, with_progress
+from whowhere_tools.sources.playback import without_problems
+from whowhere_tools.sources.recording import Choices, Recording, open_recording
 from whowhere_training.datasets.laser_clips import Clip, places_in
 from whowhere_training.evaluation.tracking_metrics import Moment, Scores, score
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from whowhere.errors import InvalidInputError
-from whowhere_tools.cli.terminal import say, with_progress
-from whowhere_tools.output_files import OutputFile
-from whowhere_tools.output_kinds import LASER_WEIGHTS
+from whowhere_tools.output.file_kinds import LASER_WEIGHTS
+from whowhere_tools.output.files import OutputFile
+from whowhere_tools.output.terminal import say, with_progress
 from whowhere_training.datasets.laser_clips import Clip
 from whowhere_training.laser import examples, fitting
 

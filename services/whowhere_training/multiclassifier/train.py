@@ -15,12 +15,12 @@ from whowhere.gateway import GatewayClient
 from whowhere.geometry import Box
 from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, Calibration, SensorKind
-from whowhere_tools.cli.services import address_of
-from whowhere_tools.cli.terminal import ProblemLog, say, with_progress
-from whowhere_tools.output_files import OutputFile
-from whowhere_tools.output_kinds import MULTICLASSIFIER, MULTICLASSIFIER_REPORT
-from whowhere_tools.recordings import has_bag_name, open_recording
-from whowhere_tools.recordings.topics import LEAVE_OUT, Choices, chosen
+from whowhere_tools.operations.connect import address_of
+from whowhere_tools.output.file_kinds import MULTICLASSIFIER, MULTICLASSIFIER_REPORT
+from whowhere_tools.output.files import OutputFile
+from whowhere_tools.output.terminal import ProblemLog, say, with_progress
+from whowhere_tools.ros.convert.topics import LEAVE_OUT, Choices, chosen
+from whowhere_tools.sources.recording import has_bag_name, open_recording
 from whowhere_training.datasets.labelled_folders import labels_path
 from whowhere_training.multiclassifier.datasets import Scorer, checked_cameras
 from whowhere_training.multiclassifier.datasets.folder import folder_samples

@@ -8,9 +8,9 @@ from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box
 from whowhere.readings import SensorKind
 from whowhere_services.detector.baselines.multiclassifier.framing import WHOLE_VIEW, checked_view
-from whowhere_tools.cli.terminal import say, with_progress
-from whowhere_tools.image_files import read_image
-from whowhere_tools.labels import read_rows
+from whowhere_tools.gallery.labels import read_rows
+from whowhere_tools.output.terminal import say, with_progress
+from whowhere_tools.sources.image_files import read_image
 from whowhere_training.datasets.labelled_folders import (
     files_by_stem,
     flag_in,

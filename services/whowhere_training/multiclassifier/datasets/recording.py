@@ -15,9 +15,9 @@ from whowhere.readings import CAMERAS, Frame, SensorKind
 from whowhere.results import Mode, People, Problem, Track
 from whowhere_services.common.camera_model import Camera
 from whowhere_services.detector.baselines.multiclassifier.framing import WHOLE_VIEW, checked_view
-from whowhere_tools.cli.terminal import say, with_progress
-from whowhere_tools.playback import Playback, without_problems
-from whowhere_tools.recordings import Recording
+from whowhere_tools.output.terminal import say, with_progress
+from whowhere_tools.sources.playback import Playback, without_problems
+from whowhere_tools.sources.recording import Recording
 from whowhere_training.multiclassifier.datasets import Scorer
 from whowhere_training.multiclassifier.samples import Sample
 

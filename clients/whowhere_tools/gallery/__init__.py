@@ -1,0 +1,1 @@
+"""Enrols people, and reads and writes the files that describe them."""

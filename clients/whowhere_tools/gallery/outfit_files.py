@@ -1,0 +1,76 @@
+"""Exported outfits as a file: a JSON object a line, between a heading and a count."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from google.protobuf import json_format
+
+from whowhere import limits
+from whowhere.errors import InvalidInputError
+from whowhere.identity import Outfit
+from whowhere_tools.output.file_kinds import EXPORT
+from whowhere_tools.output.files import OutputFile
+
+_HEADING = {"format": "whowhere-outfits", "version": 1}
+_BATCH_BYTES = limits.MESSAGE_BYTES // 4
+_BATCH_OUTFITS = 200
+
+
+def write_outfits(path: Path, outfits: Iterable[Outfit]) -> int:
+    """To a new file that only its owner can read. Returns how many there were."""
+    count = 0
+    with OutputFile(path, EXPORT).writing() as unfinished, unfinished.open("a", encoding="utf-8") as file:
+        print(json.dumps(_HEADING), file=file)
+        for outfit in outfits:
+            fields = json_format.MessageToDict(outfit, preserving_proto_field_name=True)
+            print(json.dumps(fields), file=file)
+            count += 1
+        print(json.dumps({"outfits": count}), file=file)
+    return count
+
+
+def _objects(path: Path) -> Iterator[tuple[int, dict[str, object]]]:
+    with path.open(encoding="utf-8-sig") as file:
+        try:
+            for number, line in enumerate(iter(partial(file.readline, limits.MESSAGE_BYTES), ""), 1):
+                if line.strip():
+                    yield number, {**json.loads(line)}
+        except (ValueError, TypeError, RecursionError):
+            raise InvalidInputError(
+                f"{path} is damaged, or not from `whowhere people export`: it must be JSON lines in UTF-8"
+            ) from None
+
+
+def read_outfits(path: Path) -> list[Outfit]:
+    """The whole file is read first, so that a damaged one changes nothing."""
+    objects = _objects(path)
+    outfits: list[Outfit] = []
+    if next(objects, (0, None))[1] != _HEADING:
+        raise InvalidInputError(f"{path} is not from `whowhere people export`, or is from a newer whowhere")
+    for number, fields in objects:
+        if "outfits" in fields:
+            if fields["outfits"] == len(outfits) and not any(objects):
+                return outfits
+            break
+        try:
+            outfits.append(json_format.ParseDict(fields, Outfit()))
+            limits.exact_name(outfits[-1].name, "the name")
+        except (json_format.ParseError, InvalidInputError) as error:
+            raise InvalidInputError(f"{path}, line {number}: {str(error).splitlines()[0][:200]}") from None
+    raise InvalidInputError(f'{path} is cut short or changed: it must end with {{"outfits": {len(outfits)}}}')
+
+
+def outfit_batches(outfits: Iterable[Outfit]) -> Iterator[list[Outfit]]:
+    """Groups that stay within the limits on one call."""
+    batch: list[Outfit] = []
+    size = 0
+    for outfit in outfits:
+        batch.append(outfit)
+        size += outfit.ByteSize()
+        if size > _BATCH_BYTES or len(batch) == _BATCH_OUTFITS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,1 @@
+"""Starts services on this machine, connects to running ones, and manages access to them."""

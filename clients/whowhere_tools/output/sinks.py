@@ -1,0 +1,109 @@
+"""Where the streaming commands put their results."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from whowhere.errors import InvalidInputError
+from whowhere.results import People
+from whowhere_tools.output import file_kinds, text_output
+from whowhere_tools.output.files import OutputFile
+from whowhere_tools.output.terminal import say, show
+from whowhere_tools.sources.recording import Recording, has_bag_name
+
+if TYPE_CHECKING:
+    from whowhere_tools.output.video import Film
+
+Sink = Callable[[People], None]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The files and the terminal output that the user asked for."""
+
+    out: Path | None
+    narrate: bool
+    video: Path | None = None
+    json_by_default: bool = True
+
+    def check(self, *inputs: Path | str | None) -> None:
+        """Refuse, before any work is done, a file that must not or cannot be written."""
+        taken = [Path(path).resolve() for path in inputs if path]
+        for file in self._files:
+            is_misnamed = has_bag_name(file.path) and file.kind is not file_kinds.RESULT_BAG
+            if file.path.resolve() in taken or is_misnamed:
+                raise InvalidInputError(
+                    f"{file.path} is a recording's name, an input or the other output; choose another"
+                )
+            file.check()
+            taken.append(file.path.resolve())
+
+    def film(self, recording: Recording) -> "Film | None":
+        if not self.video:
+            return None
+        # Here, so that a plain replay does not wait for OpenCV.
+        from whowhere_tools.output.video import Film
+
+        return Film(recording)
+
+    @contextmanager
+    def opened(self, film: "Film | None", *, promptly: bool, is_live: bool = False) -> Iterator[Sink]:
+        """Yield the function that takes each result.
+
+        The files are opened by the first result, so a run that has none leaves earlier files as they are.
+        """
+        sinks: list[Sink] | None = None
+
+        def take(result: People) -> None:
+            nonlocal sinks
+            if sinks is None:
+                sinks = self._open(stack, film, promptly=promptly, is_live=is_live)
+            for sink in sinks:
+                sink(result)
+
+        with ExitStack() as stack:
+            yield take
+        if sinks is not None and self._files:
+            say(f"Wrote {' and '.join(str(file.path) for file in self._files)}.")
+
+    def _open(self, stack: ExitStack, film: "Film | None", *, promptly: bool, is_live: bool) -> list[Sink]:
+        # The stack closes every writer before it renames a file, so that a failure of one replaces none.
+        paths = {
+            file.kind: stack.enter_context(file.writing(keeps_partial=True, is_open_ended=is_live))
+            for file in self._files
+        }
+        sinks: list[Sink] = [_Narrator()] if self.narrate else []
+        if film:
+            sinks.append(stack.enter_context(film.writing(paths[file_kinds.VIDEO])))
+        if bag := paths.get(file_kinds.RESULT_BAG):
+            from whowhere_tools.ros.bag.writer import ResultBag
+
+            sinks.append(stack.enter_context(closing(ResultBag(stack.enter_context(bag.open("ab"))))).add)
+        elif (path := paths.get(file_kinds.RESULT_LINES)) or (self.json_by_default and not self.narrate):
+            text = stack.enter_context(path.open("a")) if path else sys.stdout
+            sinks.append(lambda result: print(text_output.people_json(result), file=text, flush=promptly))
+        return sinks
+
+    @property
+    def _files(self) -> list[OutputFile]:
+        is_bag = self.out and self.out.suffix.lower() == ".mcap"
+        kinds = (
+            (self.out, file_kinds.RESULT_BAG if is_bag else file_kinds.RESULT_LINES),
+            (self.video, file_kinds.VIDEO),
+        )
+        return [OutputFile(path, kind) for path, kind in kinds if path]
+
+
+class _Narrator:
+    def __init__(self) -> None:
+        self._first_ns: int | None = None
+        self._told_second: int | None = None
+
+    def __call__(self, result: People) -> None:
+        self._first_ns = result.stamp_ns if self._first_ns is None else self._first_ns
+        if self._told_second != (second := (result.stamp_ns - self._first_ns) // 10**9):
+            self._told_second = second
+            show(f"{second:4} s  {text_output.people_text(result)}")

@@ -1,0 +1,1 @@
+"""Converts ROS messages into readings, for bags and for live robots alike."""

@@ -1,0 +1,1 @@
+"""Talks to a live ROS 2 robot over DDS."""

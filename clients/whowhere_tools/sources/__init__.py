@@ -1,0 +1,1 @@
+"""Where readings and pictures come from: recordings, webcams, folders and rig files."""
