@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 import psutil
 
-from bags import writing
 from inputs import Row, looped
-from support import WHOWHERE
+from support.bags import writing
+from support.helpers import WHOWHERE
 from whowhere import Frame, Image, Reading, SensorKind
 
 _BAGS = "10, 100 s of four sensors"

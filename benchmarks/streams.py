@@ -8,8 +8,8 @@ from pathlib import Path
 
 from commands import running
 from inputs import Row, denser, larger
-from ros_robot import RosRobot
-from support import filmed
+from support.helpers import filmed
+from support.ros_robot import RosRobot
 from whowhere import Frame, Reading, Scan, SensorKind
 from whowhere_tools.ros import output_messages
 from whowhere_tools.ros.convert.codecs import decoded

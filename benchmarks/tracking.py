@@ -12,7 +12,7 @@ import numpy as np
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
-from laser_scenes import OFFICE, person, placed, times
+from support.laser_scenes import OFFICE, person, placed, times
 from whowhere.tracker import Observation, Observations
 from whowhere_services.tracker.baselines.cielniak import PaperTracker
 from whowhere_services.tracker.laser.leg_network import Network

@@ -22,7 +22,7 @@ from whowhere_tools.simulator.simulation import Simulation, introductions
 from whowhere_tools.web_view import serving
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from browser import chromium
+from support.browser import chromium
 
 SEED = 4
 # In scans, of which there are ten a second. Trails take a while to grow, so the first are not shown.

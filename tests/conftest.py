@@ -4,7 +4,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from support import ENROLLED, NO_ONE
+from support.helpers import ENROLLED, NO_ONE
 from whowhere import DetectorClient, GatewayClient, IdentityClient
 from whowhere_services import NAMES
 from whowhere_tools.gallery.enrolment import crops_by_person

@@ -5,7 +5,7 @@ from control_plane import ControlPlane
 from fleet import Cluster
 from hosts import Network
 
-from support import ENROLLED
+from support.helpers import ENROLLED
 from whowhere import IdentityClient
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from hosts import HERE
 
-from support import eventually
+from support.helpers import eventually
 
 URL = f"https://{HERE}:6443"
 PODS = "/api/v1/namespaces/whowhere/pods"

@@ -12,7 +12,7 @@ import yaml
 from control_plane import URL, running
 from node import Node
 
-from support import ROOT, eventually, metric, succeed
+from support.helpers import ROOT, eventually, metric, succeed
 from whowhere import Calibration, Frame, People, Pose, Scan, SensorKind
 from whowhere.robot import Robot
 from whowhere_services import NAMES

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import grpc
 
-from support import legs_scan
+from support.helpers import legs_scan
 from whowhere import Mode
 from whowhere.credentials import Credentials
 from whowhere.gateway import opening, routing

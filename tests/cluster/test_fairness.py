@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from fleet import ROBOTS, Drive
 
-from rpcs import RPCS
-from support import ROOT, eventually, metric
+from support.helpers import ROOT, eventually, metric
+from support.rpcs import RPCS
 from whowhere.transport import open_channel
 
 pytestmark = pytest.mark.timeout(400)

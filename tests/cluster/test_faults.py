@@ -10,8 +10,8 @@ import pytest
 from fleet import ROBOTS, Drive, is_named
 from hosts import PoorLink
 
-from rpcs import RPCS
-from support import dressed, eventually
+from support.helpers import dressed, eventually
+from support.rpcs import RPCS
 from whowhere import Connection, GatewayClient, IdentityClient, UnavailableError
 from whowhere.gateway import routing
 from whowhere.transport import open_channel

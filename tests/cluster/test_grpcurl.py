@@ -3,8 +3,8 @@ import subprocess
 
 import PIL.Image
 
-from examples import examples
-from support import ENROLLED
+from support.examples import examples
+from support.helpers import ENROLLED
 
 
 def test_the_manuals_grpcurl_examples_detect_and_identify(services, crops, drive, tmp_path):

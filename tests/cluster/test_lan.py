@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager
 import PIL.Image
 import pytest
 
-from bags import writing
-from support import ROOT, WHOWHERE, dressed, json_lines
+from support.bags import writing
+from support.helpers import ROOT, WHOWHERE, dressed, json_lines
 from whowhere_tools.simulator.simulation import Simulation
 
 pytestmark = pytest.mark.timeout(400)

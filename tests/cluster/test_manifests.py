@@ -22,8 +22,8 @@ from control_plane import running
 from cryptography import x509
 from fleet import MANIFESTS, ROBOTS, Drive, is_named, scene
 
-from rpcs import RPCS
-from support import ROOT, eventually, metric, succeed
+from support.helpers import ROOT, eventually, metric, succeed
+from support.rpcs import RPCS
 from whowhere import DetectorClient, GatewayClient, IdentityClient, NotFoundError, RefusedError, TrackerClient
 from whowhere.gateway import routing
 from whowhere.transport import open_channel

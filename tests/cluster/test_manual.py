@@ -12,16 +12,16 @@ import onnx
 import PIL.Image
 import pytest
 
-from bags import writing
-from examples import PAGES, commands
-from postgres import postgres
-from ros_robot import driving
-from support import ENROLLED, ROOT, WHOWHERE, eventually, filmed, succeed
+from support.bags import writing
+from support.examples import PAGES, commands
+from support.helpers import ENROLLED, ROOT, WHOWHERE, eventually, filmed, succeed
+from support.postgres import postgres
+from support.ros_robot import driving
+from support.yolo_files import YOLO_FORMS, yolo_file
 from whowhere import SensorKind
 from whowhere_tools.ros.dds.node import Node
 from whowhere_tools.simulator.simulation import Simulation
 from whowhere_training.detector.scenes import scene
-from yolo_files import YOLO_FORMS, yolo_file
 
 pytestmark = pytest.mark.timeout(400)
 DATABASE = "postgresql://whowhere@db/whowhere"

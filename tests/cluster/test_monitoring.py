@@ -16,7 +16,7 @@ import yaml
 from control_plane import running
 from fleet import scene
 
-from support import ROOT, WHOWHERE, LiveRobot, eventually
+from support.helpers import ROOT, WHOWHERE, LiveRobot, eventually
 from whowhere import GatewayClient, InvalidInputError
 from whowhere_services import NAMES
 

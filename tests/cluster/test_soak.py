@@ -9,7 +9,7 @@ import psutil
 import pytest
 from fleet import ROBOTS, Drive, is_named, scene
 
-from support import LiveRobot
+from support.helpers import LiveRobot
 from whowhere import GatewayClient
 from whowhere_services import NAMES
 

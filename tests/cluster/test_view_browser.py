@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from browser import chromium
-from support import ENROLLED, TENTH, WHOWHERE, dressed, legs_scan
+from support.browser import chromium
+from support.helpers import ENROLLED, TENTH, WHOWHERE, dressed, legs_scan
 from whowhere import Calibration, Frame, IdentityClient, Robot, SensorKind
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_services import NAMES

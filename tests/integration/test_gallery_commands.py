@@ -1,0 +1,139 @@
+import json
+import stat
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from support.gallery import BLUE, GREEN, event, serving_here, views
+from support.helpers import WHOWHERE, json_lines, refusal, succeed
+from whowhere import InvalidInputError, UnavailableError
+from whowhere.identity import Outfit
+from whowhere_tools.gallery.outfit_files import outfit_batches, read_outfits, write_outfits
+
+OUTFITS = [Outfit(name=name, descriptor="d", dimensions=1, views=b"1234") for name in ("Zo\u00eb", "=1+1")]
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with serving_here(tmp_path_factory.mktemp("gallery") / "gallery.db") as running:
+        running.enroll("green", views(GREEN))
+        running.record([event(track=1), event("identified", "green", track=1, unix_ns=1_700_000_000 * 10**9)])
+        yield running
+
+
+@pytest.fixture
+def people(client):
+    return lambda *args: succeed("people", *args, "--identity", client.address)
+
+
+@pytest.fixture
+def exported(tmp_path):
+    write_outfits(tmp_path / "people.jsonl", OUTFITS)
+    return tmp_path / "people.jsonl"
+
+
+def test_people_are_listed_and_located(people, monkeypatch):
+    monkeypatch.setenv("TZ", "UTC-2")
+    seen = "last seen 2023-11-15T00:13:20+02:00 by guard at (1.0, 2.0) in map"
+    assert people("list") == f"green: 1 outfit, 10 views; {seen}\n"
+    (place,) = json_lines(people("locate", "green", "--json"))
+    assert {"robot": "guard", "frame": "map", "x": 1, "y": 2}.items() <= place["last_seen"].items()
+
+
+def test_events_are_followed_from_a_cursor(client):
+    command = [WHOWHERE, "people", "events", "--after=1", "--follow", "--json", "--identity", client.address]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        first = json.loads(process.stdout.readline())
+        client.record([event("stranger", label="stranger 1")])
+        second = json.loads(process.stdout.readline())
+        process.terminate()
+    assert (first["cursor"], first["kind"], first["name"]) == (2, "identified", "green")
+    assert (second["cursor"], second["kind"], second["label"]) == (3, "stranger", "stranger 1")
+
+
+def test_a_claim_is_checked(client, tmp_path):
+    for file, top in (("a.png", GREEN), ("b.png", BLUE)):
+        Image.fromarray(views(top, 1, 50)[0]).save(tmp_path / file)
+    lines = json_lines(succeed("identify", tmp_path, "--claim=green", "--json", "--identity", client.address))
+    assert [(line["claim"], line["accepted"]) for line in lines] == [("green", True), ("green", False)]
+
+
+def test_people_are_renamed_merged_forgotten_and_moved_to_another_gallery(people, client, tmp_path):
+    file, second = tmp_path / "people.jsonl", tmp_path / "second.db"
+    client.enroll("a", views(BLUE, 1))
+    client.enroll("b", views(BLUE, 1, 1))
+    people("rename", "a", "Zo\u00eb")
+    people("merge", "b", "Zo\u00eb")
+    people("export", file, "--name", "Zo\u00eb")
+    people("forget", "Zo\u00eb")
+    assert [each.name for each in client.people()] == ["green"]
+    actions = [line["action"] for line in json_lines(people("audit", "--after=3", "--json"))]
+    assert actions == ["rename", "merge", "export", "forget"]
+    succeed("people", "import", file, "--gallery", second)
+    assert json_lines(succeed("people", "list", "--json", "--gallery", second)) == [
+        {"name": "Zo\u00eb", "outfits": 2, "views": 2, "last_seen": None, "person": 1}
+    ]
+
+
+def test_a_mistyped_gallery_is_not_made(tmp_path):
+    assert "does not exist" in refusal("people", "forget", "green", "--gallery", tmp_path / "typo.db")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_export_is_private_overwrites_nothing_and_leaves_no_part(exported, tmp_path):
+    def breaking():
+        yield OUTFITS[0]
+        raise UnavailableError("gone")
+
+    assert stat.S_IMODE(exported.stat().st_mode) == 0o600
+    with pytest.raises(InvalidInputError, match="exists"):
+        write_outfits(exported, [])
+    with pytest.raises(UnavailableError):
+        write_outfits(tmp_path / "part.jsonl", breaking())
+    assert list(tmp_path.iterdir()) == [exported]
+    assert read_outfits(exported) == OUTFITS
+
+
+def test_an_export_that_an_editor_saved_is_read_the_same(exported):
+    exported.write_bytes(b"\xef\xbb\xbf" + exported.read_bytes().replace(b"\n", b" \r\n\r\n"))
+    assert read_outfits(exported) == OUTFITS
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda data: b"", "is not from"),
+        (lambda data: data.replace(b'"version": 1', b'"version": 2'), "newer whowhere"),
+        (lambda data: data.decode().encode("utf-16"), "JSON lines in UTF-8"),
+        (lambda data: data[:-30], "is damaged"),
+        (lambda data: data[: data.rindex(b"{")], "cut short"),
+        (lambda data: data + data, "cut short or changed"),
+        (lambda data: data.replace(b"=1+1", b" "), "line 3: the name is empty"),
+        (lambda data: data.replace(b'"views"', b'"view"'), 'line 2: .* no field named "view"'),
+    ],
+)
+def test_a_damaged_export_is_refused_with_the_cause(exported, change, cause):
+    exported.write_bytes(change(exported.read_bytes()))
+    with pytest.raises(InvalidInputError, match=cause):
+        read_outfits(exported)
+
+
+def test_any_line_is_read_or_refused(exported):
+    heading = exported.read_text().splitlines()[0]
+    values = st.recursive(st.none() | st.floats() | st.integers() | st.text(), st.lists, max_leaves=2)
+
+    @given(values | st.dictionaries(st.sampled_from(list(Outfit.DESCRIPTOR.fields_by_name)), values))
+    def holds(line):
+        exported.write_text(f"{heading}\n{json.dumps(line)}\n")
+        with pytest.raises(InvalidInputError):
+            read_outfits(exported)
+
+    holds()
+
+
+def test_a_large_import_goes_in_calls_that_fit():
+    outfits = [Outfit(views=bytes(5 * 2**20))] * 8 + OUTFITS * 300
+    assert [len(batch) for batch in outfit_batches(outfits)] == [2, 2, 2, 2, 200, 200, 200]

@@ -1,0 +1,101 @@
+"""`evaluate tracks` and `train laser`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from support.bags import writing
+from support.helpers import refusal, started, succeed
+from support.laser_scenes import OFFICE, person, place_of, placed, scan, times, tracked
+from whowhere import InvalidInputError
+from whowhere_training.datasets.laser_clips import Clip
+from whowhere_training.evaluation.tracking_metrics import Moment, score
+
+
+def evaluated(*args):
+    return json.loads(succeed("evaluate", "tracks", *args, "--json"))
+
+
+def test_scores_of_a_case_worked_by_hand():
+    moments = [
+        Moment({1: 1, 2: 5}, {7: 1.7, 8: 5}),
+        Moment({1: 1, 2: 5}, {7: 1.8, 8: 5, 9: 3j}),
+        Moment({1: 1, 2: 5}, {7: 1, 6: 5, 5: -4j}, doubtful=[-4.2j]),
+        Moment({}, {}),
+    ]
+    assert score(moments, seconds=30)._asdict() == {
+        "moments": 4,
+        "labels": 6,
+        "mota": 0.333,
+        "idf1": 0.615,
+        "misses": 1,
+        "false_positives": 2,
+        "switches": 1,
+        "false_tracks_per_minute": 2,
+        "tracks_per_moment": 1.75,
+        "recall_by_range": {"0 to 2 m": 0.667, "4 to 6 m": 1},
+    }
+    partial = score(moments, seconds=30, complete=False)
+    assert (partial.mota, partial.false_tracks_per_minute, partial.misses) == (None, None, 1)
+
+
+def test_a_bag_is_scored_against_its_truth_with_ranges_from_the_robot(tmp_path):
+    rows = ["stamp_ns;Person;x;y"]
+    with writing(tmp_path / "bag") as bag:
+        for t in times(3):
+            reading = placed(10 + t, person(6 - 1.5j, 1j, t), (3, 0, 1))
+            bag.tf("/tf", reading.stamp_ns, "odom", "base_link", reading.laser)
+            bag.scan(reading.scan, frame="base_link")
+            rows += [f"{reading.stamp_ns + 10**6};walker;6;{t - 1.5}"] * (t >= 1)
+    (tmp_path / "truth.csv").write_text("\n".join(rows))
+    scores = evaluated(tmp_path / "bag", "--truth", tmp_path / "truth.csv")
+    assert (scores["moments"], scores["mota"], scores["recall_by_range"]) == (21, 1, {"2 to 4 m": 1})
+    assert "--truth" in refusal("evaluate", "tracks", tmp_path / "bag")
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"weights": [1]}, "stamps, ranges"),
+        ({"stamps": [0, 1], "ranges": np.ones((3, 9)), "angle_min": 0, "angle_increment": 0.1}, "2 scans"),
+        ({"stamps": [0], "ranges": np.ones((1, 9)), "angle_min": 0, "angle_increment": 0}, "angle_increment"),
+    ],
+)
+def test_a_file_that_is_no_recording_is_refused(tmp_path, arrays, cause):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(InvalidInputError, match=cause):
+        Clip.load(tmp_path / "a.npz")
+
+
+def test_weights_that_a_user_trains_find_a_walker(tmp_path):
+    pytest.importorskip("torch")
+    stamps = times(4)
+    scans = [scan(t, OFFICE + person(0.7 - 2j, 1j, t), degrees=1) for t in stamps]
+    (tmp_path / "recordings").mkdir()
+    np.savez(
+        tmp_path / "recordings" / "office.npz",
+        stamps=stamps,
+        ranges=[each.ranges[::-1] for each in scans],
+        angle_min=scans[0].angle_max,
+        angle_increment=-scans[0].angle_increment,
+        people=[(index, 1, 0.7, t - 2) for index, t in enumerate(stamps)],
+    )
+    weights = tmp_path / "laser.npz"
+    succeed("train", "laser", tmp_path / "recordings", "--out", weights, "--clips", 150, "--epochs", 12)
+    with started("tracker", weights=weights) as service:
+        (walker,) = tracked(service, [scan(t, person(3 - 1j, 1j, t)) for t in times(3)])[-1].tracks
+    assert abs(place_of(walker) - (3 + 2j)) < 0.3
+
+
+# The bounds guard what was measured; docs/methods/tracking.md has the figures.
+
+
+def test_real_walkers_that_training_left_out_are_tracked(shared):
+    scores = evaluated(shared / "laser" / "train" / "mcgill_walk_3.npz")
+    assert scores["mota"] > 0.9
+    assert scores["recall_by_range"]["6 to 8 m"] > 0.75
+
+
+def test_a_real_empty_room_that_training_left_out_stays_empty(shared):
+    assert evaluated(shared / "laser" / "train" / "mcgill_empty_right.npz")["false_tracks_per_minute"] < 1

@@ -1,0 +1,66 @@
+"""A ROS 2 robot inside the test's own process."""
+
+import threading
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from support.bags import BagWriter
+from support.helpers import legs_scan
+from whowhere import Pose, Transform
+from whowhere_tools.ros import output_messages
+from whowhere_tools.ros.convert.codecs import decoded
+from whowhere_tools.ros.dds.node import Publication
+
+WALK = [legs_scan(0, [(2.5, y)], field=4) for y in np.linspace(-1, 1, 21)]
+ODOMETRY = Transform(x=10)
+
+
+class RosRobot(BagWriter):
+    """Publishes what a bag would hold: best-effort, as drivers do, and /tf_static latched."""
+
+    def __init__(self, node):
+        super().__init__(None, is_ros1=False)
+        self.node, self.heard, self.senders = node, defaultdict(list), {}
+
+    def write(self, topic, ns, message, cut=None):
+        if topic not in self._connections:
+            self._connections[topic] = Publication(topic, message.__msgtype__, topic == "/tf_static")
+            self.node.advertise(self._connections[topic], reliable=False)
+        self.node.publish(topic, message)
+
+    def restart(self, topic):
+        """Its publisher leaves, and a new one takes its place."""
+        del self.node._writers[topic], self._connections[topic]
+
+    def drive(self, stop):
+        step = 0
+        while not stop.wait(0.1):
+            step += 1
+            for send in list(self.senders.values()):
+                send(time.time_ns(), step)
+            for topic, _, data in self.node.take(0):
+                self.heard[topic].append(decoded(data, output_messages.TOPICS[topic.removeprefix("/r1")]))
+
+    def walker(self, ns, step):
+        self.robot([Pose(ns, ODOMETRY), replace(WALK[abs(step % 40 - 20)], stamp_ns=ns)])
+
+    def camera(self, ns, _):
+        self.image("/cam/image_raw", ns, np.full((480, 640, 3), 128, "u1"), "bgr8")
+
+
+@contextmanager
+def driving(node):
+    """Each of its `senders` is called ten times a second."""
+    robot, stop = RosRobot(node), threading.Event()
+    robot.tf("/tf_static", time.time_ns(), "base_link", "laser", Transform(z=0.3))
+    thread = threading.Thread(target=robot.drive, args=(stop,))
+    thread.start()
+    try:
+        yield robot
+    finally:
+        stop.set()
+        thread.join()

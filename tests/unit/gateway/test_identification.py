@@ -1,0 +1,236 @@
+"""Beliefs, strangers and events, from made-up evidence."""
+
+from itertools import count, permutations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.helpers import TENTH
+from whowhere import (
+    Candidate,
+    Event,
+    EventKind,
+    Identification,
+    Identity,
+    Image,
+    Mode,
+    Motion,
+    People,
+    Person,
+    Track,
+    Tracks,
+    Transform,
+)
+from whowhere_services.gateway.identification.appearance import Strangers
+from whowhere_services.gateway.identification.belief import Belief, exclusive
+from whowhere_services.gateway.identification.gallery_names import NameChanges
+from whowhere_services.gateway.identification.resolver import Naming
+from whowhere_services.gateway.outputs.events import Log
+
+GALLERY = ("blue", "green", "red")
+
+
+def unit(seed):
+    vector = np.random.default_rng(seed).normal(size=256).astype("f4")
+    return vector / np.linalg.norm(vector)
+
+
+def track(number, x=None, vx=0.0, seen=True):
+    return Track(number, seen, Motion(3.0 * number if x is None else x, 0, vx, 0, np.eye(4)))
+
+
+class Room:
+    """Each call is a tenth of a second later."""
+
+    def __init__(self, *numbers):
+        self.naming, self._ticks = Naming(Strangers()), count(1)
+        self.hold(*map(track, numbers))
+
+    def hold(self, *tracks, times=1):
+        for _ in range(times):
+            self.tracks, self.now = tracks, next(self._ticks) * TENTH
+            self.naming.follow(Tracks(self.now, "odom", tracks))
+
+    def show(self, number, look, times=1, quality=1.0, view=None, **ratios):
+        """Crops of the person with this `look`. Names that are not given are very unlike them."""
+        candidates = tuple(Candidate(name, 0, ratios.get(name, -8)) for name in GALLERY)
+        for _ in range(times):
+            self.hold(*self.tracks)
+            signature = 0.9 * unit(look) + 0.436 * unit(view or self.now)
+            answer = Identification(None, candidates, signature / np.linalg.norm(signature))
+            crop = Image.from_file_bytes(bytes([look]))
+            self.naming.weigh(number, self.now, answer, len(GALLERY), quality, crop)
+            self.said()
+
+    def said(self):
+        return [each.name or each.label or None for each in self.naming.people(self.tracks)]
+
+
+def test_it_is_undecided_until_it_knows():
+    room = Room(1, 2, 3, 4)
+    room.show(1, look=1, green=3)
+    room.show(2, look=2, times=5, blue=4)
+    room.show(3, look=3, times=3)
+    assert room.said() == [None, "blue", "stranger 1", None]
+    assert [each.identity for each in room.naming.people(room.tracks)][:3] == list(Identity)
+
+
+def test_a_faint_resemblance_never_adds_up_to_a_name():
+    room = Room(1)
+    room.show(1, look=1, times=300, green=1.4)
+    assert room.said() == [None]
+
+
+def test_near_copies_are_no_new_evidence():
+    room = Room(1)
+    room.show(1, look=1, times=100, view=7, green=3)
+    assert room.said() == [None]
+
+
+def test_poor_crops_count_for_less():
+    room = Room(1, 2)
+    room.show(1, look=1, times=3, green=4)
+    room.show(2, look=2, times=3, quality=0.15, blue=4)
+    assert room.said() == ["green", None]
+
+
+def test_after_a_swap_both_names_are_revised_within_a_few_crops():
+    room = Room(1, 2)
+    room.show(1, look=1, times=100, green=8)
+    room.show(2, look=2, times=100, blue=8)
+    room.show(1, look=2, times=2, blue=8)
+    room.show(2, look=1, times=2, green=8)
+    assert room.said() == ["blue", "green"]
+
+
+def test_a_close_pass_is_checked_at_once_and_standing_together_is_not():
+    room = Room(1, 2)
+    room.show(1, look=1, times=9, green=8)
+    room.show(2, look=2, times=9, blue=8)
+    room.hold(track(1, x=0), track(2, x=0.5), times=600)
+    assert (room.said(), room.naming.is_urgent(1)) == (["green", "blue"], False)
+    room.hold(track(1, x=0, vx=1), track(2, x=0.3, vx=-1), times=5)
+    assert (room.said(), room.naming.is_urgent(1)) == (["green", "blue"], True)
+
+
+def test_a_settled_track_is_checked_less_often():
+    room = Room(1, 2)
+    room.show(1, look=1, times=5, green=8)
+    room.show(2, look=2, blue=3)
+    assert [room.naming.wants_crop(k, room.now + 5 * TENTH) for k in (1, 2)] == [False, True]
+    assert room.naming.wants_crop(1, room.now + 20 * TENTH)
+
+
+def test_of_two_alike_the_second_is_named_by_elimination():
+    room = Room(1, 2)
+    room.show(2, look=2, times=5, green=5, blue=5)
+    assert room.said() == [None, None]
+    room.show(1, look=1, times=5, green=8)
+    assert room.said() == ["green", "blue"]
+
+
+ratios = st.fixed_dictionaries(dict.fromkeys(GALLERY, st.floats(-30, 30)))
+
+
+@given(st.lists(st.tuples(st.integers(1, 4), ratios), max_size=25))
+def test_no_name_is_ever_on_two_tracks(crops):
+    room = Room(1, 2, 3, 4)
+    for number, own in crops:
+        room.show(number, look=number, **own)
+        said = [each for each in room.said() if each]
+        assert len(said) == len(set(said))
+
+
+def test_the_marginals_are_close_to_those_of_counting_every_assignment():
+    rows = [(0.7, 0.2, 0.1), (0.6, 0.1, 0.3), (0.1, 0.1, 0.8)]
+    beliefs = {k: Belief({"a": a, "b": b}, none, 0) for k, (a, b, none) in enumerate(rows)}
+    assignments = set(permutations([0, 1, 2, 2, 2], 3))
+    weights = {each: np.prod([rows[k][name] for k, name in enumerate(each)]) for each in assignments}
+    exact = sum(weight for each, weight in weights.items() if each[1] == 0) / sum(weights.values())
+    assert exclusive(beliefs)[1] == ("a", pytest.approx(exact, abs=0.08))
+
+
+def test_a_stranger_keeps_a_label_for_minutes_and_shares_it_with_nobody():
+    room = Room(1)
+    room.show(1, look=1, times=4)
+    room.hold(times=1200)
+    room.hold(track(2), track(3))
+    room.show(2, look=2, times=4)
+    room.show(3, look=1, times=4)
+    assert room.said() == ["stranger 2", "stranger 1"]
+    room.hold(times=6100)
+    room.hold(track(4))
+    room.show(4, look=1, times=4)
+    assert room.said() == ["stranger 3"]
+
+
+def test_a_confirmation_holds_in_unknown_clothes_takes_the_name_and_yields_to_a_swap():
+    room = Room(1, 2)
+    room.show(1, look=1, times=9, green=8)
+    room.show(2, look=2, times=9)
+    room.naming.confirm(2, "green", 1.0, person=1)
+    room.show(2, look=2, times=30)
+    assert room.said() == [None, "green"]
+    room.show(2, look=3, times=4, red=8)
+    assert room.said() == [None, "red"]
+
+
+def test_an_unsure_confirmation_gives_no_name():
+    room = Room(1)
+    room.naming.confirm(1, "green", 0.3, person=1)
+    assert room.said() == [None]
+
+
+def test_only_the_crops_of_the_present_person_would_be_learned():
+    room = Room(1)
+    room.show(1, look=1, times=8)
+    room.show(1, look=2, times=5)
+    assert [crop.message.file for crop in room.naming.crops(1)] == [b"\2"] * 5
+
+
+def test_a_name_that_left_the_gallery_is_dropped():
+    room = Room(1)
+    room.show(1, look=1, times=9, green=8)
+    room.naming.apply(NameChanges({}, ["green"]))
+    assert (room.said(), room.naming.names()) == ([None], [])
+
+
+def result(tenth, *people, blind=False):
+    in_map = Transform.planar(10, 0, np.pi / 2)
+    return People("robot", "s", Mode.LIVE, tenth * TENTH, "odom", people, blind, (), None, map=in_map)
+
+
+def test_each_change_is_one_event_at_the_place_in_the_map_where_it_was_seen():
+    def green(**fields):
+        return Person(track(1, **fields), Identity.KNOWN, "green", 0.9)
+
+    log = Log()
+    results = [
+        result(0, Person(track(1, x=1))),
+        result(1, green(x=2), Person(track(2), Identity.STRANGER, label="stranger 1")),
+        result(2, Person(track(1, x=2))),
+        result(3, blind=True),
+        result(4, green(x=3)),
+        result(5, green(x=9, seen=False)),
+    ]
+    notes = [note for each in results for note in log.note(each)] + log.close()
+    events = [(each.kind, each.sighting.track) for each in notes if isinstance(each, Event)]
+    appeared, identified, stranger, left = EventKind
+    assert events == [(appeared, 1), (identified, 1), (appeared, 2), (stranger, 2), (left, 2), (left, 1)]
+    last = notes[-1].sighting
+    assert (last.name, last.frame, last.stamp_ns) == ("green", "map", 4 * TENTH)
+    assert (last.x, last.y) == pytest.approx((10, 3))
+
+
+def test_a_cameras_late_answers_do_not_hasten_doubt():
+    def confidence(late_ns):
+        room = Room(1)
+        room.show(1, look=1, times=9, green=8)
+        for _ in range(20):
+            room.hold(track(1, seen=False))
+            room.naming.follow(Tracks(room.now - late_ns, "odom", room.tracks))
+        return room.naming.people(room.tracks)[0].confidence
+
+    assert confidence(3 * TENTH) == confidence(0) > 0.8
