@@ -22,10 +22,10 @@ from whowhere import DetectorClient, GatewayClient, Mode, Observation, Observati
 from whowhere_services.detector.models import DETR
 from whowhere_services.identity.recognition import Outfit, Recogniser
 from whowhere_services.runtime.models.fetch import weights_of
-from whowhere_services.tracker.laser.leg_network import SHIPPED, Network
+from whowhere_services.tracker.laser.leg_network import SHIPPED, LegNetwork
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
-from whowhere_services.tracker.session import Tracking
-from whowhere_services.tracker.static_map import Site
+from whowhere_services.tracker.session import TrackingSession
+from whowhere_services.tracker.static_map import StaticMap
 from whowhere_tools.operations.local_services import LocalService, local_services
 from whowhere_training.detector.teacher import Teacher
 
@@ -73,11 +73,13 @@ def _walks(people: int, steps: int) -> np.ndarray:
 
 def _filters(python: Path, folder: Path) -> Iterator[Comparison]:
     for people, soup_steps in ((20, 40), (200, 9)):
-        walks, site = _walks(people, 100), Site(None, None)
-        tracking = Tracking(partial(ProbabilisticTracker, Network.load(SHIPPED), site), site)
+        walks, site = _walks(people, 100), StaticMap(None, None)
+        tracking = TrackingSession(partial(ProbabilisticTracker, LegNetwork.load(SHIPPED), site), site)
         counts: list[int] = []
 
-        def step(places: np.ndarray, tracking: Tracking = tracking, counts: list[int] = counts) -> None:
+        def step(
+            places: np.ndarray, tracking: TrackingSession = tracking, counts: list[int] = counts
+        ) -> None:
             found = [Observation(x, y, 0.0025, 0, 0.0025, 0.9) for x, y in places.tolist()]
             counts.append(
                 len(tracking.step(Observations(len(counts) * 10**8, "odom", found, "camera")).tracks)

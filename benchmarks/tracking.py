@@ -14,15 +14,15 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from support.laser_scenes import OFFICE, person, placed, times
 from whowhere.tracker import Observation, Observations
-from whowhere_services.tracker.baselines.cielniak import PaperTracker
-from whowhere_services.tracker.laser.leg_network import Network
+from whowhere_services.tracker.baselines.cielniak import CielniakTracker
+from whowhere_services.tracker.laser.leg_network import LegNetwork
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
-from whowhere_services.tracker.session import Tracking
-from whowhere_services.tracker.static_map import Site
+from whowhere_services.tracker.session import TrackingSession
+from whowhere_services.tracker.static_map import StaticMap
 
 METHODS = {
-    "learned": partial(ProbabilisticTracker, Network.load(), Site()),
-    "minima": partial(PaperTracker, Site()),
+    "learned": partial(ProbabilisticTracker, LegNetwork.load(), StaticMap()),
+    "minima": partial(CielniakTracker, StaticMap()),
 }
 WALKS = [(4 - 3j, 0.6j), (-4 + 3j, 0.7), (5 + 3j, -0.5j), (-3.5 - 2j, 0.5j), (3 - 4j, -0.5)]
 
@@ -49,7 +49,7 @@ def looks(people, count):
 
 
 def report(what, method, readings):
-    tracking, spent, tracks, peaks = Tracking(METHODS[method], Site()), 0.0, 0, []
+    tracking, spent, tracks, peaks = TrackingSession(METHODS[method], StaticMap()), 0.0, 0, []
     for count, reading in enumerate(readings, 1):
         started = time.thread_time()
         tracks += len(tracking.step(reading).tracks)

@@ -11,14 +11,14 @@ from whowhere.credentials import Credentials
 from whowhere.errors import InvalidInputError
 from whowhere_services import NAMES
 from whowhere_services.runtime.rights import Right
-from whowhere_tools.operations.site_access import INNER_NAME, Site, write_site_file
+from whowhere_tools.operations.site_access import INNER_NAME, SiteAccess, write_site_file
 from whowhere_tools.output.terminal import say
 
 _FIRST_PORT = 7471
 _ADDRESS = re.compile(r"(?P<host>[a-z0-9]([a-z0-9.-]*[a-z0-9])?)(:(?P<port>[0-9]{1,5}))?")
 
 
-def init(site: Site, address: str, has_ingress: bool) -> None:
+def init(site: SiteAccess, address: str, has_ingress: bool) -> None:
     match = _ADDRESS.fullmatch(address.lower())
     if not match or int(match["port"] or 0) > 65535:
         raise InvalidInputError(f"{address!r} must be HOST or HOST:PORT")
@@ -30,20 +30,20 @@ def init(site: Site, address: str, has_ingress: bool) -> None:
     say(f"{site.folder} holds a certificate that is good until {site.expiry():%Y-%m-%d}.")
 
 
-def grant(site: Site, name: str, rights: Collection[Right], out: Path) -> None:
+def grant(site: SiteAccess, name: str, rights: Collection[Right], out: Path) -> None:
     if out.exists() and Credentials.read(out).name != name:
         raise InvalidInputError(f"{out} holds another caller's credentials")
     site.grant(name, rights, out)
     say(f"Wrote {out}. Whoever holds it can call as {name}.")
 
 
-def show(site: Site) -> None:
+def show(site: SiteAccess) -> None:
     for caller in sorted(site.callers().values(), key=lambda caller: caller.name):
         print(f"{caller.name}\t{' '.join(right.value for right in Right if right in caller.rights)}")
     say(f"The certificate is good until {site.expiry():%Y-%m-%d}.")
 
 
-def print_secrets(site: Site, for_cert_manager: bool) -> None:
+def print_secrets(site: SiteAccess, for_cert_manager: bool) -> None:
     site.callers()
     if not (password := site.folder / "postgres-password").exists():
         write_site_file(password, secrets.token_urlsafe(32).encode())

@@ -19,7 +19,7 @@ from whowhere_tools.output.text_output import box_json
 from whowhere_tools.sources.image_files import image_paths, read_image
 from whowhere_tools.sources.image_pairing import Partners
 from whowhere_tools.sources.pictures import Pictures
-from whowhere_tools.sources.rig_file import Setup, read_rig
+from whowhere_tools.sources.rig_file import SensorConfig, read_rig
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _background(path: Path) -> list[Image]:
 def _ask(
     client: DetectorClient,
     images: Mapping[SensorKind, Image],
-    setups: Mapping[str, Setup],
+    setups: Mapping[str, SensorConfig],
     empty: Sequence[Image],
 ) -> Detections:
     named, calibrations = {}, []

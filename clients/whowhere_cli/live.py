@@ -28,7 +28,7 @@ from whowhere_tools.sources.recording import Choices, without_problems
 from whowhere_tools.sources.rig_file import read_rig
 
 if TYPE_CHECKING:
-    from whowhere_tools.output.video import Film
+    from whowhere_tools.output.video import VideoRenderer
 
 _QUIET_S = 1.0
 _QUIET_TOO_LONG = 5
@@ -111,7 +111,7 @@ def stream_live(
     greeting: str,
     expiry_s: float,
     publish: Callable[[People | None], None] = lambda _: None,
-    film: "Film | None" = None,
+    film: "VideoRenderer | None" = None,
 ) -> None:
     """Send a source's readings to the gateway at `address`, until it ends or the user stops the command."""
     # The SDK would log what is said here.

@@ -15,7 +15,7 @@ from whowhere.limits import checked_name
 from whowhere_services import NAMES
 from whowhere_services.runtime.rights import Right
 from whowhere_tools.operations.local_services import LocalService, local_services
-from whowhere_tools.operations.site_access import Site
+from whowhere_tools.operations.site_access import SiteAccess
 from whowhere_tools.output.terminal import say
 from whowhere_tools.web_view import serving
 
@@ -38,7 +38,7 @@ class Lan:
     """A site for this machine's network, with one credentials file for a robot and one for its operator."""
 
     def __init__(self, folder: Path, robot: str, host: str | None) -> None:
-        self.site, self._host = Site(folder), host or _first_address()
+        self.site, self._host = SiteAccess(folder), host or _first_address()
         self._robot = checked_name(robot, "the robot's name")
         self._robot_file = self.site.folder / "credentials.json"
         self.operator_file = self.site.folder / "operator.json"

@@ -17,7 +17,7 @@ from whowhere import Calibration, Frame, People, Pose, Scan, SensorKind
 from whowhere.robot import Robot
 from whowhere_services import NAMES
 from whowhere_services.runtime.rights import Right
-from whowhere_tools.operations.site_access import Site
+from whowhere_tools.operations.site_access import SiteAccess
 from whowhere_tools.simulator.simulation import Simulation
 
 MANIFESTS = ROOT / "deploy" / "kubernetes"
@@ -27,7 +27,7 @@ _INGRESS_CLASS = {"metadata": {"name": "nginx"}, "spec": {"controller": "k8s.io/
 
 class Cluster:
     def __init__(self, api, network, folder, stack):
-        self.api, self.site = api, Site(folder / "site")
+        self.api, self.site = api, SiteAccess(folder / "site")
         succeed("access", "init", "whowhere.example.com", "--site", self.site.folder)
         for name in ROBOTS:
             self.site.grant(name, [Right.STREAM], self.credentials(name))

@@ -21,7 +21,7 @@ from whowhere import Connection, GatewayClient, IdentityClient, RefusedError, Ro
 from whowhere_services.runtime import owner
 from whowhere_services.runtime.rights import Right
 from whowhere_tools.operations.local_services import local_services
-from whowhere_tools.operations.site_access import Site
+from whowhere_tools.operations.site_access import SiteAccess
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 NOBODY = 65534
@@ -103,7 +103,7 @@ def grants(site):
 
 
 def test_the_robots_file_only_streams_and_confirms_and_a_restart_changes_no_grant(tmp_path):
-    site = Site(tmp_path / "whowhere-site")
+    site = SiteAccess(tmp_path / "whowhere-site")
     with lan(tmp_path):
         assert grants(site)["porter"] == {"stream", "confirm"}
         with IdentityClient(credentials=site.folder / "credentials.json") as robot:
@@ -121,7 +121,7 @@ def test_the_robots_file_only_streams_and_confirms_and_a_restart_changes_no_gran
 
 
 def test_a_site_whose_robot_had_every_right_keeps_its_token_and_loses_the_rights(tmp_path):
-    site = Site(tmp_path / "whowhere-site")
+    site = SiteAccess(tmp_path / "whowhere-site")
     site.set_up()
     site.grant("porter", set(Right) - {Right.SERVICE}, site.folder / "credentials.json")
     tokens = set(site.callers())
@@ -132,7 +132,7 @@ def test_a_site_whose_robot_had_every_right_keeps_its_token_and_loses_the_rights
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("site"))
+    site = SiteAccess(tmp_path_factory.mktemp("site"))
     site.set_up()
     site.grant("porter", [Right.STREAM], site.folder / "porter.json")
     site.grant("anna", [Right.READ], site.folder / "anna.json")

@@ -12,7 +12,7 @@ import pytest
 
 from support.helpers import TENTH, json_lines, refusal, succeed
 from whowhere import Calibration, Frame, Image, InvalidInputError, Problem
-from whowhere_tools.sources.rig_file import RigFile, Setup
+from whowhere_tools.sources.rig_file import RigFile, SensorConfig
 from whowhere_tools.sources.webcam import open_camera
 
 # With a white stripe, since a blank picture counts as a covered lens.
@@ -49,7 +49,7 @@ def network_camera(frames):
 
 def test_a_network_camera_is_thinned_and_outlives_a_lost_connection():
     with network_camera(frames=60) as address:
-        camera = open_camera(address, RigFile({"color": Setup(field_of_view_deg=(90,))}), fps=10)
+        camera = open_camera(address, RigFile({"color": SensorConfig(field_of_view_deg=(90,))}), fps=10)
         items = camera.readings(threading.Event())
         calibration, frames = next(items), []
         while isinstance(item := next(items), Frame):

@@ -23,7 +23,7 @@ from whowhere import (
     Transform,
 )
 from whowhere.readings import to_request
-from whowhere_services.common.reading_validator import Intake
+from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.gateway.scheduling.replay import Sequencer
 from whowhere_tools.operations.local_services import local_services
 
@@ -261,7 +261,7 @@ def test_sound_odometry_raises_no_fault_however_the_robot_lurches(gateway):
     [lambda seconds: (0j * seconds, 1.5 * seconds), lambda seconds: (-4 + 1.2 * seconds + 0j, 0.0 * seconds)],
 )
 def test_each_beam_is_placed_by_the_pose_at_its_own_time(robot):
-    intake = Intake(Mode.REPLAY, pytest.fail)
+    intake = ReadingValidator(Mode.REPLAY, pytest.fail)
     for reading in drive(1, robot):
         list(intake.admit(to_request(reading)))
     intake.calibrate(LASER)
@@ -301,7 +301,7 @@ def test_zones_that_cannot_be_placed_are_a_fault(tmp_path):
 @given(st.lists(st.sampled_from([1] * 12 + [0, 5, 30, 36_000, -3, -30, -36_000]), max_size=60), st.booleans())
 def test_whatever_the_stamps_each_scan_of_a_replay_goes_on_or_is_reported(steps, has_poses):
     problems, scan = [], hall.scan(0)
-    sequencer = Sequencer(Intake(Mode.REPLAY, problems.append))
+    sequencer = Sequencer(ReadingValidator(Mode.REPLAY, problems.append))
     stamps = (hall.START + np.cumsum(steps, dtype=int) * 10**8).tolist()
     readings = [
         each for ns in stamps for each in [Pose(ns, Transform())] * has_poses + [replace(scan, stamp_ns=ns)]

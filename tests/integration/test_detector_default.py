@@ -17,7 +17,7 @@ from whowhere import Box, Calibration, DetectorClient, Image, InvalidInputError,
 from whowhere.readings import CAMERAS
 from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.networks.yolo import Yolo
-from whowhere_services.runtime.models.registry import FOLDER_VARIABLE, Engine
+from whowhere_services.runtime.models.registry import FOLDER_VARIABLE, OnnxRuntime
 from whowhere_tools.simulator import rooms, sensors
 from whowhere_tools.simulator.figures import CAST, body
 from whowhere_tools.simulator.raycast import Solid
@@ -185,7 +185,7 @@ RED = np.full((480, 640, 3), (255, 0, 0), "u1")
 
 @pytest.mark.parametrize("form", YOLO_FORMS)
 def test_each_yolo_form_gives_boxes_in_the_images_own_pixels(form):
-    session = Engine().open(yolo_file(YOLO_FORMS[form]).SerializeToString())
+    session = OnnxRuntime().open(yolo_file(YOLO_FORMS[form]).SerializeToString())
     found = Yolo(session).find(RED)
     assert found.boxes.tolist() == [pytest.approx([160, 120, 240, 360])]
     assert found.logits.tolist() == [pytest.approx(math.log(9))]
@@ -202,7 +202,7 @@ def test_each_yolo_form_gives_boxes_in_the_images_own_pixels(form):
 )
 def test_a_network_of_another_form_is_refused(network, cause):
     with pytest.raises(InvalidInputError, match=cause):
-        Yolo(Engine().open(network.SerializeToString()))
+        Yolo(OnnxRuntime().open(network.SerializeToString()))
 
 
 def test_the_command_takes_a_users_yolo(tmp_path):
@@ -272,4 +272,4 @@ def test_real_frames_score_as_published(shared, services, name, least):
 )
 def test_a_detector_whose_boxes_are_not_in_pixels_is_refused(output):
     with pytest.raises(InvalidInputError, match="boxes are not in pixels"):
-        Yolo(Engine().open(yolo_file(output).SerializeToString()))
+        Yolo(OnnxRuntime().open(yolo_file(output).SerializeToString()))

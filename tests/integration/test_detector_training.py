@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from support.helpers import json_lines, succeed
 from whowhere import InvalidInputError, SensorKind
-from whowhere_services.detector.boxes import Found
+from whowhere_services.detector.boxes import ScoredBoxes
 from whowhere_services.detector.models import DETR
 from whowhere_services.detector.networks.architecture import backbone_of, network, resnet50
 from whowhere_services.runtime.models.fetch import weights_of
-from whowhere_services.runtime.models.registry import Engine
+from whowhere_services.runtime.models.registry import OnnxRuntime
 from whowhere_training.datasets.detection import read_set
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector import losses
 from whowhere_training.detector.augmentation import Piece, placed
 from whowhere_training.detector.layers import Head, Run
@@ -67,7 +67,7 @@ def test_the_served_network_computes_what_was_trained(scenes):
     features = [run.values[name] for name in resnet50(run, backbone_of(detr))]
     head = Head(features)
     trained = head(features).detach().numpy()
-    session = Engine().open(network(detr, head.arrays()).SerializeToString())
+    session = OnnxRuntime().open(network(detr, head.arrays()).SerializeToString())
     assert trained.std(axis=(2, 3)).min() > 0.02
     np.testing.assert_allclose(session.run(None, {"pixels": pictures})[0], trained, atol=0.005)
 
@@ -131,8 +131,8 @@ def test_a_box_follows_its_pixels_through_any_warp(seed, scale):
 
 def test_average_precision_counts_a_person_once_and_passes_over_crowds():
     one, two, crowd = (0, 0, 10, 20), (20, 0, 30, 20), (50, 0, 90, 40)
-    frame = Labelled("", {}, True, np.array([one, two], float), np.array([crowd], float))
-    found = Found(np.array([one, (60, 0, 70, 20), one, two], float), np.array([4.0, 3, 2, 1]))
+    frame = LabelledImages("", {}, True, np.array([one, two], float), np.array([crowd], float))
+    found = ScoredBoxes(np.array([one, (60, 0, 70, 20), one, two], float), np.array([4.0, 3, 2, 1]))
     assert detection_metrics.average_precision([found], [frame]) == pytest.approx(100 * (1 + 2 / 3) / 2)
 
 

@@ -24,7 +24,7 @@ from whowhere import (
 )
 from whowhere_services import NAMES
 from whowhere_services.gateway.backends.channels import Backends
-from whowhere_services.gateway.outputs.event_writer import Recorder
+from whowhere_services.gateway.outputs.event_writer import EventWriter
 from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation
 
@@ -177,7 +177,7 @@ def test_an_event_that_is_refused_costs_no_other(tmp_path, bad):
 
     async def record(address):
         async with aclosing(Backends(address, None, address, False)) as backends:
-            recorder = Recorder(backends)
+            recorder = EventWriter(backends)
             recorder.add(events)
             await recorder.flush()
             return len(recorder)

@@ -15,9 +15,9 @@ from whowhere_services.identity.recognition.body_parts import onnx_build
 from whowhere_services.identity.recognition.body_parts.preprocessing import both_ways
 from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import Graph
-from whowhere_services.runtime.models.registry import RESNET18, Engine, Model
+from whowhere_services.runtime.models.registry import RESNET18, Model, OnnxRuntime
 from whowhere_services.runtime.models.resnet import folded, resnet18
-from whowhere_training.reid.network import CHANNELS, Network, pooled
+from whowhere_training.reid.network import CHANNELS, BodyPartsNetwork, pooled
 
 IMAGES = both_ways(dressed((40, 170, 70), (70, 80, 100)))
 
@@ -40,7 +40,7 @@ def no_hub(tmp_path, monkeypatch):
 
 
 def outputs(model):
-    return Engine().open(model.SerializeToString()).run(None, {"pixels": IMAGES})
+    return OnnxRuntime().open(model.SerializeToString()).run(None, {"pixels": IMAGES})
 
 
 def test_folding_gives_what_convolution_and_batch_normalisation_give(pretrained):
@@ -66,7 +66,7 @@ def test_eight_bits_stay_close_to_float(pretrained):
 
 def test_the_served_network_is_the_trained_one(pretrained):
     torch.manual_seed(0)
-    network = Network(folded(pretrained))
+    network = BodyPartsNetwork(folded(pretrained))
     with torch.no_grad():
         for parameter in filter(lambda each: each.requires_grad, network.parameters()):
             parameter += 0.02 * torch.randn_like(parameter)
@@ -99,7 +99,7 @@ def test_commands_that_start_together_build_one_whole_file(folder):
     assert [(each.communicate()[0], each.returncode) for each in both] == [(f"{BODY_PARTS.path}\n", 0)] * 2
     assert state() == "ready"
     assert list(folder.glob("body*")) == [BODY_PARTS.path]
-    assert Engine().load(BODY_PARTS).run(None, {"pixels": IMAGES})[0].shape == (2, 5, 128)
+    assert OnnxRuntime().load(BODY_PARTS).run(None, {"pixels": IMAGES})[0].shape == (2, 5, 128)
 
 
 def test_without_the_hub_it_says_what_to_put_where_and_then_uses_that(pretrained, folder, no_hub):
@@ -122,11 +122,11 @@ def test_without_the_hub_it_says_what_to_put_where_and_then_uses_that(pretrained
 
 def test_a_missing_or_damaged_file_is_named(folder):
     with pytest.raises(UnavailableError, match=f"{BODY_PARTS.path} is missing: run `whowhere models fetch`"):
-        Engine().load(BODY_PARTS)
+        OnnxRuntime().load(BODY_PARTS)
     folder.mkdir()
     BODY_PARTS.path.write_bytes(b"junk")
     with pytest.raises(UnavailableError, match=f"{BODY_PARTS.path} cannot be loaded.*; delete it"):
-        Engine().load(BODY_PARTS)
+        OnnxRuntime().load(BODY_PARTS)
 
 
 def test_managing_a_gallery_fetches_nothing(folder, tmp_path):

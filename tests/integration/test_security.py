@@ -35,7 +35,7 @@ from whowhere_services import NAMES
 from whowhere_services.runtime.admission import CALLER_OPEN_CALLS
 from whowhere_services.runtime.rights import NEEDS, Right
 from whowhere_tools.operations.local_services import local_services
-from whowhere_tools.operations.site_access import INNER_NAME, Site
+from whowhere_tools.operations.site_access import INNER_NAME, SiteAccess
 
 CROP = dressed((40, 170, 70), (70, 80, 100))
 DENIED, UNKNOWN = grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.UNAUTHENTICATED
@@ -54,7 +54,7 @@ ALLOWED = {
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """It has a caller for each right, under that right's name."""
-    site = Site(tmp_path_factory.mktemp("site"))
+    site = SiteAccess(tmp_path_factory.mktemp("site"))
     site.set_up()
     for right in Right:
         site.grant(right.value, [right], site.folder / right.value)
@@ -152,7 +152,7 @@ def test_a_renewed_certificate_is_served_and_open_streams_go_on(site, secured):
 
 
 def test_a_client_does_not_trust_another_sites_services(secured, tmp_path):
-    other = Site(tmp_path)
+    other = SiteAccess(tmp_path)
     other.set_up()
     with (
         TrackerClient(secured["tracker"].address, credentials=other.gateway_credentials) as client,

@@ -22,7 +22,7 @@ from whowhere import Frame, IdentityClient, Image, RefusedError, Robot, SensorKi
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_services.runtime.rights import Right
 from whowhere_tools.operations.local_services import local_services
-from whowhere_tools.operations.site_access import Site
+from whowhere_tools.operations.site_access import SiteAccess
 from whowhere_tools.web_view import serving
 
 CALLS = ["events", "people", "confirm", "rename", "merge", "forget"]
@@ -197,7 +197,7 @@ def test_the_socket_gives_the_chosen_robots_scene_and_lets_go_of_its_watches(pag
 
 
 def test_a_robot_and_the_page_reach_secured_services_with_only_their_own_rights(tmp_path):
-    site = Site(tmp_path)
+    site = SiteAccess(tmp_path)
     site.set_up()
     site.grant("porter", [Right.STREAM], porter := tmp_path / "porter.json")
     site.grant("guard", [Right.READ], guard := tmp_path / "guard.json")

@@ -36,7 +36,7 @@ Rate = Annotated[
     float | None, Option(min=0.01, help="Pace it: 1 is real time. By default, as fast as it goes.")
 ]
 AsJson = Annotated[bool, Option("--json", help="One JSON object a line.")]
-Changes = Annotated[
+SettingOverrides = Annotated[
     list[str] | None,
     Option(
         "--set",

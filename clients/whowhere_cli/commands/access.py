@@ -28,9 +28,9 @@ def init(
     Example: whowhere access init whowhere.example.com
     """
     from whowhere_cli import access as work
-    from whowhere_tools.operations.site_access import Site
+    from whowhere_tools.operations.site_access import SiteAccess
 
-    work.init(Site(site), address, ingress)
+    work.init(SiteAccess(site), address, ingress)
 
 
 @access.command()
@@ -45,26 +45,26 @@ def grant(
     Example: whowhere access grant porter-1 stream confirm --out porter-1.json
     """
     from whowhere_cli import access as work
-    from whowhere_tools.operations.site_access import Site
+    from whowhere_tools.operations.site_access import SiteAccess
 
-    work.grant(Site(site), name, rights, out)
+    work.grant(SiteAccess(site), name, rights, out)
 
 
 @access.command()
 def revoke(name: Name, site: SiteFolder = DEFAULT_SITE) -> None:
     """Refuse a caller from now on, and end its streams."""
-    from whowhere_tools.operations.site_access import Site
+    from whowhere_tools.operations.site_access import SiteAccess
 
-    Site(site).revoke(name)
+    SiteAccess(site).revoke(name)
 
 
 @access.command("list")
 def show(site: SiteFolder = DEFAULT_SITE) -> None:
     """List the callers and their rights."""
     from whowhere_cli import access as work
-    from whowhere_tools.operations.site_access import Site
+    from whowhere_tools.operations.site_access import SiteAccess
 
-    work.show(Site(site))
+    work.show(SiteAccess(site))
 
 
 @access.command()
@@ -79,6 +79,6 @@ def secrets(
     Example: whowhere access secrets | kubectl apply --server-side -f -
     """
     from whowhere_cli import access as work
-    from whowhere_tools.operations.site_access import Site
+    from whowhere_tools.operations.site_access import SiteAccess
 
-    work.print_secrets(Site(site), cert_manager)
+    work.print_secrets(SiteAccess(site), cert_manager)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from whowhere_cli.commands import AsJson, Changes, Running, app, evaluate, train
+from whowhere_cli.commands import AsJson, Running, SettingOverrides, app, evaluate, train
 
 
 @app.command()
@@ -32,7 +32,7 @@ def detect(
     ] = None,
     draw: Annotated[Path | None, Option(metavar="FOLDER", help="Save each answer as a picture here.")] = None,
     detector: Running = None,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the people in colour, depth or thermal pictures.
@@ -74,7 +74,7 @@ def evaluate_detector(
     folder: Annotated[Path | None, Argument(help="A labelled set. Without one, the simulator.")] = None,
     split: Annotated[str, Option(help="The rows of labels.csv to score.")] = "test",
     detector: Running = None,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Score the detector with each subset of a set's sensors.

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from whowhere_cli.commands import AsJson, Changes, Gallery, Running, Topic, app
+from whowhere_cli.commands import AsJson, Gallery, Running, SettingOverrides, Topic, app
 from whowhere_cli.commands.people import people
 from whowhere_cli.commands.streaming import Rig, Scans, by_kind
 
@@ -30,7 +30,7 @@ def enroll(
     color: Topic = None,
     odom: Topic = None,
     rig: Rig = None,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
 ) -> None:
     """Add people to a gallery, or more views of them.
 
@@ -53,7 +53,7 @@ def identify(
     ] = None,
     gallery: Gallery = None,
     identity: Running = None,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Say who is in each crop.

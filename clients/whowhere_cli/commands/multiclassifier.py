@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from whowhere_cli.commands import AsJson, Changes, Running, Topic, train
+from whowhere_cli.commands import AsJson, Running, SettingOverrides, Topic, train
 from whowhere_cli.commands.streaming import Rig, Scans, by_kind
 
 
@@ -42,7 +42,7 @@ def multiclassifier(
     rig: Rig = None,
     gateway: Running = None,
     detector: Running = None,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Fit Susperregi et al.'s presence classifier to one site, and write a report.

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from whowhere_cli.commands import DEFAULT_SITE, Changes, Gallery, SiteFolder, app
+from whowhere_cli.commands import DEFAULT_SITE, Gallery, SettingOverrides, SiteFolder, app
 
 
 @app.command()
@@ -22,7 +22,7 @@ def up(
         str | None, Option(help="With --lan: this machine's name or address.  [default: its first address]")
     ] = None,
     site: SiteFolder = DEFAULT_SITE,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
 ) -> None:
     """Run all four services, until Ctrl-C. They listen on loopback unless you give --lan."""
     from whowhere_cli import up as work

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from whowhere_cli.commands import AsJson, Changes, Rate, Running, Topic, Video, app
+from whowhere_cli.commands import AsJson, Rate, Running, SettingOverrides, Topic, Video, app
 
 if TYPE_CHECKING:
     from whowhere_tools.sources.recording import Choices
@@ -61,7 +61,7 @@ def demo(
     watch: Annotated[
         bool, Option("--watch", help="Drive in real time until Ctrl-C, to be watched in the browser.")
     ] = False,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
 ) -> None:
     """Run a simulated robot through all four services."""
     from whowhere_cli import demonstration
@@ -89,7 +89,7 @@ def replay(
     record: Annotated[bool, Option("--record", help="Store sightings and events in the gallery.")] = False,
     floor_map: _Map = None,
     zones: _Zones = None,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
 ) -> None:
     """Stream a recording, and write who is where.
 
@@ -122,7 +122,7 @@ def camera(
     rig: Rig = None,
     robot: _Robot = None,
     seconds: _Seconds = None,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
 ) -> None:
     """Stream a live camera, and show who is in view.
 
@@ -154,7 +154,7 @@ def ros(
     seconds: _Seconds = None,
     floor_map: _Map = None,
     zones: _Zones = None,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
 ) -> None:
     """Bridge a live ROS 2 robot: its sensors in, and people out as ROS topics.
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from whowhere_cli.commands import AsJson, Changes, Topic, evaluate, train
+from whowhere_cli.commands import AsJson, SettingOverrides, Topic, evaluate, train
 from whowhere_cli.commands.streaming import Rig, Scans, by_kind
 
 
@@ -44,7 +44,7 @@ def tracks(
     thermal: Topic = None,
     odom: Topic = None,
     rig: Rig = None,
-    changes: Changes = None,
+    changes: SettingOverrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Score the tracks of a recording: MOTA, IDF1, misses, false tracks a minute and recall by range.

@@ -5,13 +5,13 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.images import Rgb
-from whowhere_tools.doctor.report import Sight
+from whowhere_tools.doctor.report import ScanOverlay
 
 _WIDTH, _STRIP = 960, 28
 _NEAREST_M, _FARTHEST_M = 0.1, 8.0
 
 
-def overlay(sight: Sight | None) -> tuple[Rgb, int]:
+def overlay(sight: ScanOverlay | None) -> tuple[Rgb, int]:
     """The picture, and how many returns are in it."""
     if not (sight and sight.camera.mount and sight.camera.intrinsics):
         raise InvalidInputError("it needs a laser and a colour camera, with their mounts and the intrinsics")

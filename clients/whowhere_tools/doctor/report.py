@@ -24,7 +24,7 @@ class Finding(NamedTuple):
     """A `FaultCode`, for a fault that results would carry too."""
 
 
-class Sight(NamedTuple):
+class ScanOverlay(NamedTuple):
     """A colour frame, its camera, and the lasers' returns at that time: x, y and z in the base frame."""
 
     frame: Frame
@@ -35,7 +35,7 @@ class Sight(NamedTuple):
 @dataclass
 class Report:
     findings: list[Finding] = field(default_factory=list)
-    sight: Sight | None = None
+    sight: ScanOverlay | None = None
 
     def ok(self, subject: str, text: str) -> None:
         self.findings.append(Finding(Level.OK, subject, text))

@@ -14,7 +14,7 @@ from whowhere.readings import Calibration, Pose, Reading, Scan, SensorKind
 from whowhere.results import Problem
 from whowhere_services.common.checks.images import median_reading
 from whowhere_tools.doctor.calibrations import describe_calibrations
-from whowhere_tools.doctor.report import Report, Sight
+from whowhere_tools.doctor.report import Report, ScanOverlay
 from whowhere_tools.output.text_output import kind_of
 from whowhere_tools.sources.playback import Moment, Playback
 
@@ -96,7 +96,7 @@ class Examination:
                 and (base := rig.placement(reading.stamp_ns).base)
             ):
                 returns = base.inverse().apply(np.concatenate(list(self._returns.values())))
-                self._report.sight = Sight(reading, rig.cameras[reading.kind], returns)
+                self._report.sight = ScanOverlay(reading, rig.cameras[reading.kind], returns)
 
     def _conclude(self) -> None:
         report = self._report

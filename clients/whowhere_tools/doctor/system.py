@@ -19,7 +19,7 @@ from whowhere.transport import open_channel
 from whowhere_services import NAMES
 from whowhere_services.runtime.models.registry import models_of
 from whowhere_tools.doctor.calibrations import describe_calibrations
-from whowhere_tools.doctor.report import Report, Sight
+from whowhere_tools.doctor.report import Report, ScanOverlay
 
 _HEALTH_TIMEOUT_S = 5
 _MOST_CLOCK_GAP_S = 2
@@ -122,4 +122,4 @@ def _scene(report: Report, result: People, scene: Scene, frame: Frame | None) ->
     if frame and camera and laser and laser.mount and result.base:
         returns = result.base.inverse().apply(scene.points.astype(np.float64))
         returns[:, 2] = laser.mount.z
-        report.sight = Sight(frame, camera, returns)
+        report.sight = ScanOverlay(frame, camera, returns)

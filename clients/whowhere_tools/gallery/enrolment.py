@@ -13,10 +13,10 @@ from whowhere.images import Image, Rgb
 from whowhere.readings import Frame, Reading, SensorKind
 from whowhere.results import Detections, Problem
 from whowhere.results.detections import LIKELY
-from whowhere_services.common.camera_model import Camera
+from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks.images import check_image, is_well_exposed
 from whowhere_services.common.orientation import QuarterTurns
-from whowhere_services.common.person_view import View, views_of_boxes
+from whowhere_services.common.person_view import PersonView, views_of_boxes
 from whowhere_tools.gallery.labels import Label
 from whowhere_tools.sources.playback import Playback
 
@@ -80,14 +80,17 @@ def crops_by_person(
 
 
 def _offer(
-    samples: Mapping[str, _EvenSample], labels: Sequence[Label], views: Sequence[View | None], pixels: Rgb
+    samples: Mapping[str, _EvenSample],
+    labels: Sequence[Label],
+    views: Sequence[PersonView | None],
+    pixels: Rgb,
 ) -> None:
     for label, view in zip(labels, views, strict=True):
         if view and view.is_clear and is_well_exposed(crop := view.crop(pixels)):
             samples[label.person].offer(Image.lossless(crop))
 
 
-def _detected(found: Detections, camera: Camera, places: Floats) -> list[View | None]:
+def _detected(found: Detections, camera: CameraModel, places: Floats) -> list[PersonView | None]:
     """For each place, the detected person who is clearly the one that stands there."""
     boxes = [each.box for each in found.people if each.score >= LIKELY]
     if not boxes:

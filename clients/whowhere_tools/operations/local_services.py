@@ -19,7 +19,7 @@ from whowhere_tools.operations import fetch_models
 from whowhere_tools.output.terminal import say
 
 if TYPE_CHECKING:
-    from whowhere_tools.operations.site_access import Site
+    from whowhere_tools.operations.site_access import SiteAccess
 
 _HERE, _ANYWHERE = "127.0.0.1", "0.0.0.0"
 _DRAIN_S = 1
@@ -133,7 +133,7 @@ def local_services(
     gallery: str | Path | None = None,
     first_port: int = 0,
     changes: Sequence[str] | None = None,
-    site: "Site | None" = None,
+    site: "SiteAccess | None" = None,
     *,
     fetches: bool = True,
     restarts: bool = False,

@@ -33,7 +33,7 @@ def write_site_file(path: Path, data: bytes) -> None:
     OutputFile(path, _SITE_FILE).write(data)
 
 
-class Site:
+class SiteAccess:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         # All that the services need, and so not the authority's key.

@@ -15,7 +15,7 @@ from whowhere_tools.output.terminal import say, show
 from whowhere_tools.sources.recording import Recording, has_bag_name
 
 if TYPE_CHECKING:
-    from whowhere_tools.output.video import Film
+    from whowhere_tools.output.video import VideoRenderer
 
 Sink = Callable[[People], None]
 
@@ -41,16 +41,18 @@ class Outputs:
             file.check()
             taken.append(file.path.resolve())
 
-    def film(self, recording: Recording) -> "Film | None":
+    def film(self, recording: Recording) -> "VideoRenderer | None":
         if not self.video:
             return None
         # Here, so that a plain replay does not wait for OpenCV.
-        from whowhere_tools.output.video import Film
+        from whowhere_tools.output.video import VideoRenderer
 
-        return Film(recording)
+        return VideoRenderer(recording)
 
     @contextmanager
-    def opened(self, film: "Film | None", *, promptly: bool, is_live: bool = False) -> Iterator[Sink]:
+    def opened(
+        self, film: "VideoRenderer | None", *, promptly: bool, is_live: bool = False
+    ) -> Iterator[Sink]:
         """Yield the function that takes each result.
 
         The files are opened by the first result, so a run that has none leaves earlier files as they are.
@@ -69,7 +71,9 @@ class Outputs:
         if sinks is not None and self._files:
             say(f"Wrote {' and '.join(str(file.path) for file in self._files)}.")
 
-    def _open(self, stack: ExitStack, film: "Film | None", *, promptly: bool, is_live: bool) -> list[Sink]:
+    def _open(
+        self, stack: ExitStack, film: "VideoRenderer | None", *, promptly: bool, is_live: bool
+    ) -> list[Sink]:
         # The stack closes every writer before it renames a file, so that a failure of one replaces none.
         paths = {
             file.kind: stack.enter_context(file.writing(keeps_partial=True, is_open_ended=is_live))

@@ -33,7 +33,7 @@ class _Shot(NamedTuple):
     robot: Transform
 
 
-class Film:
+class VideoRenderer:
     """It notes the readings on their way to the gateway, and holds them only until their results are back."""
 
     def __init__(self, recording: Recording) -> None:

@@ -9,7 +9,7 @@ from whowhere.images import Pixels
 from whowhere.readings import Frame, Reading, Scan, to_request
 from whowhere.results import Mode, Problem
 from whowhere_services.common.checks.images import decoded_thumbnail
-from whowhere_services.common.reading_validator import Intake
+from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.gateway.scheduling.replay import Moment, Sequencer
 from whowhere_tools.sources.recording import without_problems
 
@@ -23,7 +23,7 @@ class Playback:
     """
 
     def __init__(self, readings: Iterable[Reading | Problem], report: Callable[[Problem], None]) -> None:
-        self._intake = Intake(Mode.REPLAY, report)
+        self._intake = ReadingValidator(Mode.REPLAY, report)
         self._sequencer = Sequencer(self._intake)
         self.rig = self._intake.rig
         self.moments = self._play(without_problems(readings, report))

@@ -17,7 +17,7 @@ _ZERO_CELSIUS_K = 273.15
 
 
 @dataclass(frozen=True)
-class Setup:
+class SensorConfig:
     """One sensor's. `body` has x along its view; `rectified` is the lens for images that are."""
 
     body: Transform | None = None
@@ -54,12 +54,14 @@ class Setup:
 class RigFile:
     """Its sections are named after a kind of sensor, or after a topic."""
 
-    sections: Mapping[str, Setup] = field(default_factory=dict)
+    sections: Mapping[str, SensorConfig] = field(default_factory=dict)
 
-    def setups(self, sensors: Mapping[str, SensorKind]) -> dict[str, Setup]:
+    def setups(self, sensors: Mapping[str, SensorKind]) -> dict[str, SensorConfig]:
         """By topic. A topic's own section takes the place of its kind's."""
         own = {name: self.sections.get(f"/{name.lstrip('/')}") for name in sensors}
-        setups = {name: own[name] or self.sections.get(str(kind), Setup()) for name, kind in sensors.items()}
+        setups = {
+            name: own[name] or self.sections.get(str(kind), SensorConfig()) for name, kind in sensors.items()
+        }
         sharing = [name for name, kind in sensors.items() if kind is SensorKind.LASER and not own[name]]
         if len(sharing) > 1 and setups[sharing[0]].body:
             raise InvalidInputError(f"the rig file needs a section for each laser: {', '.join(sharing)}")

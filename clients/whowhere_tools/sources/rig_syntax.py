@@ -13,7 +13,7 @@ from whowhere.readings import SensorKind
 from whowhere_services.runtime.yaml_files import read_mapping, validated
 from whowhere_tools.ros.convert import messages
 from whowhere_tools.sources.calibration_files import Side, read_calibration
-from whowhere_tools.sources.rig_file import Setup
+from whowhere_tools.sources.rig_file import SensorConfig
 
 _SPELLINGS = {"colour": "color", "scan": "laser", "odom": "odometry"}
 
@@ -93,7 +93,7 @@ class _Section(_Strict):
         return self
 
 
-def sections(path: Path) -> dict[str, Setup]:
+def sections(path: Path) -> dict[str, SensorConfig]:
     kinds = list(map(str, SensorKind))
     setups = {}
     for key, given in read_mapping(path).items():
@@ -106,7 +106,7 @@ def sections(path: Path) -> dict[str, Setup]:
     return setups
 
 
-def _setup(section: _Section, folder: Path) -> Setup:
+def _setup(section: _Section, folder: Path) -> SensorConfig:
     plain = rectified = Intrinsics(**dict(section.intrinsics)) if section.intrinsics else None
     if section.calibration:
         path = folder / section.calibration.expanduser()
@@ -115,7 +115,7 @@ def _setup(section: _Section, folder: Path) -> Setup:
             plain, rectified = info.intrinsics(rectified=False), info.intrinsics(rectified=True)
         except InvalidInputError as error:
             raise InvalidInputError(f"{path}: {error}") from None
-    return Setup(
+    return SensorConfig(
         section.mount.transform() if section.mount else None,
         section.frame and messages.frame_name(section.frame),
         plain,

@@ -18,7 +18,7 @@ _TIMEOUTS = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 10_000, cv2.CAP_PROP_READ_TIMEOUT_M
 _RETRY_S = 1.0
 
 
-class Camera:
+class Webcam:
     """A webcam or a network camera. If it is lost, it is opened again until it is back."""
 
     def __init__(self, source: str, rig: RigFile, fps: float) -> None:
@@ -79,9 +79,9 @@ def _next_due(due_ns: float, stamp_ns: int, period_ns: float) -> float:
     return max(due_ns + period_ns, stamp_ns + period_ns / 2)
 
 
-def open_camera(source: str, rig: RigFile, fps: float) -> Camera | PlayedVideo:
+def open_camera(source: str, rig: RigFile, fps: float) -> Webcam | PlayedVideo:
     if re.fullmatch(r"[0-9]{1,3}|/dev/.+|(?i:rtsps?|https?)://.+", source):
-        return Camera(source, rig, fps)
+        return Webcam(source, rig, fps)
     if "://" in source:
         raise InvalidInputError("a camera's address starts with rtsp://, rtsps://, http:// or https://")
     if not Path(source).is_file():

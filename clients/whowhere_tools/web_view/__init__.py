@@ -15,7 +15,7 @@ from whowhere.credentials import CredentialsFile
 from whowhere.errors import UnavailableError
 from whowhere.gateway import GatewayClient
 from whowhere.identity import IdentityClient
-from whowhere_tools.web_view.app import Site
+from whowhere_tools.web_view.app import WebApp
 from whowhere_tools.web_view.feed import Feed
 
 
@@ -39,7 +39,7 @@ def serving(
         GatewayClient(gateway, credentials=credentials) as robots_client,
         IdentityClient(identity, credentials=credentials) if identity else nullcontext() as gallery_client,
     ):
-        site = Site(robots_client, gallery_client, partial(Feed, gateway, credentials, listed), key)
+        site = WebApp(robots_client, gallery_client, partial(Feed, gateway, credentials, listed), key)
         # A browser never sends the part after "#", so the key stays out of logs and referrers.
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/#key={key}"
         try:

@@ -26,7 +26,7 @@ _WRONG_KEY = 4401
 _NO_KEY = "open the whole address that whowhere printed, with its key"
 
 
-class Site:
+class WebApp:
     def __init__(
         self, gateway: GatewayClient, identity: IdentityClient | None, new_feed: Callable[[], Feed], key: str
     ) -> None:

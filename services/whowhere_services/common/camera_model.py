@@ -12,8 +12,8 @@ from whowhere.lens import Intrinsics
 from whowhere.results import Detection
 from whowhere.tracker import Coverage, Observation
 from whowhere_services.common.orientation import QuarterTurns, shows_people_upright
-from whowhere_services.common.person_view import COLUMNS, ROWS, View, cut_edges, views_of_meshes
-from whowhere_services.common.pose_history import Origin
+from whowhere_services.common.person_view import COLUMNS, ROWS, PersonView, cut_edges, views_of_meshes
+from whowhere_services.common.pose_history import OdometryOrigin
 
 # A laser does not measure a person's size.
 _CARD_HEIGHT_M, _CARD_WIDTH_M = 1.8, 0.55
@@ -36,7 +36,7 @@ _COVERED_WIDTH = 0.85
 
 
 @dataclass(frozen=True)
-class Camera:
+class CameraModel:
     """`base` is the robot's base in `frame`, and `map` is `frame` in the map."""
 
     frame: str
@@ -44,14 +44,14 @@ class Camera:
     mount: Transform
     intrinsics: Intrinsics
     map: Transform | None = None
-    origin: Origin = field(default_factory=Origin)
+    origin: OdometryOrigin = field(default_factory=OdometryOrigin)
 
     @property
     def is_upright(self) -> bool:
         """Whether people stand up in its images, as a detector expects."""
         return shows_people_upright(self.mount)
 
-    def turned(self, turns: QuarterTurns) -> "Camera":
+    def turned(self, turns: QuarterTurns) -> "CameraModel":
         """Return the camera that would have taken this one's images, turned so."""
         return (
             replace(self, mount=turns.mount(self.mount), intrinsics=turns.lens(self.intrinsics))
@@ -59,7 +59,7 @@ class Camera:
             else self
         )
 
-    def views(self, positions: Sequence[tuple[float, float]]) -> list[View | None]:
+    def views(self, positions: Sequence[tuple[float, float]]) -> list[PersonView | None]:
         """Project a person who stands on the floor at each x and y of `frame`. None if out of view."""
         feet = self.base.inverse().apply(np.reshape(positions, (-1, 2)))[:, :2]
         rays = feet - (self.mount.x, self.mount.y)
@@ -139,7 +139,7 @@ def _reach(mount: Transform, lens: Intrinsics) -> tuple[float, float, float, flo
     if mount.z < _LOWEST_M:
         return None
     x, y, _ = mount.rotate(0, 0, 1)
-    bearing, camera = math.atan2(y, x), Camera("", Transform(), mount, lens)
+    bearing, camera = math.atan2(y, x), CameraModel("", Transform(), mount, lens)
     covered = [
         distance
         for distance in np.geomspace(0.5, 12, 20).tolist()

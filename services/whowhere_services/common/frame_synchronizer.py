@@ -14,7 +14,7 @@ _KEPT_NS = 2_500_000_000
 _SAME_MOMENT_NS = {SensorKind.DEPTH: 100_000_000, SensorKind.THERMAL: 200_000_000}
 
 
-class Shelf:
+class FrameSynchronizer:
     def __init__(self) -> None:
         self._frames: dict[SensorKind, deque[tuple[Frame, int]]] = {kind: deque() for kind in CAMERAS}
         self._bytes = dict.fromkeys(CAMERAS, 0)

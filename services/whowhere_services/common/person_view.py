@@ -36,7 +36,7 @@ _DOWN, _ACROSS = _blend(ROWS, 2 * _CROP_SIZE[1]), _blend(COLUMNS, 2 * _CROP_SIZE
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class PersonView:
     mesh: Floats
     """Rows by columns by (x, y) in pixels, from the top left of the head to the bottom right of the feet."""
     box: Box
@@ -78,7 +78,7 @@ def cut_edges(box: Box, width: int, height: int) -> tuple[bool, bool, bool]:
     return box.y0 < _EDGE_PX, box.y1 > height - _EDGE_PX, box.x0 < _EDGE_PX or box.x1 > width - _EDGE_PX
 
 
-def views_of_boxes(boxes: Sequence[Box], width: int, height: int) -> list[View | None]:
+def views_of_boxes(boxes: Sequence[Box], width: int, height: int) -> list[PersonView | None]:
     """None for a box outside the image. On one floor, the person whose feet are lower in it is nearer."""
     inside = [box.intersection(Box(0, 0, width, height)) for box in boxes]
     meshes = [
@@ -101,11 +101,11 @@ def _share_in_image(box: Box, width: int, height: int) -> float:
 
 def views_of_meshes(
     meshes: Sequence[Floats | None], distances: Sequence[float], width: int, height: int
-) -> list[View | None]:
+) -> list[PersonView | None]:
     """Paints people on a small canvas, nearest first, to see how much of each is still free."""
     scale = _CANVAS_PX / max(width, height)
     taken = np.zeros((max(round(height * scale), 1), max(round(width * scale), 1)), np.uint8)
-    views: list[View | None] = [None] * len(meshes)
+    views: list[PersonView | None] = [None] * len(meshes)
     for index in np.argsort(distances, kind="stable").tolist():
         if (mesh := meshes[index]) is None:
             continue
@@ -115,6 +115,6 @@ def views_of_meshes(
             body = np.zeros_like(taken)
             cv2.fillPoly(body, [outline], 1)
             free = cv2.countNonZero(body & ~taken) / max(cv2.countNonZero(body), 1)
-            views[index] = View(mesh, box, free * box.area / whole.area)
+            views[index] = PersonView(mesh, box, free * box.area / whole.area)
             taken |= body
     return views

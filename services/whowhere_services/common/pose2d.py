@@ -16,18 +16,18 @@ Indices = NDArray[np.intp]
 Singles = NDArray[np.float32]
 
 
-class Planar(NamedTuple):
+class Pose2D(NamedTuple):
     """Where a child frame lies in a parent frame: p_parent = turn * p_child + shift."""
 
     turn: complex = 1 + 0j
     shift: complex = 0j
 
     @classmethod
-    def of(cls, transform: Transform) -> Planar:
+    def of(cls, transform: Transform) -> Pose2D:
         return cls.at(transform.x, transform.y, transform.yaw)
 
     @classmethod
-    def at(cls, x: float, y: float, yaw: float) -> Planar:
+    def at(cls, x: float, y: float, yaw: float) -> Pose2D:
         return cls(cmath.rect(1, yaw), complex(x, y))
 
     @property
@@ -40,10 +40,10 @@ class Planar(NamedTuple):
     def apply(self, points: Points) -> Points:
         return points * self.turn + self.shift
 
-    def inverse(self) -> Planar:
+    def inverse(self) -> Pose2D:
         back = self.turn.conjugate()
-        return Planar(back, -back * self.shift)
+        return Pose2D(back, -back * self.shift)
 
-    def __matmul__(self, child: Planar) -> Planar:
+    def __matmul__(self, child: Pose2D) -> Pose2D:
         turn = self.turn * child.turn
-        return Planar(turn / abs(turn), self.turn * child.shift + self.shift)
+        return Pose2D(turn / abs(turn), self.turn * child.shift + self.shift)

@@ -24,7 +24,7 @@ _LEAST_BASELINE_NS = 50_000_000
 _stamp = attrgetter("stamp_ns")
 
 
-class Origin(NamedTuple):
+class OdometryOrigin(NamedTuple):
     """The odometry frame's axes between two jumps of the odometry."""
 
     jumps: int = 0
@@ -32,11 +32,11 @@ class Origin(NamedTuple):
     """Where the axes from before the first jump lie in these."""
 
 
-class Fix(NamedTuple):
+class PoseEstimate(NamedTuple):
     """The robot's pose at one moment, and what it rests on."""
 
     pose: Pose
-    origin: Origin
+    origin: OdometryOrigin
     anchor_ns: int | None = None
     """If the pose is an estimate: the stamp of the last measured pose, from which it is reckoned."""
 
@@ -45,7 +45,7 @@ class Fix(NamedTuple):
 class _Segment:
     """The measured poses between two jumps, in the order of their stamps."""
 
-    origin: Origin
+    origin: OdometryOrigin
     poses: list[Pose] = field(default_factory=list)
 
 
@@ -53,7 +53,7 @@ class PoseHistory:
     """Across a gap in the odometry, the pose is reckoned from the tracker's scan matching."""
 
     def __init__(self) -> None:
-        self._segments = deque([_Segment(Origin())], _MOST_SEGMENTS)
+        self._segments = deque([_Segment(OdometryOrigin())], _MOST_SEGMENTS)
         self._has_been_near = False
         self._estimates: deque[Pose] = deque(maxlen=_MOST_ESTIMATES)
         self._anchor_ns: int | None = None
@@ -70,7 +70,7 @@ class PoseHistory:
     def jump(self, old_in_new: Transform) -> None:
         """The poses that are added from now on are in other axes."""
         jumps, first_axes = self._segments[-1].origin
-        self._segments.append(_Segment(Origin(jumps + 1, old_in_new @ first_axes)))
+        self._segments.append(_Segment(OdometryOrigin(jumps + 1, old_in_new @ first_axes)))
 
     def add(self, pose: Pose) -> None:
         if self and self._segments[-1].poses[-1].frame != pose.frame:
@@ -91,7 +91,7 @@ class PoseHistory:
         fix = self.fix(stamp_ns)
         return fix.pose if fix else None
 
-    def fix(self, stamp_ns: int) -> Fix | None:
+    def fix(self, stamp_ns: int) -> PoseEstimate | None:
         """Return None if there is no odometry, or none on the clock of this stamp."""
         if not self:
             return None
@@ -111,9 +111,9 @@ class PoseHistory:
             pose = _along(last, poses[index], stamp_ns)
         else:
             pose = _extrapolated(poses, stamp_ns)
-        return Fix(pose, segment.origin, anchor_ns)
+        return PoseEstimate(pose, segment.origin, anchor_ns)
 
-    def correct(self, fix: Fix, drift: Transform | None) -> None:
+    def correct(self, fix: PoseEstimate, drift: Transform | None) -> None:
         """Take in what scan matching made of a scan that was placed by this fix.
 
         `drift` is by how much the error of the estimates grew since the scan before.

@@ -21,7 +21,7 @@ from whowhere_services.common.checks.clocks import WINDOW_NS, LaserAgreement
 from whowhere_services.common.checks.images import check_image
 from whowhere_services.common.checks.odometry import OdometryCheck
 from whowhere_services.common.checks.scans import check_scan
-from whowhere_services.common.rig import Placement, Rig
+from whowhere_services.common.rig import Rig, SensorPose
 from whowhere_services.common.sensor_health import SensorHealth
 from whowhere_services.common.stamp_filter import StampFilter, Timed
 from whowhere_services.runtime import metrics
@@ -43,7 +43,7 @@ class Source(NamedTuple):
     kind: SensorKind | None
 
 
-class Break:
+class TimeBreak:
     """A break in sensor time. Readings that are still waiting must be dealt with before any that follow."""
 
 
@@ -63,7 +63,7 @@ def _source(request: gateway_pb2.StreamRequest) -> Source:
     return Source(message.sensor, message.stamp_ns, _KINDS.get(message.kind))
 
 
-class Intake:
+class ReadingValidator:
     """Checks a reading's stamp when it arrives, in `admit`, and its content at its turn, in `inspect`."""
 
     def __init__(self, mode: Mode, report: Callable[[Problem], None]) -> None:
@@ -80,7 +80,7 @@ class Intake:
         self._tracker_faults: tuple[Fault, ...] = ()
         self._checked_setups: dict[tuple[SensorKind, str], object] = {}
 
-    def admit(self, request: gateway_pb2.StreamRequest) -> Iterator[Reading | Break]:
+    def admit(self, request: gateway_pb2.StreamRequest) -> Iterator[Reading | TimeBreak]:
         """Yield what a request lets go on: its reading, none, or also some that were held back."""
         try:
             reading = from_request(request)
@@ -97,12 +97,12 @@ class Intake:
         for timed in self._stamps.push(reading):
             yield from self._admit_timed(timed)
 
-    def drain(self) -> Iterator[Reading | Break]:
+    def drain(self) -> Iterator[Reading | TimeBreak]:
         """Yield what is still held back when a replay ends."""
         for timed in self._stamps.drain():
             yield from self._admit_timed(timed)
 
-    def _admit_timed(self, timed: Timed) -> Iterator[Reading | Break]:
+    def _admit_timed(self, timed: Timed) -> Iterator[Reading | TimeBreak]:
         reading, clock, jumped_back_ns = timed
         finding = clock.finding
         if isinstance(reading, Scan) and not finding:
@@ -117,7 +117,7 @@ class Intake:
             jumped_back_ns = newest_ns - reading.stamp_ns if reading.stamp_ns < newest_ns - WINDOW_NS else 0
             self._newest_scan_ns = reading.stamp_ns if jumped_back_ns else max(newest_ns, reading.stamp_ns)
         if jumped_back_ns:
-            yield Break()
+            yield TimeBreak()
             self._start_over(reading, jumped_back_ns, is_second=clock.count == 1)
         if isinstance(reading, Pose):
             yield from self._admit_pose(reading)
@@ -128,15 +128,15 @@ class Intake:
 
     def _leave_out(
         self, reading: Scan | Frame | Pose, finding: Finding, had_worked: bool
-    ) -> Iterator[Reading | Break]:
+    ) -> Iterator[Reading | TimeBreak]:
         """A reading with a useless stamp goes on only if it must give a result, which is then blind."""
         gives_result = not isinstance(reading, Pose) and self.must_report_blindness(reading)
         if gives_result and had_worked:
-            yield Break()
+            yield TimeBreak()
         self._health.set(reading, "stamps", finding)
         if gives_result:
             yield reading
-            yield Break()
+            yield TimeBreak()
         else:
             self._health.heard(
                 reading, self._now(self._newest_scan_ns or self._result_ns or reading.stamp_ns)
@@ -227,7 +227,7 @@ class Intake:
             else:
                 self._health.set(reading, "setup", *check_camera(own, size, has_laser=bool(rig.lasers)))
 
-    def check_pose(self, reading: Scan | Frame, placement: Placement) -> None:
+    def check_pose(self, reading: Scan | Frame, placement: SensorPose) -> None:
         """Report a gap in the odometry around a reading that the tracks follow."""
         is_near = placement.fix and not placement.is_estimate
         if (

@@ -14,7 +14,7 @@ _MOST_HELD, _MOST_HELD_BYTES = 5000, 128 * 2**20
 _RANKS = {Calibration: 0, Pose: 1, Scan: 2, Frame: 3}
 
 
-class Timeline:
+class ReorderBuffer:
     """Holds readings until the newest stamp is a window past them, then gives them out in stamp order."""
 
     def __init__(self) -> None:

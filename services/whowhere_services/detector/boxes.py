@@ -13,7 +13,7 @@ _MOST_CANDIDATES, _MOST_BOXES = 1000, 100
 _SAME_PERSON, _SAME_BOX = 0.55, 0.7
 
 
-class Found(NamedTuple):
+class ScoredBoxes(NamedTuple):
     """Boxes, and the log-odds that each is a person."""
 
     boxes: Floats
@@ -44,14 +44,14 @@ def within(boxes: Floats, width: float, height: float) -> Floats:
     return boxes.clip(0, np.array([width, height] * 2))
 
 
-def distinct(found: Found, width: int, height: int) -> Found:
+def weighted_nms(found: ScoredBoxes, width: int, height: int) -> ScoredBoxes:
     """One box for each person, best first: the weighted mean of those that nearly agree with it."""
     boxes = within(found.boxes, width, height)
     usable = np.flatnonzero((found.logits > LEAST_LOGIT) & (areas(boxes) > 1e-3))
     order = usable[np.argsort(-found.logits[usable], kind="stable")[:_MOST_CANDIDATES]]
     boxes, logits = boxes[order], found.logits[order]
     if not len(order):
-        return Found(boxes, logits)
+        return ScoredBoxes(boxes, logits)
     weights, rectangles = 1 / (1 + np.exp(-logits)), np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     kept = np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), weights.tolist(), 0, _SAME_PERSON))[:_MOST_BOXES]
     overlap, turns = overlaps(boxes[kept], boxes), np.arange(len(kept))
@@ -59,4 +59,4 @@ def distinct(found: Found, width: int, height: int) -> Found:
     owners = (overlap > _SAME_PERSON).argmax(axis=0)
     owners[kept] = turns
     votes = weights * ((owners == turns[:, None]) & (overlap > _SAME_BOX))
-    return Found(votes @ boxes / votes.sum(axis=1, keepdims=True), logits[kept])
+    return ScoredBoxes(votes @ boxes / votes.sum(axis=1, keepdims=True), logits[kept])

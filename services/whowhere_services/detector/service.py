@@ -18,11 +18,11 @@ from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
 from whowhere_services.detector.baselines.background import Background, FixedCamera
 from whowhere_services.detector.baselines.multiclassifier.model import Multiclassifier
-from whowhere_services.detector.boxes import Found
+from whowhere_services.detector.boxes import ScoredBoxes
 from whowhere_services.detector.fusion import box_fusion
 from whowhere_services.detector.fusion.camera_group import upright_cameras_of
 from whowhere_services.detector.models import PEOPLE
-from whowhere_services.detector.networks.person_network import Network
+from whowhere_services.detector.networks.person_network import PersonNetwork
 from whowhere_services.detector.networks.preprocessing import COLOR_PIXELS
 from whowhere_services.detector.networks.yolo import Yolo
 from whowhere_services.runtime import metrics
@@ -57,12 +57,12 @@ class Detector:
         self._yolo = settings.yolo and Yolo(settings.engine.open(settings.yolo), settings.yolo_class)
         self._site = settings.multiclassifier and Multiclassifier.load(settings.multiclassifier)
         if settings.network:
-            self._network = Network(settings.engine.open(settings.network), settings.color_pixels)
+            self._network = PersonNetwork(settings.engine.open(settings.network), settings.color_pixels)
 
     @cached_property
-    def _network(self) -> Network:
+    def _network(self) -> PersonNetwork:
         """A failure is not kept, so a model that is fetched later needs no restart."""
-        return Network(self._settings.engine.load(PEOPLE), self._settings.color_pixels)
+        return PersonNetwork(self._settings.engine.load(PEOPLE), self._settings.color_pixels)
 
     def check(self) -> object:
         try:
@@ -100,7 +100,7 @@ class Detector:
             return replace(found, present=present, count=max(found.count, 1) if present else 0)
         return found
 
-    def _find(self, kind: SensorKind, pixels: Pixels) -> Found:
+    def _find(self, kind: SensorKind, pixels: Pixels) -> ScoredBoxes:
         if self._yolo and kind is SensorKind.COLOR:
             return self._yolo.find(pixels)
         return self._network.find(kind, pixels)

@@ -12,19 +12,19 @@ from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
 from whowhere.results import Detections, Tracks
 from whowhere.results.detections import LIKELY
 from whowhere.tracker import ImageBoxes, Observations
-from whowhere_services.common.camera_model import Camera
+from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks import Finding, code_of
 from whowhere_services.common.checks.calibrations import impossible_mount
 from whowhere_services.common.checks.clocks import WINDOW_NS, skew_finding
 from whowhere_services.common.orientation import QuarterTurns
-from whowhere_services.common.person_view import View, views_of_boxes
-from whowhere_services.common.pose_history import Origin
-from whowhere_services.common.reading_validator import Intake
+from whowhere_services.common.person_view import PersonView, views_of_boxes
+from whowhere_services.common.pose_history import OdometryOrigin
+from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.gateway import detection_schedule
 from whowhere_services.gateway.backends.channels import Backends, unavailable
-from whowhere_services.gateway.backends.detector import Spotting
-from whowhere_services.gateway.backends.identity import Identifying
-from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, Blind, Following
+from whowhere_services.gateway.backends.detector import DetectorSession
+from whowhere_services.gateway.backends.identity import IdentitySession
+from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, Blind, TrackerSession
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.runtime import metrics
 
@@ -33,11 +33,11 @@ _LEAST_SCORE = 0.25
 _MOST_DETECTIONS = 100
 
 
-class Sight:
-    def __init__(self, intake: Intake, backends: Backends, following: Following) -> None:
+class CameraPipeline:
+    def __init__(self, intake: ReadingValidator, backends: Backends, following: TrackerSession) -> None:
         self._intake, self._rig, self._backends, self._following = intake, intake.rig, backends, following
-        self.spotting = Spotting(intake, backends)
-        self.identifying = Identifying(intake, backends, following)
+        self.spotting = DetectorSession(intake, backends)
+        self.identifying = IdentitySession(intake, backends, following)
         self.color: Frame | None = None
         """The newest colour frame that was dealt with."""
         self._boxes: Mapping[int, Box] = {}
@@ -77,7 +77,7 @@ class Sight:
         is_due = detection_schedule.is_due(
             since_ns, near, tracks.doubtful, self._rig.lasers, self._following.naming
         )
-        views: Mapping[int, View] = {}
+        views: Mapping[int, PersonView] = {}
         if is_due:
             self._looked_ns, stream_id = frame.stamp_ns, self._following.stream_id
             found = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
@@ -115,7 +115,9 @@ class Sight:
                 as_mounted = self._camera(frame)
         found = await self._detect(frame, as_mounted, turns)
         camera = as_mounted and as_mounted.turned(turns)
-        epoch = Epoch(clock_jumps, *((camera.frame, camera.origin) if camera else (IMAGE_FRAME, Origin())))
+        epoch = Epoch(
+            clock_jumps, *((camera.frame, camera.origin) if camera else (IMAGE_FRAME, OdometryOrigin()))
+        )
         # A laser may have started during the call, and the tracker is then its.
         if not self._intake.lasers_are_silent() or self._following.continuity.is_stale(epoch):
             return None
@@ -140,7 +142,7 @@ class Sight:
             return Blind(frame.stamp_ns, epoch.frame, ())
         return tracks
 
-    def _camera(self, frame: Frame) -> Camera:
+    def _camera(self, frame: Frame) -> CameraModel:
         width, height = frame.image.size()
         return self._rig.camera(frame.stamp_ns, width, height, frame.kind)
 
@@ -149,7 +151,9 @@ class Sight:
         is_sound = mount and not (impossible_mount(mount) or self.spotting.subtracts_background)
         return QuarterTurns.of(mount if is_sound else None)
 
-    async def _detect(self, frame: Frame, camera: Camera | None, turns: QuarterTurns) -> Detections | None:
+    async def _detect(
+        self, frame: Frame, camera: CameraModel | None, turns: QuarterTurns
+    ) -> Detections | None:
         """Return the detector's answer, with its boxes in the turned frame."""
         found = await self.spotting.detect(frame, camera)
         return turns.detections(found, *frame.image.size()) if found and turns else found
@@ -166,7 +170,7 @@ class Sight:
 
     async def _track_boxes(
         self, frame: Frame, turns: QuarterTurns, found: Detections, epoch: Epoch
-    ) -> tuple[Tracks, dict[int, View]]:
+    ) -> tuple[Tracks, dict[int, PersonView]]:
         """Track in pixels. Returns the tracks that are in the image, and their views."""
         # Background subtraction has judged its boxes already, and its scores are no probabilities.
         least_score = 0 if self.spotting.subtracts_background else LIKELY
@@ -178,8 +182,8 @@ class Sight:
         return replace(tracks, tracks=tuple(track for track in tracks.tracks if track.number in shown)), shown
 
     async def _observe(
-        self, frame: Frame, camera: Camera, found: Detections, epoch: Epoch
-    ) -> tuple[Tracks, dict[int, View]]:
+        self, frame: Frame, camera: CameraModel, found: Detections, epoch: Epoch
+    ) -> tuple[Tracks, dict[int, PersonView]]:
         people = [each for each in found.people[:_MOST_DETECTIONS] if each.score >= _LEAST_SCORE]
         # Depth or heat alone misses too many people to rule anybody out, and so does a dark colour frame.
         rules_out = frame.kind is SensorKind.COLOR and not self._intake.may_miss_people(frame)
@@ -195,7 +199,7 @@ class Sight:
         views = views_of_boxes([*taken.values(), *others], camera.intrinsics.width, camera.intrinsics.height)
         return tracks, {number: view for number, view in zip(taken, views, strict=False) if view}
 
-    def _corrected(self, number: int, view: View, camera: Camera) -> Box:
+    def _corrected(self, number: int, view: PersonView, camera: CameraModel) -> Box:
         box = Box(*np.add(view.box, self._corrections.get(number, 0)).tolist())
         box = box.intersection(Box(0, 0, camera.intrinsics.width, camera.intrinsics.height))
         return box if box.area else view.box
@@ -225,7 +229,7 @@ class Sight:
             self._intake.used(frame)
 
 
-def _projected(tracks: Tracks, camera: Camera, stamp_ns: int) -> dict[int, View]:
+def _projected(tracks: Tracks, camera: CameraModel, stamp_ns: int) -> dict[int, PersonView]:
     seconds = (stamp_ns - tracks.stamp_ns) / 1e9
     places = {track.number: track.motion.position_after(seconds) for track in tracks.tracks if track.motion}
     views = camera.views(list(places.values())) if places else []

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from whowhere.results import Track
-from whowhere_services.gateway.identification.resolver import Naming
+from whowhere_services.gateway.identification.resolver import IdentityResolver
 
 # A little under whole numbers of frames at the usual rates.
 _IN_DOUBT_NS, _ROUTINE_NS = 180_000_000, 450_000_000
@@ -12,7 +12,7 @@ NEAR_SHARE = 0.2
 
 
 def is_due(
-    since_ns: int, near: Sequence[Track], doubtful: int, lasers: Collection[str], naming: Naming
+    since_ns: int, near: Sequence[Track], doubtful: int, lasers: Collection[str], naming: IdentityResolver
 ) -> bool:
     """`near` are the tracks that show well. The routine look finds those whom the laser cannot see."""
     is_in_doubt = doubtful or any(

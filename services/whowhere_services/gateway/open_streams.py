@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from whowhere import limits
 from whowhere.results import People
-from whowhere_services.gateway.session import Pipeline
+from whowhere_services.gateway.session import RobotSession
 
 
 @dataclass(eq=False)
 class OpenStream:
     robot: str
-    pipeline: Pipeline
+    pipeline: RobotSession
     is_live: bool
     newest: People | None = None
     is_replaced: bool = False

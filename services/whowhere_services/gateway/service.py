@@ -15,9 +15,9 @@ from whowhere.v1 import gateway_pb2, gateway_pb2_grpc, identity_pb2
 from whowhere_services.gateway import metrics as gateway_metrics
 from whowhere_services.gateway.backends.channels import Backends
 from whowhere_services.gateway.open_streams import OpenStream, OpenStreams
-from whowhere_services.gateway.outputs.event_writer import BATCH, Recorder
-from whowhere_services.gateway.outputs.events import Log
-from whowhere_services.gateway.outputs.replicas import Peers, first_caller
+from whowhere_services.gateway.outputs.event_writer import BATCH, EventWriter
+from whowhere_services.gateway.outputs.events import EventGenerator
+from whowhere_services.gateway.outputs.replicas import Replicas, first_caller
 from whowhere_services.gateway.outputs.watchers import Watchers
 from whowhere_services.gateway.scheduling.live import LiveStream
 from whowhere_services.gateway.scheduling.memory_budget import MemoryBudget
@@ -51,7 +51,7 @@ class Settings(ServiceSettings):
 
 
 class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
-    def __init__(self, backends: Backends, recorder: Recorder, peers: Peers) -> None:
+    def __init__(self, backends: Backends, recorder: EventWriter, peers: Replicas) -> None:
         self._backends, self._recorder, self._peers = backends, recorder, peers
         self._streams, self._watchers, self._budget = OpenStreams(), Watchers(), MemoryBudget()
         gateway_metrics.count_from(self._streams.newest_results)
@@ -69,7 +69,7 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         if first.open.record and not self._backends.identity:
             raise InvalidInputError("nothing can be recorded: this gateway runs without an identity service")
         stream = (ReplayStream if is_replay else LiveStream)(name, self._backends, self._budget)
-        log = Log() if first.open.record or not is_replay else None
+        log = EventGenerator() if first.open.record or not is_replay else None
         robot = OpenStream(name, stream.pipeline, is_live=not is_replay)
         try:
             with self._streams.opened(robot):
@@ -88,7 +88,9 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         if is_replay and log:
             await self._recorder.flush()
 
-    def _response(self, robot: OpenStream, outcome: Outcome, log: Log | None) -> gateway_pb2.StreamResponse:
+    def _response(
+        self, robot: OpenStream, outcome: Outcome, log: EventGenerator | None
+    ) -> gateway_pb2.StreamResponse:
         if isinstance(outcome, list):
             responses = [self._response(robot, each, log) for each in outcome]
             return gateway_pb2.StreamResponse(batch=gateway_pb2.StreamResponses(responses=responses))
@@ -136,7 +138,7 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
 async def running(settings: Settings) -> AsyncIterator[Service]:
     addresses = settings.tracker, settings.detector, settings.identity
     async with aclosing(Backends(*addresses, settings.camera_method == "background")) as backends:
-        recorder, peers = Recorder(backends), Peers(settings.peers)
+        recorder, peers = EventWriter(backends), Replicas(settings.peers)
         add_to = partial(
             gateway_pb2_grpc.add_GatewayServicer_to_server, GatewayServicer(backends, recorder, peers)
         )

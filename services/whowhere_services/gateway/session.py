@@ -15,11 +15,11 @@ from whowhere.tracker import PlacedScan
 from whowhere.v1 import gateway_pb2
 from whowhere_services.common.checks import FaultError, Finding
 from whowhere_services.common.checks.images import decoded_thumbnail
-from whowhere_services.common.reading_validator import Health, Intake
-from whowhere_services.common.rig import Placement
+from whowhere_services.common.reading_validator import Health, ReadingValidator
+from whowhere_services.common.rig import SensorPose
 from whowhere_services.gateway.backends.channels import TIMEOUTS_S, Backends, unavailable
-from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, Answer, Blind, Following
-from whowhere_services.gateway.camera_pipeline import Sight
+from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, Answer, Blind, TrackerSession
+from whowhere_services.gateway.camera_pipeline import CameraPipeline
 from whowhere_services.gateway.outputs.watchers import Snapshot
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.runtime import metrics
@@ -35,22 +35,22 @@ _SCAN_SECONDS = metrics.STAGE_SECONDS.labels(SensorKind.LASER)
 
 class _Located(NamedTuple):
     placed: PlacedScan
-    placement: Placement
+    placement: SensorPose
     epoch: Epoch
 
 
-class Pipeline:
+class RobotSession:
     """Takes one robot's readings through the tracker, the detector and the identity service."""
 
-    def __init__(self, robot: str, intake: Intake, backends: Backends) -> None:
+    def __init__(self, robot: str, intake: ReadingValidator, backends: Backends) -> None:
         self._robot, self._intake, self._rig, self._backends = robot, intake, intake.rig, backends
-        self.following = Following(backends, TIMEOUTS_S[intake.mode])
-        self._sight = Sight(intake, backends, self.following)
+        self.following = TrackerSession(backends, TIMEOUTS_S[intake.mode])
+        self._sight = CameraPipeline(intake, backends, self.following)
         self.identifying = self._sight.identifying
         self._held: list[tuple[_Located | Blind, Health]] = []
         """Scans that wait for others, each with the sensors as they were at its turn."""
         self._scans: dict[str, PlacedScan] = {}
-        self._placement: Placement | None = None
+        self._placement: SensorPose | None = None
         self._tracker_is_down = False
 
     def close(self) -> None:

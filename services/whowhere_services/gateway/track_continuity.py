@@ -13,7 +13,7 @@
 from typing import NamedTuple
 
 from whowhere.geometry import Transform
-from whowhere_services.common.pose_history import Origin
+from whowhere_services.common.pose_history import OdometryOrigin
 
 
 class Epoch(NamedTuple):
@@ -21,7 +21,7 @@ class Epoch(NamedTuple):
 
     clock_jumps: int
     frame: str
-    origin: Origin
+    origin: OdometryOrigin
 
 
 class Transition(NamedTuple):

@@ -13,7 +13,7 @@ from whowhere.v1 import identity_pb2
 from whowhere_services.identity.recognition import Outfit, Recogniser, Vectors
 from whowhere_services.identity.recognition.recogniser import TooManyOutfitsError
 from whowhere_services.identity.storage import audit, outfit_rows
-from whowhere_services.identity.storage.async_database import Link
+from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.identity.storage.people import checked, find, find_or_add, number_of
 from whowhere_services.runtime.audit import caller_name
 
@@ -37,7 +37,7 @@ class Enrolment:
             robot = limits.checked_name(request.confirmation.robot, "the robot's name")
             self._action, self._detail = "confirm", f"{self._detail}, robot: {robot}"
 
-    async def run(self, link: Link) -> identity_pb2.EnrollResponse:
+    async def run(self, link: AsyncDatabase) -> identity_pb2.EnrollResponse:
         person, held = await link.read(self._look)
         is_full = False
         if self._action == "enroll" or self._request.crops:

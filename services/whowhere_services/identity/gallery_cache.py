@@ -16,7 +16,7 @@ from prometheus_client import Gauge
 from whowhere.errors import UnavailableError
 from whowhere_services.identity.recognition import Matcher, Outfit, Recogniser
 from whowhere_services.identity.storage import audit, outfit_rows
-from whowhere_services.identity.storage.async_database import PERIOD_S, Link
+from whowhere_services.identity.storage.async_database import PERIOD_S, AsyncDatabase
 from whowhere_services.identity.storage.people import among
 from whowhere_services.identity.storage.schema import outfits, people, state
 
@@ -80,8 +80,8 @@ def _read(connection: sa.Connection, old: _Contents) -> _Contents:
     return _Contents(changes, held, dict(by_name), roster, last_record)
 
 
-class Mirror:
-    def __init__(self, link: Link, recogniser: Recogniser) -> None:
+class GalleryCache:
+    def __init__(self, link: AsyncDatabase, recogniser: Recogniser) -> None:
         self._link, self._recogniser = link, recogniser
         self._contents, self._matcher = _Contents(), recogniser.matcher({})
         # One at a time, or an older reading could replace a newer one, and bring back a forgotten person.

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import identity_pb2_grpc
-from whowhere_services.identity.gallery_cache import Mirror
+from whowhere_services.identity.gallery_cache import GalleryCache
 from whowhere_services.identity.recognition import DEFAULT_METHOD, Method, Recogniser
 from whowhere_services.identity.servicer import IdentityServicer
 from whowhere_services.identity.storage import retention
-from whowhere_services.identity.storage.async_database import Link
+from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.identity.storage.database import Access, Database
 from whowhere_services.runtime.models.settings import ModelSettings
 from whowhere_services.runtime.server import Service
@@ -50,10 +50,10 @@ class Settings(ModelSettings):
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
     with closing(Database(settings.gallery, settings.access)) as database:
-        link, recogniser = Link(database), Recogniser(settings.method, settings.engine)
+        link, recogniser = AsyncDatabase(database), Recogniser(settings.method, settings.engine)
         if days := settings.model_dump(include={"keep_days", "audit_days"}, exclude_none=True):
             await link.write(retention.set_days, days)
-        mirror = Mirror(link, recogniser)
+        mirror = GalleryCache(link, recogniser)
         await mirror.catch_up()
 
         async def check() -> None:

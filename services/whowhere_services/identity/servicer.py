@@ -14,10 +14,10 @@ from whowhere.results.sightings import EventKind
 from whowhere.v1 import identity_pb2 as pb
 from whowhere.v1 import identity_pb2_grpc
 from whowhere_services.identity.enrolment import Enrolment
-from whowhere_services.identity.gallery_cache import Mirror
+from whowhere_services.identity.gallery_cache import GalleryCache
 from whowhere_services.identity.recognition import Recogniser
 from whowhere_services.identity.storage import audit, gallery, people, sightings
-from whowhere_services.identity.storage.async_database import Link
+from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.runtime.audit import caller_name
 
 _MOST_EXPECTED = 5000
@@ -34,7 +34,7 @@ def _verification(answer: Identification, name: str) -> pb.Verification:
 
 
 class IdentityServicer(identity_pb2_grpc.IdentityServicer):
-    def __init__(self, link: Link, mirror: Mirror, recogniser: Recogniser) -> None:
+    def __init__(self, link: AsyncDatabase, mirror: GalleryCache, recogniser: Recogniser) -> None:
         self._link, self._mirror, self._recogniser = link, mirror, recogniser
 
     async def Enroll(self, request: pb.EnrollRequest, context: object) -> pb.EnrollResponse:

@@ -25,7 +25,7 @@ class RateError(LimitError):
     """Before the caller is told. One that tried again at once would otherwise flood with refused calls."""
 
 
-class Rate:
+class TokenBucket:
     """A token bucket. Who empties it gets nothing for a second."""
 
     def __init__(self, per_second: int, what: str) -> None:
@@ -41,8 +41,8 @@ class Rate:
         self._paid_until = max(self._paid_until, now) + 1 / self._per_second
 
 
-def _readings() -> Rate:
-    return Rate(LIVE_READINGS_A_SECOND, "live readings")
+def _readings() -> TokenBucket:
+    return TokenBucket(LIVE_READINGS_A_SECOND, "live readings")
 
 
 class Admission:
@@ -50,8 +50,8 @@ class Admission:
         self._limits = {"calls": max_calls, "streams": max_streams}
         self._open = dict.fromkeys(self._limits, 0)
         self._open_by: Counter[str] = Counter()
-        self._calls: dict[str, Rate] = defaultdict(lambda: Rate(CALLS_A_SECOND, "calls"))
-        self._readings: dict[str, Rate] = defaultdict(_readings)
+        self._calls: dict[str, TokenBucket] = defaultdict(lambda: TokenBucket(CALLS_A_SECOND, "calls"))
+        self._readings: dict[str, TokenBucket] = defaultdict(_readings)
         for kind in self._limits:
             _SATURATION.labels(kind).set_function(partial(self._saturation, kind))
 
@@ -74,6 +74,6 @@ class Admission:
             self._open[kind] -= 1
             self._open_by[caller.name] -= 1
 
-    def live_readings(self, caller: Caller) -> Rate:
+    def live_readings(self, caller: Caller) -> TokenBucket:
         """It outlasts the stream, or a robot would get a new burst by reconnecting."""
         return _readings() if caller is LOCAL else self._readings[caller.name]

@@ -15,7 +15,7 @@ from whowhere.errors import InvalidInputError, RefusedError, UnauthenticatedErro
 from whowhere.limits import checked_name
 from whowhere.v1 import gateway_pb2
 from whowhere_services.runtime import audit, metrics
-from whowhere_services.runtime.admission import Admission, Rate, RateError
+from whowhere_services.runtime.admission import Admission, RateError, TokenBucket
 from whowhere_services.runtime.owner import OwnerCheck
 from whowhere_services.runtime.rights import AUDITED, LOCAL, NEEDS, Caller, Right, digest
 from whowhere_services.runtime.security import Security
@@ -31,14 +31,14 @@ _OPEN_TO_ALL = "/grpc.health.v1.Health/Check"
 _log = structlog.get_logger()
 
 
-class _Call:
+class _GuardedCall:
     def __init__(
         self, path: str, handler: Any, header: str, security: Security | OwnerCheck, admission: Admission
     ) -> None:
         self._method, self._is_ours = path.rpartition(".")[2], path.startswith(_OURS)
         self._handler, self._security, self._admission = handler, security, admission
         self._digest = digest(header.removeprefix("Bearer "))
-        self._live_rate: Rate | None = None
+        self._live_rate: TokenBucket | None = None
 
     def wrapped(self) -> Any:
         serializer = self._handler.response_serializer
@@ -171,4 +171,4 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
         if handler is None or path == _OPEN_TO_ALL:
             return handler
         header = dict(handler_call_details.invocation_metadata).get("authorization", "")
-        return _Call(path, handler, str(header), self._security, self._admission).wrapped()
+        return _GuardedCall(path, handler, str(header), self._security, self._admission).wrapped()

@@ -9,28 +9,28 @@ import numpy as np
 
 from whowhere.results import Tracks
 from whowhere.tracker import Observations, PlacedScan
-from whowhere_services.common.pose2d import Planar
+from whowhere_services.common.pose2d import Pose2D
 from whowhere_services.tracker.filtering.existence import Found
-from whowhere_services.tracker.filtering.multi_sensor_tracker import Fusion
-from whowhere_services.tracker.laser.leg_network import Network, features
-from whowhere_services.tracker.laser.polar_scan import Sweep
-from whowhere_services.tracker.laser.scan_history import History
-from whowhere_services.tracker.laser.vote_clustering import elect
-from whowhere_services.tracker.static_map import Site
+from whowhere_services.tracker.filtering.multi_sensor_tracker import MultiSensorTracker
+from whowhere_services.tracker.laser.leg_network import LegNetwork, features
+from whowhere_services.tracker.laser.polar_scan import PolarScan
+from whowhere_services.tracker.laser.scan_history import ScanHistory
+from whowhere_services.tracker.laser.vote_clustering import cluster_votes
+from whowhere_services.tracker.static_map import StaticMap
 
 _SILENT_S = 1.0
 
 
 class ProbabilisticTracker:
-    def __init__(self, network: Network, site: Site, numbers: Iterator[int]) -> None:
+    def __init__(self, network: LegNetwork, site: StaticMap, numbers: Iterator[int]) -> None:
         self._network, self._site = network, site
-        self._fusion = Fusion(numbers)
-        self._histories: defaultdict[str, History] = defaultdict(History)
+        self._fusion = MultiSensorTracker(numbers)
+        self._histories: defaultdict[str, ScanHistory] = defaultdict(ScanHistory)
         # With no odometry, one scanner says how the robot moves: its name, and its last stamp.
         self._pilot = "", -math.inf
 
     def take_scan(self, reading: PlacedScan, stamp_s: float, sensors: Sequence[str]) -> Tracks:
-        name, sweep = reading.scan.sensor, Sweep(reading.scan, reading.laser)
+        name, sweep = reading.scan.sensor, PolarScan(reading.scan, reading.laser)
         history = self._histories[name]
         carried = self._allow_for(history.add(sweep, stamp_s, reading.is_estimate), sweep, name, stamp_s)
         drift = carried.transform() if carried and reading.is_estimate else None
@@ -50,12 +50,12 @@ class ProbabilisticTracker:
             reading.stamp_ns, reading.frame, tracks, tuple(matches.tolist()), self._fusion.doubtful()
         )
 
-    def shift(self, motion: Planar) -> None:
+    def shift(self, motion: Pose2D) -> None:
         self._fusion.carry(motion)
         for history in self._histories.values():
             history.shift(motion)
 
-    def _allow_for(self, moved: Planar | None, sweep: Sweep, name: str, stamp_s: float) -> Planar | None:
+    def _allow_for(self, moved: Pose2D | None, sweep: PolarScan, name: str, stamp_s: float) -> Pose2D | None:
         """Move the tracks against a motion of the scanner that its poses lack. Returns their motion."""
         if name == self._pilot[0] or stamp_s > self._pilot[1] + _SILENT_S:
             self._pilot = name, stamp_s
@@ -64,7 +64,7 @@ class ProbabilisticTracker:
                 return carried
         return None
 
-    def _detect(self, reading: PlacedScan, sweep: Sweep, history: History) -> Found:
+    def _detect(self, reading: PlacedScan, sweep: PolarScan, history: ScanHistory) -> Found:
         past = history.past()
         points, rows, verdicts = sweep.points[sweep.anchors], features(sweep, past), past.verdicts
         if self._site.occupancy:
@@ -72,7 +72,7 @@ class ProbabilisticTracker:
             free = ~self._site.mapped(sweep.placed(points), reading.frame, reading.map)
             free |= verdicts.max(axis=0) == 1
             points, rows, verdicts = points[free], rows[free], verdicts[:, free]
-        elected = elect(points, self._network(rows), verdicts)
+        elected = cluster_votes(points, self._network(rows), verdicts)
         places, odds = sweep.placed(elected.places), self._network.odds(elected.measures)
         return Found(places, odds, elected.arrived).only(
             ~self._site.excluded(places, reading.frame, reading.map)

@@ -20,10 +20,10 @@ from whowhere_services.runtime import metrics
 from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
-from whowhere_services.tracker.laser.leg_network import SHIPPED, Network
+from whowhere_services.tracker.laser.leg_network import SHIPPED, LegNetwork
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
-from whowhere_services.tracker.session import MethodFactory, Tracking
-from whowhere_services.tracker.static_map import OccupancyMap, Site, Zones
+from whowhere_services.tracker.session import MethodFactory, TrackingSession
+from whowhere_services.tracker.static_map import OccupancyMap, StaticMap, Zones
 
 # A batch lets live robots' scans go first this often.
 _TURN_S = 0.003
@@ -50,25 +50,25 @@ class Settings(ServiceSettings):
 
 class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
     def __init__(self, settings: Settings) -> None:
-        self._site = Site(
+        self._site = StaticMap(
             OccupancyMap(settings.map) if settings.map else None,
             Zones(settings.zones) if settings.zones else None,
         )
         self._new_method: MethodFactory
         if settings.method == "minima":
             # filterpy takes a second to import.
-            from whowhere_services.tracker.baselines.cielniak import PaperTracker
+            from whowhere_services.tracker.baselines.cielniak import CielniakTracker
 
-            self._new_method = partial(PaperTracker, self._site)
+            self._new_method = partial(CielniakTracker, self._site)
         else:
             self._new_method = partial(
-                ProbabilisticTracker, Network.load(settings.weights or SHIPPED), self._site
+                ProbabilisticTracker, LegNetwork.load(settings.weights or SHIPPED), self._site
             )
 
     async def Track(
         self, requests: AsyncIterator[tracker_pb2.TrackRequest], context: object
     ) -> AsyncIterator[tracker_pb2.TrackResponse]:
-        tracking = Tracking(self._new_method, self._site)
+        tracking = TrackingSession(self._new_method, self._site)
         async for request in requests:
             if not request.HasField("batch"):
                 yield _answer(tracking, request)
@@ -85,7 +85,7 @@ class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
 
 
 @metrics.STAGE_SECONDS.labels("track").time()
-def _answer(tracking: Tracking, request: tracker_pb2.TrackRequest) -> tracker_pb2.TrackResponse:
+def _answer(tracking: TrackingSession, request: tracker_pb2.TrackRequest) -> tracker_pb2.TrackResponse:
     field = request.WhichOneof("reading") or "scan"
     if field == "batch":
         raise InvalidInputError("a batch holds readings, and no other batch")

@@ -11,10 +11,10 @@ from whowhere.geometry import Transform
 from whowhere.results import Tracks
 from whowhere.tracker import ImageBoxes, Observations, PlacedScan
 from whowhere_services.common.checks import FaultError
-from whowhere_services.common.pose2d import Planar
-from whowhere_services.tracker.filtering.image_tracker import BoxTracker
+from whowhere_services.common.pose2d import Pose2D
+from whowhere_services.tracker.filtering.image_tracker import ImageTracker
 from whowhere_services.tracker.filtering.track_table import SENSORS
-from whowhere_services.tracker.static_map import Site
+from whowhere_services.tracker.static_map import StaticMap
 
 # A second is promised; the rest allows for jitter.
 _LATEST_S = 1.5
@@ -32,27 +32,27 @@ class Method(Protocol):
 
     def take_observations(self, reading: Observations, stamp_s: float, sensors: Sequence[str]) -> Tracks: ...
 
-    def shift(self, motion: Planar) -> None:
+    def shift(self, motion: Pose2D) -> None:
         """Move every track rigidly, because the axes of the frame to track in have moved so."""
 
 
 MethodFactory = Callable[[Iterator[int]], Method]
 
 
-class Tracking:
-    def __init__(self, new_method: MethodFactory, site: Site) -> None:
+class TrackingSession:
+    def __init__(self, new_method: MethodFactory, site: StaticMap) -> None:
         self._new_method, self._site = new_method, site
         self._numbers = itertools.count(1)
         self._frame = ""
         self.restart()
 
     def restart(self) -> None:
-        self._method, self._boxes = self._new_method(self._numbers), BoxTracker(self._numbers)
+        self._method, self._boxes = self._new_method(self._numbers), ImageTracker(self._numbers)
         self._stamps_ns: dict[str, int] = {}
         self._first_ns = 0
 
     def shift(self, motion: Transform) -> None:
-        self._method.shift(Planar.of(motion))
+        self._method.shift(Pose2D.of(motion))
 
     def step(self, reading: PlacedScan | Observations | ImageBoxes) -> Tracks:
         if reading.frame != self._frame:

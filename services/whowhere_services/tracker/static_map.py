@@ -13,7 +13,7 @@ from scipy.ndimage import maximum_filter
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Transform
 from whowhere.readings import MAP_FRAME
-from whowhere_services.common.pose2d import Flags, Planar, Points
+from whowhere_services.common.pose2d import Flags, Points, Pose2D
 from whowhere_services.runtime.yaml_files import read_mapping, validated
 
 # How far from an occupied cell a return still counts as part of it, in metres: localisation is not exact.
@@ -57,7 +57,7 @@ class OccupancyMap:
         occupied = np.pad(occupancy > described.occupied_thresh, cells + 1)
         self._occupied = maximum_filter(occupied, 2 * cells + 1)
         self._border = (cells + 1) * (1 + 1j)
-        self._from_map = Planar.at(*described.origin).inverse()
+        self._from_map = Pose2D.at(*described.origin).inverse()
         self._resolution = described.resolution
 
     def holds(self, places: Points) -> Flags:
@@ -84,7 +84,7 @@ class Zones:
 
 
 @dataclass(frozen=True)
-class Site:
+class StaticMap:
     """Places come in the frame to track in; `in_map` is that frame in the map, if the robot is localised."""
 
     occupancy: OccupancyMap | None = None
@@ -107,7 +107,7 @@ class Site:
         return np.zeros(len(places), bool)
 
 
-def _pose(wanted: str, frame: str, in_map: Transform | None) -> Planar | None:
+def _pose(wanted: str, frame: str, in_map: Transform | None) -> Pose2D | None:
     if wanted == frame:
-        return Planar()
-    return Planar.of(in_map) if in_map and wanted == MAP_FRAME else None
+        return Pose2D()
+    return Pose2D.of(in_map) if in_map and wanted == MAP_FRAME else None

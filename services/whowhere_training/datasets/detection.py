@@ -20,12 +20,12 @@ from whowhere_training.datasets.labelled_folders import (
     sensor_folders,
     unpacked,
 )
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_training.datasets.labelled_images import LabelledImages
 
 _CORNERS = ("x0", "y0", "x1", "y1")
 
 
-def read_set(folder: Path, split: str) -> list[Labelled]:
+def read_set(folder: Path, split: str) -> list[LabelledImages]:
     """The frames whose `present` is known. One with no `split` is in every split."""
     if not (labels := labels_path(folder)):
         raise InvalidInputError(f"{folder} has no labels.csv, with the columns frame and present")
@@ -50,7 +50,7 @@ def read_set(folder: Path, split: str) -> list[Labelled]:
             )
         pixels = {kind: by_name[name] for kind, by_name in images.items()}
         frames.append(
-            Labelled(recording, pixels, present, people if len(own) or not present else None, ignored)
+            LabelledImages(recording, pixels, present, people if len(own) or not present else None, ignored)
         )
     return frames
 

@@ -12,7 +12,7 @@ from whowhere_services.detector.fusion.camera_group import cameras_of
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled:
+class LabelledImages:
     """Boxes are in the pixels of the first image. Without calibrations, the others show its view."""
 
     recording: str

@@ -10,11 +10,11 @@ import numpy as np
 from whowhere.images import Pixels, Rgb
 from whowhere.readings import SensorKind
 from whowhere_services.detector.networks import preprocessing
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.augmentation import Piece, Zoom, blended, collage, placed
 
 SIMULATED = "simulator"
-Sets = Mapping[str, Sequence[Labelled]]
+Sets = Mapping[str, Sequence[LabelledImages]]
 
 _COLOR_SIZE, _DEPTH_SIZE = (320, 256), (224, 160)
 _THERMOPILE_SIDES = (8, 12, 16, 24, 32, 32, 32, 32, 48, 64)
@@ -46,7 +46,7 @@ class _Pool:
         shares = np.where(is_real, (1 - simulated) * sizes / max(sizes.sum(), 1), simulated)
         self._shares = shares / shares.sum()
 
-    def _is_coarse(self, frame: Labelled) -> bool:
+    def _is_coarse(self, frame: LabelledImages) -> bool:
         return self._kind is SensorKind.THERMAL and max(frame.images[self._kind].shape) <= max(
             _THERMOPILE_SIDES
         )

@@ -7,10 +7,10 @@ from sklearn.linear_model import LogisticRegression
 
 from whowhere.readings import SensorKind
 from whowhere_services.detector.networks.architecture import OUTPUT, network
-from whowhere_services.detector.networks.person_network import Network
+from whowhere_services.detector.networks.person_network import PersonNetwork
 from whowhere_services.runtime.models.onnx_graph import Weights
-from whowhere_services.runtime.models.registry import Engine
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_services.runtime.models.registry import OnnxRuntime
+from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.evaluation.detection_metrics import outcomes
 
 # Lower down, boxes are so many that they would decide the fit, and so wrong that nobody asks.
@@ -18,9 +18,9 @@ _WEAKEST_LOGIT = -2.5
 _LEAST_OF_EACH = 20
 
 
-def calibrated(detr: Weights, trained: Weights, frames: Sequence[Labelled]) -> Weights | None:
+def calibrated(detr: Weights, trained: Weights, frames: Sequence[LabelledImages]) -> Weights | None:
     """Platt's scaling, folded into the last convolution. None if too few boxes are right, or wrong."""
-    served = Network(Engine("cpu").open(network(detr, trained).SerializeToString()))
+    served = PersonNetwork(OnnxRuntime("cpu").open(network(detr, trained).SerializeToString()))
     logits, right = outcomes(
         [served.find(SensorKind.COLOR, each.images[SensorKind.COLOR]) for each in frames], frames
     )

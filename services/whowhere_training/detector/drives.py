@@ -8,14 +8,14 @@ from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, Calibration, Frame, SensorKind
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_training.datasets.labelled_images import LabelledImages
 
 _SEEDS, _SECONDS, _EVERY = range(6), 16, 5
 # Of a body that is nearly hidden, or at the very edge.
 _SLIVER_PIXELS = 14
 
 
-def drives() -> Iterator[Labelled]:
+def drives() -> Iterator[LabelledImages]:
     rng = np.random.default_rng(0)
     for seed in _SEEDS:
         readings = Simulation(seed, _SECONDS, CAST[: 1 + seed % 3 * 2], CAMERAS).with_truth()
@@ -39,7 +39,7 @@ def drives() -> Iterator[Labelled]:
                         images[SensorKind.COLOR] = dark.clip(0).astype(np.uint8)
                     is_clear = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= _SLIVER_PIXELS
                     if is_clear.any() or not len(boxes):
-                        yield Labelled(
+                        yield LabelledImages(
                             str(seed),
                             images,
                             bool(len(boxes)),

@@ -7,12 +7,14 @@ from torch import Tensor
 
 from whowhere.images import Pixels
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph
-from whowhere_services.runtime.models.registry import Engine
+from whowhere_services.runtime.models.registry import OnnxRuntime
 
 
 class Frozen:
     def __init__(self, graph: Graph, outputs: Sequence[str]) -> None:
-        self._session = Engine("auto", torch.get_num_threads()).open(graph.model(outputs).SerializeToString())
+        self._session = OnnxRuntime("auto", torch.get_num_threads()).open(
+            graph.model(outputs).SerializeToString()
+        )
 
     def __call__(self, pictures: Pixels) -> list[Tensor]:
         # One at a time, since a batch's layers would not fit the processor's cache.

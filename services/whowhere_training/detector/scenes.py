@@ -11,14 +11,14 @@ from whowhere.lens import Intrinsics
 from whowhere.readings import SensorKind
 from whowhere_tools.simulator import rooms, sensors
 from whowhere_tools.simulator.raycast import ROOM_CELSIUS, Solid
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.bodies import any_color, anybody
 
 _WIDTH, _HEIGHT = 320, 240
 _LEAST_PIXELS = 80
 
 
-def scene(seed: int) -> Labelled:
+def scene(seed: int) -> LabelledImages:
     """Its random numbers are not those of a `Simulation` with the same seed."""
     rng = np.random.default_rng([seed, _WIDTH])
     x, y = rng.uniform(1.5, rooms.LENGTH - 1.5), rng.choice([2.5, 7.5]) + rng.uniform(-1, 1)
@@ -65,7 +65,7 @@ def scene(seed: int) -> Labelled:
         _LEAST_PIXELS, 0.2 * boxes[:, 2] * boxes[:, 3]
     )
     boxes[:, 2:] += boxes[:, :2]
-    return Labelled(str(seed), images, bool(is_clear.any()), boxes[is_clear], boxes[~is_clear])
+    return LabelledImages(str(seed), images, bool(is_clear.any()), boxes[is_clear], boxes[~is_clear])
 
 
 def _clutter(rng: np.random.Generator) -> list[Solid]:

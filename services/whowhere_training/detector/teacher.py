@@ -14,7 +14,7 @@ from whowhere.readings import SensorKind
 from whowhere_services.detector.networks import preprocessing
 from whowhere_services.detector.networks.architecture import BACKBONE_PREFIX, backbone_of, resnet50
 from whowhere_services.runtime.models.onnx_graph import INPUT, Weights
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.layers import Run
 
 _LAYERS, _HEADS, _PERSON = 6, 8, 1
@@ -31,7 +31,7 @@ class Teacher:
             if BACKBONE_PREFIX not in key
         }
 
-    def boxed(self, frame: Labelled) -> Labelled:
+    def boxed(self, frame: LabelledImages) -> LabelledImages:
         """With DETR's boxes, if it has none."""
         if frame.boxes is not None:
             return frame

@@ -17,7 +17,7 @@ from whowhere_tools.output.file_kinds import DETECTOR_NETWORK, DETECTOR_WEIGHTS
 from whowhere_tools.output.files import OutputFile
 from whowhere_tools.output.terminal import say, with_progress
 from whowhere_training.datasets.detection import read_set
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.scenes import scene
 
 _LEAST_FRAMES, _REPORT_ROUNDS = 20, 100
@@ -25,7 +25,7 @@ _LEAST_FRAMES, _REPORT_ROUNDS = 20, 100
 _HELD_OUT = 12
 
 
-def _checked_sets(folders: Sequence[Path], without: Collection[str]) -> dict[str, list[Labelled]]:
+def _checked_sets(folders: Sequence[Path], without: Collection[str]) -> dict[str, list[LabelledImages]]:
     sets = {str(folder.resolve()): read_set(folder, "train") for folder in folders}
     recordings = {frame.recording for frames in sets.values() for frame in frames}
     if unknown := sorted(set(without) - recordings):

@@ -9,11 +9,11 @@ import numpy as np
 
 from whowhere.detector import DetectorClient
 from whowhere.readings import SensorKind
-from whowhere_services.detector.boxes import Found
+from whowhere_services.detector.boxes import ScoredBoxes
 from whowhere_tools.operations.connect import address_of
 from whowhere_tools.output.terminal import with_progress
 from whowhere_training.datasets.detection import read_set
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.drives import drives
 from whowhere_training.evaluation import detection_metrics
 
@@ -47,7 +47,7 @@ def _line(cells: Sequence[object]) -> str:
 
 
 def _figures(
-    client: DetectorClient, frames: Sequence[Labelled], kinds: Sequence[SensorKind]
+    client: DetectorClient, frames: Sequence[LabelledImages], kinds: Sequence[SensorKind]
 ) -> dict[str, object]:
     name = "+".join(map(str, kinds))
     answers = [
@@ -59,7 +59,7 @@ def _figures(
         for frame in with_progress(frames, name, len(frames))
     ]
     found = [
-        Found(
+        ScoredBoxes(
             frame.in_first_image(kinds[0], np.reshape([each.box for each in answer.people], (-1, 4))),
             np.array([each.score for each in answer.people]),
         )

@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whowhere.geometry import Floats
-from whowhere_services.detector.boxes import Found, areas, overlaps, shared_areas
-from whowhere_training.datasets.labelled_images import Labelled
+from whowhere_services.detector.boxes import ScoredBoxes, areas, overlaps, shared_areas
+from whowhere_training.datasets.labelled_images import LabelledImages
 
 _MATCH = 0.5
 
 
-def outcomes(answers: Sequence[Found], frames: Sequence[Labelled]) -> tuple[Floats, NDArray[np.bool_]]:
+def outcomes(
+    answers: Sequence[ScoredBoxes], frames: Sequence[LabelledImages]
+) -> tuple[Floats, NDArray[np.bool_]]:
     """The logit of each box, best first, and whether it is the first to find a person, as VOC counts it."""
     rows = []
     for found, frame in zip(answers, frames, strict=True):
@@ -30,7 +32,7 @@ def outcomes(answers: Sequence[Found], frames: Sequence[Labelled]) -> tuple[Floa
     return logits, right.astype(bool)
 
 
-def average_precision(answers: Sequence[Found], frames: Sequence[Labelled]) -> float | None:
+def average_precision(answers: Sequence[ScoredBoxes], frames: Sequence[LabelledImages]) -> float | None:
     """At an overlap of one half, in percent. None unless all the people are boxed."""
     people = sum(len(frame.boxes) for frame in frames if frame.boxes is not None)
     if not people or any(frame.boxes is None for frame in frames):
@@ -40,7 +42,7 @@ def average_precision(answers: Sequence[Found], frames: Sequence[Labelled]) -> f
     return float(100 * np.maximum.accumulate(precision[::-1])[::-1] @ right / people)
 
 
-def presence(said: Sequence[bool], frames: Sequence[Labelled]) -> float:
+def presence(said: Sequence[bool], frames: Sequence[LabelledImages]) -> float:
     """The mean of the accuracies on frames with somebody and on those without, in percent."""
     truth = np.array([frame.present for frame in frames])
     return float(100 * np.mean([np.mean(np.array(said)[truth == each] == each) for each in set(truth)]))

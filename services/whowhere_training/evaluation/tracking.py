@@ -14,7 +14,7 @@ from whowhere.gateway import GatewayClient
 from whowhere.readings import CAMERAS, IMAGE_FRAME
 from whowhere.results import Mode, People, Problem, Track
 from whowhere.tracker import TrackerClient
-from whowhere_services.common.pose2d import Planar
+from whowhere_services.common.pose2d import Pose2D
 from whowhere_tools.gallery.labels import Label, read_labels
 from whowhere_tools.operations.connect import address_of
 from whowhere_tools.output.terminal import ProblemLog, say, with_progress
@@ -67,7 +67,7 @@ def _of_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog) ->
     scans, moments = list(clip.scans()), []
     unnamed = itertools.count(int(clip.people[:, 1].max(initial=0)) + 1)
 
-    def in_region(places: dict[int, complex], pose: Planar) -> dict[int, complex]:
+    def in_region(places: dict[int, complex], pose: Pose2D) -> dict[int, complex]:
         local = pose.inverse().apply(np.array(list(places.values()), complex))
         return dict(itertools.compress(zip(places, local.tolist(), strict=True), clip.in_region(local)))
 
@@ -85,7 +85,7 @@ def _of_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog) ->
             doubtful = [] if clip.label_source == "hand" else places_in(clip.ignore, index).tolist()
             moments.append(
                 Moment(
-                    in_region(people, Planar()), in_region(tracks, Planar.of(scans[index].laser)), doubtful
+                    in_region(people, Pose2D()), in_region(tracks, Pose2D.of(scans[index].laser)), doubtful
                 )
             )
     if not moments:

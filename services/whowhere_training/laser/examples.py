@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Flags, Points, Singles
 from whowhere_services.tracker.laser import leg_network
-from whowhere_services.tracker.laser.polar_scan import Sweep
-from whowhere_services.tracker.laser.scan_history import History
+from whowhere_services.tracker.laser.polar_scan import PolarScan
+from whowhere_services.tracker.laser.scan_history import ScanHistory
 from whowhere_training.datasets.laser_clips import Clip, places_in
 from whowhere_training.laser import scenes
 from whowhere_training.laser.cutouts import Cutouts
@@ -73,9 +73,9 @@ def gather(rng: Generator, labelled: Iterable[Clip]) -> Examples:
 
 
 def views(rng: Generator, clip: Clip) -> Iterator[View]:
-    history = History()
+    history = ScanHistory()
     for index, reading in enumerate(clip.scans()):
-        sweep = Sweep(reading.scan, reading.laser)
+        sweep = PolarScan(reading.scan, reading.laser)
         history.add(sweep, reading.stamp_ns / 1e9)
         # The first scans have no past, which is rare in use.
         drawn = rng.random() < _SHARE_KEPT * (0.2 if index < 3 else 1)

@@ -12,7 +12,7 @@ from torch import nn
 
 from whowhere.errors import InvalidInputError
 from whowhere_services.tracker.laser import leg_network
-from whowhere_services.tracker.laser.vote_clustering import elect
+from whowhere_services.tracker.laser.vote_clustering import cluster_votes
 from whowhere_training.laser.examples import Examples, View
 
 _WIDTHS = (leg_network.FEATURES, 160, 112, 80, 64, 3)
@@ -23,7 +23,7 @@ _SHARE_OF_EASY = 0.06
 _EPOCHS_BETWEEN_MINING = 3
 
 
-def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]) -> leg_network.Network:
+def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]) -> leg_network.LegNetwork:
     """`progress` counts the epochs."""
     torch.manual_seed(int(rng.integers(2**31)))
     dense = [nn.Linear(*widths) for widths in pairwise(_WIDTHS)]
@@ -58,14 +58,14 @@ def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]
                 optimiser.param_groups[0]["lr"] = rate * min(30 * done + 0.01, 1 - done)
                 optimiser.step()
     layers = [(each.weight.detach().numpy().T.copy(), each.bias.detach().numpy()) for each in dense]
-    return leg_network.Network(layers, calibration=np.array([1.0, 0, 0, 0]))
+    return leg_network.LegNetwork(layers, calibration=np.array([1.0, 0, 0, 0]))
 
 
-def calibrated(network: leg_network.Network, views: Iterable[View]) -> leg_network.Network:
+def calibrated(network: leg_network.LegNetwork, views: Iterable[View]) -> leg_network.LegNetwork:
     """Logistic regression turns each elected person's measures into log-odds."""
     measures, right = [], []
     for view in views:
-        elected = elect(view.anchors, network(view.features), view.verdicts)
+        elected = cluster_votes(view.anchors, network(view.features), view.verdicts)
         _, on_person, known = view.truth(elected.places)
         measures.append(elected.measures[known])
         right.append(on_person[known])

@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Points
-from whowhere_services.tracker.laser.polar_scan import Sweep
-from whowhere_services.tracker.laser.scan_history import History
+from whowhere_services.tracker.laser.polar_scan import PolarScan
+from whowhere_services.tracker.laser.scan_history import ScanHistory
 from whowhere_training.datasets.laser_clips import Clip
 from whowhere_training.laser import furniture, scanners, walkers
 from whowhere_training.laser.cutouts import Cutouts
@@ -85,9 +85,9 @@ def _following(rng: Generator, paths: walkers.Paths, hertz: float) -> tuple[Poin
 
 def peopled(rng: Generator, cutouts: Cutouts, clip: Clip) -> Clip:
     """Simulated furniture goes in with the people, so that looking simulated says nothing."""
-    history, poses = History(), []
+    history, poses = ScanHistory(), []
     for reading in clip.scans():
-        history.add(Sweep(reading.scan, reading.laser), reading.stamp_ns / 1e9)
+        history.add(PolarScan(reading.scan, reading.laser), reading.stamp_ns / 1e9)
         poses.append(history.pose)
     turns, places = np.array(poses).T
     middle = len(places) // 2

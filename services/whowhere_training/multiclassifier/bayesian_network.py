@@ -11,8 +11,8 @@ from scipy.special import gammaln
 from whowhere.images import Pixels
 from whowhere_services.detector.baselines.multiclassifier.classifiers import (
     Answers,
+    BayesianNetwork,
     Indices,
-    Network,
     quantised,
 )
 from whowhere_services.detector.baselines.multiclassifier.transforms import Grey
@@ -58,7 +58,7 @@ class NetworkLearner:
         spread = self._log_factorial[counts.sum(axis=1) + _LEVELS - 1] - self._log_factorial[_LEVELS - 1]
         return np.asarray(self._log_factorial[counts].sum(axis=(0, 1)) - spread.sum(axis=0))
 
-    def fit(self, train: Answers) -> Network:
+    def fit(self, train: Answers) -> BayesianNetwork:
         counts = self._total - self._counts(~train)
         with_class, without = self._score(counts[0]) + self._score(counts[1]), self._score(counts.sum(axis=0))
         # The other pixels are alike in both classes, and cancel.
@@ -68,6 +68,6 @@ class NetworkLearner:
         absent, present = np.log(tables / tables.sum(axis=2, keepdims=True))
         share = self._present[train].mean(keepdims=True)
         log_odds = (present - absent).transpose(2, 0, 1)
-        return Network(
+        return BayesianNetwork(
             self._cuts, children, self._candidates[chosen, children], log_odds, np.log(share / (1 - share))
         )

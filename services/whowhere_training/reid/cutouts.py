@@ -9,7 +9,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.images import Rgb
 from whowhere_services.identity.recognition.body_parts.preprocessing import HEIGHT, WIDTH, levelled, resized
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph
-from whowhere_services.runtime.models.registry import Engine
+from whowhere_services.runtime.models.registry import OnnxRuntime
 from whowhere_services.runtime.models.resnet import Convolutions, resnet18
 from whowhere_training.reid.synthetic_people import Cutout, Floats, Labels
 
@@ -39,7 +39,7 @@ def _upright_figure() -> Labels:
 def cut_out(people: Sequence[Sequence[Rgb]], pretrained: Convolutions) -> list[list[Cutout]]:
     """GrabCut's plausible masks teach a linear map from the backbone's cells, which seeds GrabCut anew."""
     graph = Graph()
-    session = Engine().open(graph.model(resnet18(graph, pretrained, layers=3)).SerializeToString())
+    session = OnnxRuntime().open(graph.model(resnet18(graph, pretrained, layers=3)).SerializeToString())
 
     def cells(crop: Rgb) -> Floats:
         maps = session.run(None, {INPUT: crop[None]})

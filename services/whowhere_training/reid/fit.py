@@ -13,10 +13,10 @@ from whowhere_services.identity.recognition.body_parts import onnx_build
 from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, PARTS, both_ways
 from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
-from whowhere_services.runtime.models.registry import RESNET18, Engine
+from whowhere_services.runtime.models.registry import RESNET18, OnnxRuntime
 from whowhere_services.runtime.models.resnet import folded
 from whowhere_training.reid.cutouts import cut_out
-from whowhere_training.reid.network import CHANNELS, STRIDE, Head, Network, pooled
+from whowhere_training.reid.network import CHANNELS, STRIDE, BodyPartsNetwork, Head, pooled
 from whowhere_training.reid.synthetic_people import Wardrobe
 
 Arrays = dict[str, NDArray[Any]]
@@ -38,7 +38,7 @@ def fit(
     """Train the descriptor. Returns the arrays of network.npz, and those of metric.npz."""
     pretrained = weights_of(RESNET18)
     torch.manual_seed(0)
-    network = Network(folded(pretrained))
+    network = BodyPartsNetwork(folded(pretrained))
     # Every second crop, since neighbours are near copies.
     people = [own[::2] for own in people]
     wardrobe = Wardrobe(cut_out(people, folded(pretrained)), seed=0)
@@ -55,7 +55,7 @@ def _views(wardrobe: Wardrobe, looks: int, each: int) -> tuple[Rgb, NDArray[np.u
 
 
 def _train(
-    network: Network, wardrobe: Wardrobe, steps: int, progress: Callable[[range], Iterable[int]]
+    network: BodyPartsNetwork, wardrobe: Wardrobe, steps: int, progress: Callable[[range], Iterable[int]]
 ) -> None:
     """Each cell is to name its body part, and each view is to find the other view of its look."""
     head = Head()
@@ -86,7 +86,11 @@ def _train(
 
 
 def _export(
-    network: Network, pretrained: Weights, wardrobe: Wardrobe, people: Sequence[Sequence[Rgb]], looks: int
+    network: BodyPartsNetwork,
+    pretrained: Weights,
+    wardrobe: Wardrobe,
+    people: Sequence[Sequence[Rgb]],
+    looks: int,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     crops, _ = _views(wardrobe, looks, _METRIC_VIEWS)
     trained: Arrays = {name: value.half().numpy() for name, value in network.arrays().items()}
@@ -96,7 +100,7 @@ def _export(
     trained |= {"steps": np.array(list(ranges)), "ranges": np.array(list(ranges.values()))}
 
     uncut = {"mean": np.zeros(CHANNELS), "components": np.eye(CHANNELS)}
-    session = Engine().open(onnx_build.network(pretrained, trained | uncut).SerializeToString())
+    session = OnnxRuntime().open(onnx_build.network(pretrained, trained | uncut).SerializeToString())
 
     def described(crops: Iterable[Rgb]) -> NDArray[Any]:
         return np.array([session.run(None, {INPUT: both_ways(crop)})[0].mean(axis=0) for crop in crops])

@@ -32,7 +32,7 @@ class _Adapted(nn.Module):
         return functional.conv2d(x, weight, self.bias + self.shift, stride, weight.shape[-1] // 2)
 
 
-class Network(nn.Module):
+class BodyPartsNetwork(nn.Module):
     def __init__(self, pretrained: Convolutions) -> None:
         super().__init__()
         self.convolutions = {

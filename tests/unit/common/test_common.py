@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 
 from support.helpers import TENTH
 from whowhere import Box, Detection, Frame, Intrinsics, Pose, Position, Transform
-from whowhere_services.common.camera_model import Camera
-from whowhere_services.common.frame_synchronizer import Shelf
+from whowhere_services.common.camera_model import CameraModel
+from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.person_view import views_of_boxes
 from whowhere_services.common.pose_history import PoseHistory
-from whowhere_services.common.reorder_buffer import Timeline
-from whowhere_services.gateway.scheduling.queue import Mailbox
+from whowhere_services.common.reorder_buffer import ReorderBuffer
+from whowhere_services.gateway.scheduling.queue import DropOldestQueue
 
 LENS = Intrinsics(640, 480, 400, 400, 320, 240)
-CAMERA = Camera("odom", Transform(), Transform.level_camera(0, 0, 1), LENS)
+CAMERA = CameraModel("odom", Transform(), Transform.level_camera(0, 0, 1), LENS)
 
 
 def driving(*tenths):
@@ -53,7 +53,7 @@ def test_old_poses_are_forgotten():
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=80))
 def test_readings_up_to_a_second_late_run_in_stamp_order_and_none_is_lost(lateness):
     stamps = [(k - late) * TENTH for k, late in enumerate(lateness)]
-    timeline = Timeline()
+    timeline = ReorderBuffer()
     moments = [moment for stamp in stamps for moment in timeline.add(Pose(stamp, Transform()))]
     moments += timeline.drain()
     assert [pose.stamp_ns for moment in moments for pose in moment] == sorted(stamps)
@@ -61,7 +61,7 @@ def test_readings_up_to_a_second_late_run_in_stamp_order_and_none_is_lost(latene
 
 
 def test_stamps_that_never_advance_do_not_pile_up():
-    timeline = Timeline()
+    timeline = ReorderBuffer()
     assert sum(len(moment) for _ in range(6000) for moment in timeline.add(Pose(0, Transform()))) > 1000
 
 
@@ -86,7 +86,7 @@ def test_a_hidden_or_cut_off_person_is_not_clear():
 def test_a_crop_is_upright_and_not_mirrored_when_the_camera_is_upside_down():
     frame = np.zeros((480, 640, 3), "u1")
     frame[:240, :320] = 255
-    rolled = Camera("odom", Transform(), CAMERA.mount @ Transform(qz=1, qw=0), LENS)
+    rolled = CameraModel("odom", Transform(), CAMERA.mount @ Transform(qz=1, qw=0), LENS)
     crop = CAMERA.views([(4, 0)])[0].crop(frame)
     assert (crop[10, 5, 0], crop[10, -5, 0], crop[-10, 5, 0]) == (255, 0, 0)
     assert np.abs(rolled.views([(4, 0)])[0].crop(frame[::-1, ::-1].copy()) - crop.astype(int)).mean() < 1
@@ -114,7 +114,7 @@ TILTED = Transform(z=2.3) @ Transform(qy=math.sin(0.2), qw=math.cos(0.2)) @ Tran
 @pytest.mark.parametrize("place", [(2, 0.3), (4, -1), (7, 2)])
 def test_a_box_alone_places_a_person_within_its_stated_error(mount, place):
     base = Transform.planar(5, -2, 1.0)
-    camera, (x, y, _) = Camera("odom", base, mount, LENS), base.apply(np.array(place, float))
+    camera, (x, y, _) = CameraModel("odom", base, mount, LENS), base.apply(np.array(place, float))
     found = camera.observation(Detection(camera.views([(x, y)])[0].box, 0.9))
     error = np.array([found.x - x, found.y - y])
     assert error @ np.linalg.solve([[found.xx, found.xy], [found.xy, found.yy]], error) < 6
@@ -122,22 +122,22 @@ def test_a_box_alone_places_a_person_within_its_stated_error(mount, place):
 
 
 def test_depth_places_a_person_in_the_frame_of_the_tracks():
-    camera = Camera("odom", Transform.planar(1, 0, math.pi / 2), CAMERA.mount, LENS)
+    camera = CameraModel("odom", Transform.planar(1, 0, math.pi / 2), CAMERA.mount, LENS)
     found = camera.observation(Detection(Box(0, 0, 9, 9), 0.8, Position(3, 0, 1, deviation=0.5)))
     assert (found.x, found.y, found.yy, found.probability) == pytest.approx((1, 3, 0.25, 0.8))
     assert found.xx < 0.02
 
 
 def test_a_camera_covers_only_the_floor_on_which_it_would_see_a_person_well():
-    level, tilted = CAMERA.coverage(), Camera("odom", Transform(), TILTED, LENS).coverage()
+    level, tilted = CAMERA.coverage(), CameraModel("odom", Transform(), TILTED, LENS).coverage()
     assert 0.5 < level.half_angle < math.atan(320 / 400)
     assert 0.8 < level.near < tilted.near < 2.5 < 6 < level.far < 11
-    assert Camera("odom", Transform(), Transform.level_camera(0, 0, 0), LENS).coverage() is None
+    assert CameraModel("odom", Transform(), Transform.level_camera(0, 0, 0), LENS).coverage() is None
 
 
 def shelved(**stamps):
     """The frames arrive in turn, the first of each camera, then the second."""
-    shelf, pixel = Shelf(), np.zeros((1, 1), "u1")
+    shelf, pixel = FrameSynchronizer(), np.zeros((1, 1), "u1")
     frames = {name: [getattr(Frame, name)(k * TENTH, pixel) for k in own] for name, own in stamps.items()}
     for frame in filter(None, chain.from_iterable(zip_longest(*frames.values()))):
         shelf.add(frame)
@@ -160,7 +160,7 @@ def test_depth_leads_once_colour_has_stopped_but_not_because_its_clock_differs()
 
 def test_a_full_mailbox_keeps_the_newest():
     async def read():
-        mailbox = Mailbox(2, "test", "full")
+        mailbox = DropOldestQueue(2, "test", "full")
         for item in range(5):
             mailbox.put(item)
         mailbox.close()

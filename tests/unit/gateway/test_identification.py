@@ -23,11 +23,11 @@ from whowhere import (
     Tracks,
     Transform,
 )
-from whowhere_services.gateway.identification.appearance import Strangers
-from whowhere_services.gateway.identification.belief import Belief, exclusive
+from whowhere_services.gateway.identification.appearance import StrangerMemory
+from whowhere_services.gateway.identification.belief import IdentityBelief, assignment_marginals
 from whowhere_services.gateway.identification.gallery_names import NameChanges
-from whowhere_services.gateway.identification.resolver import Naming
-from whowhere_services.gateway.outputs.events import Log
+from whowhere_services.gateway.identification.resolver import IdentityResolver
+from whowhere_services.gateway.outputs.events import EventGenerator
 
 GALLERY = ("blue", "green", "red")
 
@@ -45,7 +45,7 @@ class Room:
     """Each call is a tenth of a second later."""
 
     def __init__(self, *numbers):
-        self.naming, self._ticks = Naming(Strangers()), count(1)
+        self.naming, self._ticks = IdentityResolver(StrangerMemory()), count(1)
         self.hold(*map(track, numbers))
 
     def hold(self, *tracks, times=1):
@@ -145,11 +145,11 @@ def test_no_name_is_ever_on_two_tracks(crops):
 
 def test_the_marginals_are_close_to_those_of_counting_every_assignment():
     rows = [(0.7, 0.2, 0.1), (0.6, 0.1, 0.3), (0.1, 0.1, 0.8)]
-    beliefs = {k: Belief({"a": a, "b": b}, none, 0) for k, (a, b, none) in enumerate(rows)}
+    beliefs = {k: IdentityBelief({"a": a, "b": b}, none, 0) for k, (a, b, none) in enumerate(rows)}
     assignments = set(permutations([0, 1, 2, 2, 2], 3))
     weights = {each: np.prod([rows[k][name] for k, name in enumerate(each)]) for each in assignments}
     exact = sum(weight for each, weight in weights.items() if each[1] == 0) / sum(weights.values())
-    assert exclusive(beliefs)[1] == ("a", pytest.approx(exact, abs=0.08))
+    assert assignment_marginals(beliefs)[1] == ("a", pytest.approx(exact, abs=0.08))
 
 
 def test_a_stranger_keeps_a_label_for_minutes_and_shares_it_with_nobody():
@@ -206,7 +206,7 @@ def test_each_change_is_one_event_at_the_place_in_the_map_where_it_was_seen():
     def green(**fields):
         return Person(track(1, **fields), Identity.KNOWN, "green", 0.9)
 
-    log = Log()
+    log = EventGenerator()
     results = [
         result(0, Person(track(1, x=1))),
         result(1, green(x=2), Person(track(2), Identity.STRANGER, label="stranger 1")),

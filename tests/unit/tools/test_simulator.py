@@ -7,7 +7,7 @@ import pytest
 
 from whowhere import Frame, Pose, Scan, SensorKind
 from whowhere.readings import to_request
-from whowhere_services.common.camera_model import Camera
+from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.pose_history import PoseHistory
 from whowhere_tools.simulator import rooms, sensors
 from whowhere_tools.simulator.figures import CAST
@@ -48,7 +48,7 @@ def test_the_laser_and_all_three_cameras_agree_with_the_truth(drive):
 
     (color, truth), (depth, _), (thermal, _) = [each for each in drive if isinstance(each[0], Frame)][96:99]
     person, base = truth[0], poses.at(color.stamp_ns).base
-    (view,) = Camera("odom", base, sensors.CAMERA_MOUNT, sensors.COLOR).views([person.label[2:]])
+    (view,) = CameraModel("odom", base, sensors.CAMERA_MOUNT, sensors.COLOR).views([person.label[2:]])
     assert view.box == pytest.approx(person.box, abs=10)
     chest = np.array([*person.label[2:], 1.2])
     optical = (base @ sensors.CAMERA_MOUNT).inverse().apply(chest)

@@ -15,20 +15,20 @@ from hypothesis import strategies as st
 from support.laser_scenes import OFFICE, person, placed, scan, times
 from whowhere import PlacedScan, Scan, Transform
 from whowhere.tracker import Coverage, Observation, Observations
-from whowhere_services.common.pose2d import Planar
+from whowhere_services.common.pose2d import Pose2D
 from whowhere_services.tracker.filtering.kalman import PLANE, Filters, Measured, first_estimates, motion_model
-from whowhere_services.tracker.laser.leg_network import Network
-from whowhere_services.tracker.laser.polar_scan import Sweep
+from whowhere_services.tracker.laser.leg_network import LegNetwork
+from whowhere_services.tracker.laser.polar_scan import PolarScan
 from whowhere_services.tracker.laser.scan_matcher import matched
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
-from whowhere_services.tracker.session import Tracking
-from whowhere_services.tracker.static_map import Site
+from whowhere_services.tracker.session import TrackingSession
+from whowhere_services.tracker.static_map import StaticMap
 from whowhere_tools.simulator.raycast import Solid, crossings
 from whowhere_training.laser.shapes import Shapes, cast
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-LEARNED = partial(ProbabilisticTracker, Network.load(), Site())
+LEARNED = partial(ProbabilisticTracker, LegNetwork.load(), StaticMap())
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
 
@@ -61,8 +61,8 @@ def test_association_is_the_best_of_all_pairings(rng):
 
 @given(st.floats(-0.15, 0.15), st.floats(-0.15, 0.15), st.floats(-0.1, 0.1))
 def test_scan_matching_finds_how_the_scanner_moved(x, y, yaw):
-    before, after = (Sweep(scan(0, OFFICE, pose), Transform()) for pose in ((0, 0, 0), (x, y, yaw)))
-    found = matched(after, before, Planar())
+    before, after = (PolarScan(scan(0, OFFICE, pose), Transform()) for pose in ((0, 0, 0), (x, y, yaw)))
+    found = matched(after, before, Pose2D())
     assert (found.shift, found.yaw) == (pytest.approx(complex(x, y), abs=0.03), pytest.approx(yaw, abs=0.01))
 
 
@@ -118,7 +118,7 @@ any_look = st.builds(
     st.lists(st.tuples(st.sampled_from([0, 1, 10**8, 2 * 10**8, 10**17]), any_scan() | any_look), max_size=12)
 )
 def test_any_valid_stream_gives_finite_tracks_whose_numbers_never_come_back(steps):
-    tracking, stamp_ns, current, ended = Tracking(LEARNED, Site()), 0, set(), set()
+    tracking, stamp_ns, current, ended = TrackingSession(LEARNED, StaticMap()), 0, set(), set()
     for pause_ns, reading in steps:
         stamp_ns += pause_ns
         if isinstance(reading, PlacedScan):
@@ -139,7 +139,7 @@ def test_any_valid_stream_gives_finite_tracks_whose_numbers_never_come_back(step
 
 def test_a_streams_state_does_not_grow():
     scans = [placed(t, OFFICE + person(4 - 2j, 1j, t) * (t < 3), degrees=1) for t in times(5.8, 5)]
-    tracking, sizes = Tracking(LEARNED, Site()), []
+    tracking, sizes = TrackingSession(LEARNED, StaticMap()), []
     for lap in range(30):
         for each in scans:
             stamp_ns = each.stamp_ns + lap * 6 * 10**9

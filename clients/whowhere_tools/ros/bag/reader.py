@@ -10,7 +10,7 @@ from whowhere.readings import Reading
 from whowhere.results import Problem
 from whowhere_tools.ros.bag.formats import Storage
 from whowhere_tools.ros.convert import messages, realsense, robots, topics
-from whowhere_tools.ros.convert.codecs import TF, Heard
+from whowhere_tools.ros.convert.codecs import TF, RosMessage
 from whowhere_tools.ros.convert.tf import FrameTree
 from whowhere_tools.ros.convert.translator import Translator
 from whowhere_tools.sources.rig_file import RigFile
@@ -59,22 +59,22 @@ class Bag:
         yield from self._storage.unreadable
         yield from translator.opening()
         for item in self._storage.messages([*self._tf_topics, *translator.topics]):
-            if isinstance(item, Heard):
+            if isinstance(item, RosMessage):
                 yield from translator.translate(item)
             else:
                 yield item
 
-    def _heard(self, name: str) -> Iterator[Heard]:
-        return (item for item in self._storage.messages([name]) if isinstance(item, Heard))
+    def _heard(self, name: str) -> Iterator[RosMessage]:
+        return (item for item in self._storage.messages([name]) if isinstance(item, RosMessage))
 
-    def _first(self, name: str) -> Heard | None:
+    def _first(self, name: str) -> RosMessage | None:
         """A simulator's very first stamp may be 0, so the next message then stands for the topic."""
         heard = self._heard(name)
         first = next(heard, None)
         is_zero = first and hasattr(first.message, "header") and not messages.stamp_ns(first.message)
         return next(heard, first) if is_zero and self._storage.counts[name] > 1 else first
 
-    def _first_messages(self, name: str) -> Iterator[Heard]:
+    def _first_messages(self, name: str) -> Iterator[RosMessage]:
         most = _MOST_STATIC_MESSAGES if name.endswith("static") else _FIRST_TF_MESSAGES
         return islice(self._heard(name), min(self._storage.counts[name], most))
 
@@ -82,7 +82,7 @@ class Bag:
         """Learnt ahead of time, since the first scans often come before the first transforms."""
         tree = FrameTree()
         for name in self._tf_topics:
-            early: Iterator[Heard]
+            early: Iterator[RosMessage]
             if name.endswith("static"):
                 early = self._first_messages(name)
             else:

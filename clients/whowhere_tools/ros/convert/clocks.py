@@ -8,8 +8,8 @@ from statistics import median_low
 from whowhere.faults import FaultCode
 from whowhere.results import Problem
 from whowhere_tools.ros.convert import messages
-from whowhere_tools.ros.convert.codecs import Heard
-from whowhere_tools.sources.rig_file import Setup
+from whowhere_tools.ros.convert.codecs import RosMessage
+from whowhere_tools.sources.rig_file import SensorConfig
 
 # Further apart than this, the gateway cannot pair two sensors' readings.
 _MOST_SKEW_NS = 10**9
@@ -22,7 +22,9 @@ _LAGS_KEPT = 3
 class Clocks:
     """A sensor's lag is its arrival less its stamp. Two sensors' lags differ by the skew of their clocks."""
 
-    def __init__(self, setups: Mapping[str, Setup], first: Mapping[str, Heard], lead: str) -> None:
+    def __init__(
+        self, setups: Mapping[str, SensorConfig], first: Mapping[str, RosMessage], lead: str
+    ) -> None:
         self._setups, self._lead = setups, lead
         self._unstamped = [
             name

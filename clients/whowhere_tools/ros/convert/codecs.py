@@ -14,7 +14,7 @@ Message = Any
 TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 
 
-class Heard(NamedTuple):
+class RosMessage(NamedTuple):
     """`arrived_ns` is on the clock of the computer that recorded or received it."""
 
     topic: str

@@ -7,10 +7,10 @@ from whowhere.faults import Fault
 from whowhere.geometry import Transform
 from whowhere.readings import MAP_FRAME, Pose, SensorKind
 from whowhere_tools.ros.convert import messages
-from whowhere_tools.ros.convert.codecs import Heard, Message
+from whowhere_tools.ros.convert.codecs import Message, RosMessage
 from whowhere_tools.ros.convert.tf import BASE_NAMES, FrameTree
 from whowhere_tools.ros.convert.tf_edges import updates
-from whowhere_tools.sources.rig_file import Setup
+from whowhere_tools.sources.rig_file import SensorConfig
 
 # A camera this near the origin of a tree's topmost frame is on its own housing, not above a floor.
 _HOUSING_M = 0.1
@@ -18,7 +18,10 @@ _HOUSING_M = 0.1
 
 class Mounts:
     def __init__(
-        self, tree: FrameTree, sensors: Mapping[str, tuple[SensorKind, str]], setups: Mapping[str, Setup]
+        self,
+        tree: FrameTree,
+        sensors: Mapping[str, tuple[SensorKind, str]],
+        setups: Mapping[str, SensorConfig],
     ) -> None:
         """`sensors` holds each one's kind and frame, with the leading one first."""
         self._tree = tree = copy.deepcopy(tree)
@@ -73,7 +76,7 @@ class Mounts:
             frame for frame in self._tree.chain(self._frames[sensor]) if frame not in above_base
         )
 
-    def take_tf(self, heard: Heard) -> Iterator[Pose | Fault]:
+    def take_tf(self, heard: RosMessage) -> Iterator[Pose | Fault]:
         """Yield each pose in a message, and the fault of each invalid edge that no sensor depends on."""
         for update in updates(heard):
             if fault := update.fault():

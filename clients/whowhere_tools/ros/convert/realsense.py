@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from whowhere.geometry import Transform
 from whowhere_tools.ros.convert import messages
-from whowhere_tools.ros.convert.codecs import Heard
+from whowhere_tools.ros.convert.codecs import RosMessage
 
 _SENSOR = r"/device_\d+/sensor_\d+"
 
@@ -20,7 +20,7 @@ def frame_of(topic: str) -> str | None:
     return match[0].lstrip("/") if match else None
 
 
-def edges(first: Mapping[str, Heard]) -> Iterator[tuple[str, str, Transform]]:
+def edges(first: Mapping[str, RosMessage]) -> Iterator[tuple[str, str, Transform]]:
     """Each stream's message carries points from its device's reference stream to it."""
     for topic, _, message in first.values():
         if (frame := frame_of(topic)) and is_needed(topic):
@@ -28,7 +28,7 @@ def edges(first: Mapping[str, Heard]) -> Iterator[tuple[str, str, Transform]]:
             yield reference, frame, messages.transform(message.translation, message.rotation).inverse()
 
 
-def metres_per_count(topic: str, first: Mapping[str, Heard]) -> float | None:
+def metres_per_count(topic: str, first: Mapping[str, RosMessage]) -> float | None:
     sensor = re.match(_SENSOR, topic)
     units = first.get(f"{sensor[0]}/option/Depth Units/value") if sensor else None
     return float(units.message.data) if units else None

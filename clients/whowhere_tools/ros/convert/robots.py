@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 from whowhere.errors import InvalidInputError
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere_tools.ros.convert import topics
-from whowhere_tools.ros.convert.codecs import Heard
+from whowhere_tools.ros.convert.codecs import RosMessage
 from whowhere_tools.ros.convert.tf import BASE_NAMES, FrameTree
 
 _ROOT = "/"
 
 
 def foreign_topics(
-    found: Sequence[topics.Topic], tf: Mapping[str, Collection[Heard]], choices: topics.Choices
+    found: Sequence[topics.Topic], tf: Mapping[str, Collection[RosMessage]], choices: topics.Choices
 ) -> set[str]:
     """Return the sensor and tf topics that belong to other robots than the one that is to be used.
 
@@ -41,7 +41,7 @@ def foreign_topics(
     return foreign
 
 
-def _namespaces(found: Sequence[topics.Topic], tf: Mapping[str, Collection[Heard]]) -> set[str]:
+def _namespaces(found: Sequence[topics.Topic], tf: Mapping[str, Collection[RosMessage]]) -> set[str]:
     """A namespace is a robot's if tf has a base frame for it, or if it has both a laser and odometry."""
     trees: dict[str, FrameTree] = {}
     for name, heard in tf.items():

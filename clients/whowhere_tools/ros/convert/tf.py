@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from whowhere.faults import Fault, FaultCode
 from whowhere.geometry import Transform
-from whowhere_tools.ros.convert.codecs import Heard
+from whowhere_tools.ros.convert.codecs import RosMessage
 from whowhere_tools.ros.convert.tf_edges import Edge, Update, updates
 
 # REP 120: base_footprint is on the floor, where whowhere's base frame belongs.
@@ -37,7 +37,7 @@ class FrameTree:
     def __contains__(self, child: str) -> bool:
         return child in self._parents
 
-    def learn(self, tf: Heard) -> None:
+    def learn(self, tf: RosMessage) -> None:
         """Note the frames that are new, ahead of their use."""
         for update in updates(tf):
             edge = self._edges.get((update.parent, update.child))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from whowhere.faults import Fault, FaultCode
 from whowhere.geometry import Transform
 from whowhere_tools.ros.convert import messages
-from whowhere_tools.ros.convert.codecs import Heard
+from whowhere_tools.ros.convert.codecs import RosMessage
 
 # Two values that arrive within this time are from two publishers. A later one is a new calibration.
 _TOGETHER_NS = 10**9
@@ -42,7 +42,7 @@ class Update(NamedTuple):
         return Fault(FaultCode.TF_INVALID, f"{text}; correct the node that publishes it")
 
 
-def updates(tf: Heard) -> Iterator[Update]:
+def updates(tf: RosMessage) -> Iterator[Update]:
     is_static = tf.topic.endswith("static")
     for each in tf.message.transforms:
         parent, child = messages.frame_name(each.header.frame_id), messages.frame_name(each.child_frame_id)

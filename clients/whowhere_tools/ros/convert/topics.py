@@ -8,7 +8,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere.results import Problem
 from whowhere_tools.ros.convert import messages, realsense
-from whowhere_tools.ros.convert.codecs import TF, Heard
+from whowhere_tools.ros.convert.codecs import TF, RosMessage
 
 SCANS = ("sensor_msgs/msg/LaserScan", "sensor_msgs/msg/MultiEchoLaserScan")
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -70,11 +70,11 @@ class Topic(NamedTuple):
         return self.name in ("odom", "/odom") or self.type == SCANS[0]
 
 
-def frame_of(heard: Heard) -> str:
+def frame_of(heard: RosMessage) -> str:
     return realsense.frame_of(heard.topic) or messages.frame_name(heard.message.header.frame_id)
 
 
-def described(first: Mapping[str, Heard]) -> list[Topic]:
+def described(first: Mapping[str, RosMessage]) -> list[Topic]:
     return [
         Topic(heard.topic, kind, frame_of(heard), messages.encoding(heard.message) if kind in IMAGES else "")
         for heard in first.values()

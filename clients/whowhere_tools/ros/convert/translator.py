@@ -12,7 +12,7 @@ from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, Scan, 
 from whowhere.results import Problem
 from whowhere_tools.ros.convert import messages, realsense, topics
 from whowhere_tools.ros.convert.clocks import Clocks
-from whowhere_tools.ros.convert.codecs import Heard, Message
+from whowhere_tools.ros.convert.codecs import Message, RosMessage
 from whowhere_tools.ros.convert.mounts import Mounts
 from whowhere_tools.ros.convert.shared_topics import SharedTopic, topic_of
 from whowhere_tools.ros.convert.tf import FrameTree
@@ -25,7 +25,7 @@ class Translator:
     """It is set up from each topic's first message and the early tf tree. `opening` precedes `translate`."""
 
     def __init__(
-        self, first: Mapping[str, Heard], tree: FrameTree, choices: topics.Choices, rig: RigFile
+        self, first: Mapping[str, RosMessage], tree: FrameTree, choices: topics.Choices, rig: RigFile
     ) -> None:
         self._first, found = first, topics.described(first)
         chosen = topics.choose_sensors(found, choices)
@@ -91,7 +91,7 @@ class Translator:
             self._set_lens(name, partial(self._first_lens, name))
             yield from self._calibration_if_changed(name, 0)
 
-    def translate(self, heard: Heard) -> Iterator[Reading | Problem]:
+    def translate(self, heard: RosMessage) -> Iterator[Reading | Problem]:
         name, arrived_ns, message = heard
         try:
             if name in self.sensors:
@@ -108,7 +108,7 @@ class Translator:
         except InvalidInputError as error:
             yield Problem(name, arrived_ns, str(error))
 
-    def _take_reading(self, heard: Heard) -> Iterator[Reading | Problem]:
+    def _take_reading(self, heard: RosMessage) -> Iterator[Reading | Problem]:
         topic, arrived_ns, message = heard
         frame = self._setups[topic].frame or topics.frame_of(heard)
         if sensor := self._shared[topic].sensor(frame, arrived_ns):
@@ -118,7 +118,7 @@ class Translator:
             yield from self.clocks.complaint(topic, stamp_ns)
             yield reading
 
-    def _take_camera_info(self, heard: Heard) -> None:
+    def _take_camera_info(self, heard: RosMessage) -> None:
         for camera in (camera for camera, info in self._infos.items() if info == heard.topic):
             if topics.frame_of(heard) == self._shared[camera].frames[camera]:
                 self._matched.add(camera)

@@ -10,7 +10,7 @@ from whowhere.faults import FaultCode
 from whowhere.readings import CAMERAS, Reading, SensorKind
 from whowhere.results import Problem
 from whowhere_tools.ros.convert import robots, topics
-from whowhere_tools.ros.convert.codecs import TF, Heard, decoded
+from whowhere_tools.ros.convert.codecs import TF, RosMessage, decoded
 from whowhere_tools.ros.convert.tf import FrameTree
 from whowhere_tools.ros.convert.tf_edges import updates
 from whowhere_tools.ros.convert.translator import Translator
@@ -34,9 +34,9 @@ class Listener:
         }
         self.translator: Translator | None = None
         self._published: dict[str, Publication] = {}
-        self._newest: dict[str, Heard] = {}
+        self._newest: dict[str, RosMessage] = {}
         # The newest message for each set of frames, since many nodes share a tf topic.
-        self._tf: dict[str, dict[tuple[object, ...], Heard]] = defaultdict(dict)
+        self._tf: dict[str, dict[tuple[object, ...], RosMessage]] = defaultdict(dict)
         self._wanted: set[str] = set()
         self._started_s = time.monotonic()
         self._heard_s: dict[str, float] = {}
@@ -55,7 +55,7 @@ class Listener:
                 yield from self._starving(now_s)
             for topic, arrived_ns, data in self._node.take(_POLL_S):
                 try:
-                    heard = Heard(topic, arrived_ns, decoded(data, self._published[topic].type))
+                    heard = RosMessage(topic, arrived_ns, decoded(data, self._published[topic].type))
                 except InvalidInputError as error:
                     yield Problem(topic, arrived_ns, str(error))
                     continue
@@ -76,7 +76,7 @@ class Listener:
         publication = self._published[topic]
         self._node.subscribe(publication, depth=2 if publication.type in topics.IMAGES else 100)
 
-    def _note(self, heard: Heard) -> None:
+    def _note(self, heard: RosMessage) -> None:
         topic, _, message = heard
         self._heard_s[topic] = time.monotonic()
         self._starved.discard(topic)

@@ -13,12 +13,12 @@ from whowhere.geometry import Box, Floats
 from whowhere.images import Pixels
 from whowhere.readings import SensorKind
 from whowhere.results.detections import LIKELY, Detection, Detections, Evidence
-from whowhere_services.detector.boxes import LEAST_LOGIT, Found, areas, overlaps, shared_areas, within
+from whowhere_services.detector.boxes import LEAST_LOGIT, ScoredBoxes, areas, overlaps, shared_areas, within
 from whowhere_services.detector.fusion import depth_position, image_quality
-from whowhere_services.detector.fusion.camera_group import Camera
-from whowhere_services.detector.fusion.depth_position import Verdict
+from whowhere_services.detector.fusion.camera_group import CameraImage
+from whowhere_services.detector.fusion.depth_position import DepthCheck
 
-Finder = Callable[[SensorKind, Pixels], Found]
+Finder = Callable[[SensorKind, Pixels], ScoredBoxes]
 
 _LEAST_SCORE = 0.05
 # A camera beside the first is carried over as if at this distance, where depth does not say.
@@ -42,7 +42,7 @@ class _Candidate:
         return max(self.logits.values())
 
 
-def detect(cameras: Sequence[Camera], find: Finder) -> Detections:
+def detect(cameras: Sequence[CameraImage], find: Finder) -> Detections:
     first, seeing = cameras[0], {each.kind: each for each in cameras if not image_quality.is_blind(each)}
     if not seeing:
         return Detections(present=False, blind=True)
@@ -59,7 +59,10 @@ def detect(cameras: Sequence[Camera], find: Finder) -> Detections:
         boxes = within(camera.carried(boxes, distances, first), first.lens.width, first.lens.height)
         views[kind] = Box(*boxes[0])
         _join(
-            candidates, kind, Found(boxes[1:], logits - _DEPTH_CAUTION * (kind is SensorKind.DEPTH)), boxes[0]
+            candidates,
+            kind,
+            ScoredBoxes(boxes[1:], logits - _DEPTH_CAUTION * (kind is SensorKind.DEPTH)),
+            boxes[0],
         )
 
     boxes = np.reshape([each.box for each in candidates], (-1, 4))
@@ -83,7 +86,7 @@ def detect(cameras: Sequence[Camera], find: Finder) -> Detections:
     return Detections(score >= LIKELY, listed, count=count, score=score, evidence=evidence)
 
 
-def _one_a_body(people: Sequence[Detection], first: Camera) -> list[Detection]:
+def _one_a_body(people: Sequence[Detection], first: CameraImage) -> list[Detection]:
     """Of boxes that lie on each other, and that depth puts in one place, the surest."""
     axes = 2 if first.sees_floor_at_zero else 3
 
@@ -106,7 +109,7 @@ def _probability(evidence: Evidence) -> float:
     return 0.5 + math.tanh(sum(evidence.parts().values()) / 2) / 2
 
 
-def _join(candidates: list[_Candidate], kind: SensorKind, found: Found, view: Floats) -> None:
+def _join(candidates: list[_Candidate], kind: SensorKind, found: ScoredBoxes, view: Floats) -> None:
     """Each box, best first, goes to the earlier sensors' candidate that it fits, or becomes a new one."""
     earlier = list(candidates)
     # A narrow sensor sees only part of a body.
@@ -130,9 +133,11 @@ def _join(candidates: list[_Candidate], kind: SensorKind, found: Found, view: Fl
             match.logits[kind] = logit
 
 
-def _verdicts(candidates: Sequence[_Candidate], first: Camera, depth: Camera | None) -> list[Verdict]:
+def _verdicts(
+    candidates: Sequence[_Candidate], first: CameraImage, depth: CameraImage | None
+) -> list[DepthCheck]:
     """The likely are judged first, and of those the lowest in the picture, who stand in front."""
-    verdicts = [Verdict()] * len(candidates)
+    verdicts = [DepthCheck()] * len(candidates)
     if depth and candidates:
         cloud = depth_position.Cloud(depth, first)
         for index, each in sorted(

@@ -20,7 +20,7 @@ _OUTLINE = np.array([(across, down) for across in (0, 0.5, 1) for down in (0, 0.
 
 
 @dataclass(frozen=True, eq=False)
-class Camera:
+class CameraImage:
     kind: SensorKind
     pixels: Pixels
     """Colour may have been decoded at less than the size of `lens`."""
@@ -34,7 +34,7 @@ class Camera:
     def sees_floor_at_zero(self) -> bool:
         return self.is_calibrated and self.mount is not None and self.mount.z >= _LOWEST_MOUNT_M
 
-    def carried(self, boxes: Floats, distances: Floats, first: "Camera") -> Floats:
+    def carried(self, boxes: Floats, distances: Floats, first: "CameraImage") -> Floats:
         """Its boxes, of things so many metres away, in the first camera's pixels."""
         if self is first:
             return boxes
@@ -49,7 +49,7 @@ def upright_cameras_of(
     images: Mapping[SensorKind, Pixels],
     calibrations: Sequence[Calibration],
     color_size: tuple[int, int] | None,
-) -> tuple[list[Camera], QuarterTurns]:
+) -> tuple[list[CameraImage], QuarterTurns]:
     """Return the cameras with their images turned upright, and the turns of the first image."""
     cameras = cameras_of(images, calibrations, color_size)
     turns = [QuarterTurns.of(camera.mount) for camera in cameras]
@@ -73,7 +73,7 @@ def cameras_of(
     images: Mapping[SensorKind, Pixels],
     calibrations: Iterable[Calibration],
     color_size: tuple[int, int] | None = None,
-) -> list[Camera]:
+) -> list[CameraImage]:
     """Colour, depth and thermal in turn. One without intrinsics is taken to share another's view."""
     given: dict[SensorKind, Calibration] = {}
     for calibration in calibrations:
@@ -103,7 +103,7 @@ def cameras_of(
     places = {kind: mount or known or Transform() for kind, mount in mounts.items()}
     from_base = next(iter(places.values())).inverse()
     return [
-        Camera(
+        CameraImage(
             kind,
             images[kind],
             lenses.get(kind) or _stretched(view, *size),

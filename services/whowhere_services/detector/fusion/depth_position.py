@@ -11,7 +11,7 @@ from whowhere.geometry import Box, Floats, Transform
 from whowhere.images import Pixels
 from whowhere.lens import Intrinsics
 from whowhere.results.detections import Position
-from whowhere_services.detector.fusion.camera_group import Camera
+from whowhere_services.detector.fusion.camera_group import CameraImage
 from whowhere_services.detector.networks.preprocessing import metres
 
 _POINTS = 160 * 120
@@ -31,7 +31,7 @@ _TALLEST_M, _SMALLEST_M, _SHORTEST_FIGURE_M = 2.8, 0.15, 0.5
 _FARTHEST_FLAT_M = 5.0
 
 
-class Verdict(NamedTuple):
+class DepthCheck(NamedTuple):
     position: Position | None = None
     is_refuted: bool = False
     """Flat, or of a size that nobody has."""
@@ -52,7 +52,7 @@ def _turned(transform: Transform, points: Pixels) -> Pixels:
     return transform.axes.T.astype(np.float32) @ points
 
 
-def distances(depth: Camera, boxes: Floats, otherwise: float) -> Floats:
+def distances(depth: CameraImage, boxes: Floats, otherwise: float) -> Floats:
     """Roughly, of what fills each of the depth image's own boxes."""
     parts = (metres(depth.pixels[y0 : y1 + 1 : 3, x0 : x1 + 1 : 3]) for x0, y0, x1, y1 in boxes.astype(int))
     readings = (np.sort(part[part > 0]) for part in parts)
@@ -62,7 +62,7 @@ def distances(depth: Camera, boxes: Floats, otherwise: float) -> Floats:
 class Cloud:
     """The depth image as points, with their pixels in the first camera."""
 
-    def __init__(self, depth: Camera, first: Camera) -> None:
+    def __init__(self, depth: CameraImage, first: CameraImage) -> None:
         step = max(round(math.sqrt(depth.pixels.size / _POINTS)), 1)
         along = metres(depth.pixels[::step, ::step]).ravel()
         points = _turned(depth.to_first, _rays(depth.lens, step) * along)
@@ -82,7 +82,7 @@ class Cloud:
         self._bins = np.minimum(ranges / _BIN_M, _MOST_BINS - 1).astype(np.intp)
         self._bin_count = int(self._bins.max(initial=0)) + 2 * len(_BODY_PROFILE)
 
-    def verdict(self, box: Box, claims: bool) -> Verdict:
+    def verdict(self, box: Box, claims: bool) -> DepthCheck:
         """If it `claims` its body's points, boxes that are judged later look for somebody else."""
         x0, y0, x1, y1 = box
         u, v, margin = self._u, self._v, box.width / 3
@@ -90,11 +90,11 @@ class Cloud:
         is_left, is_right = (columns := u[near]) < x0, columns >= x1
         inside = near[~(is_left | is_right)]
         if len(inside) < _LEAST_POINTS:
-            return Verdict()
+            return DepthCheck()
         expected = box.area * self._points_a_pixel
         is_covered = len(inside) > _WELL_COVERED * expected
         if is_covered and self._is_flat(inside):
-            return Verdict(is_refuted=True)
+            return DepthCheck(is_refuted=True)
 
         across, down = (u[inside] - x0) / box.width - 0.5, (v[inside] - y0) / box.height
         # The middle and the top of a box are most often its own person's.
@@ -109,13 +109,15 @@ class Cloud:
         claim = self._profile(bins, weights) * (1 - 0.8 * beyond) * is_filled
         merit = claim * (claim > _LEAST_CLAIM * claim.max()) * self._fits(box, along)
         if not merit[best := merit.argmax()]:
-            return Verdict(is_refuted=bool(is_covered and claim.any()))
+            return DepthCheck(is_refuted=bool(is_covered and claim.any()))
         apart = np.abs(np.arange(self._bin_count) - best) * _BIN_M
         is_body = (apart <= _BODY_M + 1e-6)[bins] & (weights > 0)
         body, doubt = inside[is_body], merit[apart > 2 * _BODY_M].max(initial=0) / merit[best]
         if claims:
             self._weights[body] = _CLAIMED_WEIGHT
-        return Verdict(self._position(body, weights[is_body], doubt) if self._first.is_calibrated else None)
+        return DepthCheck(
+            self._position(body, weights[is_body], doubt) if self._first.is_calibrated else None
+        )
 
     def _profile(self, bins: NDArray[np.intp], weights: Pixels | None = None) -> Floats:
         """How much lies within a body's depth of each range."""

@@ -5,7 +5,7 @@ import numpy as np
 
 from whowhere.geometry import Floats
 from whowhere.readings import SensorKind
-from whowhere_services.detector.fusion.camera_group import Camera
+from whowhere_services.detector.fusion.camera_group import CameraImage
 from whowhere_services.detector.networks.preprocessing import metres
 
 _THUMBNAIL = 64, 48
@@ -16,13 +16,13 @@ _LEAST_READINGS = 0.05
 _SMALL, _LARGE = 0.1, 0.25
 
 
-def _thumbnail(color: Camera) -> Floats:
+def _thumbnail(color: CameraImage) -> Floats:
     step = max(len(color.pixels) // (4 * _THUMBNAIL[1]), 1)
     grey = np.ascontiguousarray(color.pixels[::step, ::step, 1])
     return cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(float)
 
 
-def is_blind(camera: Camera) -> bool:
+def is_blind(camera: CameraImage) -> bool:
     """Dark, washed out or blank; or with no readings."""
     if camera.kind is SensorKind.COLOR:
         return bool(np.ptp(_thumbnail(camera)) < _LEAST_CONTRAST)
@@ -32,7 +32,7 @@ def is_blind(camera: Camera) -> bool:
     return not readings.size or bool(readings.min() == readings.max())
 
 
-def clearness(color: Camera, boxes: Floats) -> Floats:
+def clearness(color: CameraImage, boxes: Floats) -> Floats:
     """From 0 to 1: how well a person in each box would show."""
     small = _thumbnail(color)
     corners = boxes * np.tile(np.divide(_THUMBNAIL, (color.lens.width, color.lens.height)), 2)

@@ -11,7 +11,7 @@ import numpy as np
 from whowhere.errors import InvalidInputError
 from whowhere.images import Pixels, Rgb
 from whowhere.readings import SensorKind
-from whowhere_services.detector.boxes import LEAST_LOGIT, Found, distinct
+from whowhere_services.detector.boxes import LEAST_LOGIT, ScoredBoxes, weighted_nms
 from whowhere_services.detector.networks import preprocessing
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _NEAR_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
-class Network:
+class PersonNetwork:
     session: InferenceSession
     color_pixels: int = preprocessing.COLOR_PIXELS
 
@@ -34,27 +34,29 @@ class Network:
                 "the network is not from `whowhere train detector`; is it one for --yolo?"
             )
 
-    def find(self, kind: SensorKind, pixels: Pixels) -> Found:
+    def find(self, kind: SensorKind, pixels: Pixels) -> ScoredBoxes:
         """Boxes are in the pixels given."""
         height, width = pixels.shape[:2]
         size = preprocessing.input_size(kind, width, height, self.color_pixels)
         picture = preprocessing.rendered(kind, pixels, size)
         if kind is not SensorKind.THERMAL or width * height <= preprocessing.COLOR_PIXELS:
-            return distinct(self._cells([picture], width, height), width, height)
+            return weighted_nms(self._cells([picture], width, height), width, height)
         # A fine thermal frame shows shapes. It is also read as a grey photograph, so that warm clutter has
         # to look human too; and at a smaller size, since those near are larger than any that were learned.
         far = self._cells([picture, picture[..., :1].repeat(3, axis=-1)], width, height)
         smaller = preprocessing.resized(picture, preprocessing.input_size(SensorKind.COLOR, width, height))
         near = self._cells([smaller], width, height)
         is_near = near.boxes[:, 3] - near.boxes[:, 1] > _NEAR_SHARE * height
-        both = Found(np.vstack([far.boxes, near.boxes[is_near]]), np.append(far.logits, near.logits[is_near]))
-        return distinct(both, width, height)
+        both = ScoredBoxes(
+            np.vstack([far.boxes, near.boxes[is_near]]), np.append(far.logits, near.logits[is_near])
+        )
+        return weighted_nms(both, width, height)
 
-    def _cells(self, pictures: Sequence[Rgb], width: int, height: int) -> Found:
+    def _cells(self, pictures: Sequence[Rgb], width: int, height: int) -> ScoredBoxes:
         """The boxes of the likely cells, averaged over pictures of one view."""
         cells = np.mean([self.session.run(None, {"pixels": each[None]})[0][0] for each in pictures], axis=0)
         rows, columns = np.nonzero(cells[0] > LEAST_LOGIT)
         likely = cells[:, rows, columns].T.astype(float)
         centres = np.column_stack([columns, rows] * 2) + 0.5
         boxes = centres + np.exp(likely[:, 1:].clip(max=LONGEST_REACH)) * (-1, -1, 1, 1)
-        return Found(boxes * ((width / cells.shape[2], height / cells.shape[1]) * 2), likely[:, 0])
+        return ScoredBoxes(boxes * ((width / cells.shape[2], height / cells.shape[1]) * 2), likely[:, 0])

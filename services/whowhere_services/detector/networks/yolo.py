@@ -9,7 +9,7 @@ import numpy as np
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Floats
 from whowhere.images import Rgb
-from whowhere_services.detector.boxes import Found, distinct
+from whowhere_services.detector.boxes import ScoredBoxes, weighted_nms
 from whowhere_services.detector.networks.preprocessing import resized
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Yolo:
         planes = canvas.transpose(2, 0, 1)[None].astype(self._element) / 255
         return self._read(self._session.run(None, {self._name: planes})[0].astype(float))
 
-    def find(self, rgb: Rgb) -> Found:
+    def find(self, rgb: Rgb) -> ScoredBoxes:
         height, width = rgb.shape[:2]
         scale = min(self._width / width, self._height / height)
         across, down = max(round(width * scale), 1), max(round(height * scale), 1)
@@ -70,8 +70,8 @@ class Yolo:
         canvas[top : top + down, left : left + across] = resized(rgb, (across, down))
         boxes, scores = self._run(canvas)
         scores = np.nan_to_num(scores).clip(1 - _SUREST, _SUREST)
-        return distinct(
-            Found((boxes - (left, top) * 2) / scale, np.log(scores / (1 - scores))), width, height
+        return weighted_nms(
+            ScoredBoxes((boxes - (left, top) * 2) / scale, np.log(scores / (1 - scores))), width, height
         )
 
     def _read(self, output: Floats) -> tuple[Floats, Floats]:

@@ -83,7 +83,7 @@ class Backend:
             await self._channel.close()
 
 
-class Conversation(Generic[Request, Response]):
+class RequestStream(Generic[Request, Response]):
     """A two-way stream with one answer to each request. It opens on first use."""
 
     def __init__(
@@ -141,15 +141,15 @@ class Backends:
 
     def tracking(
         self, timeout_s: float | None
-    ) -> Conversation[tracker_pb2.TrackRequest, tracker_pb2.TrackResponse]:
-        return Conversation(
+    ) -> RequestStream[tracker_pb2.TrackRequest, tracker_pb2.TrackResponse]:
+        return RequestStream(
             self.tracker, lambda: tracker_pb2_grpc.TrackerStub(self.tracker.channel).Track(), timeout_s
         )
 
     def detecting(
         self, timeout_s: float | None
-    ) -> Conversation[detector_pb2.DetectStreamRequest, detector_pb2.DetectStreamResponse]:
-        return Conversation(
+    ) -> RequestStream[detector_pb2.DetectStreamRequest, detector_pb2.DetectStreamResponse]:
+        return RequestStream(
             self.detector,
             lambda: detector_pb2_grpc.DetectorStub(self.detector.channel).DetectStream(),
             timeout_s,

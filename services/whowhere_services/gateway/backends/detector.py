@@ -11,10 +11,10 @@ from whowhere.geometry import Transform
 from whowhere.readings import Frame, SensorKind
 from whowhere.results import Detections, Mode, Problem
 from whowhere.v1 import detector_pb2
-from whowhere_services.common.camera_model import Camera
+from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks.calibrations import without_impossible_parts
 from whowhere_services.common.checks.images import decoded_thumbnail
-from whowhere_services.common.reading_validator import Intake
+from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.gateway.backends.channels import TIMEOUTS_S, Backends
 from whowhere_services.runtime.decoding import in_thread
 
@@ -22,8 +22,8 @@ from whowhere_services.runtime.decoding import in_thread
 _STILL_METRES, _STILL_RADIANS = 0.02, 0.01
 
 
-class Spotting:
-    def __init__(self, intake: Intake, backends: Backends) -> None:
+class DetectorSession:
+    def __init__(self, intake: ReadingValidator, backends: Backends) -> None:
         self._intake, self._rig, self._backends = intake, intake.rig, backends
         self._subtracting = backends.detecting(TIMEOUTS_S[intake.mode])
         self._background_pose: Transform | None = None
@@ -40,7 +40,7 @@ class Spotting:
         """Whether people are found by background subtraction, which is only for a camera with no laser."""
         return self._backends.subtracts_background and not self._rig.lasers
 
-    async def detect(self, leader: Frame, camera: Camera | None) -> Detections | None:
+    async def detect(self, leader: Frame, camera: CameraModel | None) -> Detections | None:
         """None if the detector cannot be had."""
         if self._is_absent:
             return None
@@ -68,7 +68,7 @@ class Spotting:
         self.failure, self._has_answered = "", True
         return found
 
-    async def _ask(self, leader: Frame, camera: Camera | None) -> Detections:
+    async def _ask(self, leader: Frame, camera: CameraModel | None) -> Detections:
         """With as many of the other cameras' frames as the detector takes. The rest are reported."""
         companions = [frame for frame in self._rig.frames.companions(leader) if self._intake.is_usable(frame)]
         refusals: dict[tuple[SensorKind, ...], InvalidInputError] = {}
@@ -87,7 +87,7 @@ class Spotting:
             return found
         raise refusals[()]
 
-    def _request(self, frames: list[Frame], camera: Camera | None) -> detector_pb2.DetectRequest:
+    def _request(self, frames: list[Frame], camera: CameraModel | None) -> detector_pb2.DetectRequest:
         calibrations = [self._rig.cameras[frame.kind] for frame in frames]
         # The detector is not given what the checks have found cannot be true.
         calibrations = list(

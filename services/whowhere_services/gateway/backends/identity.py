@@ -12,11 +12,11 @@ from whowhere.results import Identification, Mode
 from whowhere.v1 import identity_pb2
 from whowhere_services.common.checks.images import is_well_exposed, thumbnail
 from whowhere_services.common.orientation import QuarterTurns
-from whowhere_services.common.person_view import View
-from whowhere_services.common.reading_validator import Intake
+from whowhere_services.common.person_view import PersonView
+from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.gateway.backends.channels import Backends
-from whowhere_services.gateway.backends.tracker import Following
-from whowhere_services.gateway.identification.resolver import Naming
+from whowhere_services.gateway.backends.tracker import TrackerSession
+from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.runtime.decoding import LARGE_PIXELS, in_thread
 
 # A less sure confirmation moves the belief, but must not put somebody else's clothes into the gallery.
@@ -25,17 +25,17 @@ _LEARNED_FROM = 0.9
 NAME_CHECK_PERIOD_S = 0.5
 
 
-class Identifying:
-    """Each call holds on to its `Naming`, since a new tracker may bring another while it waits."""
+class IdentitySession:
+    """Each call holds on to its `IdentityResolver`, since a new tracker may bring another while it waits."""
 
-    def __init__(self, intake: Intake, backends: Backends, following: Following) -> None:
+    def __init__(self, intake: ReadingValidator, backends: Backends, following: TrackerSession) -> None:
         self._intake, self._backends, self._following = intake, backends, following
         self._in_sight: set[int] = set()
         self._asked_at = -math.inf
         self.failure = ""
         """Why the last call came to nothing, if it did."""
 
-    async def look(self, frame: Frame, turns: QuarterTurns, views: Mapping[int, View]) -> None:
+    async def look(self, frame: Frame, turns: QuarterTurns, views: Mapping[int, PersonView]) -> None:
         """Weigh the crops of those tracks that are due for one. `views` are in the turned colour frame."""
         naming = self._following.naming
         usable = {number: view for number, view in views.items() if view.is_usable}
@@ -85,7 +85,9 @@ class Identifying:
                 await self._ask(naming, [])
         return 0 if stored.is_full else len(crops)
 
-    async def _ask(self, naming: Naming, crops: list[Image]) -> identity_pb2.IdentifyResponse | None:
+    async def _ask(
+        self, naming: IdentityResolver, crops: list[Image]
+    ) -> identity_pb2.IdentifyResponse | None:
         expected = naming.names()
         asked, self._asked_at = set(naming.gallery.ids.values()), time.monotonic()
         try:
@@ -102,7 +104,7 @@ class Identifying:
 
 
 def _crops(
-    frame: Frame, turns: QuarterTurns, views: Mapping[int, View]
+    frame: Frame, turns: QuarterTurns, views: Mapping[int, PersonView]
 ) -> tuple[Pixels, dict[int, tuple[Image, float]]]:
     """Return a thumbnail of the frame, and each track's crop with its quality, if it is well exposed."""
     pixels = frame.pixels(LARGE_PIXELS)

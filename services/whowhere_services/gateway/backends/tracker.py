@@ -12,8 +12,8 @@ from whowhere.tracker import ImageBoxes, Observations, PlacedScan
 from whowhere.v1 import tracker_pb2
 from whowhere_services.common.checks import FaultError
 from whowhere_services.gateway.backends.channels import Backends
-from whowhere_services.gateway.identification.appearance import Strangers
-from whowhere_services.gateway.identification.resolver import Naming
+from whowhere_services.gateway.identification.appearance import StrangerMemory
+from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.track_continuity import Epoch, TrackContinuity, Transition
 
 # Past this, a walking person's predicted place is too unsure to pair with a frame.
@@ -34,11 +34,11 @@ class Answer(NamedTuple):
     transition: Transition
 
 
-class Following:
+class TrackerSession:
     """Asks the tracker about each reading, and keeps its recent answers and the tracks' names."""
 
     def __init__(self, backends: Backends, timeout_s: float | None) -> None:
-        self._backends, self._timeout_s, self._strangers = backends, timeout_s, Strangers()
+        self._backends, self._timeout_s, self._strangers = backends, timeout_s, StrangerMemory()
         self._recent: deque[Tracks] = deque(maxlen=_KEPT_ANSWERS)
         self.latest: Tracks | None = None
         """The answer with the newest stamp. A camera's answer may come later, with an older one."""
@@ -49,7 +49,7 @@ class Following:
     def _begin(self) -> None:
         # Forgetting a person finds their earlier labels by the stream's id, so no label may outlast that.
         self._strangers.forget_all()
-        self.stream_id, self.naming = uuid.uuid4().hex, Naming(self._strangers)
+        self.stream_id, self.naming = uuid.uuid4().hex, IdentityResolver(self._strangers)
         self._has_numbers = False
         self._drop_answers()
 

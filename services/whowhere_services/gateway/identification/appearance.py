@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from whowhere.images import Image
 from whowhere_services.common.vectors import unit
 
-Signature = NDArray[np.float32]
+Embedding = NDArray[np.float32]
 
 # Dot products of signatures: above the first, two crops are copies; under the second, they are new views.
 _COPY, _NEW_VIEW = 0.98, 0.85
@@ -24,15 +24,15 @@ _MOST_STRANGERS = 100
 _RETURNED, _LEAD = 0.78, 0.05
 
 
-class Looks:
+class AppearanceHistory:
     """One track's recent crops."""
 
     def __init__(self) -> None:
-        self.mean: Signature | None = None
-        self._counted: deque[Signature] = deque(maxlen=_KEPT_SIGNATURES)
-        self._clear: deque[tuple[Image, Signature | None]] = deque(maxlen=_KEPT_CROPS)
+        self.mean: Embedding | None = None
+        self._counted: deque[Embedding] = deque(maxlen=_KEPT_SIGNATURES)
+        self._clear: deque[tuple[Image, Embedding | None]] = deque(maxlen=_KEPT_CROPS)
 
-    def add(self, signature: Signature | None, crop: Image | None) -> float:
+    def add(self, signature: Embedding | None, crop: Image | None) -> float:
         """How new this view is, from 0 to 1. A `crop` is kept, in case the track is confirmed.
 
         There is no signature while the identity service lacks the network that makes them.
@@ -64,18 +64,18 @@ class Looks:
 
 @dataclass
 class _Stranger:
-    look: Signature
+    look: Embedding
     seen_ns: int
 
 
-class Strangers:
+class StrangerMemory:
     """Anonymous labels, which last for ten minutes after a stranger was last seen."""
 
     def __init__(self) -> None:
         self._known: dict[str, _Stranger] = {}
         self._count = 0
 
-    def recall(self, look: Signature | None, stamp_ns: int, in_use: Collection[str]) -> str:
+    def recall(self, look: Embedding | None, stamp_ns: int, in_use: Collection[str]) -> str:
         """Return the label of the absent stranger who looked like this, or an empty text."""
         self.expire(stamp_ns)
         if look is None:
@@ -86,7 +86,7 @@ class Strangers:
         (best, label), (runner_up, _) = [*alike, (-1.0, ""), (-1.0, "")][:2]
         return "" if best < max(_RETURNED, runner_up + _LEAD) or label in in_use else label
 
-    def label(self, look: Signature | None, stamp_ns: int, in_use: Collection[str]) -> str:
+    def label(self, look: Embedding | None, stamp_ns: int, in_use: Collection[str]) -> str:
         """Return the label of the absent stranger who looked like this, or a new one."""
         if not (label := self.recall(look, stamp_ns, in_use)):
             self._count += 1
@@ -102,7 +102,7 @@ class Strangers:
         """No label is given again afterwards."""
         self._known.clear()
 
-    def saw(self, label: str, look: Signature, stamp_ns: int) -> None:
+    def saw(self, label: str, look: Embedding, stamp_ns: int) -> None:
         earlier = self._known.pop(label, None)
         self._known[label] = _Stranger(unit(4 * earlier.look + look) if earlier else look, stamp_ns)
         if len(self._known) > _MOST_STRANGERS:

@@ -24,7 +24,7 @@ _PROPAGATIONS = 12
 
 
 @dataclass
-class Belief:
+class IdentityBelief:
     """Probabilities that add up to 1. `others` is shared by the enrolled people who are not in `names`."""
 
     names: dict[str, float] = field(default_factory=dict)
@@ -58,9 +58,11 @@ class Belief:
         """With this chance, the track is now anybody."""
         each = (1 - _STRANGER_PRIOR) / max(self.enrolled, len(self.names), 1)
         prior = dict.fromkeys(self.names, each)
-        self.blend(Belief(prior, _STRANGER_PRIOR, max(1 - _STRANGER_PRIOR - each * len(prior), 0)), chance)
+        self.blend(
+            IdentityBelief(prior, _STRANGER_PRIOR, max(1 - _STRANGER_PRIOR - each * len(prior), 0)), chance
+        )
 
-    def blend(self, other: "Belief", chance: float) -> None:
+    def blend(self, other: "IdentityBelief", chance: float) -> None:
         """With this chance, `other` is what holds."""
 
         def mixed(own: float, theirs: float) -> float:
@@ -94,7 +96,7 @@ class Belief:
         self.stranger, self.others = self.stranger / total, self.others / total
 
 
-def exclusive(beliefs: Mapping[int, Belief]) -> dict[int, tuple[str, float]]:
+def assignment_marginals(beliefs: Mapping[int, IdentityBelief]) -> dict[int, tuple[str, float]]:
     """Each track's likeliest name and its probability, given that a person is on one track at most.
 
     These are the marginals of the assignment, by belief propagation (Williams and Lau, 2014).

@@ -8,8 +8,13 @@ from itertools import combinations
 
 from whowhere.images import Image
 from whowhere.results import Identification, Identity, Person, Track, Tracks
-from whowhere_services.gateway.identification.appearance import SAME_PERSON, Looks, Signature, Strangers
-from whowhere_services.gateway.identification.belief import Belief, exclusive
+from whowhere_services.gateway.identification.appearance import (
+    SAME_PERSON,
+    AppearanceHistory,
+    Embedding,
+    StrangerMemory,
+)
+from whowhere_services.gateway.identification.belief import IdentityBelief, assignment_marginals
 from whowhere_services.gateway.identification.gallery_names import GalleryNames, NameChanges
 
 # The probability that a verdict needs, and that at which it is given up.
@@ -31,9 +36,9 @@ _SHAKEN = 0.05
 
 
 @dataclass
-class _Subject:
-    belief: Belief = field(default_factory=Belief)
-    looks: Looks = field(default_factory=Looks)
+class TrackIdentity:
+    belief: IdentityBelief = field(default_factory=IdentityBelief)
+    looks: AppearanceHistory = field(default_factory=AppearanceHistory)
     cropped_ns: int | None = None
     """None while a crop is overdue."""
     crops: int = 0
@@ -43,7 +48,7 @@ class _Subject:
     """How far its clear crops fell short of everybody in the gallery: log ratios, added up."""
     former_label: str = ""
     """The label that this person had as a stranger, on this track or on an earlier one."""
-    confirmed_look: Signature | None = None
+    confirmed_look: Embedding | None = None
     identity: Identity = Identity.UNDECIDED
     name: str | None = None
     confidence: float = 0.0
@@ -67,7 +72,7 @@ class _Subject:
         return self.confidence >= _SETTLED and self.cropped_ns is not None
 
 
-def _are_alike(one: Signature | None, other: Signature | None) -> bool:
+def _are_alike(one: Embedding | None, other: Embedding | None) -> bool:
     return one is not None and other is not None and bool(one @ other >= SAME_PERSON)
 
 
@@ -82,11 +87,11 @@ def _swaps_per_second(one: Track, other: Track) -> float:
     return 0.0
 
 
-class Naming:
+class IdentityResolver:
     """Keeps a belief about who each track is, for one robot's stream."""
 
-    def __init__(self, strangers: Strangers) -> None:
-        self._subjects: dict[int, _Subject] = {}
+    def __init__(self, strangers: StrangerMemory) -> None:
+        self._subjects: dict[int, TrackIdentity] = {}
         self._numbers: Collection[int] = ()
         self._strangers = strangers
         self.gallery = GalleryNames()
@@ -152,7 +157,7 @@ class Naming:
         """Take in the answer about a crop. `crop` itself is given if it is fit to be learned."""
         if track not in self:
             return
-        subject = self._subjects.setdefault(track, _Subject())
+        subject = self._subjects.setdefault(track, TrackIdentity())
         subject.crops = 0 if subject.is_settled else subject.crops + 1
         subject.cropped_ns = stamp_ns
         signature = answer.signature
@@ -166,7 +171,7 @@ class Naming:
         self._is_stale = True
 
     def crops(self, track: int) -> list[Image]:
-        return self._subjects.get(track, _Subject()).looks.crops()
+        return self._subjects.get(track, TrackIdentity()).looks.crops()
 
     def confirm(self, track: int, name: str, confidence: float, person: int) -> None:
         """`person` is the id of the name in the gallery, or 0 if the gallery lacks it."""
@@ -176,8 +181,8 @@ class Naming:
                 elsewhere = copy.deepcopy(other.belief)
                 elsewhere.forget([name])
                 other.belief.blend(elsewhere, confidence)
-        subject = self._subjects.setdefault(track, _Subject())
-        subject.belief.blend(Belief({name: 1.0}, 0, 0), confidence)
+        subject = self._subjects.setdefault(track, TrackIdentity())
+        subject.belief.blend(IdentityBelief({name: 1.0}, 0, 0), confidence)
         subject.confirmed_look = subject.looks.mean
         self._is_stale = True
 
@@ -214,13 +219,13 @@ class Naming:
                 self._shake(subject, _LOST_PER_SECOND * seconds)
         for one, other in combinations(tracks, 2):
             if chance := min(_swaps_per_second(one, other) * seconds, 0.5):
-                pair = [self._subjects.setdefault(track.number, _Subject()) for track in (one, other)]
+                pair = [self._subjects.setdefault(track.number, TrackIdentity()) for track in (one, other)]
                 before = [copy.copy(subject.belief) for subject in pair]
                 for subject, theirs in zip(pair, reversed(before), strict=True):
                     subject.belief.blend(theirs, chance)
                     self._shake(subject, chance)
 
-    def _shake(self, subject: _Subject, chance: float) -> None:
+    def _shake(self, subject: TrackIdentity, chance: float) -> None:
         self._is_stale = True
         subject.shaken += chance
         if subject.shaken >= _SHAKEN:
@@ -232,7 +237,7 @@ class Naming:
 
     def _decide(self) -> None:
         self._is_stale = False
-        best = exclusive({number: subject.belief for number, subject in self._subjects.items()})
+        best = assignment_marginals({number: subject.belief for number, subject in self._subjects.items()})
         taken = set()
         for number in sorted(self._subjects, key=lambda number: -best.get(number, ("", 0))[1]):
             subject, (name, share) = self._subjects[number], best.get(number, ("", 0.0))

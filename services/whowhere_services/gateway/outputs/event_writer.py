@@ -20,7 +20,7 @@ BATCH = 1000
 _MOST_HELD = 50_000
 
 
-class Recorder:
+class EventWriter:
     def __init__(self, backends: Backends) -> None:
         self._backends = backends
         self._events: deque[Event] = deque()

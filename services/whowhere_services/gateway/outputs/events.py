@@ -36,7 +36,7 @@ class _Entry:
         )
 
 
-class Log:
+class EventGenerator:
     def __init__(self) -> None:
         self._entries: dict[tuple[str, int], _Entry] = {}
 

@@ -37,7 +37,7 @@ def first_caller(context: Context) -> str:
     return caller_name(unquote(_header(context, _FOR)))
 
 
-class Peers:
+class Replicas:
     def __init__(self, address: str | None) -> None:
         """The host's name has an address for each replica, this one included."""
         self._address, self._id = address, uuid.uuid4().hex

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from whowhere.readings import Frame
 from whowhere.v1 import gateway_pb2
-from whowhere_services.gateway.scheduling.queue import Mailbox
+from whowhere_services.gateway.scheduling.queue import DropOldestQueue
 
 _UNWATCHED_RESULTS = 64
 # A scene is of use only while it is fresh, so fewer of them wait.
@@ -30,7 +30,7 @@ class Snapshot(NamedTuple):
 class _Watcher:
     robot: str
     with_scene: bool
-    mailbox: Mailbox[tuple[gateway_pb2.People, Snapshot | None]]
+    mailbox: DropOldestQueue[tuple[gateway_pb2.People, Snapshot | None]]
     shown: dict[str, int] = field(default_factory=dict)
     """The stamp of the picture that it has of each robot."""
 
@@ -56,7 +56,7 @@ class Watchers:
     def watching(self, robot: str, with_scene: bool) -> Iterator[AsyncIterator[gateway_pb2.WatchResponse]]:
         """Of one robot, or of all if `robot` is empty."""
         size = _UNWATCHED_SCENES if with_scene and robot else _UNWATCHED_RESULTS
-        watcher = _Watcher(robot, with_scene, Mailbox(size, "result", "slow_watcher"))
+        watcher = _Watcher(robot, with_scene, DropOldestQueue(size, "result", "slow_watcher"))
         self._watchers.add(watcher)
         try:
             yield watcher.responses()

@@ -11,15 +11,15 @@ from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, Scan, 
 from whowhere.results import Mode
 from whowhere.v1 import gateway_pb2
 from whowhere_services.common.checks import Finding
-from whowhere_services.common.reading_validator import Break, Intake
+from whowhere_services.common.reading_validator import ReadingValidator, TimeBreak
 from whowhere_services.common.sensor_health import SILENT_AFTER_NS
 from whowhere_services.gateway import metrics as gateway_metrics
 from whowhere_services.gateway.backends.channels import Backends
 from whowhere_services.gateway.backends.identity import NAME_CHECK_PERIOD_S
 from whowhere_services.gateway.backends.tracker import Blind
 from whowhere_services.gateway.scheduling.memory_budget import Account, MemoryBudget
-from whowhere_services.gateway.scheduling.queue import Mailbox
-from whowhere_services.gateway.session import Outcome, Pipeline
+from whowhere_services.gateway.scheduling.queue import DropOldestQueue
+from whowhere_services.gateway.session import Outcome, RobotSession
 
 _UNSENT_OUTCOMES = 32
 _LATEST_STAMP_NS = 2**63 - 1
@@ -31,15 +31,15 @@ _OUT_OF_MEMORY = Finding(
     FaultCode.OVERLOADED, "the gateway has no memory for its frames; send smaller images, or add a gateway"
 )
 
-Lane = Mailbox[tuple[Scan | Frame, float]]
+Lane = DropOldestQueue[tuple[Scan | Frame, float]]
 """Of readings, each with the time of its arrival."""
 
 
 class LiveStream:
     def __init__(self, robot: str, backends: Backends, budget: MemoryBudget) -> None:
-        self._outbox = Mailbox[Outcome](_UNSENT_OUTCOMES, "result", "slow_robot")
-        self._intake = Intake(Mode.LIVE, self._outbox.put)
-        self.pipeline = Pipeline(robot, self._intake, backends)
+        self._outbox = DropOldestQueue[Outcome](_UNSENT_OUTCOMES, "result", "slow_robot")
+        self._intake = ReadingValidator(Mode.LIVE, self._outbox.put)
+        self.pipeline = RobotSession(robot, self._intake, backends)
         self._lasers = [Lane(1, "laser", "superseded") for _ in range(limits.LASERS)]
         self._cameras = {kind: Lane(1, str(kind), "superseded") for kind in CAMERAS}
         self._budget, self._account = budget, Account(self._drop_frames)
@@ -78,7 +78,7 @@ class LiveStream:
             if request.receipt:
                 self._outbox.put(request.receipt)
             clock_jumps = self._intake.clock_jumps
-            readings = [each for each in self._intake.admit(request) if not isinstance(each, Break)]
+            readings = [each for each in self._intake.admit(request) if not isinstance(each, TimeBreak)]
             if clock_jumps != self._intake.clock_jumps:
                 for lane in lanes:
                     lane.clear()

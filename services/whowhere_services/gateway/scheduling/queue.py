@@ -11,7 +11,7 @@ from whowhere_services.runtime import metrics
 Item = TypeVar("Item")
 
 
-class Mailbox(Generic[Item]):
+class DropOldestQueue(Generic[Item]):
     """For one reader. Putting never waits: when it is full, the oldest item is dropped and counted."""
 
     def __init__(self, size: int, kind: str, reason: str) -> None:

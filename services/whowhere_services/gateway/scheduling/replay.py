@@ -9,12 +9,12 @@ from whowhere.errors import LimitError
 from whowhere.readings import Calibration, Frame, Pose, Reading, Scan
 from whowhere.results import Mode, People, Problem
 from whowhere.v1 import gateway_pb2
-from whowhere_services.common.reading_validator import Break, Intake
-from whowhere_services.common.reorder_buffer import Timeline
+from whowhere_services.common.reading_validator import ReadingValidator, TimeBreak
+from whowhere_services.common.reorder_buffer import ReorderBuffer
 from whowhere_services.gateway.backends.channels import Backends
 from whowhere_services.gateway.backends.tracker import Blind
 from whowhere_services.gateway.scheduling.memory_budget import Account, MemoryBudget
-from whowhere_services.gateway.session import Outcome, Pipeline
+from whowhere_services.gateway.session import Outcome, RobotSession
 
 Moment = list[Scan | Frame]
 
@@ -22,20 +22,20 @@ Moment = list[Scan | Frame]
 class Sequencer:
     """From requests to moments: the scans and frames that share a stamp, with the rig as it then was."""
 
-    def __init__(self, intake: Intake, hold: Callable[[Reading], None] = lambda _: None) -> None:
+    def __init__(self, intake: ReadingValidator, hold: Callable[[Reading], None] = lambda _: None) -> None:
         """`hold` is called with each reading before it waits for its turn."""
-        self._intake, self._hold, self.timeline = intake, hold, Timeline()
+        self._intake, self._hold, self.timeline = intake, hold, ReorderBuffer()
 
     def push(self, request: gateway_pb2.StreamRequest) -> Iterator[Moment]:
         """Yield the moments that are now due."""
         return self._sort(self._intake.admit(request))
 
     def drain(self) -> Iterator[Moment]:
-        return self._sort(chain(self._intake.drain(), [Break()]))
+        return self._sort(chain(self._intake.drain(), [TimeBreak()]))
 
-    def _sort(self, admitted: Iterable[Reading | Break]) -> Iterator[Moment]:
+    def _sort(self, admitted: Iterable[Reading | TimeBreak]) -> Iterator[Moment]:
         for item in admitted:
-            if isinstance(item, Break):
+            if isinstance(item, TimeBreak):
                 yield from map(self._reached, self.timeline.drain())
             else:
                 self._hold(item)
@@ -56,8 +56,8 @@ class Sequencer:
 class ReplayStream:
     def __init__(self, robot: str, backends: Backends, budget: MemoryBudget) -> None:
         self._ready: list[People | Problem] = []
-        self._intake, self._budget = Intake(Mode.REPLAY, self._ready.append), budget
-        self.pipeline = Pipeline(robot, self._intake, backends)
+        self._intake, self._budget = ReadingValidator(Mode.REPLAY, self._ready.append), budget
+        self.pipeline = RobotSession(robot, self._intake, backends)
         self._sequencer = Sequencer(self._intake, self._charge)
         self._account = Account(self._give_up)
         self._has_given_up = False

@@ -52,7 +52,7 @@ class Ratings(NamedTuple):
     """Whether the best score earns a name."""
 
 
-class Rater(Protocol):
+class Scorer(Protocol):
     @property
     def names(self) -> Sequence[str]: ...
 
@@ -75,7 +75,7 @@ class Descriptor(Protocol):
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """All of `outfits` are of this descriptor. One that does not change is given back itself."""
 
-    def rater(self, people: People) -> Rater:
+    def rater(self, people: People) -> Scorer:
         """Everybody has at least one outfit, and only outfits of this descriptor."""
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from whowhere.images import Rgb
 from whowhere.results import Candidate, Identification
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyParts
-from whowhere_services.identity.recognition.descriptor import Descriptor, Rater
+from whowhere_services.identity.recognition.descriptor import Descriptor, Scorer
 
 _CANDIDATES = 5
 
@@ -15,7 +15,7 @@ _CANDIDATES = 5
 class Matcher:
     """It never changes, and several threads may use it."""
 
-    def __init__(self, raters: Mapping[Descriptor, Rater], signer: BodyParts) -> None:
+    def __init__(self, raters: Mapping[Descriptor, Scorer], signer: BodyParts) -> None:
         self._raters = raters
         self._signer = signer
         self._names = sorted({name for rater in raters.values() for name in rater.names})

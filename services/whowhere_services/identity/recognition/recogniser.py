@@ -12,7 +12,7 @@ from whowhere_services.identity.recognition.baselines.classifiers import PaperMe
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyParts
 from whowhere_services.identity.recognition.descriptor import Descriptor, Outfit, People, Vectors
 from whowhere_services.identity.recognition.matcher import Matcher
-from whowhere_services.runtime.models.registry import Engine
+from whowhere_services.runtime.models.registry import OnnxRuntime
 
 Method = Literal[PaperMethod, "body-parts"]
 DEFAULT_METHOD: Method = "body-parts"
@@ -38,9 +38,9 @@ def _within_limit(outfits: list[Outfit]) -> list[Outfit]:
 class Recogniser:
     """Several threads may use it. Outfits come oldest first, here and in what it gives back."""
 
-    def __init__(self, method: Method = DEFAULT_METHOD, engine: Engine | None = None) -> None:
+    def __init__(self, method: Method = DEFAULT_METHOD, engine: OnnxRuntime | None = None) -> None:
         """If the default's model is missing, only the calls that need it fail."""
-        self._parts = BodyParts(engine or Engine())
+        self._parts = BodyParts(engine or OnnxRuntime())
         moments = Moments("esom" if method == "body-parts" else method)
         both: list[Descriptor] = [self._parts, moments]
         self.descriptor: Descriptor = self._parts if method == "body-parts" else moments

@@ -25,7 +25,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-class Link:
+class AsyncDatabase:
     """`changes` and `last_cursor` are the database's, as of the last look."""
 
     def __init__(self, database: Database) -> None:

@@ -27,7 +27,7 @@ _WRITERS_LOCK = int.from_bytes(b"whowhere", "big")
 
 
 @dataclass(frozen=True)
-class Backend:
+class Dialect:
     """Writers take turns: each reads what the last one wrote, and cursors rise in the order of commits."""
 
     engine: sa.Engine
@@ -39,13 +39,13 @@ class Backend:
     """The SQLite file, or None for PostgreSQL."""
 
 
-def open_backend(location: str, *, is_read_only: bool = False) -> Backend:
+def open_backend(location: str, *, is_read_only: bool = False) -> Dialect:
     if re.match(r"\s*[\w+]+:/", location):
         return _postgresql(location, is_read_only)
     return _sqlite(Path(location), is_read_only)
 
 
-def _sqlite(path: Path, is_read_only: bool) -> Backend:
+def _sqlite(path: Path, is_read_only: bool) -> Dialect:
     if is_read_only and not path.exists():
         raise InvalidInputError(f"the gallery {path} does not exist; `whowhere enroll` makes one")
     if not path.exists():
@@ -61,10 +61,10 @@ def _sqlite(path: Path, is_read_only: bool) -> Backend:
         connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_S, "cached_statements": 0},
         **_PRIVATE,
     )
-    return Backend(engine, str(path), "BEGIN", ["PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"], path)
+    return Dialect(engine, str(path), "BEGIN", ["PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"], path)
 
 
-def _postgresql(text: str, is_read_only: bool) -> Backend:
+def _postgresql(text: str, is_read_only: bool) -> Dialect:
     # No message here quotes the text. Where it is ambiguous, part of a password could pass for the host.
     if re.search(r"[@?].*@", text):
         raise InvalidInputError("in the gallery's URL, write an @ in a user or password as %40, and ? as %3F")
@@ -90,4 +90,4 @@ def _postgresql(text: str, is_read_only: bool) -> Backend:
         f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
     )
     shown = sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database)
-    return Backend(engine, str(shown), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", [writing])
+    return Dialect(engine, str(shown), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", [writing])

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 import structlog
 
 from whowhere.errors import UnavailableError
-from whowhere_services.identity.storage.async_database import Link
+from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.identity.storage.schema import audit, events, sightings, state
 
 _DAY_S = 86_400
@@ -40,7 +40,7 @@ def _delete_some(connection: sa.Connection, table: sa.Table, days: float) -> Non
     connection.execute(table.delete().where(sa.tuple_(*table.primary_key).in_(_expired(table, days))))
 
 
-async def sweep(link: Link) -> float:
+async def sweep(link: AsyncDatabase) -> float:
     """Returns the seconds until the next sweep is due."""
     try:
         kept = await link.read(_days)
@@ -53,7 +53,7 @@ async def sweep(link: Link) -> float:
     return min(max(min(kept.values()) * _DAY_S / 10, 1), _LONGEST_PAUSE_S)
 
 
-async def keep_sweeping(link: Link, pause_s: float) -> None:
+async def keep_sweeping(link: AsyncDatabase, pause_s: float) -> None:
     while True:
         await asyncio.sleep(pause_s)
         pause_s = await sweep(link)

@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from whowhere_services.runtime.models.registry import Engine
+from whowhere_services.runtime.models.registry import OnnxRuntime
 
 Weights = Mapping[str, NDArray[Any]]
 Ranges = Mapping[str, Sequence[float]]
@@ -99,7 +99,7 @@ class Graph:
 
     def measure_ranges(self, batches: Iterable[NDArray[np.uint8]], share: float = 0.99999) -> Ranges:
         """The ranges that hold this share of each step's values, averaged over the batches."""
-        session = Engine("cpu").open(self.model(self.steps).SerializeToString())
+        session = OnnxRuntime("cpu").open(self.model(self.steps).SerializeToString())
         ends = [
             [np.quantile(values, [1 - share, share]) for values in session.run(None, {INPUT: batch})]
             for batch in batches

@@ -80,7 +80,7 @@ def models_of(service: str) -> tuple[Model, ...]:
 
 
 @dataclass(frozen=True)
-class Engine:
+class OnnxRuntime:
     """How networks are run."""
 
     device: Device = "auto"

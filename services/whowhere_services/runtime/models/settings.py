@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from whowhere_services.runtime.models.registry import Device, Engine
+from whowhere_services.runtime.models.registry import Device, OnnxRuntime
 from whowhere_services.runtime.settings import ServiceSettings
 
 
@@ -11,5 +11,5 @@ class ModelSettings(ServiceSettings):
     threads: int = Field(1, ge=1, le=256, description="The cores that one run of the network may use.")
 
     @property
-    def engine(self) -> Engine:
-        return Engine(self.device, self.threads)
+    def engine(self) -> OnnxRuntime:
+        return OnnxRuntime(self.device, self.threads)

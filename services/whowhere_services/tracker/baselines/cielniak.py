@@ -10,10 +10,10 @@ from whowhere import limits
 from whowhere.geometry import Floats
 from whowhere.results import Motion, Track, Tracks
 from whowhere.tracker import Observations, PlacedScan
-from whowhere_services.common.pose2d import Planar, Points
+from whowhere_services.common.pose2d import Points, Pose2D
 from whowhere_services.tracker.filtering.kalman import GATE, motion_model
 from whowhere_services.tracker.laser import local_minima
-from whowhere_services.tracker.static_map import Site
+from whowhere_services.tracker.static_map import StaticMap
 
 # Metres and seconds.
 _POSITION_SD = 0.1
@@ -53,10 +53,10 @@ class _Target:
         return Track(self.number, bool(self.seen_by), motion, sensors=tuple(self.found_s))
 
 
-class PaperTracker:
+class CielniakTracker:
     """The paper tracks by laser alone, so observations move the tracks only while no scans come."""
 
-    def __init__(self, site: Site, numbers: Iterator[int]) -> None:
+    def __init__(self, site: StaticMap, numbers: Iterator[int]) -> None:
         self._site, self._numbers = site, numbers
         self._targets: list[_Target] = []
         self._now_s, self._scanned_s = 0.0, -math.inf
@@ -80,7 +80,7 @@ class PaperTracker:
         matches = tuple(numbers.get(index, 0) for index in range(len(places)))
         return Tracks(reading.stamp_ns, reading.frame, self._tracks(stamp_s), matches)
 
-    def shift(self, motion: Planar) -> None:
+    def shift(self, motion: Pose2D) -> None:
         for target in self._targets:
             place, velocity = target.filter.x.view(complex)
             target.filter.x = np.array([motion.apply(place), motion.turn * velocity]).view(float)

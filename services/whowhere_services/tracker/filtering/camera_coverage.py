@@ -5,7 +5,7 @@ import cmath
 import numpy as np
 
 from whowhere.tracker import Coverage
-from whowhere_services.common.pose2d import Flags, Planar, Points
+from whowhere_services.common.pose2d import Flags, Points, Pose2D
 
 # Metres.
 _BODY_RADIUS = 0.3
@@ -35,7 +35,7 @@ def hidden(coverage: Coverage, places: Points, people: Points) -> Flags:
     return np.asarray((between & (np.abs(along_the_ray.imag) < _BODY_RADIUS)).any(axis=1))
 
 
-class Furniture:
+class StaticClutterMap:
     """The spots where a laser finds something and cameras see nobody."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Furniture:
     def holds(self, places: Points, now_s: float) -> Flags:
         return _near(places, self._spots[self._noted_s > now_s - _REMEMBERED_S])
 
-    def carry(self, motion: Planar) -> None:
+    def carry(self, motion: Pose2D) -> None:
         self._spots = motion.apply(self._spots)
 
 

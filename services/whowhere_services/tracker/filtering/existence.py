@@ -12,7 +12,7 @@ import numpy as np
 
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Flags, Indices, Points
-from whowhere_services.tracker.filtering.track_table import FIRST_ODDS, Candidates
+from whowhere_services.tracker.filtering.track_table import FIRST_ODDS, TrackTable
 
 # Log-odds.
 _SUREST = 6.0
@@ -46,7 +46,7 @@ class Found(NamedTuple):
         return Found(self.places[wanted], self.odds[wanted], self.arrived[wanted])
 
 
-def likeness(rows: Candidates, found: Found, scores: Floats) -> Floats:
+def likeness(rows: TrackTable, found: Found, scores: Floats) -> Floats:
     """Log-weights, rows by detections: people take what is like a person, and furniture keeps its own."""
     likely = rows.probabilities[:, None]
     alike = np.log(likely * (scores + _FAINTEST) + (_FURNITURE - _FURNITURE * likely) * (1.1 - scores))
@@ -55,7 +55,7 @@ def likeness(rows: Candidates, found: Found, scores: Floats) -> Floats:
 
 
 def add_finds(
-    rows: Candidates, hit: Indices, found: Found, clutter: float, now_s: float, elapsed: float
+    rows: TrackTable, hit: Indices, found: Found, clutter: float, now_s: float, elapsed: float
 ) -> None:
     """`found` has a detection for each of the rows hit. `clutter` is how many weak ones a scan has."""
     travelled = np.abs(rows.places - rows.birthplaces)[hit]
@@ -77,12 +77,12 @@ def add_finds(
     rows.odds[hit] += evidence * np.where(rows.born_s[hit] < now_s, _scan_share(elapsed), 1)
 
 
-def add_misses(rows: Candidates, lost: Indices, in_view: Floats, elapsed: float) -> None:
+def add_misses(rows: TrackTable, lost: Indices, in_view: Floats, elapsed: float) -> None:
     rows.odds[lost] -= (_MISSED_HIDDEN + _MISSED_IN_VIEW * in_view) * _scan_share(elapsed)
 
 
 def add_sightings(
-    rows: Candidates, sensor: int, hit: Indices, scores: Floats, now_s: float, elapsed: float
+    rows: TrackTable, sensor: int, hit: Indices, scores: Floats, now_s: float, elapsed: float
 ) -> None:
     """`scores` are the probabilities that a sensor other than a laser gives for the rows hit."""
     odds = np.log(scores / (1 - scores))
@@ -99,7 +99,7 @@ def add_sightings(
     rows.vouched_s[sure], rows.doubt[sure] = now_s, 0
 
 
-def add_doubt(rows: Candidates, missed: Flags, elapsed: float) -> None:
+def add_doubt(rows: TrackTable, missed: Flags, elapsed: float) -> None:
     """A camera's miss counts at once only against those that no other sensor sees."""
     rows.doubt[missed] = np.minimum(rows.doubt[missed] + min(elapsed, _LONGEST_LOOK_S) / _DOUBTED_AFTER_S, 1)
     rows.odds[missed & ~rows.seen] -= _MISSED_BY_CAMERA * _frame_share(elapsed)

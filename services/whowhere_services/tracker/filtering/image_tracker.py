@@ -52,7 +52,7 @@ def _measured(boxes: Floats) -> Measured:
     return Measured(_centres(boxes), (_POSITION_SD * _scales(boxes))[:, None, None] ** 2 * PLANE)
 
 
-class BoxTracker:
+class ImageTracker:
     def __init__(self, numbers: Iterator[int]) -> None:
         self._numbers = numbers
         self._table = _Table.starting(np.empty((0, 4)), 0)

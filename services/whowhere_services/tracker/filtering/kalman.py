@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from whowhere.geometry import Floats
-from whowhere_services.common.pose2d import Flags, Indices, Planar, Points
+from whowhere_services.common.pose2d import Flags, Indices, Points, Pose2D
 
 # Squared Mahalanobis distance that holds 99.9 % of a 2D normal distribution.
 GATE = 13.8
@@ -85,7 +85,7 @@ class Filters:
         self._transform(transition)
         self.covariances += agility[:, None, None] * noise
 
-    def carry(self, motion: Planar) -> None:
+    def carry(self, motion: Pose2D) -> None:
         """Move every track rigidly."""
         cos, sin = motion.turn.real, motion.turn.imag
         self._transform(np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, cos, -sin], [0, 0, sin, cos]]))

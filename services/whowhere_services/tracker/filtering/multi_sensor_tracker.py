@@ -11,12 +11,12 @@ from whowhere import limits
 from whowhere.geometry import Floats
 from whowhere.results import Motion, Track
 from whowhere.tracker import Coverage, Observation
-from whowhere_services.common.pose2d import Indices, Planar
+from whowhere_services.common.pose2d import Indices, Pose2D
 from whowhere_services.tracker.filtering import camera_coverage, existence
 from whowhere_services.tracker.filtering.existence import Found
 from whowhere_services.tracker.filtering.kalman import PLANE, Measured
-from whowhere_services.tracker.filtering.track_table import FIRST_ODDS, Candidates
-from whowhere_services.tracker.laser.polar_scan import Sweep
+from whowhere_services.tracker.filtering.track_table import FIRST_ODDS, TrackTable
+from whowhere_services.tracker.laser.polar_scan import PolarScan
 
 # Spectral density of the white-noise acceleration, in m²/s³.
 _AGILITY, _FURNITURE_AGILITY = 0.5, 0.1
@@ -37,24 +37,24 @@ _LASTING_S = 0.35
 _KEEPS_ITS_OWN = 0.5
 
 
-class Fusion:
+class MultiSensorTracker:
     """Sensors go by their index. The filters are at the newest stamp yet, and a reading may lag behind it."""
 
     def __init__(self, numbers: Iterator[int]) -> None:
         self._numbers = numbers
-        self._rows = Candidates.starting(Measured(np.empty(0, complex), np.empty((0, 2, 2))), 0)
-        self._furniture = camera_coverage.Furniture()
+        self._rows = TrackTable.starting(Measured(np.empty(0, complex), np.empty((0, 2, 2))), 0)
+        self._furniture = camera_coverage.StaticClutterMap()
         self._coverages: dict[int, Coverage] = {}
         self._looked_s: dict[int, float] = {}
         self._now_s = 0.0
         self._clutter = 2.0
 
-    def carry(self, motion: Planar) -> None:
+    def carry(self, motion: Pose2D) -> None:
         """The world has moved so in the frame to track in."""
         self._rows.carry(motion)
         self._furniture.carry(motion)
 
-    def take_scan(self, sensor: int, stamp_s: float, found: Found, sweep: Sweep) -> None:
+    def take_scan(self, sensor: int, stamp_s: float, found: Found, sweep: PolarScan) -> None:
         lag, elapsed = self._advance(sensor, stamp_s)
         rows, now_s, known = self._rows, self._now_s, len(self._rows)
         scores = expit(found.odds)
@@ -138,7 +138,7 @@ class Fusion:
             spare = np.bincount(taken, minlength=len(found.places)) == 0
             new = spare.nonzero()[0][: limits.TRACKS - len(rows)]
             hit, taken = np.concatenate([hit, len(rows) + np.arange(len(new))]), np.concatenate([taken, new])
-            rows.extend(Candidates.starting(found.only(new), self._now_s))
+            rows.extend(TrackTable.starting(found.only(new), self._now_s))
         rows.found_s[hit, sensor] = rows.last_s[hit] = self._now_s
         rows.seen_by[hit] |= 1 << sensor
         return hit, taken

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from whowhere.geometry import Floats
-from whowhere_services.common.pose2d import Flags, Indices, Planar, Points
+from whowhere_services.common.pose2d import Flags, Indices, Points, Pose2D
 from whowhere_services.tracker.filtering.kalman import Filters, Measured, first_estimates
 
 SENSORS = 16
@@ -25,7 +25,7 @@ _BODY_RADIUS = 0.25
 
 
 @dataclass
-class Candidates(Filters):
+class TrackTable(Filters):
     """Times are seconds on the stream's clock."""
 
     odds: Floats
@@ -46,7 +46,7 @@ class Candidates(Filters):
     """From 0 to 1, as cameras look at it and see nobody."""
 
     @classmethod
-    def starting(cls, found: Measured, now_s: float) -> "Candidates":
+    def starting(cls, found: Measured, now_s: float) -> "TrackTable":
         count = len(found.places)
         return cls(
             *first_estimates(found, _FIRST_SPEED_SD),
@@ -74,7 +74,7 @@ class Candidates(Filters):
     def found_by(self, sensor: int) -> Flags:
         return (self.seen_by & (1 << sensor)) > 0
 
-    def carry(self, motion: Planar) -> None:
+    def carry(self, motion: Pose2D) -> None:
         super().carry(motion)
         self.birthplaces = motion.apply(self.birthplaces)
 

@@ -13,7 +13,7 @@ import numpy as np
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Singles
-from whowhere_services.tracker.laser.polar_scan import Sweep
+from whowhere_services.tracker.laser.polar_scan import PolarScan
 from whowhere_services.tracker.laser.scan_history import Past
 
 SHIPPED = Path(__file__).with_name("laser.npz")
@@ -30,7 +30,7 @@ DEPTHS, _VERDICTS, _UNREST = slice(0, 55), slice(55, 58), slice(58, 61)
 _TRAIL, _RIDING, _SPACING, _CLUTTER, _HIGH, FEATURES = range(61, 67)
 
 
-def features(sweep: Sweep, past: Past) -> Singles:
+def features(sweep: PolarScan, past: Past) -> Singles:
     """A row for each anchor. Windows have a fixed width in metres, whatever the range and resolution."""
     ranges = sweep.ranges.astype(np.float32)
     own = ranges[sweep.anchors, None]
@@ -51,7 +51,7 @@ def features(sweep: Sweep, past: Past) -> Singles:
 
 
 @dataclass(frozen=True)
-class Network:
+class LegNetwork:
     """Dense layers with ReLU between. It gives log-odds, and an offset along and across the beam."""
 
     layers: Sequence[tuple[Singles, Singles]]
@@ -59,7 +59,7 @@ class Network:
     """Weights for an elected person's measures, and last a bias, that give their log-odds."""
 
     @classmethod
-    def load(cls, path: Path = SHIPPED) -> "Network":
+    def load(cls, path: Path = SHIPPED) -> "LegNetwork":
         try:
             with np.load(path) as file:
                 if file["format"] != _FORMAT:

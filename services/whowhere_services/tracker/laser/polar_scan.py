@@ -7,7 +7,7 @@ import numpy as np
 
 from whowhere.geometry import Floats, Transform
 from whowhere.readings import Scan
-from whowhere_services.common.pose2d import Indices, Planar, Points
+from whowhere_services.common.pose2d import Indices, Points, Pose2D
 
 # The ranges that stand for a beam with no return, and for a bearing outside the field of view.
 OPEN = 1e3
@@ -30,7 +30,7 @@ def _directions(first: float, step: float, count: int) -> Points:
     return np.exp(1j * (first + step * np.arange(count)))
 
 
-class Sweep:
+class PolarScan:
     """`anchors` are the beams that may lie on a person. `walls` are points on flat surfaces."""
 
     def __init__(self, scan: Scan, laser: Transform) -> None:
@@ -38,7 +38,7 @@ class Sweep:
         # A scanner that hangs upside down sweeps the other way round.
         hand = math.copysign(1, (forward.conjugate() * left).imag)
         self._axes = forward, hand * left
-        self.pose = Planar.of(laser)
+        self.pose = Pose2D.of(laser)
         self.height = laser.z
 
         span = scan.angle_increment * (len(scan.ranges) - 1)

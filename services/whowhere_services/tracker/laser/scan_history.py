@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import minimum_filter1d
 
 from whowhere.geometry import Floats
-from whowhere_services.common.pose2d import Planar
-from whowhere_services.tracker.laser.polar_scan import OPEN, Sweep
+from whowhere_services.common.pose2d import Pose2D
+from whowhere_services.tracker.laser.polar_scan import OPEN, PolarScan
 from whowhere_services.tracker.laser.scan_matcher import matched
 
 _KEEP_EVERY_S = 0.19
@@ -31,7 +31,7 @@ _MOST_VACATED = 200
 _STRIDE_M, _RIDING_M = 0.6, 0.05
 
 
-def _is_motion(step: Planar) -> bool:
+def _is_motion(step: Pose2D) -> bool:
     return abs(step.shift) > _LEAST_SHIFT or abs(step.yaw) > _LEAST_TURN
 
 
@@ -44,30 +44,30 @@ class Past(NamedTuple):
     """From 0 to 1: how closely each keeps its place beside the scanner, as the robot's own parts do."""
 
 
-class History:
+class ScanHistory:
     """Odometry gives a first guess at each pose, and scan matching corrects it, or does without it."""
 
     def __init__(self) -> None:
-        self._last: Sweep | None = None
-        self._last_s, self._last_pose, self._was_estimate = -math.inf, Planar(), False
+        self._last: PolarScan | None = None
+        self._last_s, self._last_pose, self._was_estimate = -math.inf, Pose2D(), False
         self._nearest = np.zeros((_KEPT, 2, _BINS))
         self._origins = np.zeros(_KEPT, complex)
-        self._sweeps: dict[int, tuple[Sweep, Planar]] = {}
+        self._sweeps: dict[int, tuple[PolarScan, Pose2D]] = {}
         self._restart()
 
     def _restart(self) -> None:
-        self.pose = Planar()
+        self.pose = Pose2D()
         # Motion a second that odometry did not report: x + iy, and yaw.
         self._slip = 0j, 0.0
         # The scanner's whole motion a second, in the same form.
         self._velocity = 0j, 0.0
         self._kept, self._kept_s = 0, -math.inf
 
-    def shift(self, motion: Planar) -> None:
+    def shift(self, motion: Pose2D) -> None:
         """The axes of the frame to track in have moved so."""
         self._last_pose = motion @ self._last_pose
 
-    def add(self, sweep: Sweep, now_s: float, is_estimate: bool = False) -> Planar | None:
+    def add(self, sweep: PolarScan, now_s: float, is_estimate: bool = False) -> Pose2D | None:
         """Return the scanner's motion since its last sweep that its poses lack, if they cannot be trusted.
 
         They cannot if they stand still, as with no odometry, or if either of the two is an estimate.
@@ -93,20 +93,20 @@ class History:
         moved = reported.inverse() @ self.pose
         return moved if sweep.pose == last_pose and _is_motion(moved) else None
 
-    def _matched_without_odometry(self, sweep: Sweep, elapsed: float) -> Planar | None:
+    def _matched_without_odometry(self, sweep: PolarScan, elapsed: float) -> Pose2D | None:
         """An estimated pose may leap, so the scanner's own last motion is the better first guess."""
         earlier, earlier_pose = self._sweeps[(self._kept - 1) % _KEPT]
         shift, yaw = self._velocity[0] * elapsed, self._velocity[1] * elapsed
         found = matched(
-            sweep, earlier, earlier_pose.inverse() @ self.pose @ Planar.at(shift.real, shift.imag, yaw)
+            sweep, earlier, earlier_pose.inverse() @ self.pose @ Pose2D.at(shift.real, shift.imag, yaw)
         )
         self._slip = 0j, 0.0
         return earlier_pose @ found if found else None
 
-    def _corrected(self, sweep: Sweep, reported: Planar, elapsed: float) -> Planar:
+    def _corrected(self, sweep: PolarScan, reported: Pose2D, elapsed: float) -> Pose2D:
         earlier, earlier_pose = self._sweeps[(self._kept - 1) % _KEPT]
         shift, yaw = (rate * elapsed for rate in self._slip)
-        guess = reported @ Planar.at(shift.real, shift.imag, yaw.real)
+        guess = reported @ Pose2D.at(shift.real, shift.imag, yaw.real)
         found = matched(sweep, earlier, earlier_pose.inverse() @ guess)
         pose = earlier_pose @ found if found else reported
         slipped, memory = reported.inverse() @ pose, _SLIP_MEMORY_S
@@ -116,7 +116,7 @@ class History:
         )
         return pose
 
-    def _keep(self, sweep: Sweep) -> None:
+    def _keep(self, sweep: PolarScan) -> None:
         slot = self._kept % _KEPT
         ranges = sweep.ranges[sweep.beams_at(_BEARINGS - self.pose.yaw)]
         for row, bins in enumerate((_FAR_BINS, _NEAR_BINS)):

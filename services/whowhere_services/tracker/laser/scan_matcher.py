@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from whowhere_services.common.pose2d import Planar
-from whowhere_services.tracker.laser.polar_scan import Sweep
+from whowhere_services.common.pose2d import Pose2D
+from whowhere_services.tracker.laser.polar_scan import PolarScan
 
 # People are not flat, so a followed person cannot pass for the room.
 _FEWEST_POINTS = 20
@@ -17,7 +17,7 @@ _SETTLED = 0.015
 _DAMPING = np.diag([1.0, 1.0, 2.0])
 
 
-def matched(sweep: Sweep, earlier: Sweep, guess: Planar) -> Planar | None:
+def matched(sweep: PolarScan, earlier: PolarScan, guess: Pose2D) -> Pose2D | None:
     """The sweep's pose in the earlier one's axes, by point-to-line ICP. None if too little agrees."""
     if len(sweep.walls) < _FEWEST_POINTS:
         return None
@@ -35,7 +35,7 @@ def matched(sweep: Sweep, earlier: Sweep, guess: Planar) -> Planar | None:
         spread = _NOISE + np.abs(errors) @ paired / count
         weighted = slopes * (paired / (1 + (errors / spread) ** 2) ** 2)
         x, y, yaw = np.linalg.solve(weighted @ slopes.T + _DAMPING, weighted @ errors).tolist()
-        pose = pose @ Planar.at(x, y, yaw)
+        pose = pose @ Pose2D.at(x, y, yaw)
         if abs(x) + abs(y) + 3 * abs(yaw) < _SETTLED:
             break
     agreeing = np.count_nonzero(paired & (np.abs(errors) < 2 * _NOISE))

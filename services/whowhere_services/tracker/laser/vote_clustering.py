@@ -16,7 +16,7 @@ _CLOSEST_PEOPLE = 0.38
 _BODY_RADIUS = 0.35
 
 
-class Elected(NamedTuple):
+class VoteClusters(NamedTuple):
     places: Points
     measures: Floats
     """A row each: the log-odds of its voters and of all anchors on it, and the log of how many voted."""
@@ -24,7 +24,7 @@ class Elected(NamedTuple):
     """The share of each that has just come into free space, less the share that has stood there a while."""
 
 
-def elect(points: Points, outputs: Singles, verdicts: Floats) -> Elected:
+def cluster_votes(points: Points, outputs: Singles, verdicts: Floats) -> VoteClusters:
     """People are where votes gather. `points` are the anchors, and the places are in their axes."""
     odds, along, across = outputs.T.astype(float)
     voters = (odds > _WEAKEST_VOTE).nonzero()[0]
@@ -42,4 +42,4 @@ def elect(points: Points, outputs: Singles, verdicts: Floats) -> Elected:
     on_it = np.abs(places[:, None] - points) < _BODY_RADIUS
     overall = (on_it @ odds + 0.1 * voted) / (on_it.sum(axis=1) + 0.1)
     measures = np.array([voted, overall, np.log(agreement[wins].sum(axis=1))]).T
-    return Elected(places, measures, shares @ np.sign(np.maximum(verdicts[0], verdicts[1]))[voters])
+    return VoteClusters(places, measures, shares @ np.sign(np.maximum(verdicts[0], verdicts[1]))[voters])

@@ -13,7 +13,7 @@ from whowhere.geometry import Box
 from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, Frame, SensorKind
 from whowhere.results import Mode, People, Problem, Track
-from whowhere_services.common.camera_model import Camera
+from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.detector.baselines.multiclassifier.framing import WHOLE_VIEW, checked_view
 from whowhere_tools.output.terminal import say, with_progress
 from whowhere_tools.sources.playback import Playback, without_problems
@@ -98,7 +98,7 @@ def _moments(
                 yield stamps[0], pixels
 
 
-def _label(camera: Camera, stamp_ns: int, results: Sequence[People]) -> bool | None:
+def _label(camera: CameraModel, stamp_ns: int, results: Sequence[People]) -> bool | None:
     """None where the laser cannot say: no scan, a sliver in view, or a track lost or still unconfirmed."""
     now, soon = _nearest(results, stamp_ns), _nearest(results, stamp_ns + _HINDSIGHT_NS)
     if (
@@ -128,7 +128,7 @@ def _nearest(results: Sequence[People], stamp_ns: int) -> People | None:
     )
 
 
-def _view_of(thermal: Camera, camera: Camera) -> Box:
+def _view_of(thermal: CameraModel, camera: CameraModel) -> Box:
     """Where the thermal sensor's corners fall, in shares of the camera's image."""
     corners = thermal.intrinsics.rays(
         np.array([(0.0, 0.0), (thermal.intrinsics.width, thermal.intrinsics.height)])

@@ -13,9 +13,9 @@ import zstandard
 from whowhere.errors import InvalidInputError
 from whowhere.results import Problem
 from whowhere_tools.ros.bag.formats import mcap_file, ros1_file, sqlite_file
-from whowhere_tools.ros.bag.formats.files import RECORD_BYTES, BagFile, Piece
+from whowhere_tools.ros.bag.formats.files import RECORD_BYTES, BagFile, Chunk
 from whowhere_tools.ros.bag.formats.folders import files_of
-from whowhere_tools.ros.convert.codecs import Heard, decoded
+from whowhere_tools.ros.convert.codecs import RosMessage, decoded
 
 
 class Storage:
@@ -47,17 +47,17 @@ class Storage:
         end_ns = max(file.end_ns for file in self._files)
         self.seconds = max(end_ns - self._pieces[0][0].start_ns, 0) / 1e9 if self._pieces else 0.0
 
-    def messages(self, topics: Collection[str]) -> Iterator[Heard | Problem]:
+    def messages(self, topics: Collection[str]) -> Iterator[RosMessage | Problem]:
         """A piece is opened only when its time has come, so few are in memory at once."""
         wanted = frozenset(topics)
-        opened: list[tuple[int, int, Heard | Problem, Iterator[Heard | Problem]]] = []
+        opened: list[tuple[int, int, RosMessage | Problem, Iterator[RosMessage | Problem]]] = []
 
-        def advance(number: int, rest: Iterator[Heard | Problem]) -> None:
+        def advance(number: int, rest: Iterator[RosMessage | Problem]) -> None:
             if item := next(rest, None):
-                due_ns = item.arrived_ns if isinstance(item, Heard) else item.stamp_ns
+                due_ns = item.arrived_ns if isinstance(item, RosMessage) else item.stamp_ns
                 heapq.heappush(opened, (due_ns, number, item, rest))
 
-        def before(limit_ns: float) -> Iterator[Heard | Problem]:
+        def before(limit_ns: float) -> Iterator[RosMessage | Problem]:
             while opened and opened[0][0] <= limit_ns:
                 _, number, item, rest = heapq.heappop(opened)
                 yield item
@@ -88,7 +88,7 @@ class Storage:
         raise ValueError("it is none of ROS 1 (format 2.0), MCAP and SQLite" if start else "it is empty")
 
 
-def _read(file: BagFile, piece: Piece, topics: Collection[str]) -> Iterator[Heard | Problem]:
+def _read(file: BagFile, piece: Chunk, topics: Collection[str]) -> Iterator[RosMessage | Problem]:
     recorded_ns = piece.start_ns
     try:
         for recorded_ns, topic, data in file.read(piece, topics):
@@ -96,7 +96,7 @@ def _read(file: BagFile, piece: Piece, topics: Collection[str]) -> Iterator[Hear
                 # rosbag2 can compress each message. No CDR message starts as Zstandard does.
                 if data.startswith(zstandard.FRAME_HEADER) and file.forms[topic].encoding == "cdr":
                     data = zstandard.decompress(data, RECORD_BYTES)
-                yield Heard(topic, recorded_ns, decoded(data, *file.forms[topic]))
+                yield RosMessage(topic, recorded_ns, decoded(data, *file.forms[topic]))
             except InvalidInputError as error:
                 yield Problem(topic, recorded_ns, str(error))
     except Exception as error:

@@ -25,14 +25,14 @@ class Record(NamedTuple):
     data: bytes
 
 
-class Form(NamedTuple):
+class TopicType(NamedTuple):
     """A topic's message type, as ROS 2 spells it, and its encoding: cdr or ros1."""
 
     type: str
     encoding: str
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     start_ns: int
     topics: Collection[str]
     offset: int = 0
@@ -44,21 +44,21 @@ class BagFile(ABC):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.forms: dict[str, Form] = {}
+        self.forms: dict[str, TopicType] = {}
         self.counts: Counter[str] = Counter()
-        self.pieces: list[Piece] = []
+        self.pieces: list[Chunk] = []
         self.end_ns = 0
         self.is_cut = False
 
     @abstractmethod
-    def read(self, piece: Piece, topics: Collection[str]) -> Iterator[Record]:
+    def read(self, piece: Chunk, topics: Collection[str]) -> Iterator[Record]:
         """In the order of recording. What precedes any damage comes before its error."""
 
 
 class ChunkedFile(BagFile):
     """A row of records, of which most are chunks of more records, with an index at the end."""
 
-    def read(self, piece: Piece, topics: Collection[str]) -> Iterator[Record]:
+    def read(self, piece: Chunk, topics: Collection[str]) -> Iterator[Record]:
         with self.path.open("rb") as file:
             file.seek(piece.offset)
             while file.tell() < piece.end:
@@ -94,7 +94,7 @@ class ChunkedFile(BagFile):
                     start_ns = last_ns if start_ns is None else start_ns
         times = max((end - offset) / max(file.tell() - offset, 1), 1)
         self.counts = Counter({topic: round(count * times) for topic, count in counts.items()})
-        self.pieces = [Piece(start_ns or 0, set(counts), offset, end)]
+        self.pieces = [Chunk(start_ns or 0, set(counts), offset, end)]
         self.end_ns = last_ns + round((last_ns - (start_ns or 0)) * (times - 1))
 
 

@@ -16,10 +16,10 @@ from mcap.summary import Summary
 from rosbags.typesys.msg import normalize_msgtype
 
 from whowhere_tools.ros.bag.formats.files import (
+    Chunk,
     ChunkedFile,
-    Form,
-    Piece,
     Record,
+    TopicType,
     read_up_to,
     shared,
     unpacked,
@@ -61,19 +61,19 @@ class McapFile(ChunkedFile):
             self.counts[self._topics[number]] += count
         self.end_ns = summary.statistics.message_end_time
         self.pieces = [
-            Piece(
+            Chunk(
                 chunk.message_start_time,
                 shared(*(self._topics[number] for number in chunk.message_index_offsets or self._topics)),
                 chunk.chunk_start_offset,
                 chunk.chunk_start_offset + 1,
             )
             for chunk in summary.chunk_indexes
-        ] or [Piece(summary.statistics.message_start_time, self.forms, len(MAGIC), end)]
+        ] or [Chunk(summary.statistics.message_start_time, self.forms, len(MAGIC), end)]
 
     def _declare(self, channel: Channel) -> None:
         self._topics[channel.id] = channel.topic
         name = normalize_msgtype(self._types.get(channel.schema_id, "unknown/Unknown"))
-        self.forms.setdefault(channel.topic, Form(name, channel.message_encoding))
+        self.forms.setdefault(channel.topic, TopicType(name, channel.message_encoding))
 
     def _next(self, file: BinaryIO) -> Iterator[Record]:
         kind, size = _RECORD.unpack(file.read(_RECORD.size))

@@ -12,10 +12,10 @@ from rosbags.rosbag1.reader import Header, RecordType, normalize, read_uint32
 from rosbags.typesys.msg import normalize_msgtype
 
 from whowhere_tools.ros.bag.formats.files import (
+    Chunk,
     ChunkedFile,
-    Form,
-    Piece,
     Record,
+    TopicType,
     read_up_to,
     shared,
     unpacked,
@@ -57,12 +57,14 @@ class Ros1File(ChunkedFile):
                     chunk.get_uint64("chunk_pos"),
                     shared(*(self._topics[each] for each in counts)),
                 )
-                self.pieces.append(Piece(chunk.get_time("start_time"), topics, offset, offset + 1))
+                self.pieces.append(Chunk(chunk.get_time("start_time"), topics, offset, offset + 1))
                 self.end_ns = max(self.end_ns, chunk.get_time("end_time"))
 
     def _declare(self, connection: Header, file: BinaryIO) -> None:
         topic = self._topics[connection.get_uint32("conn")] = normalize(connection.get_string("topic"))
-        self.forms.setdefault(topic, Form(normalize_msgtype(Header.read(file).get_string("type")), "ros1"))
+        self.forms.setdefault(
+            topic, TopicType(normalize_msgtype(Header.read(file).get_string("type")), "ros1")
+        )
 
     def _next(self, file: BinaryIO) -> Iterator[Record]:
         header = Header.read(file)

@@ -8,7 +8,7 @@ from typing import Any
 
 from rosbags.typesys.msg import normalize_msgtype
 
-from whowhere_tools.ros.bag.formats.files import BagFile, Form, Piece, Record
+from whowhere_tools.ros.bag.formats.files import BagFile, Chunk, Record, TopicType
 
 MAGIC = b"SQLite format 3\0"
 
@@ -36,14 +36,14 @@ class SqliteFile(BagFile):
             "SELECT id, name, type, serialization_format FROM topics"
         ):
             self._topics[number] = topic
-            self.forms.setdefault(topic, Form(normalize_msgtype(name), encoding))
+            self.forms.setdefault(topic, TopicType(normalize_msgtype(name), encoding))
         for number, count, _, end_ns in totals:
             self.counts[self._topics[number]] += count
             self.end_ns = max(self.end_ns, end_ns)
         if totals:
-            self.pieces = [Piece(min(start_ns for _, _, start_ns, _ in totals), self.counts)]
+            self.pieces = [Chunk(min(start_ns for _, _, start_ns, _ in totals), self.counts)]
 
-    def read(self, piece: Piece, topics: Collection[str]) -> Iterator[Record]:
+    def read(self, piece: Chunk, topics: Collection[str]) -> Iterator[Record]:
         numbers = ", ".join(str(int(number)) for number, topic in self._topics.items() if topic in topics)
         order = "id" if self.is_cut else "timestamp, id"
         query = (

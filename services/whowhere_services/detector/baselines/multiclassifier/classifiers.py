@@ -60,7 +60,7 @@ class Weights:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class BayesianNetwork:
     """The class's Markov blanket: its children, and each one's other parent."""
 
     cuts: Grey
@@ -95,11 +95,11 @@ class Splits:
         return self.present.reshape(len(self.pixel))[onward[:, 0]]
 
 
-Rule = Neighbours | Weights | Network | Splits
+Rule = Neighbours | Weights | BayesianNetwork | Splits
 
 # In the order of the paper's tables.
 RULES: dict[str, type[Rule]] = {
-    "BN": Network,
+    "BN": BayesianNetwork,
     "NB": Weights,
     "C4.5": Splits,
     "K-NN": Neighbours,

@@ -9,8 +9,8 @@ from whowhere_services.identity.recognition.baselines.classifiers import CLASSIF
 from whowhere_services.identity.recognition.descriptor import (
     Outfit,
     People,
-    Rater,
     Ratings,
+    Scorer,
     Vectors,
     distinct,
     fair_sample,
@@ -48,7 +48,7 @@ class Moments:
             return list(outfits)
         return [Outfit(*self.made_by, esom.train_map(kept), kept, spacing_of(kept))]
 
-    def rater(self, people: People) -> Rater:
+    def rater(self, people: People) -> Scorer:
         return _NearestUnit(people) if self._method == "esom" else _Classified(people, self._method)
 
 

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from whowhere_services.identity.recognition.baselines import esom
-from whowhere_services.identity.recognition.baselines.mlp import Network
+from whowhere_services.identity.recognition.baselines.mlp import MultilayerPerceptron
 from whowhere_services.identity.recognition.descriptor import Vectors, distances, squares
 
 PaperMethod = Literal["minimum-distance", "bayes", "feedforward", "elman", "esom"]
@@ -65,7 +65,7 @@ class Maps:
 CLASSIFIERS: Mapping[PaperMethod, Callable[[Sequence[Vectors], int], Classifier]] = {
     "minimum-distance": MinimumDistance,
     "bayes": Bayes,
-    "feedforward": partial(Network, hidden=15, is_recurrent=False),
-    "elman": partial(Network, hidden=12, is_recurrent=True),
+    "feedforward": partial(MultilayerPerceptron, hidden=15, is_recurrent=False),
+    "elman": partial(MultilayerPerceptron, hidden=12, is_recurrent=True),
     "esom": Maps,
 }

@@ -18,7 +18,7 @@ def _sigmoid(x: NDArray[np.floating[Any]]) -> Vectors:
     return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
 
 
-class Network:
+class MultilayerPerceptron:
     """One hidden layer of sigmoid units, and one output a person, trained by back-propagation to 1-of-c."""
 
     def __init__(self, people: Sequence[Vectors], seed: int, hidden: int, is_recurrent: bool) -> None:

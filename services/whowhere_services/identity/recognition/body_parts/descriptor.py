@@ -11,7 +11,7 @@ from whowhere.images import Rgb
 from whowhere_services.common.vectors import unit
 from whowhere_services.identity.models import BODY_PARTS
 from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, PARTS, both_ways
-from whowhere_services.identity.recognition.body_parts.scorer import AdaptedRater
+from whowhere_services.identity.recognition.body_parts.scorer import AdaptedScorer
 from whowhere_services.identity.recognition.body_parts.whitening import (
     LONGEST_POSSIBLE,
     usual_whitening,
@@ -20,13 +20,13 @@ from whowhere_services.identity.recognition.body_parts.whitening import (
 from whowhere_services.identity.recognition.descriptor import (
     Outfit,
     People,
-    Rater,
+    Scorer,
     Vectors,
     distinct,
     fair_sample,
     spacing_of,
 )
-from whowhere_services.runtime.models.registry import Engine
+from whowhere_services.runtime.models.registry import OnnxRuntime
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
@@ -46,7 +46,7 @@ class BodyParts:
     most_views = _MOST_VIEWS
     prototype_counts = range(1, _MOST_PROTOTYPES + 1)
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: OnnxRuntime) -> None:
         self.made_by: tuple[str, int, str | None] = BODY_PARTS.name, BODY_PARTS.version, BODY_PARTS.digest
         self._engine = engine
         self._loading = threading.Lock()
@@ -87,8 +87,8 @@ class BodyParts:
                 kept = [*(outfit for outfit in kept if outfit is not old), new]
         return kept
 
-    def rater(self, people: People) -> Rater:
-        return AdaptedRater(people)
+    def rater(self, people: People) -> Scorer:
+        return AdaptedScorer(people)
 
 
 def _apart(these: Vectors, those: Vectors) -> float:

@@ -43,7 +43,7 @@ def _are_usual(lengths: Vectors) -> NDArray[np.bool_]:
     return np.asarray(lengths <= min(max(_MOST_TIMES_USUAL * usual, _LONGEST_OF_A_PERSON), LONGEST_POSSIBLE))
 
 
-class AdaptedRater:
+class AdaptedScorer:
     """A likeness is the mean of two cosines: to an outfit's mean, and to its nearest prototype."""
 
     def __init__(self, people: People) -> None:
