@@ -95,9 +95,9 @@ launch(sys.argv[2], sys.argv[3:])
 @pytest.mark.parametrize(
     ("task", "name"),
     [
-        ("gateway.recorder:Recorder:keep_flushing", "gateway"),
-        ("gateway.peers:Peers:keep_looking", "gateway"),
-        ("identity.mirror:Mirror:keep_up", "identity"),
+        ("gateway.outputs.event_writer:EventWriter:keep_flushing", "gateway"),
+        ("gateway.outputs.replicas:Replicas:keep_looking", "gateway"),
+        ("identity.gallery_cache:GalleryCache:keep_up", "identity"),
     ],
 )
 def test_a_background_task_that_dies_is_logged_and_fails_health(services, tmp_path, task, name):

@@ -15,17 +15,17 @@ from support import hall
 from support.bags import writing
 from support.helpers import ROOT, WHOWHERE, dressed, eventually, filmed, json_lines, refusal, run, succeed
 from whowhere import Frame, InvalidInputError
+from whowhere_services.common.printable import printable
 from whowhere_tools.output import file_kinds
 from whowhere_tools.output.files import FileKind, OutputFile
-from whowhere_tools.output.printable import printable
 
 KINDS = {name: kind for name, kind in vars(file_kinds).items() if isinstance(kind, FileKind)}
 SERVICES = ROOT / "services/whowhere_services"
 SHIPPED = {
-    "LASER_WEIGHTS": SERVICES / "tracker/laser.npz",
-    "DETECTOR_WEIGHTS": SERVICES / "detector/people.safetensors",
-    "IDENTITY_NETWORK": SERVICES / "identity/recognition/weights/network.npz",
-    "IDENTITY_METRIC": SERVICES / "identity/recognition/weights/metric.npz",
+    "LASER_WEIGHTS": SERVICES / "tracker/laser/laser.npz",
+    "DETECTOR_WEIGHTS": SERVICES / "detector/networks/people.safetensors",
+    "IDENTITY_NETWORK": SERVICES / "identity/recognition/body_parts/weights/network.npz",
+    "IDENTITY_METRIC": SERVICES / "identity/recognition/body_parts/weights/metric.npz",
 }
 
 

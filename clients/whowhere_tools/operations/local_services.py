@@ -49,7 +49,7 @@ class LocalService:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "whowhere_cli", "serve", self.name, "--supervised"],
+                [sys.executable, "-m", "whowhere_services", self.name, "--supervised"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from whowhere.results import Problem
-from whowhere_tools.output.printable import printable
+from whowhere_services.common.printable import printable
 from whowhere_tools.output.text_output import kind_of
 
 Item = TypeVar("Item")

@@ -11,6 +11,7 @@ from whowhere.geometry import Box, Transform
 from whowhere.lens import Intrinsics
 from whowhere.results import Detection
 from whowhere.tracker import Coverage, Observation
+from whowhere_services.common.checks.calibrations import LOWEST_CAMERA_M
 from whowhere_services.common.orientation import QuarterTurns, shows_people_upright
 from whowhere_services.common.person_view import COLUMNS, ROWS, PersonView, cut_edges, views_of_meshes
 from whowhere_services.common.pose_history import OdometryOrigin
@@ -18,8 +19,6 @@ from whowhere_services.common.pose_history import OdometryOrigin
 # A laser does not measure a person's size.
 _CARD_HEIGHT_M, _CARD_WIDTH_M = 1.8, 0.55
 _NEAREST_M = 0.1
-# A camera lower than this is not mounted on a base frame that lies on the floor.
-_LOWEST_M = 0.1
 
 # Means and deviations: of a person's size, and of the angles that a box and a mount give.
 _STATURE_M, _STATURE_DEVIATION_M = 1.7, 0.11
@@ -119,7 +118,7 @@ class CameraModel:
         stature = np.hypot(_STATURE_DEVIATION_M, slack)
         # Each is by how much the person would have to reach past the box, and whether the image allows it.
         cues = [((_WIDTH_M - width) / _WIDTH_DEVIATION_M, side_cut)]
-        if self.mount.z >= _LOWEST_M:
+        if self.mount.z >= LOWEST_CAMERA_M:
             cues.append(((_STATURE_M - head - self.mount.z) / stature, top_cut))
             cues.append(((feet + self.mount.z) / np.hypot(_FEET_DEVIATION_M, slack), bottom_cut))
         else:
@@ -136,7 +135,7 @@ class CameraModel:
 @lru_cache(maxsize=256)
 def _reach(mount: Transform, lens: Intrinsics) -> tuple[float, float, float, float] | None:
     """The bearing, half angle, near and far end of the floor that a camera covers."""
-    if mount.z < _LOWEST_M:
+    if mount.z < LOWEST_CAMERA_M:
         return None
     x, y, _ = mount.rotate(0, 0, 1)
     bearing, camera = math.atan2(y, x), CameraModel("", Transform(), mount, lens)

@@ -87,7 +87,7 @@ def evaluate(
     methods, crops = _methods(chosen), list(read_crops(folder, split))
     people = _people(crops, folder)
     if pictures:
-        reid_plots.mkdir(parents=True, exist_ok=True)
+        pictures.mkdir(parents=True, exist_ok=True)
         for name in ("confusion.png", "open-set.png"):
             OutputFile(pictures / name, PICTURE).check()
     if "body-parts" in methods:

@@ -17,7 +17,8 @@ GIVE_LENS = "publish camera_info, or give `calibration` or `field_of_view_deg` i
 
 _MOST_TILT_DEG = 10
 _HIGHEST_LASER_M = 1.5
-_LOWEST_CAMERA_M = 0.1
+LOWEST_CAMERA_M = 0.1
+"""If a camera's mount is lower than this, the base frame does not lie on the floor."""
 # The sine of 45 degrees. A body frame, whose z points up, gives more unless the camera looks steeply down.
 _STEEPEST_VIEW = 0.7
 # As a share of the image's size. A real lens is centred far better than this.
@@ -100,7 +101,7 @@ def impossible_lens(lens: Intrinsics, width: int, height: int) -> Finding | None
 
 
 def _awkward_mount(mount: Transform) -> Finding | None:
-    if mount.z < _LOWEST_CAMERA_M:
+    if mount.z < LOWEST_CAMERA_M:
         text = f"it seems to lie on the floor, so boxes would sit too high; {GIVE_FLOOR}"
         return Finding(FaultCode.BAD_MOUNT, text)
     if not shows_people_upright(QuarterTurns.of(mount).mount(mount)):

@@ -10,12 +10,11 @@ from whowhere.geometry import Floats, Transform
 from whowhere.images import Pixels
 from whowhere.lens import Intrinsics
 from whowhere.readings import CAMERAS, Calibration, SensorKind
+from whowhere_services.common.checks.calibrations import LOWEST_CAMERA_M
 from whowhere_services.common.orientation import QuarterTurns
 
 # Of the width: 60 degrees across, as most depth cameras have. It serves only to judge sizes.
 _USUAL_FOCAL = 0.87
-# A lower mount means that the base frame is not on the floor.
-_LOWEST_MOUNT_M = 0.1
 _OUTLINE = np.array([(across, down) for across in (0, 0.5, 1) for down in (0, 0.5, 1)])
 
 
@@ -32,7 +31,7 @@ class CameraImage:
 
     @property
     def sees_floor_at_zero(self) -> bool:
-        return self.is_calibrated and self.mount is not None and self.mount.z >= _LOWEST_MOUNT_M
+        return self.is_calibrated and self.mount is not None and self.mount.z >= LOWEST_CAMERA_M
 
     def carried(self, boxes: Floats, distances: Floats, first: "CameraImage") -> Floats:
         """Its boxes, of things so many metres away, in the first camera's pixels."""

@@ -1,0 +1,51 @@
+"""What the `whowhere` command and a service both do as a program: set up the process, and report errors.
+
+This module imports nothing heavy, because the libraries read their settings as they load.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from whowhere_services.common.printable import printable
+
+_ENVIRONMENT = {
+    # Idle worker threads would spin.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OPENCV_FOR_THREADS_NUM": "1",
+    # glibc would hand each frame's memory back to the kernel, and fault it in again for the next.
+    "MALLOC_TOP_PAD_": str(16 * 2**20),
+    # ONNX Runtime would report its use to its maker.
+    "ORT_DISABLE_TELEMETRY": "1",
+    # The logs of native libraries would bury the program's own error message.
+    "GRPC_VERBOSITY": "NONE",
+    "OPENCV_LOG_LEVEL": "SILENT",
+    "OPENCV_FFMPEG_LOGLEVEL": "-8",
+}
+
+
+def run_as_program(work: Callable[[], object]) -> None:
+    """Run `work`, which does its own heavy imports. An expected failure ends the program with one line."""
+    os.environ.update(_ENVIRONMENT | os.environ)
+    # A name or a path that the terminal cannot encode must not end a command.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        work()
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ModuleNotFoundError as error:
+        _fail(f"this needs {error.name}; install whowhere with its [all] extra")
+    except Exception as error:
+        # The SDK is imported only now. It loads gRPC and NumPy, which `--help` does not need.
+        from whowhere.errors import WhowhereError
+
+        if isinstance(error, WhowhereError):
+            _fail(str(error))
+        raise
+
+
+def _fail(cause: str) -> NoReturn:
+    sys.exit(f"whowhere: {printable(cause)}")
