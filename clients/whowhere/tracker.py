@@ -28,6 +28,8 @@ class PlacedScan:
     map: Transform | None = None
     is_estimate: bool = False
     """No odometry lies near the stamp, so the tracker should check `laser` by scan matching."""
+    frame_is_on_robot: bool = False
+    """`frame` moves with the robot, as there is no odometry. The sensor's own frame implies this."""
 
     @property
     def stamp_ns(self) -> int:
@@ -40,6 +42,7 @@ class PlacedScan:
             laser=self.laser.to_proto(),
             map=self.map.to_proto() if self.map else None,
             is_estimate=self.is_estimate,
+            frame_is_on_robot=self.frame_is_on_robot,
         )
         return tracker_pb2.TrackRequest(scan=placed)
 
@@ -48,9 +51,9 @@ class PlacedScan:
         scan = Scan.from_proto(message.scan)
         frame = checked_frame(message.frame or scan.sensor)
         laser = Transform.from_field(message, "laser", "the laser's pose") or Transform()
-        return cls(
-            scan, frame, laser, Transform.from_field(message, "map", "the map pose"), message.is_estimate
-        )
+        in_map = Transform.from_field(message, "map", "the map pose")
+        is_on_robot = message.frame_is_on_robot or not message.HasField("laser") or frame == scan.sensor
+        return cls(scan, frame, laser, in_map, message.is_estimate, is_on_robot)
 
 
 @dataclass(frozen=True)

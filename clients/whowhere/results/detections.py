@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from whowhere.geometry import Box
+from whowhere.results.problems import Problem
 from whowhere.v1 import detector_pb2
 
 LIKELY = 0.5
@@ -84,6 +85,8 @@ class Detections:
     count: int = 0
     score: float = 0.0
     evidence: Evidence = field(default_factory=Evidence)
+    problems: tuple[Problem, ...] = ()
+    """The images that were left out, if the request allowed it. Each one's sensor is "depth" or "thermal"."""
 
     def to_proto(self) -> detector_pb2.Detections:
         return detector_pb2.Detections(
@@ -93,10 +96,12 @@ class Detections:
             count=self.count,
             score=self.score,
             evidence=self.evidence.to_proto(),
+            problems=[problem.to_proto() for problem in self.problems],
         )
 
     @classmethod
     def from_proto(cls, message: detector_pb2.Detections) -> Detections:
         people = tuple(map(Detection.from_proto, message.people))
         evidence = Evidence.from_proto(message.evidence)
-        return cls(message.present, people, message.blind, message.count, message.score, evidence)
+        problems = tuple(map(Problem.from_proto, message.problems))
+        return cls(message.present, people, message.blind, message.count, message.score, evidence, problems)

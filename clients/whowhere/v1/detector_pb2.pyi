@@ -30,6 +30,9 @@ class DetectRequest(_message.Message):
     DEPTH_FIELD_NUMBER: _builtins.int
     THERMAL_FIELD_NUMBER: _builtins.int
     CALIBRATIONS_FIELD_NUMBER: _builtins.int
+    SKIP_INVALID_IMAGES_FIELD_NUMBER: _builtins.int
+    skip_invalid_images: _builtins.bool
+    """If an image other than the first is invalid, leave it out and list it in `problems`. Otherwise the call fails."""
     @_builtins.property
     def color(self) -> _sensors_pb2.Image: ...
     @_builtins.property
@@ -54,10 +57,11 @@ class DetectRequest(_message.Message):
         depth: _sensors_pb2.Image | None = ...,
         thermal: _sensors_pb2.Image | None = ...,
         calibrations: _abc.Iterable[_sensors_pb2.Calibration] | None = ...,
+        skip_invalid_images: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["color", b"color", "depth", b"depth", "thermal", b"thermal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["background", b"background", "calibrations", b"calibrations", "color", b"color", "depth", b"depth", "thermal", b"thermal"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["background", b"background", "calibrations", b"calibrations", "color", b"color", "depth", b"depth", "skip_invalid_images", b"skip_invalid_images", "thermal", b"thermal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -143,6 +147,7 @@ class Detections(_message.Message):
     COUNT_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
     present: _builtins.bool
     blind: _builtins.bool
     """That `people` is empty means nothing: every image is dark or blank, or no background fits the view."""
@@ -158,6 +163,10 @@ class Detections(_message.Message):
     def evidence(self) -> Global___Evidence:
         """Each sensor's part in `score`."""
 
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Problem]:
+        """One for each image that `skip_invalid_images` left out. Its sensor is "depth" or "thermal"."""
+
     def __init__(
         self,
         *,
@@ -167,10 +176,11 @@ class Detections(_message.Message):
         count: _builtins.int = ...,
         score: _builtins.float = ...,
         evidence: Global___Evidence | None = ...,
+        problems: _abc.Iterable[_sensors_pb2.Problem] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blind", b"blind", "count", b"count", "evidence", b"evidence", "people", b"people", "present", b"present", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blind", b"blind", "count", b"count", "evidence", b"evidence", "people", b"people", "present", b"present", "problems", b"problems", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

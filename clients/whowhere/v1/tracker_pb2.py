@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from whowhere.v1 import sensors_pb2 as whowhere_dot_v1_dot_sensors__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19whowhere/v1/tracker.proto\x12\x0bwhowhere.v1\x1a\x19whowhere/v1/sensors.proto\"\x84\x02\n\x0cTrackRequest\x12\'\n\x04scan\x18\x01 \x01(\x0b\x32\x17.whowhere.v1.PlacedScanH\x00\x12(\n\x05\x62oxes\x18\x02 \x01(\x0b\x32\x17.whowhere.v1.ImageBoxesH\x00\x12\x31\n\x0cobservations\x18\x04 \x01(\x0b\x32\x19.whowhere.v1.ObservationsH\x00\x12+\n\x05\x62\x61tch\x18\x05 \x01(\x0b\x32\x1a.whowhere.v1.TrackRequestsH\x00\x12\x0f\n\x07restart\x18\x03 \x01(\x08\x12%\n\x05shift\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.TransformB\t\n\x07reading\"\x9d\x01\n\nPlacedScan\x12\x1f\n\x04scan\x18\x01 \x01(\x0b\x32\x11.whowhere.v1.Scan\x12\r\n\x05\x66rame\x18\x02 \x01(\t\x12%\n\x05laser\x18\x03 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12#\n\x03map\x18\x04 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\x13\n\x0bis_estimate\x18\x05 \x01(\x08\"\xb7\x01\n\x0cObservations\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\r\n\x05\x66rame\x18\x03 \x01(\t\x12(\n\x06people\x18\x04 \x03(\x0b\x32\x18.whowhere.v1.Observation\x12\'\n\x08\x63overage\x18\x05 \x01(\x0b\x32\x15.whowhere.v1.Coverage\x12#\n\x03map\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.Transform\"\\\n\x0bObservation\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\n\n\x02xx\x18\x03 \x01(\x01\x12\n\n\x02xy\x18\x04 \x01(\x01\x12\n\n\x02yy\x18\x05 \x01(\x01\x12\x13\n\x0bprobability\x18\x06 \x01(\x02\"`\n\x08\x43overage\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\x0f\n\x07heading\x18\x03 \x01(\x01\x12\x12\n\nhalf_angle\x18\x04 \x01(\x01\x12\x0c\n\x04near\x18\x05 \x01(\x01\x12\x0b\n\x03\x66\x61r\x18\x06 \x01(\x01\"O\n\nImageBoxes\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\x1f\n\x05\x62oxes\x18\x03 \x03(\x0b\x32\x10.whowhere.v1.Box\"\x98\x01\n\rTrackResponse\x12%\n\x06tracks\x18\x01 \x01(\x0b\x32\x13.whowhere.v1.TracksH\x00\x12\'\n\x07problem\x18\x02 \x01(\x0b\x32\x14.whowhere.v1.ProblemH\x00\x12,\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32\x1b.whowhere.v1.TrackResponsesH\x00\x42\t\n\x07outcome\"<\n\rTrackRequests\x12+\n\x08requests\x18\x01 \x03(\x0b\x32\x19.whowhere.v1.TrackRequest\"?\n\x0eTrackResponses\x12-\n\tresponses\x18\x01 \x03(\x0b\x32\x1a.whowhere.v1.TrackResponse\"\xbb\x01\n\x06Tracks\x12\x10\n\x08stamp_ns\x18\x01 \x01(\x03\x12\r\n\x05\x66rame\x18\x02 \x01(\t\x12\"\n\x06tracks\x18\x03 \x03(\x0b\x32\x12.whowhere.v1.Track\x12\x0f\n\x07matches\x18\x04 \x03(\x04\x12\x10\n\x08\x64oubtful\x18\x05 \x01(\r\x12%\n\x05\x64rift\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\"\n\x06\x66\x61ults\x18\x07 \x03(\x0b\x32\x12.whowhere.v1.Fault\"\x8f\x01\n\x05Track\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0c\n\x04seen\x18\x02 \x01(\x08\x12#\n\x06motion\x18\x03 \x01(\x0b\x32\x13.whowhere.v1.Motion\x12\x1d\n\x03\x62ox\x18\x04 \x01(\x0b\x32\x10.whowhere.v1.Box\x12\x13\n\x0bprobability\x18\x05 \x01(\x02\x12\x0f\n\x07sensors\x18\x06 \x03(\t\"J\n\x06Motion\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\n\n\x02vx\x18\x03 \x01(\x01\x12\n\n\x02vy\x18\x04 \x01(\x01\x12\x12\n\ncovariance\x18\x05 \x01(\x0c\x32M\n\x07Tracker\x12\x42\n\x05Track\x12\x19.whowhere.v1.TrackRequest\x1a\x1a.whowhere.v1.TrackResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19whowhere/v1/tracker.proto\x12\x0bwhowhere.v1\x1a\x19whowhere/v1/sensors.proto\"\x84\x02\n\x0cTrackRequest\x12\'\n\x04scan\x18\x01 \x01(\x0b\x32\x17.whowhere.v1.PlacedScanH\x00\x12(\n\x05\x62oxes\x18\x02 \x01(\x0b\x32\x17.whowhere.v1.ImageBoxesH\x00\x12\x31\n\x0cobservations\x18\x04 \x01(\x0b\x32\x19.whowhere.v1.ObservationsH\x00\x12+\n\x05\x62\x61tch\x18\x05 \x01(\x0b\x32\x1a.whowhere.v1.TrackRequestsH\x00\x12\x0f\n\x07restart\x18\x03 \x01(\x08\x12%\n\x05shift\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.TransformB\t\n\x07reading\"\xb8\x01\n\nPlacedScan\x12\x1f\n\x04scan\x18\x01 \x01(\x0b\x32\x11.whowhere.v1.Scan\x12\r\n\x05\x66rame\x18\x02 \x01(\t\x12%\n\x05laser\x18\x03 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12#\n\x03map\x18\x04 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\x13\n\x0bis_estimate\x18\x05 \x01(\x08\x12\x19\n\x11\x66rame_is_on_robot\x18\x06 \x01(\x08\"\xb7\x01\n\x0cObservations\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\r\n\x05\x66rame\x18\x03 \x01(\t\x12(\n\x06people\x18\x04 \x03(\x0b\x32\x18.whowhere.v1.Observation\x12\'\n\x08\x63overage\x18\x05 \x01(\x0b\x32\x15.whowhere.v1.Coverage\x12#\n\x03map\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.Transform\"\\\n\x0bObservation\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\n\n\x02xx\x18\x03 \x01(\x01\x12\n\n\x02xy\x18\x04 \x01(\x01\x12\n\n\x02yy\x18\x05 \x01(\x01\x12\x13\n\x0bprobability\x18\x06 \x01(\x02\"`\n\x08\x43overage\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\x0f\n\x07heading\x18\x03 \x01(\x01\x12\x12\n\nhalf_angle\x18\x04 \x01(\x01\x12\x0c\n\x04near\x18\x05 \x01(\x01\x12\x0b\n\x03\x66\x61r\x18\x06 \x01(\x01\"O\n\nImageBoxes\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\x1f\n\x05\x62oxes\x18\x03 \x03(\x0b\x32\x10.whowhere.v1.Box\"\x98\x01\n\rTrackResponse\x12%\n\x06tracks\x18\x01 \x01(\x0b\x32\x13.whowhere.v1.TracksH\x00\x12\'\n\x07problem\x18\x02 \x01(\x0b\x32\x14.whowhere.v1.ProblemH\x00\x12,\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32\x1b.whowhere.v1.TrackResponsesH\x00\x42\t\n\x07outcome\"<\n\rTrackRequests\x12+\n\x08requests\x18\x01 \x03(\x0b\x32\x19.whowhere.v1.TrackRequest\"?\n\x0eTrackResponses\x12-\n\tresponses\x18\x01 \x03(\x0b\x32\x1a.whowhere.v1.TrackResponse\"\xbb\x01\n\x06Tracks\x12\x10\n\x08stamp_ns\x18\x01 \x01(\x03\x12\r\n\x05\x66rame\x18\x02 \x01(\t\x12\"\n\x06tracks\x18\x03 \x03(\x0b\x32\x12.whowhere.v1.Track\x12\x0f\n\x07matches\x18\x04 \x03(\x04\x12\x10\n\x08\x64oubtful\x18\x05 \x01(\r\x12%\n\x05\x64rift\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\"\n\x06\x66\x61ults\x18\x07 \x03(\x0b\x32\x12.whowhere.v1.Fault\"\x8f\x01\n\x05Track\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0c\n\x04seen\x18\x02 \x01(\x08\x12#\n\x06motion\x18\x03 \x01(\x0b\x32\x13.whowhere.v1.Motion\x12\x1d\n\x03\x62ox\x18\x04 \x01(\x0b\x32\x10.whowhere.v1.Box\x12\x13\n\x0bprobability\x18\x05 \x01(\x02\x12\x0f\n\x07sensors\x18\x06 \x03(\t\"J\n\x06Motion\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\n\n\x02vx\x18\x03 \x01(\x01\x12\n\n\x02vy\x18\x04 \x01(\x01\x12\x12\n\ncovariance\x18\x05 \x01(\x0c\x32M\n\x07Tracker\x12\x42\n\x05Track\x12\x19.whowhere.v1.TrackRequest\x1a\x1a.whowhere.v1.TrackResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,27 +35,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TRACKREQUEST']._serialized_start=70
   _globals['_TRACKREQUEST']._serialized_end=330
   _globals['_PLACEDSCAN']._serialized_start=333
-  _globals['_PLACEDSCAN']._serialized_end=490
-  _globals['_OBSERVATIONS']._serialized_start=493
-  _globals['_OBSERVATIONS']._serialized_end=676
-  _globals['_OBSERVATION']._serialized_start=678
-  _globals['_OBSERVATION']._serialized_end=770
-  _globals['_COVERAGE']._serialized_start=772
-  _globals['_COVERAGE']._serialized_end=868
-  _globals['_IMAGEBOXES']._serialized_start=870
-  _globals['_IMAGEBOXES']._serialized_end=949
-  _globals['_TRACKRESPONSE']._serialized_start=952
-  _globals['_TRACKRESPONSE']._serialized_end=1104
-  _globals['_TRACKREQUESTS']._serialized_start=1106
-  _globals['_TRACKREQUESTS']._serialized_end=1166
-  _globals['_TRACKRESPONSES']._serialized_start=1168
-  _globals['_TRACKRESPONSES']._serialized_end=1231
-  _globals['_TRACKS']._serialized_start=1234
-  _globals['_TRACKS']._serialized_end=1421
-  _globals['_TRACK']._serialized_start=1424
-  _globals['_TRACK']._serialized_end=1567
-  _globals['_MOTION']._serialized_start=1569
-  _globals['_MOTION']._serialized_end=1643
-  _globals['_TRACKER']._serialized_start=1645
-  _globals['_TRACKER']._serialized_end=1722
+  _globals['_PLACEDSCAN']._serialized_end=517
+  _globals['_OBSERVATIONS']._serialized_start=520
+  _globals['_OBSERVATIONS']._serialized_end=703
+  _globals['_OBSERVATION']._serialized_start=705
+  _globals['_OBSERVATION']._serialized_end=797
+  _globals['_COVERAGE']._serialized_start=799
+  _globals['_COVERAGE']._serialized_end=895
+  _globals['_IMAGEBOXES']._serialized_start=897
+  _globals['_IMAGEBOXES']._serialized_end=976
+  _globals['_TRACKRESPONSE']._serialized_start=979
+  _globals['_TRACKRESPONSE']._serialized_end=1131
+  _globals['_TRACKREQUESTS']._serialized_start=1133
+  _globals['_TRACKREQUESTS']._serialized_end=1193
+  _globals['_TRACKRESPONSES']._serialized_start=1195
+  _globals['_TRACKRESPONSES']._serialized_end=1258
+  _globals['_TRACKS']._serialized_start=1261
+  _globals['_TRACKS']._serialized_end=1448
+  _globals['_TRACK']._serialized_start=1451
+  _globals['_TRACK']._serialized_end=1594
+  _globals['_MOTION']._serialized_start=1596
+  _globals['_MOTION']._serialized_end=1670
+  _globals['_TRACKER']._serialized_start=1672
+  _globals['_TRACKER']._serialized_end=1749
 # @@protoc_insertion_point(module_scope)

@@ -74,10 +74,15 @@ class PlacedScan(_message.Message):
     LASER_FIELD_NUMBER: _builtins.int
     MAP_FIELD_NUMBER: _builtins.int
     IS_ESTIMATE_FIELD_NUMBER: _builtins.int
+    FRAME_IS_ON_ROBOT_FIELD_NUMBER: _builtins.int
     frame: _builtins.str
     """The name of the frame to track in. If empty, the sensor's name."""
     is_estimate: _builtins.bool
     """No odometry lies near the stamp, so `laser` is an estimate. The tracker then checks it by scan matching."""
+    frame_is_on_robot: _builtins.bool
+    """The frame to track in moves with the robot, because there is no odometry. The tracker then finds the
+    robot's motion by scan matching. This is implied if `laser` is absent, or if the frame is the sensor's own.
+    """
     @_builtins.property
     def scan(self) -> _sensors_pb2.Scan: ...
     @_builtins.property
@@ -96,10 +101,11 @@ class PlacedScan(_message.Message):
         laser: _sensors_pb2.Transform | None = ...,
         map: _sensors_pb2.Transform | None = ...,
         is_estimate: _builtins.bool = ...,
+        frame_is_on_robot: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["laser", b"laser", "map", b"map", "scan", b"scan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "is_estimate", b"is_estimate", "laser", b"laser", "map", b"map", "scan", b"scan"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "frame_is_on_robot", b"frame_is_on_robot", "is_estimate", b"is_estimate", "laser", b"laser", "map", b"map", "scan", b"scan"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -133,7 +133,9 @@ class RobotSession:
         if self.following.continuity.is_stale(epoch):
             self._intake.unused(scan, "late")
             return None
-        placed = PlacedScan(scan, placement.frame, placement.laser, placement.map, placement.is_estimate)
+        placed = PlacedScan(
+            scan, placement.frame, placement.laser, placement.map, placement.is_estimate, not placement.fix
+        )
         return _Located(placed, placement, epoch)
 
     def _take(self, located: _Located, answer: Answer) -> Tracks:
