@@ -2,8 +2,10 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from whowhere_tools.sources.image_files import paths_by_person, read_image
 INDEX, ARCHIVE = "index.csv", "crops.zip"
 # With less of it in sight, a crop often shows somebody else.
 _LEAST_VISIBLE = Decimal("0.7")
+_MIN_CROPS_PER_PERSON = 2
 
 
 class Crop(NamedTuple):
@@ -35,6 +38,16 @@ def read_crops(folder: Path, split: str | None) -> Iterator[Crop]:
             # So that 9.jpg comes before 10.jpg.
             for path in sorted(paths, key=lambda path: (path.parent, len(path.name), path.name)):
                 yield Crop(person, "", read_image(path).rgb())
+
+
+def group_by_person(crops: Sequence[Crop], folder: Path) -> dict[str, list[Rgb]]:
+    """Group the result of `read_crops` by name, and refuse a set that is too small to learn from."""
+    people = {name: [crop.pixels for crop in own] for name, own in groupby(crops, attrgetter("person"))}
+    if sum(len(own) >= _MIN_CROPS_PER_PERSON for own in people.values()) < 2:
+        raise InvalidInputError(
+            f"{folder} must show two people or more, in {_MIN_CROPS_PER_PERSON} crops or more each"
+        )
+    return people
 
 
 def _rows(index: Path, split: str | None) -> list[tuple[str, str, Decimal, str]]:

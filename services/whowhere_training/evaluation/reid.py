@@ -4,9 +4,7 @@ import io
 import json
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -15,15 +13,15 @@ import PIL.Image
 from scipy.stats import ttest_ind_from_stats
 
 from whowhere.errors import InvalidInputError
-from whowhere.images import Rgb
 from whowhere_services.identity.models import BODY_PARTS
 from whowhere_services.identity.recognition import Method, Recogniser
 from whowhere_tools.operations import fetch_models
-from whowhere_tools.output.file_kinds import IDENTITY_METRIC, IDENTITY_NETWORK, PICTURE, marked_picture
+from whowhere_tools.output.file_kinds import PICTURE, marked_picture
 from whowhere_tools.output.files import OutputFile
 from whowhere_tools.output.terminal import say, with_progress
-from whowhere_training.datasets.crops import Crop, read_crops
+from whowhere_training.datasets.crops import group_by_person, read_crops
 from whowhere_training.evaluation.reid_protocols import Labels, Outcome, Trial
+from whowhere_training.reid.train import train as train
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,37 +34,9 @@ _PUBLISHED = {
     "elman": "84.50 ± 1.86",
     "esom": "92.16 ± 1.12",
 }
-_LEAST_CROPS = 2
 
 Outcomes = Mapping[str, Mapping[str, Outcome]]
 """By protocol, then by method."""
-
-
-def train(folder: Path, split: str | None, steps: int, out: Path) -> None:
-    from whowhere_training.reid.fit import fit
-
-    people = _people(list(read_crops(folder, split)), folder)
-    out.mkdir(parents=True, exist_ok=True)
-    files = OutputFile(out / "network.npz", IDENTITY_NETWORK), OutputFile(out / "metric.npz", IDENTITY_METRIC)
-    for file in files:
-        file.check()
-    for file, arrays in zip(files, fit(list(people.values()), steps, _training), strict=True):
-        with file.writing() as unfinished:
-            np.savez_compressed(unfinished, allow_pickle=False, **arrays)
-    say(f"Wrote network.npz and metric.npz to {out}.")
-
-
-def _training(steps: range) -> Iterable[int]:
-    return with_progress(steps, "Training", len(steps))
-
-
-def _people(crops: Sequence[Crop], folder: Path) -> dict[str, list[Rgb]]:
-    people = {name: [crop.pixels for crop in own] for name, own in groupby(crops, attrgetter("person"))}
-    if sum(len(own) >= _LEAST_CROPS for own in people.values()) < 2:
-        raise InvalidInputError(
-            f"{folder} must show two people or more, in {_LEAST_CROPS} crops or more each"
-        )
-    return people
 
 
 def _methods(names: Sequence[str] | None) -> list[Method]:
@@ -85,7 +55,7 @@ def evaluate(
     as_json: bool,
 ) -> None:
     methods, crops = _methods(chosen), list(read_crops(folder, split))
-    people = _people(crops, folder)
+    people = group_by_person(crops, folder)
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)
         for name in ("confusion.png", "open-set.png"):
