@@ -8,7 +8,7 @@ import pytest
 from support.examples import PAGES, commands, examples
 from support.helpers import ROOT
 from whowhere import FaultCode
-from whowhere_cli import command
+from whowhere_cli.app import command
 
 # For each example of a page, in order: a line that it must print.
 PRINTED = {

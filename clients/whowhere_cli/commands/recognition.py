@@ -80,6 +80,6 @@ def train_identity(
 
     Example: whowhere train identity ward --split train --out weights
     """
-    from whowhere_training.evaluation import reid as work
+    from whowhere_training.reid import train as work
 
     work.train(folder, split, steps, out)
