@@ -4,7 +4,9 @@ import io
 import itertools
 import math
 import shutil
+from dataclasses import replace
 
+import grpc
 import numpy as np
 import onnx
 import PIL.ExifTags
@@ -13,8 +15,20 @@ import pytest
 
 from support.helpers import eventually, health, json_lines, refusal, run, started, succeed
 from support.yolo_files import YOLO_FORMS, yolo_file
-from whowhere import Box, Calibration, DetectorClient, Image, InvalidInputError, Transform, UnavailableError
+from whowhere import (
+    Box,
+    Calibration,
+    Detections,
+    DetectorClient,
+    Image,
+    InvalidInputError,
+    Problem,
+    Transform,
+    UnavailableError,
+)
+from whowhere.detector import request
 from whowhere.readings import CAMERAS
+from whowhere.v1 import detector_pb2_grpc, sensors_pb2
 from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.networks.yolo import Yolo
 from whowhere_services.runtime.models.registry import FOLDER_VARIABLE, OnnxRuntime
@@ -162,6 +176,58 @@ def test_odd_sizes_and_values_are_answered(detector, shape):
 def test_a_bad_call_names_its_cause(detector, call, cause):
     with pytest.raises(InvalidInputError, match=cause):
         detector.detect(**call)
+
+
+@pytest.fixture
+def detect_skipping(services):
+    """Call `Detect` with `skip_invalid_images`, which the SDK's `detect` does not set."""
+    with grpc.insecure_channel(services["detector"].address) as channel:
+
+        def detect(**images):
+            message = request(**images, calibrations=CALIBRATIONS)
+            message.skip_invalid_images = True
+            return Detections.from_proto(
+                detector_pb2_grpc.DetectorStub(channel).Detect(message, 30).detections
+            )
+
+        yield detect
+
+
+JUNK = Image.from_file_bytes(b"junk")
+TOO_LARGE = Image(sensors_pb2.Image(array=sensors_pb2.PixelArray(width=100_000, height=100_000)))
+
+
+@pytest.mark.parametrize("name", ["depth", "thermal"])
+@pytest.mark.parametrize(
+    "invalid",
+    [JUNK, np.arange(36, dtype="u1").reshape(3, 4, 3), TOO_LARGE, np.ones((4, 40), "u2")],
+    ids=["undecodable", "wrong type", "past a limit", "wrong size"],
+)
+def test_an_invalid_image_is_left_out_on_request(detector, detect_skipping, somebody, name, invalid):
+    images = somebody | {name: invalid}
+    with pytest.raises(InvalidInputError) as refused:
+        detector.detect(**images, calibrations=CALIBRATIONS)
+    others = {other: image for other, image in somebody.items() if other != name}
+    expected = detector.detect(**others, calibrations=CALIBRATIONS)
+    assert expected.count == 1
+    assert detect_skipping(**images) == replace(expected, problems=(Problem(name, 0, str(refused.value)),))
+
+
+def test_each_image_that_is_left_out_has_its_own_problem(detect_skipping, somebody):
+    assert detect_skipping(**somebody).problems == ()
+    found = detect_skipping(color=somebody["color"], depth=np.ones((4, 40), "u2"), thermal=JUNK)
+    assert sorted(problem.sensor for problem in found.problems) == ["depth", "thermal"]
+    assert list(found.evidence.parts()) == ["color"]
+
+
+@pytest.mark.parametrize("first", NAMES)
+@pytest.mark.parametrize("invalid", [JUNK, np.ones((4, 40), "u1")], ids=["undecodable", "wrong type or size"])
+def test_an_invalid_first_image_is_never_left_out(detect_skipping, somebody, first, invalid):
+    later = {name: somebody[name] for name in NAMES[NAMES.index(first) + 1 :]}
+    with pytest.raises(grpc.RpcError) as refused:
+        detect_skipping(**{first: invalid}, **later)
+    assert refused.value.code() is grpc.StatusCode.INVALID_ARGUMENT
+    assert refused.value.details().startswith(f"{first}: ")
 
 
 @pytest.mark.usefixtures("services")

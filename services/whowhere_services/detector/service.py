@@ -6,13 +6,12 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, cast
 
 from pydantic import Field, FilePath
 
 from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere.images import Image, Pixels, decoded_rgb
-from whowhere.readings import CAMERAS, Calibration, Frame, SensorKind
+from whowhere.readings import SensorKind
 from whowhere.results import Detections
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
@@ -25,6 +24,7 @@ from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.networks.person_network import PersonNetwork
 from whowhere_services.detector.networks.preprocessing import COLOR_PIXELS
 from whowhere_services.detector.networks.yolo import Yolo
+from whowhere_services.detector.request_images import RequestImages, decode, encoded_images
 from whowhere_services.runtime import metrics
 from whowhere_services.runtime.decoding import in_thread
 from whowhere_services.runtime.models.settings import ModelSettings
@@ -74,19 +74,27 @@ class Detector:
 
     @metrics.STAGE_SECONDS.labels("detect").time()
     def detect(self, request: detector_pb2.DetectRequest) -> Detections:
-        # Decoding all of a large JPEG would take longer than the network, which scales it down anyway.
-        enough = None if request.background or self._yolo or self._site else self._settings.color_pixels
-        kinds = (kind for kind in CAMERAS if request.HasField(cast("Any", str(kind))))
-        images = {kind: _pixels(request, kind, enough) for kind in kinds}
         if request.background:
-            if list(images) != [SensorKind.COLOR]:
+            encoded = encoded_images(request)
+            if list(encoded) != [SensorKind.COLOR]:
                 raise InvalidInputError("a background goes with a colour image, and with no other")
-            return Background(decoded_rgb(request.background, "background frame")).detect(
-                images[SensorKind.COLOR]
-            )
-        color_size = Image(request.color).size() if SensorKind.COLOR in images else None
-        calibrations = list(map(Calibration.from_proto, request.calibrations))
-        cameras, turns = upright_cameras_of(images, calibrations, color_size)
+            color = decode(SensorKind.COLOR, encoded[SensorKind.COLOR])
+            return Background(decoded_rgb(request.background, "background frame")).detect(color)
+        # Decoding all of a large JPEG would take longer than the network, which scales it down anyway.
+        images = RequestImages(request, None if self._yolo or self._site else self._settings.color_pixels)
+        try:
+            found = self._detect(images)
+        except InvalidInputError as error:
+            # The multiclassifier refuses a thermal image in another unit than the one that it learned.
+            if not self._site or SensorKind.THERMAL not in images.pixels:
+                raise
+            images.leave_out(SensorKind.THERMAL, error)
+            found = self._detect(images)
+        return replace(found, problems=tuple(images.problems))
+
+    def _detect(self, request: RequestImages) -> Detections:
+        images = request.pixels
+        cameras, turns = upright_cameras_of(images, request.calibrations, request.color_size)
         try:
             found = box_fusion.detect(cameras, self._find)
             if turns:
@@ -106,20 +114,12 @@ class Detector:
         return self._network.find(kind, pixels)
 
 
-def _pixels(request: detector_pb2.DetectRequest, kind: SensorKind, enough: int | None) -> Pixels:
-    try:
-        return Frame(0, Image(getattr(request, str(kind))), kind, str(kind)).pixels(enough)
-    except InvalidInputError as error:
-        raise type(error)(f"{kind}: {error}") from None
-
-
 def _most_pixels(request: detector_pb2.DetectRequest) -> int:
     """Return the pixel count of the request's largest image. A damaged one is reported when it is decoded."""
     counts = [0]
-    for kind in CAMERAS:
-        if request.HasField(cast("Any", str(kind))):
-            with suppress(InvalidInputError):
-                counts.append(Image(getattr(request, str(kind))).pixel_count())
+    for image in encoded_images(request).values():
+        with suppress(InvalidInputError):
+            counts.append(image.pixel_count())
     return max(counts)
 
 

@@ -68,29 +68,44 @@ def upright_cameras_of(
     ], turns[0]
 
 
+def calibrations_by_kind(calibrations: Iterable[Calibration]) -> dict[SensorKind, Calibration]:
+    """Index the calibrations by their sensor's kind, and refuse two for one camera."""
+    by_kind: dict[SensorKind, Calibration] = {}
+    for calibration in calibrations:
+        if calibration.kind in by_kind and calibration.kind in CAMERAS:
+            raise InvalidInputError(f"there are two calibrations of the {calibration.kind} camera")
+        by_kind[calibration.kind] = calibration
+    return by_kind
+
+
+def fitted_intrinsics(calibration: Calibration | None, size: tuple[int, int]) -> Intrinsics | None:
+    """Return the calibration's intrinsics, if it has any, scaled to an image of this width and height.
+
+    Intrinsics for an image of another aspect ratio are refused.
+    """
+    if calibration is None or calibration.intrinsics is None:
+        return None
+    try:
+        return calibration.intrinsics.resized(*size)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{calibration.kind}: {error}") from None
+
+
 def cameras_of(
     images: Mapping[SensorKind, Pixels],
     calibrations: Iterable[Calibration],
     color_size: tuple[int, int] | None = None,
 ) -> list[CameraImage]:
     """Colour, depth and thermal in turn. One without intrinsics is taken to share another's view."""
-    given: dict[SensorKind, Calibration] = {}
-    for calibration in calibrations:
-        if calibration.kind in given and calibration.kind in CAMERAS:
-            raise InvalidInputError(f"there are two calibrations of the {calibration.kind} camera")
-        given[calibration.kind] = calibration
+    given = calibrations_by_kind(calibrations)
     sizes = {kind: images[kind].shape[1::-1] for kind in CAMERAS if kind in images}
     if color_size:
         sizes[SensorKind.COLOR] = color_size
     if not sizes:
         raise InvalidInputError("a colour, depth or thermal image is needed")
-    lenses = {}
-    for kind, size in sizes.items():
-        if kind in given and (lens := given[kind].intrinsics):
-            try:
-                lenses[kind] = lens.resized(*size)
-            except InvalidInputError as error:
-                raise InvalidInputError(f"{kind}: {error}") from None
+    lenses = {
+        kind: lens for kind, size in sizes.items() if (lens := fitted_intrinsics(given.get(kind), size))
+    }
     model = next(iter(lenses or sizes))
     width, height = sizes[model]
     focal = _USUAL_FOCAL * width
