@@ -32,13 +32,24 @@ class Intrinsics:
         """The same camera, for frames that were scaled."""
         if (width, height) == (self.width, self.height):
             return self
-        across, down = width / self.width, height / self.height
-        if not math.isclose(across, down, rel_tol=0.02):
+        if not math.isclose(width / self.width, height / self.height, rel_tol=0.02):
             raise InvalidInputError(
                 f"the frame is {width}x{height}, but the calibration is for {self.width}x{self.height}"
             )
-        scaled = replace(self, fx=self.fx * across, fy=self.fy * down, cx=self.cx * across, cy=self.cy * down)
-        return replace(scaled, width=width, height=height)
+        return self.stretched(width, height)
+
+    def stretched(self, width: int, height: int) -> Intrinsics:
+        """Return the intrinsics of the same view at another size, which may have another aspect ratio."""
+        scale_x, scale_y = width / self.width, height / self.height
+        return replace(
+            self,
+            width=width,
+            height=height,
+            fx=self.fx * scale_x,
+            fy=self.fy * scale_y,
+            cx=self.cx * scale_x,
+            cy=self.cy * scale_y,
+        )
 
     def project(self, points: Floats) -> Floats:
         """The pixels of points that lie in front of the camera, given in its optical frame."""

@@ -120,16 +120,10 @@ def cameras_of(
         CameraImage(
             kind,
             images[kind],
-            lenses.get(kind) or _stretched(view, *size),
+            lenses.get(kind) or view.stretched(*size),
             bool(lenses),
             from_base @ places[kind],
             mounts[kind] or known,
         )
         for kind, size in sizes.items()
     ]
-
-
-def _stretched(lens: Intrinsics, width: int, height: int) -> Intrinsics:
-    across, down = width / lens.width, height / lens.height
-    pinhole = lens.fx * across, lens.fy * down, lens.cx * across, lens.cy * down
-    return Intrinsics(width, height, *pinhole, lens.distortion, lens.fisheye)
