@@ -10,7 +10,7 @@ import cv2
 from whowhere import Image, SensorKind
 from whowhere.detector import request
 from whowhere_services.detector.models import PEOPLE
-from whowhere_services.detector.service import Detector, Settings
+from whowhere_services.detector.service import Settings, answer, detector_for
 from whowhere_services.runtime.models.fetch import fetch
 from whowhere_training.detector.drives import drives
 
@@ -42,9 +42,9 @@ def main() -> None:
         "thermal camera, 640x480": request(thermal=cv2.resize(heat, (640, 480))),
         "colour, depth and thermopile": request(color, depth, heat, frame.calibrations),
     }
-    detector = Detector(Settings())
+    detector = detector_for(Settings())
     for what, call in calls.items():
-        row(what, partial(detector.detect, call))
+        row(what, partial(answer, detector, call))
 
 
 if __name__ == "__main__":

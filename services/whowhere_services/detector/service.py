@@ -4,22 +4,21 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 
 from pydantic import Field, FilePath
 
-from whowhere.errors import InvalidInputError, UnavailableError
-from whowhere.images import Image, Pixels, decoded_rgb
+from whowhere.errors import InvalidInputError
+from whowhere.images import Image, decoded_rgb
 from whowhere.readings import SensorKind
 from whowhere.results import Detections
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
 from whowhere_services.detector.baselines.background import Background, FixedCamera
+from whowhere_services.detector.baselines.multiclassifier.detector import MulticlassifierDetector
 from whowhere_services.detector.baselines.multiclassifier.model import Multiclassifier
-from whowhere_services.detector.boxes import ScoredBoxes
-from whowhere_services.detector.fusion import box_fusion
-from whowhere_services.detector.fusion.camera_group import upright_cameras_of
+from whowhere_services.detector.detector import DetectionMethod, Detector
 from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.networks.person_network import PersonNetwork
 from whowhere_services.detector.networks.preprocessing import COLOR_PIXELS
@@ -51,67 +50,41 @@ class Settings(ModelSettings):
     )
 
 
-class Detector:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._yolo = settings.yolo and Yolo(settings.engine.open(settings.yolo), settings.yolo_class)
-        self._site = settings.multiclassifier and Multiclassifier.load(settings.multiclassifier)
-        if settings.network:
-            self._network = PersonNetwork(settings.engine.open(settings.network), settings.color_pixels)
+def detector_for(settings: Settings) -> DetectionMethod:
+    """Build the detector that the settings ask for. A user's file that cannot be used is refused here."""
+    engine = settings.engine
 
-    @cached_property
-    def _network(self) -> PersonNetwork:
-        """A failure is not kept, so a model that is fetched later needs no restart."""
-        return PersonNetwork(self._settings.engine.load(PEOPLE), self._settings.color_pixels)
+    # A failure is not cached, so the service needs no restart when the model is fetched later.
+    @cache
+    def load_network() -> PersonNetwork:
+        session = engine.open(settings.network) if settings.network else engine.load(PEOPLE)
+        return PersonNetwork(session, settings.color_pixels)
 
-    def check(self) -> object:
-        try:
-            return self._network
-        except UnavailableError:
-            if self._yolo or self._site:
-                return None
-            raise
+    yolo = Yolo(engine.open(settings.yolo), settings.yolo_class) if settings.yolo else None
+    if settings.network:
+        load_network()
+    detector = Detector(load_network, settings.color_pixels, yolo)
+    if settings.multiclassifier:
+        return MulticlassifierDetector(Multiclassifier.load(settings.multiclassifier), detector)
+    return detector
 
-    @metrics.STAGE_SECONDS.labels("detect").time()
-    def detect(self, request: detector_pb2.DetectRequest) -> Detections:
-        if request.background:
-            encoded = encoded_images(request)
-            if list(encoded) != [SensorKind.COLOR]:
-                raise InvalidInputError("a background goes with a colour image, and with no other")
-            color = decode(SensorKind.COLOR, encoded[SensorKind.COLOR])
-            return Background(decoded_rgb(request.background, "background frame")).detect(color)
-        # Decoding all of a large JPEG would take longer than the network, which scales it down anyway.
-        images = RequestImages(request, None if self._yolo or self._site else self._settings.color_pixels)
-        try:
-            found = self._detect(images)
-        except InvalidInputError as error:
-            # The multiclassifier refuses a thermal image in another unit than the one that it learned.
-            if not self._site or SensorKind.THERMAL not in images.pixels:
-                raise
-            images.leave_out(SensorKind.THERMAL, error)
-            found = self._detect(images)
-        return replace(found, problems=tuple(images.problems))
 
-    def _detect(self, request: RequestImages) -> Detections:
-        images = request.pixels
-        cameras, turns = upright_cameras_of(images, request.calibrations, request.color_size)
-        try:
-            found = box_fusion.detect(cameras, self._find)
-            if turns:
-                found = turns.back.detections(found, cameras[0].lens.width, cameras[0].lens.height)
-        except UnavailableError:
-            if not self._site or (present := self._site.present(images)) is None:
-                raise
-            # It gives no boxes, so that none is listed does not mean that nobody is there.
-            return Detections(present, blind=True, count=int(present))
-        if self._site and (present := self._site.present(images, found.score)) is not None:
-            return replace(found, present=present, count=max(found.count, 1) if present else 0)
-        return found
+@metrics.STAGE_SECONDS.labels("detect").time()
+def answer(detector: DetectionMethod, request: detector_pb2.DetectRequest) -> Detections:
+    """Decode the request's images and find the people. A request with a background uses no model."""
+    if request.background:
+        return _subtract_background(request)
+    images = RequestImages(request, detector.enough_color_pixels)
+    found = detector.detect(images)
+    return replace(found, problems=tuple(images.problems))
 
-    def _find(self, kind: SensorKind, pixels: Pixels) -> ScoredBoxes:
-        if self._yolo and kind is SensorKind.COLOR:
-            return self._yolo.find(pixels)
-        return self._network.find(kind, pixels)
+
+def _subtract_background(request: detector_pb2.DetectRequest) -> Detections:
+    images = encoded_images(request)
+    if list(images) != [SensorKind.COLOR]:
+        raise InvalidInputError("a background goes with a colour image, and with no other")
+    color = decode(SensorKind.COLOR, images[SensorKind.COLOR])
+    return Background(decoded_rgb(request.background, "background frame")).detect(color)
 
 
 def _most_pixels(request: detector_pb2.DetectRequest) -> int:
@@ -124,13 +97,13 @@ def _most_pixels(request: detector_pb2.DetectRequest) -> int:
 
 
 class DetectorServicer(detector_pb2_grpc.DetectorServicer):
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, detector: DetectionMethod) -> None:
         self._detector = detector
 
     async def Detect(
         self, request: detector_pb2.DetectRequest, context: object
     ) -> detector_pb2.DetectResponse:
-        found = await in_thread(_most_pixels(request), partial(self._detector.detect, request))
+        found = await in_thread(_most_pixels(request), partial(answer, self._detector, request))
         return detector_pb2.DetectResponse(detections=found.to_proto())
 
     async def DetectStream(
@@ -156,6 +129,6 @@ def _detect_next(camera: FixedCamera, frame: sensors_pb2.Frame) -> detector_pb2.
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
-    detector = Detector(settings)
+    detector = detector_for(settings)
     add_to = partial(detector_pb2_grpc.add_DetectorServicer_to_server, DetectorServicer(detector))
     yield Service("whowhere.v1.Detector", add_to, partial(asyncio.to_thread, detector.check))
