@@ -1,42 +1,61 @@
-"""The one file that lets a program reach services that use TLS."""
+"""Reads the credentials file, which holds all that a program needs to call services that use TLS."""
 
 from __future__ import annotations
 
+import enum
 import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Final
 
 import grpc
 
 from whowhere.errors import InvalidInputError
 
 VARIABLE = "WHOWHERE_CREDENTIALS"
-CredentialsFile = str | os.PathLike[str] | None
-"""A path. None means the file that $WHOWHERE_CREDENTIALS names, if it names one."""
+"""The environment variable that names the default credentials file."""
+
+
+class NoCredentials(enum.Enum):
+    """The type of `NO_CREDENTIALS`."""
+
+    NO_CREDENTIALS = enum.auto()
+
+
+NO_CREDENTIALS: Final = NoCredentials.NO_CREDENTIALS
+"""Give this as a client's `credentials` to connect without TLS and a token, even if the variable is set."""
+
+CredentialsFile = str | os.PathLike[str] | NoCredentials | None
+"""A file's path, or `NO_CREDENTIALS`. None means the file that $WHOWHERE_CREDENTIALS names, if any."""
 
 
 @dataclass(frozen=True)
 class Credentials:
+    """Holds the content of a credentials file, and the path that it was read from."""
+
     path: Path
     name: str
-    """Who the services take the holder for. It is the one robot that the holder may stream as."""
+    """The caller's name, as the services know it. The holder may stream only as the robot of this name."""
     token: str = field(repr=False)
+    """The secret that proves the caller's name. It is sent with each call."""
     authority: str = field(repr=False)
-    """The certificates, as PEM, of those who may sign the services' certificate."""
+    """The certificates, in PEM format, of the authorities that may sign the services' certificate."""
     server_name: str
     """The name that the services' certificate must hold, whatever their address is."""
     addresses: dict[str, str]
+    """The HOST:PORT of each service, by the service's name."""
 
     @classmethod
     def read(cls, path: Path) -> Credentials:
+        """Read a credentials file. Raise InvalidInputError if it is missing or malformed."""
         try:
             credentials = cls(path, **json.loads(path.read_bytes()))
             texts = [credentials.name, credentials.authority, *credentials.addresses.values()]
             if not all(isinstance(text, str) for text in texts):
                 raise TypeError
-            # gRPC takes these two as headers, and would fail each call with no word of the cause.
+            # gRPC sends these two as headers. With other characters, each call would fail without a cause.
             if not all(
                 text.isascii() and text.isprintable() for text in (credentials.token, credentials.server_name)
             ):
@@ -51,25 +70,29 @@ class Credentials:
 
     @classmethod
     def find(cls, file: CredentialsFile = None) -> Credentials | None:
+        """Return the credentials that a client's `credentials` argument selects, or None for none."""
+        if file is NO_CREDENTIALS:
+            return None
         file = file or os.environ.get(VARIABLE)
         return cls.read(Path(file).expanduser().absolute()) if file else None
 
     def for_grpc(self) -> grpc.ChannelCredentials:
+        """Return gRPC channel credentials that trust the authority and add the token to each call."""
         token = self.token
 
-        def sign(_: grpc.AuthMetadataContext, send: grpc.AuthMetadataPluginCallback) -> None:
+        def add_token(_: grpc.AuthMetadataContext, send: grpc.AuthMetadataPluginCallback) -> None:
             nonlocal token
-            # Read for each call, so that a new token needs no restart.
+            # The file is read again for each call, so that a new token needs no restart.
             with suppress(InvalidInputError):
                 token = self.read(self.path).token
             send((("authorization", f"Bearer {token}"),), None)
 
-        trust = grpc.ssl_channel_credentials(self.authority.encode())
-        signing = grpc.metadata_call_credentials(sign)  # type: ignore[arg-type]
-        return grpc.composite_channel_credentials(trust, signing)
+        tls = grpc.ssl_channel_credentials(self.authority.encode())
+        bearer_token = grpc.metadata_call_credentials(add_token)  # type: ignore[arg-type]
+        return grpc.composite_channel_credentials(tls, bearer_token)
 
 
-def own_name(otherwise: str) -> str:
-    """The name for a robot whose user gave it none."""
-    credentials = Credentials.find()
+def own_name(otherwise: str, file: CredentialsFile = None) -> str:
+    """Return the default name of a robot: the name in its credentials, or `otherwise` if it has none."""
+    credentials = Credentials.find(file)
     return credentials.name if credentials else otherwise

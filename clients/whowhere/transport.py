@@ -1,4 +1,4 @@
-"""What every client shares: addresses, channel options, errors and two-way streams."""
+"""Provides what all clients share: default addresses, gRPC channels and the base class `Client`."""
 
 from __future__ import annotations
 
@@ -20,23 +20,25 @@ DEFAULT_ADDRESSES = {
 }
 
 KEEPALIVE_MS = 10_000
+# Servers and clients both use these options.
 CONNECTION_OPTIONS: tuple[tuple[str, int], ...] = (
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
     ("grpc.keepalive_time_ms", KEEPALIVE_MS),
     ("grpc.http2.ping_timeout_ms", 2 * KEEPALIVE_MS),
     ("grpc.http2.max_pings_without_data", 0),
 )
+# Only clients use the further options here.
 CHANNEL_OPTIONS = (
     *CONNECTION_OPTIONS,
     ("grpc.max_reconnect_backoff_ms", 1000),
     # Pictures of people must not go to a web proxy just because the shell names one.
     ("grpc.enable_http_proxy", 0),
-    # Otherwise a new channel would get the dead connection of another one in the same process.
+    # Without this, a new channel would reuse the dead connection of another channel in the same process.
     ("grpc.use_local_subchannel_pool", 1),
-    # A name is looked up again whenever a connection ends; by default, at most twice a minute.
+    # gRPC looks a host name up again when a connection ends, but by default at most twice a minute.
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
 )
-_BALANCED = ("grpc.lb_policy_name", "round_robin")
+_ROUND_ROBIN = ("grpc.lb_policy_name", "round_robin")
 
 Options = Sequence[tuple[str, int | str]]
 
@@ -46,17 +48,18 @@ AnyClient = TypeVar("AnyClient", bound="Client")
 
 
 def default_address(service: str, credentials: CredentialsFile = None) -> str:
-    """Where a service is, if the user does not say: where the credentials put it, or on this machine."""
+    """Return a service's address from the credentials, or else its usual address on this machine."""
     found = Credentials.find(credentials)
     return (DEFAULT_ADDRESSES | (found.addresses if found else {}))[service]
 
 
-def _options(found: Credentials | None, changes: Options) -> Options:
-    named: Options = [("grpc.ssl_target_name_override", found.server_name)] if found else []
-    return tuple(dict[str, int | str]((*CHANNEL_OPTIONS, *named, *changes)).items())
+def _options(found: Credentials | None, overrides: Options) -> Options:
+    server_name: Options = [("grpc.ssl_target_name_override", found.server_name)] if found else []
+    return tuple(dict[str, int | str]((*CHANNEL_OPTIONS, *server_name, *overrides)).items())
 
 
 def open_channel(address: str, credentials: CredentialsFile = None, options: Options = ()) -> grpc.Channel:
+    """Open a blocking gRPC channel. It uses TLS and a token if there are credentials."""
     if found := Credentials.find(credentials):
         return grpc.secure_channel(address, found.for_grpc(), _options(found, options))
     return grpc.insecure_channel(address, _options(None, options))
@@ -65,29 +68,34 @@ def open_channel(address: str, credentials: CredentialsFile = None, options: Opt
 def open_async_channel(
     address: str, credentials: CredentialsFile = None, options: Options = ()
 ) -> grpc.aio.Channel:
-    """If the host's name has several addresses, calls go to each in turn."""
-    options = (_BALANCED, *options)
+    """Open an asyncio gRPC channel. If the host name has several addresses, calls go to each in turn."""
+    options = (_ROUND_ROBIN, *options)
     if found := Credentials.find(credentials):
         return grpc.aio.secure_channel(address, found.for_grpc(), _options(found, options))
     return grpc.aio.insecure_channel(address, _options(None, options))
 
 
 class Client:
-    """A connection to one service. Close it, or use it in a `with` block."""
+    """Holds a connection to one service. Close it, or use it in a `with` block."""
 
     service: ClassVar[str]
 
     def __init__(
         self, address: str | None = None, *, credentials: CredentialsFile = None, timeout_s: float = 60.0
     ) -> None:
-        """`timeout_s` bounds single calls; streams have no deadline."""
+        """Open the channel, which connects at the first call.
+
+        Without `credentials`, the file that $WHOWHERE_CREDENTIALS names is used, if there is one.
+        `timeout_s` is the deadline of each single call. Streams have no deadline.
+        """
         self.address = address or default_address(self.service, credentials)
         self._timeout_s = timeout_s
         self._channel = open_channel(self.address, credentials)
-        plain = "" if Credentials.find(credentials) else ", asked with no credentials,"
-        self._title = f"the {self.service} service at {self.address}{plain}"
+        remark = "" if Credentials.find(credentials) else ", asked with no credentials,"
+        self._title = f"the {self.service} service at {self.address}{remark}"
 
     def close(self) -> None:
+        """Close the channel, which cancels any call that is still running."""
         self._channel.close()
 
     def __enter__(self: AnyClient) -> AnyClient:
@@ -98,6 +106,7 @@ class Client:
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
+        """Turn a gRPC error in the block into the SDK's own error."""
         try:
             yield
         except grpc.RpcError as error:

@@ -1,14 +1,90 @@
-"""How a command reaches a service."""
+"""Connects a command to a service: either a running one, or one that is started for the command."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from whowhere.credentials import NO_CREDENTIALS, CredentialsFile
 from whowhere.errors import InvalidInputError
-from whowhere_tools.operations.local_services import local_services
+from whowhere.transport import AnyClient
+from whowhere_tools.operations.local_services import LocalService, local_services
 
-Place = TypeVar("Place", bound=str | Path | None)
+Location = TypeVar("Location", bound=str | Path | None)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Says where a service is, and which credentials to call it with."""
+
+    address: str
+    credentials: CredentialsFile
+
+    @classmethod
+    def given(cls, address: str | None, credentials: CredentialsFile) -> "Endpoint | None":
+        """Return the running service that the user named, or None if they gave no address."""
+        return cls(address, credentials) if address else None
+
+    @classmethod
+    def local(cls, service: LocalService) -> "Endpoint":
+        """Return the endpoint of a service that this process started without TLS.
+
+        The user's credentials are meant for services elsewhere, so this one is never sent a token.
+        """
+        return cls(service.address, NO_CREDENTIALS)
+
+    def open(self, client_type: type[AnyClient]) -> AnyClient:
+        """Return a new client of the service. The caller closes it."""
+        return client_type(self.address, credentials=self.credentials)
+
+
+@contextmanager
+def endpoint_of(
+    name: str,
+    running: Endpoint | None,
+    *,
+    gallery: str | Path | None = None,
+    needs: Collection[str] = (),
+    overrides: Sequence[str] | None = None,
+    fetches: bool = True,
+) -> Iterator[Endpoint]:
+    """Yield `running` if it is given. Otherwise start the service `name`, and stop it after the block.
+
+    `needs` names further services to start with it. `overrides` are the values of `--set`.
+    `gallery` and `fetches` are as for `local_services`.
+    """
+    if running and gallery:
+        raise InvalidInputError(
+            f"--gallery and --{name} exclude each other: a running service has its own gallery"
+        )
+    if running and overrides:
+        raise InvalidInputError(
+            f"--set and --{name} exclude each other: a running service has its own settings"
+        )
+    if running:
+        yield running
+    else:
+        with local_services([name, *needs], gallery, changes=overrides, fetches=fetches) as services:
+            yield Endpoint.local(services[name])
+
+
+@contextmanager
+def connect(
+    client_type: type[AnyClient],
+    running: Endpoint | None,
+    *,
+    gallery: str | Path | None = None,
+    needs: Collection[str] = (),
+    overrides: Sequence[str] | None = None,
+    fetches: bool = True,
+) -> Iterator[AnyClient]:
+    """Yield a client of the service that `endpoint_of` finds or starts with these arguments."""
+    service = endpoint_of(
+        client_type.service, running, gallery=gallery, needs=needs, overrides=overrides, fetches=fetches
+    )
+    with service as endpoint, endpoint.open(client_type) as client:
+        yield client
 
 
 @contextmanager
@@ -21,23 +97,16 @@ def address_of(
     *,
     fetches: bool = True,
 ) -> Iterator[str]:
-    """The address that the user gave, or that of a service started for the occasion."""
-    if given and gallery:
-        raise InvalidInputError(
-            f"--gallery and --{name} exclude each other: a running service has its own gallery"
-        )
-    if given and changes:
-        raise InvalidInputError(
-            f"--set and --{name} exclude each other: a running service has its own settings"
-        )
-    if given:
-        yield given
-    else:
-        with local_services([name, *needs], gallery, changes=changes, fetches=fetches) as services:
-            yield services[name].address
+    """Yield only the address of the service that `endpoint_of` finds or starts."""
+    running = Endpoint.given(given, None)
+    with endpoint_of(
+        name, running, gallery=gallery, needs=needs, overrides=changes, fetches=fetches
+    ) as found:
+        yield found.address
 
 
-def existing_gallery(gallery: Place) -> Place:
+def existing_gallery(gallery: Location) -> Location:
+    """Return `gallery` unchanged, but raise an error if it is a file's path and the file does not exist."""
     if gallery and ":/" not in str(gallery) and not Path(str(gallery)).exists():
         raise InvalidInputError(f"the gallery {gallery} does not exist; `whowhere enroll` makes one")
     return gallery
