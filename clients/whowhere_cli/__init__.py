@@ -1,1 +1,1 @@
-"""The `whowhere` command. Each file in `commands` defines one command."""
+"""Defines the `whowhere` command. `app.py` lists its subcommands, and `commands/` has a file for each."""

@@ -1,4 +1,4 @@
-"""The entry point of the `whowhere` command."""
+"""Starts the `whowhere` command."""
 
 from whowhere_services.runtime.program import run_as_program
 

@@ -1,4 +1,4 @@
-"""`whowhere people`: the gallery's people, and where they were seen."""
+"""Defines `whowhere people`, which manages the gallery's people and reads their sightings."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -7,47 +7,64 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from whowhere_cli.commands import AsJson, Gallery, Running
+from whowhere_cli import options
 
 if TYPE_CHECKING:
     from whowhere.identity import IdentityClient
     from whowhere_services.identity.storage.database import Access
 
-people = typer.Typer(
-    help="List, find, rename, merge, forget, export and import people.", no_args_is_help=True
-)
+group = typer.Typer(help="List, find, rename, merge, forget, export and import people.", no_args_is_help=True)
 
-Name = Annotated[str, Argument(help="As `whowhere people list` shows it.")]
+PersonName = Annotated[str, Argument(help="The name, as `whowhere people list` shows it.")]
 _LARGEST_CURSOR = 2**63 - 1
 
 
-def _connected(
-    gallery: str | None, identity: str | None, access: "Access" = "read"
+def _connect(
+    gallery: str | None,
+    identity: str | None,
+    credentials: Path | None,
+    access: "Access" = "read",
+    *,
+    may_create: bool = False,
 ) -> "AbstractContextManager[IdentityClient]":
-    from whowhere_cli.gallery import connected
+    from whowhere_tools.gallery.connection import connect_to_gallery
+    from whowhere_tools.operations.connect import Endpoint
 
-    return connected(gallery, identity, access=access)
+    return connect_to_gallery(
+        gallery, Endpoint.given(identity, credentials), access=access, may_create=may_create
+    )
 
 
-@people.command("list")
-def list_people(gallery: Gallery = None, identity: Running = None, as_json: AsJson = False) -> None:
+@group.command("list")
+def list_people(
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    as_json: options.AsJson = False,
+    credentials: options.Credentials = None,
+) -> None:
     """List everybody, with where they were last seen."""
-    from whowhere_cli import people as work
+    from whowhere_tools.output.gallery_text import print_people
 
-    with _connected(gallery, identity) as client:
-        work.print_people(client.people(), as_json)
+    with _connect(gallery, identity, credentials) as client:
+        print_people(client.people(), as_json)
 
 
-@people.command()
-def locate(name: Name, gallery: Gallery = None, identity: Running = None, as_json: AsJson = False) -> None:
+@group.command()
+def locate(
+    name: PersonName,
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    as_json: options.AsJson = False,
+    credentials: options.Credentials = None,
+) -> None:
     """Say where a person was last seen."""
-    from whowhere_cli import people as work
+    from whowhere_tools.output.gallery_text import print_last_sighting
 
-    with _connected(gallery, identity) as client:
-        work.print_place(name, client.locate(name), as_json)
+    with _connect(gallery, identity, credentials) as client:
+        print_last_sighting(name, client.locate(name), as_json)
 
 
-@people.command()
+@group.command()
 def events(
     after: Annotated[
         int | None, Option(min=0, max=_LARGEST_CURSOR, metavar="CURSOR", help="Start after this event.")
@@ -56,86 +73,111 @@ def events(
         int | None, Option(min=0, max=2**32 - 1, metavar="N", help="Start with the newest N events.")
     ] = None,
     follow: Annotated[bool, Option("--follow", help="Go on with new events, until Ctrl-C.")] = False,
-    gallery: Gallery = None,
-    identity: Running = None,
-    as_json: AsJson = False,
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    as_json: options.AsJson = False,
+    credentials: options.Credentials = None,
 ) -> None:
     """Print who appeared, was identified, was a stranger, or left.
 
     Example: whowhere people events --latest 20 --follow --identity 127.0.0.1:7474
     """
-    from whowhere_cli import people as work
+    from whowhere_tools.output.gallery_text import print_events
 
-    with _connected(gallery, identity) as client:
-        work.print_events(client.events(after, latest=latest, follow=follow), as_json)
+    with _connect(gallery, identity, credentials) as client:
+        print_events(client.events(after, latest=latest, follow=follow), as_json)
 
 
-@people.command()
-def rename(name: Name, new_name: str, gallery: Gallery = None, identity: Running = None) -> None:
+@group.command()
+def rename(
+    name: PersonName,
+    new_name: str,
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    credentials: options.Credentials = None,
+) -> None:
     """Give a person another name."""
-    with _connected(gallery, identity, "write") as client:
+    with _connect(gallery, identity, credentials, "write") as client:
         client.rename(name, new_name)
 
 
-@people.command()
+@group.command()
 def merge(
-    name: Annotated[str, Argument(help="The name that goes.")],
-    into: Annotated[str, Argument(help="The name that stays.")],
-    gallery: Gallery = None,
-    identity: Running = None,
+    name: Annotated[str, Argument(help="The name that is removed.")],
+    into: Annotated[str, Argument(help="The name that is kept.")],
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    credentials: options.Credentials = None,
 ) -> None:
     """Make one person of two, with the outfits and sightings of both."""
-    with _connected(gallery, identity, "write") as client:
+    with _connect(gallery, identity, credentials, "write") as client:
         client.merge(name, into)
 
 
-@people.command()
-def forget(name: Name, gallery: Gallery = None, identity: Running = None) -> None:
+@group.command()
+def forget(
+    name: PersonName,
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    credentials: options.Credentials = None,
+) -> None:
     """Remove a person with their outfits, sightings and events. It cannot be undone."""
-    with _connected(gallery, identity, "write") as client:
+    with _connect(gallery, identity, credentials, "write") as client:
         client.forget(name)
 
 
-@people.command()
+@group.command()
 def export(
-    file: Annotated[Path, Argument(help="It must not exist yet.")],
+    file: Annotated[Path, Argument(help="The file to write. It must not exist yet.")],
     name: Annotated[list[str] | None, Option(help="Only this person. It may be repeated.")] = None,
-    gallery: Gallery = None,
-    identity: Running = None,
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    credentials: options.Credentials = None,
 ) -> None:
     """Write people's names and outfits to a file.
 
     Example: whowhere people export staff.jsonl --gallery staff.db
     """
-    from whowhere_cli import people as work
+    from whowhere_tools.gallery.outfit_files import write_outfits
+    from whowhere_tools.output.gallery_text import counted
+    from whowhere_tools.output.terminal import say, with_progress
 
-    with _connected(gallery, identity, "export") as client:
-        work.export(client, file, name or ())
+    with _connect(gallery, identity, credentials, "export") as client:
+        count = write_outfits(file, with_progress(client.export_outfits(name or ()), "exporting", None))
+        say(f"{file}: {counted(count, 'outfit')}. The file is personal data.")
 
 
-@people.command("import")
+@group.command("import")
 def import_file(
-    file: Annotated[Path, Argument(help="From `whowhere people export`.")],
-    gallery: Gallery = None,
-    identity: Running = None,
+    file: Annotated[Path, Argument(help="A file from `whowhere people export`.")],
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    credentials: options.Credentials = None,
 ) -> None:
     """Add exported people. A name that is there already gains the outfits that it lacks."""
-    from whowhere_cli import people as work
+    from whowhere_tools.gallery.outfit_files import outfit_batches, read_outfits
+    from whowhere_tools.output.gallery_text import counted
+    from whowhere_tools.output.terminal import say, with_progress
 
-    work.import_file(file, gallery, identity)
+    outfits = read_outfits(file)
+    with _connect(gallery, identity, credentials, "write", may_create=True) as client:
+        batches = outfit_batches(with_progress(outfits, "importing", len(outfits)))
+        added = sum(map(client.import_outfits, batches))
+    say(f"{file}: {counted(len(outfits), 'outfit')}, {added} new")
 
 
-@people.command()
+@group.command()
 def audit(
     after: Annotated[
         int, Option(min=0, max=_LARGEST_CURSOR, metavar="NUMBER", help="Start after this record.")
     ] = 0,
-    gallery: Gallery = None,
-    identity: Running = None,
-    as_json: AsJson = False,
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    as_json: options.AsJson = False,
+    credentials: options.Credentials = None,
 ) -> None:
     """Print who enrolled, confirmed, renamed, merged, forgot, exported or imported whom."""
-    from whowhere_cli import people as work
+    from whowhere_tools.output.gallery_text import print_audit
 
-    with _connected(gallery, identity) as client:
-        work.print_audit(client.audit(after), as_json)
+    with _connect(gallery, identity, credentials) as client:
+        print_audit(client.audit(after), as_json)

@@ -1,17 +1,44 @@
 """The scan, drawn over a camera frame. With a true calibration, its dots lie on legs and walls."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
+import PIL.Image
 
 from whowhere.errors import InvalidInputError
 from whowhere.images import Rgb
-from whowhere_tools.doctor.report import ScanOverlay
+from whowhere_tools.doctor.report import Report, ScanOverlay
+from whowhere_tools.output.file_kinds import PICTURE, marked_picture
+from whowhere_tools.output.files import OutputFile
 
 _WIDTH, _STRIP = 960, 28
 _NEAREST_M, _FARTHEST_M = 0.1, 8.0
 
 
-def overlay(sight: ScanOverlay | None) -> tuple[Rgb, int]:
+def check_picture_path(path: Path) -> None:
+    """Raise an error if the picture could not be written to this path."""
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise InvalidInputError(f"--picture {path} must end in .png or .jpg")
+    OutputFile(path, PICTURE).check()
+
+
+def write_picture(report: Report, path: Path) -> None:
+    """Draw the report's overlay to a file, and add the outcome to the report."""
+    try:
+        image, count = _draw(report.overlay)
+    except InvalidInputError as error:
+        report.fault(
+            "picture", f"it cannot be drawn: {error}", "mend the faults above, or leave out --picture"
+        )
+        return
+    OutputFile(path, PICTURE).write(marked_picture(PIL.Image.fromarray(image), path))
+    report.ok("picture", f"wrote {path}, with {count} of the scan's returns in view")
+    if not count:
+        report.fault("picture", "the camera sees nothing that the laser sees", "check both mounts' angles")
+
+
+def _draw(sight: ScanOverlay | None) -> tuple[Rgb, int]:
     """The picture, and how many returns are in it."""
     if not (sight and sight.camera.mount and sight.camera.intrinsics):
         raise InvalidInputError("it needs a laser and a colour camera, with their mounts and the intrinsics")

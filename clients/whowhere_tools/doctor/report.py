@@ -35,7 +35,11 @@ class ScanOverlay(NamedTuple):
 @dataclass
 class Report:
     findings: list[Finding] = field(default_factory=list)
-    sight: ScanOverlay | None = None
+    overlay: ScanOverlay | None = None
+
+    @property
+    def fault_count(self) -> int:
+        return sum(finding.level is Level.FAULT for finding in self.findings)
 
     def ok(self, subject: str, text: str) -> None:
         self.findings.append(Finding(Level.OK, subject, text))

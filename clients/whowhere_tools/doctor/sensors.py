@@ -96,7 +96,7 @@ class Examination:
                 and (base := rig.placement(reading.stamp_ns).base)
             ):
                 returns = base.inverse().apply(np.concatenate(list(self._returns.values())))
-                self._report.sight = ScanOverlay(reading, rig.cameras[reading.kind], returns)
+                self._report.overlay = ScanOverlay(reading, rig.cameras[reading.kind], returns)
 
     def _conclude(self) -> None:
         report = self._report

@@ -9,6 +9,7 @@ import grpc
 import numpy as np
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from whowhere.credentials import CredentialsFile
 from whowhere.errors import WhowhereError
 from whowhere.faults import FaultCode
 from whowhere.gateway import GatewayClient
@@ -34,15 +35,17 @@ def check_models(report: Report) -> None:
             report.note("models", f"{model.name} is not on this machine yet", fix)
 
 
-def check_services(report: Report, addresses: Mapping[str, str], robot: str, seconds: float) -> None:
-    is_up = {name: _is_healthy(report, name, address) for name, address in addresses.items()}
+def check_services(
+    report: Report, addresses: Mapping[str, str], credentials: CredentialsFile, robot: str, seconds: float
+) -> None:
+    is_up = {name: _is_healthy(report, name, address, credentials) for name, address in addresses.items()}
     if is_up.get("gateway"):
-        _watch(report, addresses["gateway"], robot, seconds)
+        _watch(report, addresses["gateway"], credentials, robot, seconds)
 
 
-def _is_healthy(report: Report, name: str, address: str) -> bool:
+def _is_healthy(report: Report, name: str, address: str, credentials: CredentialsFile) -> bool:
     try:
-        with open_channel(address) as channel:
+        with open_channel(address, credentials) as channel:
             check = health_pb2_grpc.HealthStub(channel).Check
             status = check(health_pb2.HealthCheckRequest(), timeout=_HEALTH_TIMEOUT_S).status
     except grpc.RpcError as error:
@@ -56,10 +59,10 @@ def _is_healthy(report: Report, name: str, address: str) -> bool:
     return True
 
 
-def _watch(report: Report, address: str, robot: str, seconds: float) -> None:
+def _watch(report: Report, address: str, credentials: CredentialsFile, robot: str, seconds: float) -> None:
     results: dict[str, list[tuple[int, People]]] = defaultdict(list)
     scenes: dict[str, tuple[People, Scene, Frame | None]] = {}
-    with GatewayClient(address) as client:
+    with GatewayClient(address, credentials=credentials) as client:
         timer = threading.Timer(seconds, client.close)
         end_s = time.monotonic() + seconds
         timer.start()
@@ -122,4 +125,4 @@ def _scene(report: Report, result: People, scene: Scene, frame: Frame | None) ->
     if frame and camera and laser and laser.mount and result.base:
         returns = result.base.inverse().apply(scene.points.astype(np.float64))
         returns[:, 2] = laser.mount.z
-        report.sight = ScanOverlay(frame, camera, returns)
+        report.overlay = ScanOverlay(frame, camera, returns)

@@ -41,7 +41,7 @@ class Outputs:
             file.check()
             taken.append(file.path.resolve())
 
-    def film(self, recording: Recording) -> "VideoRenderer | None":
+    def video_renderer(self, recording: Recording) -> "VideoRenderer | None":
         if not self.video:
             return None
         # Here, so that a plain replay does not wait for OpenCV.
@@ -51,7 +51,7 @@ class Outputs:
 
     @contextmanager
     def opened(
-        self, film: "VideoRenderer | None", *, promptly: bool, is_live: bool = False
+        self, renderer: "VideoRenderer | None", *, flush: bool, is_live: bool = False
     ) -> Iterator[Sink]:
         """Yield the function that takes each result.
 
@@ -62,7 +62,7 @@ class Outputs:
         def take(result: People) -> None:
             nonlocal sinks
             if sinks is None:
-                sinks = self._open(stack, film, promptly=promptly, is_live=is_live)
+                sinks = self._open(stack, renderer, flush=flush, is_live=is_live)
             for sink in sinks:
                 sink(result)
 
@@ -72,7 +72,7 @@ class Outputs:
             say(f"Wrote {' and '.join(str(file.path) for file in self._files)}.")
 
     def _open(
-        self, stack: ExitStack, film: "VideoRenderer | None", *, promptly: bool, is_live: bool
+        self, stack: ExitStack, renderer: "VideoRenderer | None", *, flush: bool, is_live: bool
     ) -> list[Sink]:
         # The stack closes every writer before it renames a file, so that a failure of one replaces none.
         paths = {
@@ -80,15 +80,15 @@ class Outputs:
             for file in self._files
         }
         sinks: list[Sink] = [_Narrator()] if self.narrate else []
-        if film:
-            sinks.append(stack.enter_context(film.writing(paths[file_kinds.VIDEO])))
+        if renderer:
+            sinks.append(stack.enter_context(renderer.writing(paths[file_kinds.VIDEO])))
         if bag := paths.get(file_kinds.RESULT_BAG):
             from whowhere_tools.ros.bag.writer import ResultBag
 
             sinks.append(stack.enter_context(closing(ResultBag(stack.enter_context(bag.open("ab"))))).add)
         elif (path := paths.get(file_kinds.RESULT_LINES)) or (self.json_by_default and not self.narrate):
             text = stack.enter_context(path.open("a")) if path else sys.stdout
-            sinks.append(lambda result: print(text_output.people_json(result), file=text, flush=promptly))
+            sinks.append(lambda result: print(text_output.people_json(result), file=text, flush=flush))
         return sinks
 
     @property

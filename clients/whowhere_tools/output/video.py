@@ -49,7 +49,7 @@ class VideoRenderer:
         self._pixels: Rgb | None = None
         self._frames_written = 0
 
-    def noting(self, readings: Iterable[Reading]) -> Iterator[Reading]:
+    def observe(self, readings: Iterable[Reading]) -> Iterator[Reading]:
         for reading in readings:
             for moment in self._playback.push(reading):
                 self._note(moment)

@@ -1,10 +1,8 @@
-"""`whowhere up`."""
+"""Prepares the site of `whowhere up --lan`, where one machine serves a robot on the local network."""
 
 import ipaddress
 import socket
-import threading
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import psutil
@@ -12,12 +10,10 @@ import psutil
 from whowhere.credentials import Credentials
 from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere.limits import checked_name
-from whowhere_services import NAMES
 from whowhere_services.runtime.rights import Right
-from whowhere_tools.operations.local_services import LocalService, local_services
+from whowhere_tools.operations.local_services import LocalService
 from whowhere_tools.operations.site_access import SiteAccess
 from whowhere_tools.output.terminal import say
-from whowhere_tools.web_view import serving
 
 _OPERATOR = "operator"
 _ROBOT_RIGHTS = frozenset({Right.STREAM, Right.CONFIRM})
@@ -25,6 +21,7 @@ _OPERATOR_RIGHTS = frozenset(Right) - {Right.SERVICE}
 
 
 def _first_address() -> str:
+    """Return this machine's first IPv4 address that is up and is not loopback."""
     states = psutil.net_if_stats()
     for _, interface in socket.if_nameindex():
         for each in psutil.net_if_addrs().get(interface, ()):
@@ -34,8 +31,8 @@ def _first_address() -> str:
     raise UnavailableError("this machine is on no network; connect it, or give its address with --host")
 
 
-class Lan:
-    """A site for this machine's network, with one credentials file for a robot and one for its operator."""
+class LanSite:
+    """Keeps a site with two credentials files: one for a robot, and one for its operator."""
 
     def __init__(self, folder: Path, robot: str, host: str | None) -> None:
         self.site, self._host = SiteAccess(folder), host or _first_address()
@@ -53,7 +50,7 @@ class Lan:
         self._grant_once(_OPERATOR, _OPERATOR_RIGHTS, self.operator_file)
 
     def _upgrade_shared_credentials(self) -> None:
-        """Migrate a site from the time when the robot and the operator shared one file with every right."""
+        """Narrow the robot's rights in an older site, where it shared one file with the operator."""
         if self.operator_file.exists() or self.site.rights_of(_OPERATOR) or not self._robot_file.exists():
             return
         name = Credentials.read(self._robot_file).name
@@ -86,24 +83,3 @@ class Lan:
                 else "is revoked"
             )
             say(f"{name!r} {state}, so {file} does not work. `whowhere access grant` writes a new file.")
-
-
-def up(gallery: str | None, port: int, changes: Sequence[str] | None, lan: Lan | None) -> None:
-    with (
-        local_services(NAMES, gallery, port, changes, lan.site if lan else None, restarts=True) as services,
-        suppress(KeyboardInterrupt),
-        ExitStack() as stack,
-    ):
-        if lan:
-            lan.publish(services)
-        for name in NAMES:
-            if service := services.get(name):
-                print(
-                    f"{name:9}{service.address}  metrics http://{service.metrics_address}/metrics", flush=True
-                )
-        if "identity" in services and (not lan or lan.operator_file.exists()):
-            addresses = services["gateway"].address, services["identity"].address
-            page = stack.enter_context(serving(*addresses, credentials=lan.operator_file if lan else None))
-            print(f"{'view':9}{page}", flush=True)
-        say("Running. Ctrl-C stops all four.")
-        threading.Event().wait()

@@ -16,7 +16,7 @@ _LIKELY, _UNLIKELY, _INK = (70, 210, 130), (150, 165, 190), (24, 27, 33)
 _FARTHEST_M = 8.0
 
 
-def draw(images: Mapping[SensorKind, Image], found: Detections) -> PIL.Image.Image:
+def draw_detections(images: Mapping[SensorKind, Image], found: Detections) -> PIL.Image.Image:
     panels = [_panel(kind, image) for kind, image in images.items()]
     scale = np.tile(np.divide(panels[0].shape[1::-1], next(iter(images.values())).size()), 2)
     font = cv2.FontFace("sans")

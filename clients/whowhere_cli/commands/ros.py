@@ -1,0 +1,57 @@
+"""Defines `whowhere ros`, which bridges a live ROS 2 robot and a gateway."""
+
+from typing import Annotated
+
+from typer import Option
+
+from whowhere_cli import options
+
+
+def ros(
+    out: options.ResultsFile = None,
+    gallery: options.OptionalGallery = None,
+    gateway: options.RunningService = None,
+    narrate: Annotated[bool, Option("--narrate", help="Print who is where each second.")] = False,
+    scan: options.ScanTopics = None,
+    color: options.Topic = None,
+    depth: options.Topic = None,
+    thermal: options.Topic = None,
+    odom: options.Topic = None,
+    rig: options.RigFile = None,
+    robot: options.RobotName = None,
+    domain: options.RosDomain = 0,
+    loopback: options.RosLoopback = False,
+    namespace: Annotated[
+        str, Option(metavar="/NAME", help="A prefix for each topic that it publishes.")
+    ] = "",
+    seconds: options.Duration = None,
+    floor_map: options.MapFile = None,
+    zones: options.ZonesFile = None,
+    overrides: options.SettingOverrides = None,
+    credentials: options.Credentials = None,
+) -> None:
+    """Bridge a live ROS 2 robot: its sensors in, and people out as ROS topics.
+
+    Example: whowhere ros --gallery staff.db
+    """
+    from whowhere_tools.operations.connect import Endpoint, existing_gallery
+    from whowhere_tools.output.sinks import Outputs
+    from whowhere_tools.output.terminal import say
+    from whowhere_tools.ros.dds.listener import Listener
+    from whowhere_tools.ros.dds.node import Node
+    from whowhere_tools.sources.rig_file import read_rig
+    from whowhere_tools.streaming.live import STEERING_EXPIRY_S, LiveOptions, live_gateway, stream_live
+    from whowhere_tools.streaming.ros_publisher import RosPublisher, topic_prefix
+
+    prefix = topic_prefix(namespace)
+    outputs = Outputs(out, narrate, json_by_default=False)
+    outputs.check(rig, existing_gallery(gallery))
+    rig_file = read_rig(rig)
+    node = Node(domain, loopback=loopback)
+    publisher = RosPublisher(node, prefix)
+    listener = Listener(node, options.topics_by_kind(scan, color, depth, thermal, odom), rig_file, say)
+    live = LiveOptions(robot, seconds, STEERING_EXPIRY_S)
+    overrides = options.with_map_and_zones(overrides, floor_map, zones)
+    with live_gateway(Endpoint.given(gateway, credentials), gallery, overrides) as endpoint:
+        greeting = f"Listening in ROS domain {domain}."
+        stream_live(endpoint, listener.readings, live, outputs, greeting, publish=publisher.publish)

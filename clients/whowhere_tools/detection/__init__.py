@@ -1,0 +1,1 @@
+"""Finds the people in image files, with the detector service."""

@@ -1,0 +1,79 @@
+"""Prints the identity service's answers, each as a line of words or as a line of JSON."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+from whowhere.results import Identification
+from whowhere.results.gallery import AuditRecord, Profile, Verification
+from whowhere.results.sightings import Event, Sighting
+from whowhere_tools.output.terminal import show
+
+
+def _local_time(unix_ns: int) -> str:
+    return datetime.fromtimestamp(unix_ns // 10**9).astimezone().isoformat()
+
+
+def counted(count: int, thing: str) -> str:
+    """Return a count with its noun, such as "1 outfit" or "2 outfits"."""
+    return f"{count} {thing}{'' if count == 1 else 's'}"
+
+
+def _place(seen: Sighting) -> str:
+    where = "" if seen.x is None or seen.y is None else f" at ({seen.x:.1f}, {seen.y:.1f}) in {seen.frame}"
+    return f"by {seen.robot}{where}"
+
+
+def _last_seen(seen: Sighting | None) -> str:
+    return f"last seen {_local_time(seen.unix_ns)} {_place(seen)}" if seen else "not seen"
+
+
+def print_people(people: Iterable[Profile], as_json: bool) -> None:
+    """Print each person, with what the gallery holds of them and where they were last seen."""
+    for each in people:
+        held = f"{counted(each.outfits, 'outfit')}, {counted(each.views, 'view')}"
+        show(json.dumps(asdict(each)) if as_json else f"{each.name}: {held}; {_last_seen(each.last_seen)}")
+
+
+def print_last_sighting(name: str, seen: Sighting | None, as_json: bool) -> None:
+    """Print where and when one person was last seen."""
+    fields = {"name": name, "last_seen": seen and asdict(seen)}
+    show(json.dumps(fields) if as_json else f"{name}: {_last_seen(seen)}")
+
+
+def print_events(events: Iterable[Event], as_json: bool) -> None:
+    """Print each event as it arrives."""
+    for event in events:
+        seen, kind = event.sighting, event.kind.name.lower()
+        who = f"{seen.name or seen.label or 'somebody'}, track {seen.track}"
+        text = f"{event.cursor} {_local_time(seen.unix_ns)} {kind}: {who}, seen {_place(seen)}"
+        show(json.dumps({"cursor": event.cursor, "kind": kind} | asdict(seen)) if as_json else text)
+
+
+def print_audit(records: Iterable[AuditRecord], as_json: bool) -> None:
+    """Print each audit record: who did what to whom, and when."""
+    for each in records:
+        details = f"person {each.person}" if each.person else "", each.name and f"({each.name})", each.detail
+        text = f"{each.number} {_local_time(each.unix_ns)} {each.caller}: {each.action}"
+        show(json.dumps(asdict(each)) if as_json else " ".join([text, *filter(None, details)]))
+
+
+def print_identification(file: Path, answer: Identification, as_json: bool) -> None:
+    """Print whom a crop shows, and the nearest candidates."""
+    if as_json:
+        candidates = [{"name": each.name, "score": round(each.score, 4)} for each in answer.candidates]
+        show(json.dumps({"file": str(file), "name": answer.name, "candidates": candidates}))
+    else:
+        nearest = "".join(f" (nearest: {each.name}, {each.score:.2f})" for each in answer.candidates[:1])
+        show(f"{file}: {answer.name or 'stranger'}{nearest}")
+
+
+def print_verification(file: Path, claim: str, answer: Verification, as_json: bool) -> None:
+    """Print whether a crop shows the person whose name is `claim`."""
+    if as_json:
+        score = round(answer.score, 4)
+        show(json.dumps({"file": str(file), "claim": claim, "accepted": answer.accepted, "score": score}))
+    else:
+        show(f"{file}: {'accepted' if answer.accepted else 'rejected'} as {claim} ({answer.score:.2f})")

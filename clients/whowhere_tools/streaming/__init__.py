@@ -1,0 +1,1 @@
+"""Sends readings through a gateway and writes the results: from a recording, or live."""

@@ -1,0 +1,96 @@
+"""Streams a recording through a gateway in replay mode, in which no reading is dropped."""
+
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+from itertools import chain
+
+from whowhere.credentials import own_name
+from whowhere.errors import InvalidInputError
+from whowhere.gateway import GatewayClient
+from whowhere.readings import CAMERAS, Reading
+from whowhere.results import Mode
+from whowhere_tools.operations.connect import Endpoint, endpoint_of
+from whowhere_tools.output.sinks import Outputs
+from whowhere_tools.output.terminal import ProblemLog, say, with_progress
+from whowhere_tools.sources.recording import Recording, without_problems
+
+
+def replay_gateway(
+    recording: Recording,
+    running: Endpoint | None,
+    gallery: str | None,
+    overrides: Sequence[str],
+    *,
+    record: bool,
+) -> AbstractContextManager[Endpoint]:
+    """Use the `running` gateway, or start one with only the services that this recording needs.
+
+    The gallery is opened read-only, unless `record` asks to store sightings in it.
+    """
+    needs = ["tracker"]
+    if set(CAMERAS) & set(recording.kinds):
+        needs.append("detector")
+    if gallery:
+        needs.append("identity")
+    if gallery and not record:
+        overrides = [*overrides, "identity.access=read"]
+    return endpoint_of("gateway", running, gallery=gallery, needs=needs, overrides=overrides)
+
+
+def replay_robot_name(gateway: Endpoint) -> str:
+    """Return the robot name for a replay: the only one that its credentials allow, or else a random one."""
+    return own_name(f"replay-{uuid.uuid4().hex[:8]}", gateway.credentials)
+
+
+def stream_recording(
+    gateway: Endpoint,
+    robot: str,
+    recording: Recording,
+    outputs: Outputs,
+    greeting: str,
+    rate: float | None,
+    *,
+    record: bool = False,
+) -> None:
+    """Send all of a recording's readings, and write each result to `outputs`.
+
+    `greeting` is printed when the first result arrives. `rate` is the playback speed, where 1 is real
+    time and None is as fast as possible. With `record`, the gateway stores sightings and events.
+    """
+    with ExitStack() as stack:
+        problems = stack.enter_context(closing(ProblemLog()))
+        client = stack.enter_context(gateway.open(GatewayClient))
+        readings = without_problems(recording.readings(), problems.report)
+        if video := outputs.video_renderer(recording):
+            readings = video.observe(readings)
+        if rate:
+            readings = paced(readings, rate)
+        outcomes = client.stream(robot, readings, Mode.REPLAY, record=record, batched=not rate)
+        results = without_problems(outcomes, problems.report)
+        if (first := next(results, None)) is None:
+            raise InvalidInputError("no reading of the recording could be used")
+        started_s, count = time.monotonic(), 0
+        write = stack.enter_context(outputs.opened(video, flush=bool(rate)))
+        say(greeting)
+        for result in with_progress(chain([first], results), "replaying", recording.result_count):
+            count += 1
+            write(result)
+        say(f"{count} results in {time.monotonic() - started_s:.1f} s.")
+
+
+def paced(readings: Iterable[Reading], rate: float) -> Iterator[Reading]:
+    """Yield the readings at `rate` times the speed at which they were recorded.
+
+    Only the stamps of the first sensor set the pace, because another sensor's clock may be far from it.
+    """
+    pacing_sensor, last_ns, due_s = None, 0, time.monotonic()
+    for reading in readings:
+        if pacing_sensor is None and reading.stamp_ns:
+            pacing_sensor, last_ns = reading.sensor, reading.stamp_ns
+        if reading.sensor == pacing_sensor:
+            due_s += max(reading.stamp_ns - last_ns, 0) / 1e9 / rate
+            last_ns = reading.stamp_ns
+            time.sleep(max(due_s - time.monotonic(), 0))
+        yield reading
