@@ -1,6 +1,12 @@
-"""A ROS 1 bag, format 2.0.
+"""Reads a ROS 1 bag of format 2.0.
 
-Only the index of chunks is used. That of messages grows with the bag, and some writers get it wrong.
+`rosbags.rosbag1.Reader` is not used, even for sound bags, for these reasons:
+
+- It loads an index entry for every message, so its memory grows with the bag. Only the index of chunks is
+  used here.
+- Some writers get the index of messages wrong, and it then fails, although every message is intact.
+- It decompresses a chunk of any size, and it stops at the first damaged chunk.
+- It refuses a bag that has no index, which is what a killed recorder leaves.
 """
 
 import struct
@@ -8,76 +14,131 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from rosbags.rosbag1.reader import Header, RecordType, normalize, read_uint32
-from rosbags.typesys.msg import normalize_msgtype
-
-from whowhere_tools.ros.bag.formats.files import (
-    Chunk,
-    ChunkedFile,
-    Record,
-    TopicType,
+from whowhere_tools.ros.bag.formats.bag_file import RawMessage
+from whowhere_tools.ros.bag.formats.record_file import (
+    RecordFile,
+    decompress,
+    indexed_chunk,
     read_up_to,
-    shared,
-    unpacked,
-    whole,
+    require_size,
 )
 
 MAGIC = b"#ROSBAG V2.0\n"
 
+# A record is a header and then data, each preceded by its length. The header's field "op" gives its kind.
+_OP_MESSAGE = b"\x02"
+_OP_BAG_HEADER = b"\x03"
+_OP_CHUNK = b"\x05"
+_OP_CHUNK_INFO = b"\x06"
+_OP_CONNECTION = b"\x07"
 
-class Ros1File(ChunkedFile):
+_UINT32 = struct.Struct("<I")
+_UINT32_PAIR = struct.Struct("<II")
+
+
+class _Header(dict[str, bytes]):
+    """Holds the fields of a record's header by name."""
+
+    def __missing__(self, name: str) -> bytes:
+        raise ValueError(f"a record's header has no field {name!r}")
+
+    def integer(self, name: str) -> int:
+        return int.from_bytes(self[name], "little")
+
+    def time_ns(self, name: str) -> int:
+        seconds, nanoseconds = _UINT32_PAIR.unpack(self[name])
+        return int(seconds * 10**9 + nanoseconds)
+
+
+class Ros1File(RecordFile):
+    """Reads one `.bag` file, by its index of chunks if that is intact."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._topics: dict[int, str] = {}
+        self._topic_by_connection: dict[int, str] = {}
         with path.open("rb") as file:
             file.seek(len(MAGIC))
-            header = Header.read(file, RecordType.BAGHEADER)
-            if header.get("encryptor"):
+            bag_header = _read_header(file, _OP_BAG_HEADER)
+            if bag_header.get("encryptor"):
                 raise ValueError("it is encrypted; `rosbag decrypt` makes a plain copy")
-            start = read_uint32(file) + file.tell()
+            padding_bytes = _read_length(file)
+            first_record_offset = file.tell() + padding_bytes
             try:
-                self._read_index(file, header)
+                self._read_index(file, bag_header)
             except Exception:
-                self.is_cut = True
-                self._do_without_index(file, start, path.stat().st_size + 1)
+                self.is_truncated = True
+                self._scan_without_index(file, first_record_offset, path.stat().st_size)
 
-    def _read_index(self, file: BinaryIO, bag: Header) -> None:
-        if not file.seek(bag.get_uint64("index_pos")):
+    def _read_index(self, file: BinaryIO, bag_header: _Header) -> None:
+        index_offset = bag_header.integer("index_pos")
+        if not index_offset:
             raise EOFError("the recorder never wrote the index")
-        for _ in range(bag.get_uint32("conn_count")):
-            self._declare(Header.read(file, RecordType.CONNECTION), file)
-        for _ in range(bag.get_uint32("chunk_count")):
-            chunk = Header.read(file, RecordType.CHUNK_INFO)
-            size = read_uint32(file)
-            counts = dict(struct.iter_unpack("<II", whole(read_up_to(file, size), size)))
-            for connection, count in counts.items():
-                self.counts[self._topics[connection]] += count
-            if counts:
-                offset, topics = (
-                    chunk.get_uint64("chunk_pos"),
-                    shared(*(self._topics[each] for each in counts)),
+        file.seek(index_offset)
+        for _ in range(bag_header.integer("conn_count")):
+            self._read_connection(_read_header(file, _OP_CONNECTION), file)
+        for _ in range(bag_header.integer("chunk_count")):
+            info = _read_header(file, _OP_CHUNK_INFO)
+            count_by_connection = dict(_UINT32_PAIR.iter_unpack(_read_block(file)))
+            topics = tuple(self._topic_by_connection[connection] for connection in count_by_connection)
+            for topic, count in zip(topics, count_by_connection.values(), strict=True):
+                self.message_counts[topic] += count
+            if topics:
+                self.chunks.append(
+                    indexed_chunk(info.time_ns("start_time"), topics, info.integer("chunk_pos"))
                 )
-                self.pieces.append(Chunk(chunk.get_time("start_time"), topics, offset, offset + 1))
-                self.end_ns = max(self.end_ns, chunk.get_time("end_time"))
+                self.end_ns = max(self.end_ns, info.time_ns("end_time"))
 
-    def _declare(self, connection: Header, file: BinaryIO) -> None:
-        topic = self._topics[connection.get_uint32("conn")] = normalize(connection.get_string("topic"))
-        self.forms.setdefault(
-            topic, TopicType(normalize_msgtype(Header.read(file).get_string("type")), "ros1")
-        )
+    def _read_connection(self, header: _Header, file: BinaryIO) -> None:
+        """Note the topic of a connection record. The record's data has the form of a second header."""
+        topic = _without_spare_slashes(header["topic"].decode())
+        self._topic_by_connection[header.integer("conn")] = topic
+        self._add_topic(topic, _read_header(file)["type"].decode(), "ros1")
 
-    def _next(self, file: BinaryIO) -> Iterator[Record]:
-        header = Header.read(file)
-        kind = header.get_uint8("op")
-        if kind == RecordType.CONNECTION:
-            self._declare(header, file)
-            return
-        size = read_uint32(file)
-        data = read_up_to(file, size)
-        if kind == RecordType.MSGDATA:
-            yield Record(header.get_time("time"), self._topics[header.get_uint32("conn")], whole(data, size))
-        elif kind == RecordType.CHUNK:
-            # A chunk that was never closed claims no bytes. Unless compressed, its records simply follow.
-            chunk = unpacked(data, header.get_string("compression"), header.get_uint32("size"))
-            yield from self._inside(chunk)
-            whole(chunk, header.get_uint32("size"))
+    def _read_record(self, file: BinaryIO) -> Iterator[RawMessage]:
+        header = _read_header(file)
+        op = header["op"]
+        if op == _OP_CONNECTION:
+            self._read_connection(header, file)
+        elif op == _OP_MESSAGE:
+            topic = self._topic_by_connection[header.integer("conn")]
+            yield RawMessage(header.time_ns("time"), topic, _read_block(file))
+        else:
+            data = read_up_to(file, _read_length(file))
+            if op == _OP_CHUNK:
+                # A chunk that the recorder never closed states a size of 0. Unless it is compressed, its
+                # records follow it in the file, and are read as if they were outside any chunk.
+                size = header.integer("size")
+                content = decompress(data, header["compression"].decode(), size)
+                yield from self._read_chunk_content(content, size)
+
+
+def _read_length(file: BinaryIO) -> int:
+    length: int = _UINT32.unpack(file.read(_UINT32.size))[0]
+    return length
+
+
+def _read_block(file: BinaryIO) -> bytes:
+    """Read a length, and then exactly that many bytes."""
+    size = _read_length(file)
+    return require_size(read_up_to(file, size), size)
+
+
+def _read_header(file: BinaryIO, expected_op: bytes | None = None) -> _Header:
+    """Read a block of fields. Each field is a length, followed by `name=value`."""
+    block, header, end = _read_block(file), _Header(), 0
+    while end < len(block):
+        start = end + _UINT32.size
+        end = start + _UINT32.unpack_from(block, end)[0]
+        name, equals_sign, value = block[start:end].partition(b"=")
+        if not equals_sign or end > len(block):
+            raise ValueError("a record's header is malformed")
+        header[name.decode()] = value
+    if expected_op and header["op"] != expected_op:
+        raise ValueError("a record is not of the kind that belongs there")
+    return header
+
+
+def _without_spare_slashes(topic: str) -> str:
+    """Remove doubled and trailing slashes, which mean nothing in ROS 1."""
+    root = "/" if topic.startswith("/") else ""
+    return root + "/".join(part for part in topic.split("/") if part)
