@@ -12,8 +12,8 @@ from whowhere.lens import Intrinsics
 from whowhere.readings import SensorKind
 from whowhere_services.runtime.yaml_files import read_mapping, validated
 from whowhere_tools.ros.convert import messages
+from whowhere_tools.ros.convert.sensor_config import SensorConfig
 from whowhere_tools.sources.calibration_files import Side, read_calibration
-from whowhere_tools.sources.rig_file import SensorConfig
 
 _SPELLINGS = {"colour": "color", "scan": "laser", "odom": "odometry"}
 

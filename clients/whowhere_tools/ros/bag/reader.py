@@ -11,9 +11,9 @@ from whowhere.results import Problem
 from whowhere_tools.ros.bag.formats.bag_reader import BagReader
 from whowhere_tools.ros.convert import messages, realsense, robots, topics
 from whowhere_tools.ros.convert.codecs import TF, RosMessage
+from whowhere_tools.ros.convert.sensor_config import RigFile
 from whowhere_tools.ros.convert.tf import FrameTree
 from whowhere_tools.ros.convert.translator import Translator
-from whowhere_tools.sources.rig_file import RigFile
 
 # How long after the first scan or frame the frames on /tf must all have come.
 _TF_SURVEY_NS = 10 * 10**9

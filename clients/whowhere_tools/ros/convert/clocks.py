@@ -9,7 +9,7 @@ from whowhere.faults import FaultCode
 from whowhere.results import Problem
 from whowhere_tools.ros.convert import messages
 from whowhere_tools.ros.convert.codecs import RosMessage
-from whowhere_tools.sources.rig_file import SensorConfig
+from whowhere_tools.ros.convert.sensor_config import SensorConfig
 
 # Further apart than this, the gateway cannot pair two sensors' readings.
 _MOST_SKEW_NS = 10**9

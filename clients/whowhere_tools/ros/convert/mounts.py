@@ -8,9 +8,9 @@ from whowhere.geometry import Transform
 from whowhere.readings import MAP_FRAME, Pose, SensorKind
 from whowhere_tools.ros.convert import messages
 from whowhere_tools.ros.convert.codecs import Message, RosMessage
+from whowhere_tools.ros.convert.sensor_config import SensorConfig
 from whowhere_tools.ros.convert.tf import BASE_NAMES, FrameTree
 from whowhere_tools.ros.convert.tf_edges import updates
-from whowhere_tools.sources.rig_file import SensorConfig
 
 # A camera this near the origin of a tree's topmost frame is on its own housing, not above a floor.
 _HOUSING_M = 0.1

@@ -14,9 +14,9 @@ from whowhere_tools.ros.convert import messages, realsense, topics
 from whowhere_tools.ros.convert.clocks import Clocks
 from whowhere_tools.ros.convert.codecs import Message, RosMessage
 from whowhere_tools.ros.convert.mounts import Mounts
+from whowhere_tools.ros.convert.sensor_config import RigFile
 from whowhere_tools.ros.convert.shared_topics import SharedTopic, topic_of
 from whowhere_tools.ros.convert.tf import FrameTree
-from whowhere_tools.sources.rig_file import RigFile
 
 _TF = "tf"
 

@@ -11,11 +11,11 @@ from whowhere.readings import CAMERAS, Reading, SensorKind
 from whowhere.results import Problem
 from whowhere_tools.ros.convert import robots, topics
 from whowhere_tools.ros.convert.codecs import TF, RosMessage, decoded
+from whowhere_tools.ros.convert.sensor_config import RigFile
 from whowhere_tools.ros.convert.tf import FrameTree
 from whowhere_tools.ros.convert.tf_edges import updates
 from whowhere_tools.ros.convert.translator import Translator
 from whowhere_tools.ros.dds.node import Node, Publication
-from whowhere_tools.sources.rig_file import RigFile
 
 # After a new topic or frame is heard, its fellows get this long to show up before sensors are chosen.
 _SETTLE_S = 2.0
