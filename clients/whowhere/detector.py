@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from whowhere.images import Image, Pixels, Rgb, as_image, as_messages
 from whowhere.readings import Calibration, Frame
 from whowhere.results import Detections, Problem
+from whowhere.results.problems import unrecognized_answer
 from whowhere.transport import Client
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
 
@@ -30,9 +31,11 @@ def request(
 
 
 def outcome(response: detector_pb2.DetectStreamResponse) -> Detections | Problem:
+    if response.HasField("detections"):
+        return Detections.from_proto(response.detections)
     if response.HasField("problem"):
         return Problem.from_proto(response.problem)
-    return Detections.from_proto(response.detections)
+    return unrecognized_answer("detector")
 
 
 class DetectorClient(Client):

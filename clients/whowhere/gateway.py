@@ -30,10 +30,13 @@ def opening(robot: str, mode: Mode, record: bool = False) -> gateway_pb2.StreamR
     return gateway_pb2.StreamRequest(open=gateway_pb2.Open(robot=robot, mode=mode.value, record=record))
 
 
-def outcome_of(response: gateway_pb2.StreamResponse) -> People | Problem:
+def outcome_of(response: gateway_pb2.StreamResponse) -> People | Problem | None:
+    """Return the result or problem in a response. Any other kind of response, even a new one, gives None."""
+    if response.HasField("people"):
+        return People.from_proto(response.people)
     if response.HasField("problem"):
         return Problem.from_proto(response.problem)
-    return People.from_proto(response.people)
+    return None
 
 
 def _empty_batch() -> gateway_pb2.StreamRequest:
@@ -76,7 +79,8 @@ class GatewayClient(Client):
         requests: Iterable[gateway_pb2.StreamRequest] = map(to_request, readings)
         requests = chain([opening(robot, mode, record)], _batches(requests) if batched else requests)
         for response in self._exchange(partial(self.open_call, robot), requests):
-            yield from map(outcome_of, response.batch.responses if response.HasField("batch") else [response])
+            responses = response.batch.responses if response.HasField("batch") else [response]
+            yield from filter(None, map(outcome_of, responses))
 
     def open_call(
         self, robot: str, requests: Iterator[gateway_pb2.StreamRequest]
@@ -114,7 +118,8 @@ class GatewayClient(Client):
         def responses() -> Iterator[gateway_pb2.WatchResponse]:
             with self._calling():
                 try:
-                    yield from call
+                    # A newer gateway may also send responses that hold something other than a result.
+                    yield from (response for response in call if response.HasField("people"))
                 finally:
                     call.cancel()
 

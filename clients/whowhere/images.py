@@ -70,6 +70,11 @@ class Image:
     def byte_count(self) -> int:
         return self.message.ByteSize()
 
+    @property
+    def is_recognized(self) -> bool:
+        """This is False if the image is empty, or is in an encoding that this release does not know."""
+        return self.message.HasField("file") or self.message.array.type in _ELEMENTS
+
     def size(self) -> tuple[int, int]:
         """The width and height that `pixels` gives, from the header alone."""
         if self.message.HasField("array"):
@@ -154,7 +159,7 @@ def _opened(data: bytes) -> Iterator[PIL.Image.Image]:
 def _unpacked(array: sensors_pb2.PixelArray) -> Pixels:
     limits.at_most(limits.IMAGE_PIXELS, array.width * array.height, "pixels in an image")
     if array.type not in _ELEMENTS or array.channels not in (1, 3) or not array.width * array.height:
-        raise InvalidInputError("a pixel array needs a size, an element type, and 1 or 3 channels")
+        raise InvalidInputError("a pixel array needs a size, a known element type, and 1 or 3 channels")
     dtype = _ELEMENTS[array.type]
     shape = (array.height, array.width) if array.channels == 1 else (array.height, array.width, 3)
     size = math.prod(shape) * dtype.itemsize

@@ -5,7 +5,6 @@ Values are checked in `from_proto`, where they arrive, so that a bad one costs i
 
 from __future__ import annotations
 
-import enum
 import math
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whowhere import limits
+from whowhere.enums import OpenEnum
 from whowhere.errors import InvalidInputError
 from whowhere.faults import Fault, declared_faults
 from whowhere.geometry import Floats, Transform
@@ -22,7 +22,7 @@ from whowhere.lens import Intrinsics
 from whowhere.v1 import gateway_pb2, sensors_pb2
 
 
-class SensorKind(enum.Enum):
+class SensorKind(OpenEnum):
     LASER = sensors_pb2.SENSOR_KIND_LASER
     COLOR = sensors_pb2.SENSOR_KIND_COLOR
     DEPTH = sensors_pb2.SENSOR_KIND_DEPTH
@@ -54,6 +54,11 @@ def _kind(value: int, allowed: tuple[SensorKind, ...]) -> SensorKind:
         if kind.value == value:
             return kind
     raise InvalidInputError(f"the sensor's kind must be one of {', '.join(map(str, allowed))}")
+
+
+def has_known_lens_model(calibration: sensors_pb2.Calibration) -> bool:
+    """Say whether this release can project through the calibration's lens, if it has one."""
+    return calibration.intrinsics.lens in sensors_pb2.LensModel.values()
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,6 +236,8 @@ class Calibration:
 
     @classmethod
     def from_proto(cls, message: sensors_pb2.Calibration) -> Calibration:
+        if not has_known_lens_model(message):
+            raise InvalidInputError("the lens model must be radial-tangential or fisheye")
         return cls(
             limits.checked_name(message.sensor, "the sensor's name"),
             _kind(message.kind, (SensorKind.LASER, *CAMERAS)),

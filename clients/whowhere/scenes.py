@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whowhere.readings import Calibration, Frame
-from whowhere.v1 import gateway_pb2
+from whowhere.images import Image
+from whowhere.readings import CAMERAS, Calibration, Frame, SensorKind, has_known_lens_model
+from whowhere.v1 import gateway_pb2, sensors_pb2
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,18 @@ class Scene:
 
     @classmethod
     def from_proto(cls, message: gateway_pb2.Scene) -> Scene:
-        color = Frame.from_proto(message.color) if message.HasField("color") else None
-        calibrations = tuple(map(Calibration.from_proto, message.calibrations))
+        color = None
+        if message.color.kind == SensorKind.COLOR.value and Image(message.color.image).is_recognized:
+            color = Frame.from_proto(message.color)
+        calibrations = tuple(filter(None, map(_recognized_part, message.calibrations)))
         return cls(np.frombuffer(message.points, "<f4").reshape(-1, 2), color, calibrations)
+
+
+def _recognized_part(message: sensors_pb2.Calibration) -> Calibration | None:
+    """Read a calibration, but leave out a kind of sensor or a lens model that this release does not know."""
+    if SensorKind(message.kind) not in (SensorKind.LASER, *CAMERAS):
+        return None
+    if not has_known_lens_model(message):
+        message = copy.deepcopy(message)
+        message.ClearField("intrinsics")
+    return Calibration.from_proto(message)

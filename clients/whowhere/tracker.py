@@ -11,6 +11,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box, Transform
 from whowhere.readings import IMAGE_FRAME, Scan, checked_frame
 from whowhere.results import Problem, Tracks
+from whowhere.results.problems import unrecognized_answer
 from whowhere.transport import Client
 from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
 
@@ -165,9 +166,11 @@ class ImageBoxes:
 
 
 def outcome(response: tracker_pb2.TrackResponse) -> Tracks | Problem:
+    if response.HasField("tracks"):
+        return Tracks.from_proto(response.tracks)
     if response.HasField("problem"):
         return Problem.from_proto(response.problem)
-    return Tracks.from_proto(response.tracks)
+    return unrecognized_answer("tracker")
 
 
 class TrackerClient(Client):

@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.helpers import dressed, health, metric
-from support.rpcs import RPCS
+from support.rpcs import RPCS, fields_within, parts_of, unknown_number
 from whowhere import Frame, InvalidInputError, Mode, SensorKind
 from whowhere.gateway import opening
 from whowhere.images import Image, as_image
@@ -55,14 +55,6 @@ def damaged(draw, data):
     start = draw(st.integers(0, min(len(data), 200)) | st.integers(0, len(data)))
     patch = draw(st.sampled_from([b"\xff" * 4, b"\0" * 4, b"\0\0\x80\x7f"]) | st.binary(max_size=8))
     return data[:start] + patch + draw(st.sampled_from([data[start + len(patch) :], b""]))
-
-
-def parts_of(message):
-    yield message
-    for field, value in message.ListFields():
-        if field.message_type:
-            for each in value if field.is_repeated else [value]:
-                yield from parts_of(each)
 
 
 def make_strange(message, draw):
@@ -145,17 +137,50 @@ def good(own_services):
     }
 
 
+def requests_of(rpc, call):
+    """Return a new copy of a good call's requests, as messages."""
+    return [rpc.request(**each) if isinstance(each, dict) else copy.deepcopy(each) for each in call]
+
+
+# These fields are never read, so no value of theirs is refused.
+_UNREAD = {("Detector/DetectStream", "whowhere.v1.Frame.kind")}
+_ENUMS_IN_REQUESTS = [
+    pytest.param(rpc, field, id=f"{rpc}-{name}")
+    for rpc in RPCS.values()
+    for name, field in fields_within(rpc.request).items()
+    if field.enum_type and (rpc.name, name) not in _UNREAD
+]
+
+
+@pytest.mark.parametrize(("rpc", "field"), _ENUMS_IN_REQUESTS)
+def test_an_unknown_enum_value_in_a_request_is_refused_with_its_cause(own_services, good, rpc, field):
+    """The refusal is the call's status or, for a reading on a stream, a problem."""
+    # The last of the gateway's good calls is a replay, in which no reading is dropped before it is checked.
+    requests = requests_of(rpc, good[rpc.name][-1 if rpc.service == "gateway" else 0])
+    parts = [part for each in requests for part in parts_of(each) if part.DESCRIPTOR is field.containing_type]
+    assert parts, "the good call must hold this field"
+    for part in parts:
+        setattr(part, field.name, unknown_number(field))
+    with open_channel(own_services[rpc.service].address) as channel:
+        try:
+            responses = list(map(rpc.response.FromString, rpc.start(channel, requests)))
+        except grpc.RpcError as error:
+            assert error.code() is grpc.StatusCode.INVALID_ARGUMENT  # noqa: PT017
+            causes = [error.details()]
+        else:
+            answers = (part for each in responses for part in parts_of(each))
+            causes = [part.cause for part in answers if isinstance(part, sensors_pb2.Problem)]
+    assert any(field.name in cause for cause in causes), causes
+
+
 @pytest.mark.parametrize("rpc", RPCS.values(), ids=str)
 def test_a_strange_call_gets_a_result_or_a_clear_refusal(own_services, good, rpc):
     calls = good.get(rpc.name, [[{}]])
 
-    def requests_of(call):
-        return [rpc.request(**each) if isinstance(each, dict) else copy.deepcopy(each) for each in call]
-
     @given(st.data())
     @settings(max_examples=EXAMPLES if rpc.name in good else EXAMPLES // 4)
     def check(data):
-        requests = requests_of(calls[data.draw(st.integers(0, len(calls) - 1))])
+        requests = requests_of(rpc, calls[data.draw(st.integers(0, len(calls) - 1))])
         for _ in range(data.draw(st.integers(1, 3))):
             make_strange(requests[data.draw(st.integers(0, len(requests) - 1))], data.draw)
         encoded = [each.SerializeToString() for each in requests]
@@ -167,7 +192,7 @@ def test_a_strange_call_gets_a_result_or_a_clear_refusal(own_services, good, rpc
 
     with open_channel(own_services[rpc.service].address) as channel:
         for call in good.get(rpc.name, ()):
-            status, details = rpc.outcome(channel, *requests_of(call))
+            status, details = rpc.outcome(channel, *requests_of(rpc, call))
             assert status in (grpc.StatusCode.OK, grpc.StatusCode.NOT_FOUND), details
         check()
         assert rpc.outcome(channel, b"\xff")[0] == grpc.StatusCode.INVALID_ARGUMENT

@@ -18,6 +18,7 @@ class Rpc(NamedTuple):
     service: str
     name: str
     request: type
+    response: type = bytes
 
     def __str__(self):
         return self.name
@@ -50,11 +51,36 @@ RPCS = {
         service.name.lower(),
         name,
         message_factory.GetMessageClass(method.input_type),
+        message_factory.GetMessageClass(method.output_type),
     )
     for module in (gateway_pb2, tracker_pb2, detector_pb2, identity_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }
+
+
+def parts_of(message):
+    """Yield a message, and every message that is set inside it at any depth."""
+    yield message
+    for field, value in message.ListFields():
+        if field.message_type and not field.message_type.GetOptions().map_entry:
+            for each in value if field.is_repeated else [value]:
+                yield from parts_of(each)
+
+
+def fields_within(message_type):
+    """Return every field that a type of message can hold at any depth, by its full name."""
+    fields, pending = {}, list(message_type.DESCRIPTOR.fields)
+    while pending:
+        if (field := pending.pop()).full_name not in fields:
+            fields[field.full_name] = field
+            pending += field.message_type.fields if field.message_type else []
+    return fields
+
+
+def unknown_number(field):
+    """Return the number that a later release would give to the next value of a field's enum."""
+    return max(field.enum_type.values_by_number) + 1
 
 
 def intercepted(name, handler, *requests):

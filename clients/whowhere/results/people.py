@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
+from whowhere.enums import OpenEnum
 from whowhere.faults import Fault
 from whowhere.geometry import Transform
 from whowhere.readings import SensorKind
@@ -12,7 +13,7 @@ from whowhere.results.tracks import Track
 from whowhere.v1 import gateway_pb2
 
 
-class Mode(enum.Enum):
+class Mode(OpenEnum):
     LIVE = gateway_pb2.MODE_LIVE
     REPLAY = gateway_pb2.MODE_REPLAY
 
@@ -22,8 +23,13 @@ class Identity(enum.Enum):
     KNOWN = gateway_pb2.IDENTITY_STATE_KNOWN
     STRANGER = gateway_pb2.IDENTITY_STATE_STRANGER
 
+    @classmethod
+    def _missing_(cls, value: object) -> Identity | None:
+        # A state that this release does not know tells it nothing about who the person is.
+        return cls.UNDECIDED if isinstance(value, int) else None
 
-class SensorState(enum.Enum):
+
+class SensorState(OpenEnum):
     OK = gateway_pb2.SENSOR_STATE_OK
     SILENT = gateway_pb2.SENSOR_STATE_SILENT
     DEGRADED = gateway_pb2.SENSOR_STATE_DEGRADED
@@ -50,8 +56,11 @@ class Person:
 
     @classmethod
     def from_proto(cls, message: gateway_pb2.Person) -> Person:
-        track = Track.from_proto(message.track)
-        return cls(track, Identity(message.identity), message.name or None, message.confidence, message.label)
+        track, identity = Track.from_proto(message.track), Identity(message.identity)
+        if identity is Identity.UNDECIDED:
+            # A newer gateway may send a name with a new state, but it is then not a known person's name.
+            return cls(track, label=message.label)
+        return cls(track, identity, message.name or None, message.confidence, message.label)
 
 
 @dataclass(frozen=True)
@@ -118,7 +127,7 @@ class People:
         return cls(
             message.robot,
             message.stream_id,
-            Mode(message.mode),
+            Mode(message.mode or gateway_pb2.MODE_LIVE),
             message.stamp_ns,
             message.frame,
             tuple(map(Person.from_proto, message.people)),

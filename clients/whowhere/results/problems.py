@@ -27,3 +27,9 @@ class Problem:
     @classmethod
     def from_proto(cls, message: sensors_pb2.Problem) -> Problem:
         return cls(message.sensor, message.stamp_ns, message.cause, message.code)
+
+
+def unrecognized_answer(service: str) -> Problem:
+    """Return what stands in for an answer of a new kind, on a stream that has one answer for each request."""
+    cause = f"the {service} gave a kind of answer that this release does not know; upgrade whowhere"
+    return Problem("", 0, cause, "unrecognized_answer")

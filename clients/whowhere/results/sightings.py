@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from enum import Enum
 
+from whowhere.enums import OpenEnum
 from whowhere.v1 import identity_pb2
 
 
@@ -44,7 +44,7 @@ class Sighting:
         )
 
 
-class EventKind(Enum):
+class EventKind(OpenEnum):
     APPEARED = identity_pb2.EVENT_KIND_APPEARED
     IDENTIFIED = identity_pb2.EVENT_KIND_IDENTIFIED
     STRANGER = identity_pb2.EVENT_KIND_STRANGER

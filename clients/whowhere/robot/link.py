@@ -180,7 +180,8 @@ class Link:
                 if response.HasField("receipt"):
                     self.outgoing.received(response.receipt)
                     continue
-                outcome = outcome_of(response)
+                if (outcome := outcome_of(response)) is None:
+                    continue
                 self.incoming.add(outcome)
                 if isinstance(outcome, People) and not attempt.has_results:
                     with self._changed:
