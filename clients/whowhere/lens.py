@@ -60,9 +60,9 @@ class Intrinsics:
 
     def _distorted(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         radius = np.maximum(np.sqrt(x * x + y * y), 1e-12)
-        valid = np.minimum(radius, self._turning_radius)
+        valid = np.minimum(radius, self._max_valid_radius)
         # Past the turning radius the lens's scale there is kept, so that points go on outwards.
-        scale = self._bent(valid) / valid
+        scale = self._distorted_radius(valid) / valid
         u, v = x * scale, y * scale
         if not self.fisheye:
             p1, p2 = self._coefficients[2:4]
@@ -74,16 +74,16 @@ class Intrinsics:
     def rays(self, pixels: Floats) -> Floats:
         """The points at z = 1 in the optical frame that show at these pixels. The inverse of `project`."""
         focal = np.array([self.fx, self.fy])
-        bent = (pixels - (self.cx, self.cy)) / focal
-        rays = np.concatenate([bent, np.ones_like(bent[..., :1])], axis=-1)
+        distorted = (pixels - (self.cx, self.cy)) / focal
+        rays = np.concatenate([distorted, np.ones_like(distorted[..., :1])], axis=-1)
         if self._is_pinhole:
             return rays
-        radii = np.tan(np.linspace(0, math.atan(self._turning_radius), 1000))
+        radii = np.tan(np.linspace(0, math.atan(self._max_valid_radius), 1000))
         # The radial part is looked up; the small tangential part is taken off in a few rounds.
         for _ in range(4):
-            radius = np.maximum(np.hypot(bent[..., :1], bent[..., 1:]), 1e-12)
-            rays[..., :2] = bent * np.interp(radius, self._bent(radii), radii) / radius
-            bent = bent + (pixels - self.project(rays)) / focal
+            radius = np.maximum(np.hypot(distorted[..., :1], distorted[..., 1:]), 1e-12)
+            rays[..., :2] = distorted * np.interp(radius, self._distorted_radius(radii), radii) / radius
+            distorted = distorted + (pixels - self.project(rays)) / focal
         return rays
 
     @property
@@ -94,7 +94,7 @@ class Intrinsics:
     def _coefficients(self) -> tuple[float, ...]:
         return self.distortion + (0.0,) * (8 - len(self.distortion))
 
-    def _bent(self, radius: Floats) -> Floats:
+    def _distorted_radius(self, radius: Floats) -> Floats:
         if self.fisheye:
             angle = np.arctan(radius)
             return np.asarray(angle * np.polyval([*self._coefficients[3::-1], 1], angle**2))
@@ -104,10 +104,10 @@ class Intrinsics:
         )
 
     @cached_property
-    def _turning_radius(self) -> float:
+    def _max_valid_radius(self) -> float:
         """Where the fitted polynomial turns back, and would fold people beside the camera into its image."""
         radii = np.tan(np.linspace(0.001, 1.55, 1000))
-        return float(radii[np.argmin(np.append(np.diff(self._bent(radii)) > 0, False))])
+        return float(radii[np.argmin(np.append(np.diff(self._distorted_radius(radii)) > 0, False))])
 
     def to_proto(self) -> sensors_pb2.Intrinsics:
         return sensors_pb2.Intrinsics(

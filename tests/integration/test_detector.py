@@ -3,7 +3,7 @@ import pytest
 
 from support.helpers import TENTH
 from whowhere import Box, DetectorClient, Frame, Image, InvalidInputError, Problem, SensorKind
-from whowhere_services.detector.baselines.background import Background
+from whowhere_services.detector.baselines.background import BackgroundModel
 from whowhere_tools.simulator.simulation import Simulation
 
 LEFT, RIGHT, ABOVE = Box(40, 120, 70, 220), Box(200, 100, 240, 230), Box(45, 10, 65, 70)
@@ -45,14 +45,14 @@ def test_boxes_are_in_the_pixels_of_a_large_frame():
     def large(picture):
         return picture.repeat(6, axis=0).repeat(6, axis=1)
 
-    (found,) = boxes(Background([large(scene(seed=1))]).detect(large(scene(LEFT))))
+    (found,) = boxes(BackgroundModel([large(scene(seed=1))]).detect(large(scene(LEFT))))
     assert found == pytest.approx([6 * edge for edge in LEFT], abs=5)
 
 
 def test_the_threshold_is_learned_from_the_noise():
     noisy = scene(LEFT, noise=18)
-    assert boxes(Background([scene(noise=18, seed=k) for k in range(1, 6)]).detect(noisy)) == [LEFT]
-    assert boxes(Background([scene(noise=18, seed=1)]).detect(noisy)) != [LEFT]
+    assert boxes(BackgroundModel([scene(noise=18, seed=k) for k in range(1, 6)]).detect(noisy)) == [LEFT]
+    assert boxes(BackgroundModel([scene(noise=18, seed=1)]).detect(noisy)) != [LEFT]
 
 
 def test_a_stream_is_blind_until_it_has_a_background(detector):

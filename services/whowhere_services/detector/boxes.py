@@ -7,10 +7,10 @@ import numpy as np
 
 from whowhere.geometry import Floats
 
-LEAST_LOGIT = -4.0
+MIN_LOGIT = -4.0
 """Weaker boxes are not looked at: fewer than one in fifty is a person."""
-_MOST_CANDIDATES, _MOST_BOXES = 1000, 100
-_SAME_PERSON, _SAME_BOX = 0.55, 0.7
+_MAX_CANDIDATES, _MAX_BOXES = 1000, 100
+_SUPPRESSION_IOU, _AVERAGING_IOU = 0.55, 0.7
 
 
 class ScoredBoxes(NamedTuple):
@@ -28,35 +28,37 @@ def areas(boxes: Floats) -> Floats:
     return _area(*boxes.T)
 
 
-def shared_areas(some: Floats, others: Floats) -> Floats:
+def intersection_areas(some: Floats, others: Floats) -> Floats:
     """Of every pair."""
     first, second = some.T[:, :, None], np.ascontiguousarray(others.T)[:, None]
     return _area(*np.maximum(first[:2], second[:2]), *np.minimum(first[2:], second[2:]))
 
 
-def overlaps(some: Floats, others: Floats) -> Floats:
+def pairwise_iou(some: Floats, others: Floats) -> Floats:
     """Intersection over union, of every pair."""
-    shared = shared_areas(some, others)
-    return np.asarray(shared / np.maximum(areas(some)[:, None] + areas(others) - shared, 1e-9))
+    intersection = intersection_areas(some, others)
+    return np.asarray(intersection / np.maximum(areas(some)[:, None] + areas(others) - intersection, 1e-9))
 
 
-def within(boxes: Floats, width: float, height: float) -> Floats:
+def clip_to_image(boxes: Floats, width: float, height: float) -> Floats:
     return boxes.clip(0, np.array([width, height] * 2))
 
 
 def weighted_nms(found: ScoredBoxes, width: int, height: int) -> ScoredBoxes:
     """One box for each person, best first: the weighted mean of those that nearly agree with it."""
-    boxes = within(found.boxes, width, height)
-    usable = np.flatnonzero((found.logits > LEAST_LOGIT) & (areas(boxes) > 1e-3))
-    order = usable[np.argsort(-found.logits[usable], kind="stable")[:_MOST_CANDIDATES]]
+    boxes = clip_to_image(found.boxes, width, height)
+    usable = np.flatnonzero((found.logits > MIN_LOGIT) & (areas(boxes) > 1e-3))
+    order = usable[np.argsort(-found.logits[usable], kind="stable")[:_MAX_CANDIDATES]]
     boxes, logits = boxes[order], found.logits[order]
     if not len(order):
         return ScoredBoxes(boxes, logits)
     weights, rectangles = 1 / (1 + np.exp(-logits)), np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-    kept = np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), weights.tolist(), 0, _SAME_PERSON))[:_MOST_BOXES]
-    overlap, turns = overlaps(boxes[kept], boxes), np.arange(len(kept))
+    kept = np.asarray(cv2.dnn.NMSBoxes(rectangles.tolist(), weights.tolist(), 0, _SUPPRESSION_IOU))[
+        :_MAX_BOXES
+    ]
+    iou, ranks = pairwise_iou(boxes[kept], boxes), np.arange(len(kept))
     # A box votes for the best of those that put it out.
-    owners = (overlap > _SAME_PERSON).argmax(axis=0)
-    owners[kept] = turns
-    votes = weights * ((owners == turns[:, None]) & (overlap > _SAME_BOX))
-    return ScoredBoxes(votes @ boxes / votes.sum(axis=1, keepdims=True), logits[kept])
+    suppressors = (iou > _SUPPRESSION_IOU).argmax(axis=0)
+    suppressors[kept] = ranks
+    contributions = weights * ((suppressors == ranks[:, None]) & (iou > _AVERAGING_IOU))
+    return ScoredBoxes(contributions @ boxes / contributions.sum(axis=1, keepdims=True), logits[kept])

@@ -9,7 +9,7 @@ from whowhere.readings import SensorKind
 from whowhere.results import Detections
 from whowhere_services.detector.boxes import ScoredBoxes
 from whowhere_services.detector.fusion import box_fusion
-from whowhere_services.detector.fusion.camera_group import upright_cameras_of
+from whowhere_services.detector.fusion.camera_group import upright_camera_images
 from whowhere_services.detector.networks.person_network import PersonNetwork
 from whowhere_services.detector.networks.yolo import Yolo
 from whowhere_services.detector.request_images import RequestImages
@@ -54,10 +54,10 @@ class Detector:
 
     def detect(self, images: RequestImages) -> Detections:
         """Turn the images upright, find and fuse the people, and turn their boxes back."""
-        cameras, turns = upright_cameras_of(images.pixels, images.calibrations, images.color_size)
+        cameras, turns = upright_camera_images(images.pixels, images.calibrations, images.color_size)
         found = box_fusion.detect(cameras, self._find)
         if turns:
-            return turns.back.detections(found, cameras[0].lens.width, cameras[0].lens.height)
+            return turns.back.detections(found, cameras[0].intrinsics.width, cameras[0].intrinsics.height)
         return found
 
     def _find(self, kind: SensorKind, pixels: Pixels) -> ScoredBoxes:

@@ -15,7 +15,7 @@ from whowhere.readings import SensorKind
 from whowhere.results import Detections
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
-from whowhere_services.detector.baselines.background import Background, FixedCamera
+from whowhere_services.detector.baselines.background import BackgroundModel, FixedCamera
 from whowhere_services.detector.baselines.multiclassifier.detector import MulticlassifierDetector
 from whowhere_services.detector.baselines.multiclassifier.model import Multiclassifier
 from whowhere_services.detector.detector import DetectionMethod, Detector
@@ -84,10 +84,10 @@ def _subtract_background(request: detector_pb2.DetectRequest) -> Detections:
     if list(images) != [SensorKind.COLOR]:
         raise InvalidInputError("a background goes with a colour image, and with no other")
     color = decode(SensorKind.COLOR, images[SensorKind.COLOR])
-    return Background(decoded_rgb(request.background, "background frame")).detect(color)
+    return BackgroundModel(decoded_rgb(request.background, "background frame")).detect(color)
 
 
-def _most_pixels(request: detector_pb2.DetectRequest) -> int:
+def _max_pixel_count(request: detector_pb2.DetectRequest) -> int:
     """Return the pixel count of the request's largest image. A damaged one is reported when it is decoded."""
     counts = [0]
     for image in encoded_images(request).values():
@@ -103,7 +103,7 @@ class DetectorServicer(detector_pb2_grpc.DetectorServicer):
     async def Detect(
         self, request: detector_pb2.DetectRequest, context: object
     ) -> detector_pb2.DetectResponse:
-        found = await in_thread(_most_pixels(request), partial(answer, self._detector, request))
+        found = await in_thread(_max_pixel_count(request), partial(answer, self._detector, request))
         return detector_pb2.DetectResponse(detections=found.to_proto())
 
     async def DetectStream(

@@ -8,7 +8,7 @@ import numpy as np
 from whowhere.geometry import Floats
 from whowhere.images import Pixels
 from whowhere.readings import Calibration, SensorKind
-from whowhere_services.detector.fusion.camera_group import cameras_of
+from whowhere_services.detector.fusion.camera_group import camera_images
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,5 +31,5 @@ class LabelledImages:
 
     def in_first_image(self, kind: SensorKind, boxes: Floats) -> Floats:
         """For cameras at one place."""
-        cameras = {camera.kind: camera for camera in cameras_of(self.images, self.calibrations)}
-        return cameras[kind].carried(boxes, np.ones(len(boxes)), next(iter(cameras.values())))
+        cameras = {camera.kind: camera for camera in camera_images(self.images, self.calibrations)}
+        return cameras[kind].boxes_in_first_image(boxes, np.ones(len(boxes)), next(iter(cameras.values())))

@@ -8,7 +8,7 @@ import numpy as np
 
 from whowhere.geometry import Floats
 from whowhere.images import Pixels
-from whowhere_services.detector.boxes import areas, shared_areas
+from whowhere_services.detector.boxes import areas, intersection_areas
 
 # A rounded outline in a unit box. Turning its corners would leave the box too wide for a body.
 _OUTLINE = np.array(
@@ -91,7 +91,9 @@ def _warped(boxes: Floats, warp: Floats, size: tuple[int, int]) -> Floats:
 def pasted(under: Piece, over: Piece, left: int, top: int) -> Piece:
     height, width = over.pixels.shape[:2]
     under.pixels[top : top + height, left : left + width] = over.pixels
-    hidden = shared_areas(under.boxes[:, :4], np.array([(left, top, left + width, top + height)], float))
+    hidden = intersection_areas(
+        under.boxes[:, :4], np.array([(left, top, left + width, top + height)], float)
+    )
     under.boxes[hidden[:, 0] > _MOST_HIDDEN * areas(under.boxes[:, :4]), 4] = 0
     return Piece(under.pixels, np.vstack([under.boxes, over.boxes + np.array([left, top, left, top, 0])]))
 

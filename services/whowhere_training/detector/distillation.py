@@ -95,7 +95,7 @@ class Slimming:
             weight, bias, outputs, inputs = (each.contiguous().numpy() for each in layer)
             parts: dict[str, Any] = {"weight": weight.astype(np.float16)}
             if name in backbone:
-                change = weight - architecture.inherited(backbone[name][0], outputs, inputs)
+                change = weight - architecture.kept_weights(backbone[name][0], outputs, inputs)
                 step = np.abs(change).max(axis=(1, 2, 3), keepdims=True).clip(1e-12) / 127
                 parts = {"change": np.rint(change / step).astype(np.int8, order="C"), "step": step}
                 parts |= {"outputs": outputs.astype(np.int16), "inputs": inputs.astype(np.int16)}

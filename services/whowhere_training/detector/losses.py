@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from whowhere_services.detector.networks.person_network import LONGEST_REACH, STRIDE
+from whowhere_services.detector.networks.person_network import MAX_LOG_DISTANCE, STRIDE
 
 # The standard deviation of nearness, as a share of the box's sides, and its least in pixels.
 _SPREAD, _LEAST_SPREAD = 0.15, 3.0
@@ -23,7 +23,7 @@ def _decoded(cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     rows, columns = (torch.arange(side) + 0.5 for side in cells.shape[2:])
     centres = STRIDE * torch.cartesian_prod(rows, columns).flip(1)
     flat = cells.flatten(2).transpose(1, 2)
-    reach = STRIDE * flat[..., 1:].clamp(max=LONGEST_REACH).exp()
+    reach = STRIDE * flat[..., 1:].clamp(max=MAX_LOG_DISTANCE).exp()
     return flat[..., 0], torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], -1), centres
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whowhere.geometry import Floats
-from whowhere_services.detector.boxes import ScoredBoxes, areas, overlaps, shared_areas
+from whowhere_services.detector.boxes import ScoredBoxes, areas, intersection_areas, pairwise_iou
 from whowhere_training.datasets.labelled_images import LabelledImages
 
 _MATCH = 0.5
@@ -20,8 +20,10 @@ def outcomes(
     for found, frame in zip(answers, frames, strict=True):
         if frame.boxes is None:
             continue
-        overlap = overlaps(found.boxes, frame.boxes)
-        ignored = shared_areas(found.boxes, frame.ignored).max(axis=1, initial=0) > areas(found.boxes) / 2
+        overlap = pairwise_iou(found.boxes, frame.boxes)
+        ignored = (
+            intersection_areas(found.boxes, frame.ignored).max(axis=1, initial=0) > areas(found.boxes) / 2
+        )
         for index in np.argsort(-found.logits):
             is_right = overlap[index].max(initial=0) >= _MATCH
             if is_right:

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from whowhere import Calibration, Intrinsics, Transform
 from whowhere.readings import CAMERAS
-from whowhere_services.detector.boxes import ScoredBoxes, overlaps, weighted_nms
+from whowhere_services.detector.boxes import ScoredBoxes, pairwise_iou, weighted_nms
 from whowhere_services.detector.fusion import box_fusion
-from whowhere_services.detector.fusion.camera_group import cameras_of
+from whowhere_services.detector.fusion.camera_group import camera_images
 from whowhere_tools.simulator import sensors
 from whowhere_tools.simulator.figures import CAST, body
 from whowhere_tools.simulator.raycast import Solid
@@ -47,7 +47,7 @@ def fused(images, calibrations=(), **found):
             np.reshape([box for box, _ in pairs], (-1, 4)), np.array([logit for _, logit in pairs])
         )
 
-    return box_fusion.detect(cameras_of(images, calibrations), find)
+    return box_fusion.detect(camera_images(images, calibrations), find)
 
 
 def placed(depth, boxes, calibrations=CALIBRATIONS):
@@ -172,12 +172,12 @@ def test_a_narrow_thermopile_has_no_say_outside_its_view():
 
 
 @given(st.lists(st.tuples(*[st.floats(-50, 150)] * 4, st.floats(-6, 6)), max_size=30))
-def test_distinct_boxes_lie_in_the_image_and_keep_the_best(rows):
+def test_weighted_nms_keeps_the_best_box_and_clips_to_the_image(rows):
     rows = np.reshape(rows, (-1, 5))
     found = weighted_nms(
         ScoredBoxes(np.vstack([rows[:, :4], (10, 10, 50, 90)]), np.append(rows[:, 4], 7)), 100, 100
     )
     assert list(found.logits) == sorted(found.logits, reverse=True)
     assert found.logits[0] == 7
-    assert overlaps(found.boxes[:1], np.array([(10.0, 10, 50, 90)])) > 0.65
+    assert pairwise_iou(found.boxes[:1], np.array([(10.0, 10, 50, 90)])) > 0.65
     assert ((found.boxes >= 0) & (found.boxes <= 100 + 1e-9)).all()

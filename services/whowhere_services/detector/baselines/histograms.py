@@ -9,23 +9,23 @@ Mask = NDArray[np.bool_]
 Region = tuple[slice, slice]
 
 # Shares of the image's height.
-_LEAST_HEIGHT = 0.04
-_BRIDGED_ROWS = 0.02
+_MIN_HEIGHT_SHARE = 0.04
+_MAX_ROW_GAP_SHARE = 0.02
 # A column with less than this share of the highest one is a shadow, an arm, or the gap between two people.
-_VALLEY = 0.2
-_DEEPEST_CUT = 4
+_VALLEY_SHARE = 0.2
+_MAX_DEPTH = 4
 
 
 def regions(mask: Mask) -> list[Region]:
     """The rows and columns of each person-sized patch."""
     height, width = mask.shape
-    return list(_cut(mask, (slice(0, height), slice(0, width)), _DEEPEST_CUT))
+    return list(_cut(mask, (slice(0, height), slice(0, width)), _MAX_DEPTH))
 
 
-def _runs(flags: Mask, offset: int, bridged: float = 0) -> list[slice]:
+def _runs(flags: Mask, offset: int, max_gap: float = 0) -> list[slice]:
     """Runs of true flags. A gap no longer than `bridged` does not end one."""
-    places = np.flatnonzero(flags) + offset
-    groups = np.split(places, np.flatnonzero(np.diff(places) > bridged + 1) + 1)
+    indices = np.flatnonzero(flags) + offset
+    groups = np.split(indices, np.flatnonzero(np.diff(indices) > max_gap + 1) + 1)
     return [slice(int(group[0]), int(group[-1]) + 1) for group in groups if len(group)]
 
 
@@ -33,14 +33,16 @@ def _cut(mask: Mask, region: Region, depth: int, valley: float = 0.0) -> Iterato
     """Cut by columns, then by rows, and again in each part: the paper does it once, for one person."""
     rows, columns = region
     histogram = mask[region].sum(axis=0)
-    for band in _runs(histogram > valley * histogram.max(), columns.start):
-        for level in _runs(np.asarray(mask[rows, band].any(axis=1)), rows.start, _BRIDGED_ROWS * len(mask)):
-            part = level, band
-            if level.stop - level.start < _LEAST_HEIGHT * len(mask):
+    for column_run in _runs(histogram > valley * histogram.max(), columns.start):
+        for row_run in _runs(
+            np.asarray(mask[rows, column_run].any(axis=1)), rows.start, _MAX_ROW_GAP_SHARE * len(mask)
+        ):
+            part = row_run, column_run
+            if row_run.stop - row_run.start < _MIN_HEIGHT_SHARE * len(mask):
                 continue
             if valley:
                 yield part
             elif part == region or not depth:
-                yield from _cut(mask, part, 0, _VALLEY)
+                yield from _cut(mask, part, 0, _VALLEY_SHARE)
             else:
                 yield from _cut(mask, part, depth - 1)

@@ -14,43 +14,43 @@ from whowhere_services.common.checks.calibrations import LOWEST_CAMERA_M
 from whowhere_services.common.orientation import QuarterTurns
 
 # Of the width: 60 degrees across, as most depth cameras have. It serves only to judge sizes.
-_USUAL_FOCAL = 0.87
-_OUTLINE = np.array([(across, down) for across in (0, 0.5, 1) for down in (0, 0.5, 1)])
+_DEFAULT_FOCAL_WIDTHS = 0.87
+_BOX_GRID = np.array([(x, y) for x in (0, 0.5, 1) for y in (0, 0.5, 1)])
 
 
 @dataclass(frozen=True, eq=False)
 class CameraImage:
     kind: SensorKind
     pixels: Pixels
-    """Colour may have been decoded at less than the size of `lens`."""
-    lens: Intrinsics
+    """Colour may have been decoded at less than the size of `intrinsics`."""
+    intrinsics: Intrinsics
     is_calibrated: bool
     to_first: Transform
     """Its optical frame in that of the first camera."""
     mount: Transform | None
 
     @property
-    def sees_floor_at_zero(self) -> bool:
+    def is_floor_known(self) -> bool:
         return self.is_calibrated and self.mount is not None and self.mount.z >= LOWEST_CAMERA_M
 
-    def carried(self, boxes: Floats, distances: Floats, first: "CameraImage") -> Floats:
+    def boxes_in_first_image(self, boxes: Floats, distances: Floats, first: "CameraImage") -> Floats:
         """Its boxes, of things so many metres away, in the first camera's pixels."""
         if self is first:
             return boxes
-        outlines = boxes[:, None, :2] + _OUTLINE * (boxes[:, None, 2:] - boxes[:, None, :2])
-        points = self.to_first.apply(self.lens.rays(outlines) * distances[:, None, None])
+        grid_points = boxes[:, None, :2] + _BOX_GRID * (boxes[:, None, 2:] - boxes[:, None, :2])
+        points = self.to_first.apply(self.intrinsics.rays(grid_points) * distances[:, None, None])
         is_ahead = points[..., 2].min(axis=1) > 0
-        pixels = first.lens.project(np.where(is_ahead[:, None, None], points, 1.0))
+        pixels = first.intrinsics.project(np.where(is_ahead[:, None, None], points, 1.0))
         return np.asarray(np.hstack([pixels.min(axis=1), pixels.max(axis=1)]) * is_ahead[:, None])
 
 
-def upright_cameras_of(
+def upright_camera_images(
     images: Mapping[SensorKind, Pixels],
     calibrations: Sequence[Calibration],
     color_size: tuple[int, int] | None,
 ) -> tuple[list[CameraImage], QuarterTurns]:
     """Return the cameras with their images turned upright, and the turns of the first image."""
-    cameras = cameras_of(images, calibrations, color_size)
+    cameras = camera_images(images, calibrations, color_size)
     turns = [QuarterTurns.of(camera.mount) for camera in cameras]
     if not any(turns):
         return cameras, turns[0]
@@ -60,7 +60,7 @@ def upright_cameras_of(
         replace(
             camera,
             pixels=own.pixels(camera.pixels),
-            lens=own.lens(camera.lens),
+            intrinsics=own.lens(camera.intrinsics),
             to_first=from_base @ mount,
             mount=mount,
         )
@@ -91,7 +91,7 @@ def fitted_intrinsics(calibration: Calibration | None, size: tuple[int, int]) ->
         raise InvalidInputError(f"{calibration.kind}: {error}") from None
 
 
-def cameras_of(
+def camera_images(
     images: Mapping[SensorKind, Pixels],
     calibrations: Iterable[Calibration],
     color_size: tuple[int, int] | None = None,
@@ -103,27 +103,31 @@ def cameras_of(
         sizes[SensorKind.COLOR] = color_size
     if not sizes:
         raise InvalidInputError("a colour, depth or thermal image is needed")
-    lenses = {
-        kind: lens for kind, size in sizes.items() if (lens := fitted_intrinsics(given.get(kind), size))
+    calibrated = {
+        kind: intrinsics
+        for kind, size in sizes.items()
+        if (intrinsics := fitted_intrinsics(given.get(kind), size))
     }
-    model = next(iter(lenses or sizes))
-    width, height = sizes[model]
-    focal = _USUAL_FOCAL * width
-    view = lenses.get(model) or Intrinsics(width, height, focal, focal, width / 2, height / 2)
-    sources = {kind: kind if kind in lenses else model for kind in sizes}
+    reference = next(iter(calibrated or sizes))
+    width, height = sizes[reference]
+    focal = _DEFAULT_FOCAL_WIDTHS * width
+    default_intrinsics = calibrated.get(reference) or Intrinsics(
+        width, height, focal, focal, width / 2, height / 2
+    )
+    sources = {kind: kind if kind in calibrated else reference for kind in sizes}
     mounts = {kind: given[source].mount if source in given else None for kind, source in sources.items()}
     # A camera without a mount lies where the first with one does.
-    known = next(filter(None, mounts.values()), None)
-    places = {kind: mount or known or Transform() for kind, mount in mounts.items()}
-    from_base = next(iter(places.values())).inverse()
+    default_mount = next(filter(None, mounts.values()), None)
+    poses = {kind: mount or default_mount or Transform() for kind, mount in mounts.items()}
+    from_base = next(iter(poses.values())).inverse()
     return [
         CameraImage(
             kind,
             images[kind],
-            lenses.get(kind) or view.stretched(*size),
-            bool(lenses),
-            from_base @ places[kind],
-            mounts[kind] or known,
+            calibrated.get(kind) or default_intrinsics.stretched(*size),
+            bool(calibrated),
+            from_base @ poses[kind],
+            mounts[kind] or default_mount,
         )
         for kind, size in sizes.items()
     ]

@@ -66,15 +66,15 @@ def cells(graph: Graph, convolutions: Convolutions) -> str:
     return head(graph, convolutions, resnet50(graph, convolutions))
 
 
-def _parts(trained: Weights, part: str) -> Weights:
-    return {key.removesuffix(part): array for key, array in trained.items() if key.endswith(part)}
+def _arrays_named(trained: Weights, suffix: str) -> Weights:
+    return {key.removesuffix(suffix): array for key, array in trained.items() if key.endswith(suffix)}
 
 
 def ranges_of(trained: Weights) -> Ranges:
-    return {name: ends.tolist() for name, ends in _parts(trained, "/range").items()}
+    return {name: bounds.tolist() for name, bounds in _arrays_named(trained, "/range").items()}
 
 
-def inherited(weight: NDArray[Any], outputs: NDArray[Any], inputs: NDArray[Any]) -> NDArray[Any]:
+def kept_weights(weight: NDArray[Any], outputs: NDArray[Any], inputs: NDArray[Any]) -> NDArray[Any]:
     """What a slimmed layer keeps of DETR's."""
     return weight.take(outputs, axis=0).take(inputs, axis=1)
 
@@ -84,9 +84,9 @@ def convolutions_of(detr: Weights, trained: Weights) -> Convolutions:
     `name/outputs` and `name/inputs` that it keeps, and its `name/change` in units of `name/step`.
     """
     convolutions = dict(backbone_of(detr))
-    for name, bias in _parts(trained, "/bias").items():
+    for name, bias in _arrays_named(trained, "/bias").items():
         if name in convolutions:
-            start = inherited(convolutions[name][0], trained[f"{name}/outputs"], trained[f"{name}/inputs"])
+            start = kept_weights(convolutions[name][0], trained[f"{name}/outputs"], trained[f"{name}/inputs"])
             weight = start + trained[f"{name}/change"] * trained[f"{name}/step"]
         else:
             weight = trained[f"{name}/weight"]

@@ -11,16 +11,16 @@ import numpy as np
 from whowhere.errors import InvalidInputError
 from whowhere.images import Pixels, Rgb
 from whowhere.readings import SensorKind
-from whowhere_services.detector.boxes import LEAST_LOGIT, ScoredBoxes, weighted_nms
+from whowhere_services.detector.boxes import MIN_LOGIT, ScoredBoxes, weighted_nms
 from whowhere_services.detector.networks import preprocessing
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 STRIDE = 8
-LONGEST_REACH = 6.0
+MAX_LOG_DISTANCE = 6.0
 # Of the frame's height.
-_NEAR_SHARE = 1 / 3
+_NEAR_HEIGHT_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -38,25 +38,25 @@ class PersonNetwork:
         """Boxes are in the pixels given."""
         height, width = pixels.shape[:2]
         size = preprocessing.input_size(kind, width, height, self.color_pixels)
-        picture = preprocessing.rendered(kind, pixels, size)
+        image = preprocessing.rendered(kind, pixels, size)
         if kind is not SensorKind.THERMAL or width * height <= preprocessing.COLOR_PIXELS:
-            return weighted_nms(self._cells([picture], width, height), width, height)
+            return weighted_nms(self._decoded_boxes([image], width, height), width, height)
         # A fine thermal frame shows shapes. It is also read as a grey photograph, so that warm clutter has
         # to look human too; and at a smaller size, since those near are larger than any that were learned.
-        far = self._cells([picture, picture[..., :1].repeat(3, axis=-1)], width, height)
-        smaller = preprocessing.resized(picture, preprocessing.input_size(SensorKind.COLOR, width, height))
-        near = self._cells([smaller], width, height)
-        is_near = near.boxes[:, 3] - near.boxes[:, 1] > _NEAR_SHARE * height
+        far = self._decoded_boxes([image, image[..., :1].repeat(3, axis=-1)], width, height)
+        smaller = preprocessing.resized(image, preprocessing.input_size(SensorKind.COLOR, width, height))
+        near = self._decoded_boxes([smaller], width, height)
+        is_near = near.boxes[:, 3] - near.boxes[:, 1] > _NEAR_HEIGHT_SHARE * height
         both = ScoredBoxes(
             np.vstack([far.boxes, near.boxes[is_near]]), np.append(far.logits, near.logits[is_near])
         )
         return weighted_nms(both, width, height)
 
-    def _cells(self, pictures: Sequence[Rgb], width: int, height: int) -> ScoredBoxes:
+    def _decoded_boxes(self, images: Sequence[Rgb], width: int, height: int) -> ScoredBoxes:
         """The boxes of the likely cells, averaged over pictures of one view."""
-        cells = np.mean([self.session.run(None, {"pixels": each[None]})[0][0] for each in pictures], axis=0)
-        rows, columns = np.nonzero(cells[0] > LEAST_LOGIT)
+        cells = np.mean([self.session.run(None, {"pixels": each[None]})[0][0] for each in images], axis=0)
+        rows, columns = np.nonzero(cells[0] > MIN_LOGIT)
         likely = cells[:, rows, columns].T.astype(float)
         centres = np.column_stack([columns, rows] * 2) + 0.5
-        boxes = centres + np.exp(likely[:, 1:].clip(max=LONGEST_REACH)) * (-1, -1, 1, 1)
+        boxes = centres + np.exp(likely[:, 1:].clip(max=MAX_LOG_DISTANCE)) * (-1, -1, 1, 1)
         return ScoredBoxes(boxes * ((width / cells.shape[2], height / cells.shape[1]) * 2), likely[:, 0])

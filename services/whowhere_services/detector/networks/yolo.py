@@ -15,11 +15,11 @@ from whowhere_services.detector.networks.preprocessing import resized
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
-_USUAL_SIDE, _PADDING = 640, 114
-_ELEMENTS = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+_DEFAULT_SIDE, _PADDING_GREY = 640, 114
+_DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 # A network that picks its own boxes gives 300, and one that gives every cell's has thousands.
-_MOST_PICKED = 1000
-_SUREST = 1 - 1e-6
+_MAX_FILTERED_BOXES = 1000
+_MAX_SCORE = 1 - 1e-6
 
 
 class Yolo:
@@ -28,13 +28,13 @@ class Yolo:
     def __init__(self, session: InferenceSession, person_class: int = 0) -> None:
         self._session, self._class = session, person_class
         image, *others = session.get_inputs()
-        if others or image.type not in _ELEMENTS or len(image.shape) != 4 or image.shape[1] != 3:
+        if others or image.type not in _DTYPES or len(image.shape) != 4 or image.shape[1] != 3:
             raise InvalidInputError(
                 f"a YOLO model takes 1 x 3 x rows x columns in float, not {image.shape} in {image.type}"
             )
-        self._name, self._element = image.name, _ELEMENTS[image.type]
+        self._input_name, self._dtype = image.name, _DTYPES[image.type]
         self._height, self._width = (
-            side if isinstance(side, int) else _USUAL_SIDE for side in image.shape[2:]
+            side if isinstance(side, int) else _DEFAULT_SIDE for side in image.shape[2:]
         )
         try:
             self._check_units()
@@ -50,7 +50,7 @@ class Yolo:
 
         Whatever the picture shows, the boxes of a YOLO model are spread over it, or are all zero.
         """
-        boxes, _ = self._run(np.full((self._height, self._width, 3), _PADDING, np.uint8))
+        boxes, _ = self._run(np.full((self._height, self._width, 3), _PADDING_GREY, np.uint8))
         if 0 < np.abs(boxes).max(initial=0) < min(self._width, self._height) / 16:
             raise InvalidInputError(
                 "the YOLO model's boxes are not in pixels. RT-DETR's exports, and YOLOX's without decoding, "
@@ -58,27 +58,27 @@ class Yolo:
             )
 
     def _run(self, canvas: Rgb) -> tuple[Floats, Floats]:
-        planes = canvas.transpose(2, 0, 1)[None].astype(self._element) / 255
-        return self._read(self._session.run(None, {self._name: planes})[0].astype(float))
+        planes = canvas.transpose(2, 0, 1)[None].astype(self._dtype) / 255
+        return self._decode(self._session.run(None, {self._input_name: planes})[0].astype(float))
 
     def find(self, rgb: Rgb) -> ScoredBoxes:
         height, width = rgb.shape[:2]
         scale = min(self._width / width, self._height / height)
-        across, down = max(round(width * scale), 1), max(round(height * scale), 1)
-        left, top = (self._width - across) // 2, (self._height - down) // 2
-        canvas = np.full((self._height, self._width, 3), _PADDING, np.uint8)
-        canvas[top : top + down, left : left + across] = resized(rgb, (across, down))
+        new_width, new_height = max(round(width * scale), 1), max(round(height * scale), 1)
+        left, top = (self._width - new_width) // 2, (self._height - new_height) // 2
+        canvas = np.full((self._height, self._width, 3), _PADDING_GREY, np.uint8)
+        canvas[top : top + new_height, left : left + new_width] = resized(rgb, (new_width, new_height))
         boxes, scores = self._run(canvas)
-        scores = np.nan_to_num(scores).clip(1 - _SUREST, _SUREST)
+        scores = np.nan_to_num(scores).clip(1 - _MAX_SCORE, _MAX_SCORE)
         return weighted_nms(
             ScoredBoxes((boxes - (left, top) * 2) / scale, np.log(scores / (1 - scores))), width, height
         )
 
-    def _read(self, output: Floats) -> tuple[Floats, Floats]:
+    def _decode(self, output: Floats) -> tuple[Floats, Floats]:
         if output.ndim != 3 or max(output.shape[1:]) < 5:
             raise InvalidInputError(f"a YOLO model's output has three axes, but this one's is {output.shape}")
         rows = output[0]
-        if 6 <= rows.shape[1] < len(rows) <= _MOST_PICKED:
+        if 6 <= rows.shape[1] < len(rows) <= _MAX_FILTERED_BOXES:
             # YOLOv10, YOLO26, and exports with suppression inside: corners, score and class.
             return rows[:, :4], rows[:, 4] * (rows[:, 5] == self._class)
         # YOLOv5 has a row for each box, with an objectness. YOLOv8 and later have a column, and none.
