@@ -1,4 +1,4 @@
-"""A camera's intrinsics, and projection through its lens. The models are OpenCV's and ROS's."""
+"""Holds a camera's intrinsics, and projects through its lens. The lens models are those of OpenCV and ROS."""
 
 from __future__ import annotations
 
@@ -15,7 +15,11 @@ from whowhere.v1 import sensors_pb2
 
 @dataclass(frozen=True)
 class Intrinsics:
-    """Pixels. `distortion` is k1 k2 p1 p2 k3 k4 k5 k6, or k1 k2 k3 k4 for a fisheye."""
+    """Describes a pinhole camera with lens distortion. The size, focal lengths and centre are in pixels.
+
+    `distortion` holds k1, k2, p1, p2, k3, k4, k5, k6 of the radial-tangential model, or k1, k2, k3, k4 of the
+    equidistant model if `fisheye` is true. Coefficients that are left out at the end are 0.
+    """
 
     width: int
     height: int
@@ -26,10 +30,14 @@ class Intrinsics:
     distortion: tuple[float, ...] = ()
     fisheye: bool = False
     cropped: bool = False
-    """The frames are a region of a larger image, so `cx` and `cy` may lie far from their middle."""
+    """It is true if the images are cut from larger ones, so `cx` and `cy` may be far from their middle."""
 
     def resized(self, width: int, height: int) -> Intrinsics:
-        """The same camera, for frames that were scaled."""
+        """Return the intrinsics for images that were scaled to this size.
+
+        Raise `InvalidInputError` if the aspect ratio differs by more than 2 %, since the images were then not
+        only scaled.
+        """
         if (width, height) == (self.width, self.height):
             return self
         if not math.isclose(width / self.width, height / self.height, rel_tol=0.02):
@@ -52,16 +60,20 @@ class Intrinsics:
         )
 
     def project(self, points: Floats) -> Floats:
-        """The pixels of points that lie in front of the camera, given in its optical frame."""
+        """Return the pixels, shape (..., 2), of points in front of the camera.
+
+        The points have the shape (..., 3), and are in the optical frame: x right, y down and z forward.
+        """
         x, y = points[..., 0] / points[..., 2], points[..., 1] / points[..., 2]
         if not self._is_pinhole:
             x, y = self._distorted(x, y)
         return np.stack([self.fx * x + self.cx, self.fy * y + self.cy], axis=-1)
 
     def _distorted(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """Apply the lens's distortion to normalised image coordinates, which are x / z and y / z."""
         radius = np.maximum(np.sqrt(x * x + y * y), 1e-12)
         valid = np.minimum(radius, self._max_valid_radius)
-        # Past the turning radius the lens's scale there is kept, so that points go on outwards.
+        # Beyond the largest valid radius, the scale at that radius is used, so points keep moving outwards.
         scale = self._distorted_radius(valid) / valid
         u, v = x * scale, y * scale
         if not self.fisheye:
@@ -72,14 +84,18 @@ class Intrinsics:
         return u, v
 
     def rays(self, pixels: Floats) -> Floats:
-        """The points at z = 1 in the optical frame that show at these pixels. The inverse of `project`."""
+        """Return the points at z = 1 in the optical frame, shape (..., 3), that show at these pixels.
+
+        The pixels have the shape (..., 2). This is the inverse of `project`.
+        """
         focal = np.array([self.fx, self.fy])
         distorted = (pixels - (self.cx, self.cy)) / focal
         rays = np.concatenate([distorted, np.ones_like(distorted[..., :1])], axis=-1)
         if self._is_pinhole:
             return rays
         radii = np.tan(np.linspace(0, math.atan(self._max_valid_radius), 1000))
-        # The radial part is looked up; the small tangential part is taken off in a few rounds.
+        # The radial distortion is inverted with a table. The small tangential part is removed by fixed-point
+        # iteration.
         for _ in range(4):
             radius = np.maximum(np.hypot(distorted[..., :1], distorted[..., 1:]), 1e-12)
             rays[..., :2] = distorted * np.interp(radius, self._distorted_radius(radii), radii) / radius
@@ -95,6 +111,7 @@ class Intrinsics:
         return self.distortion + (0.0,) * (8 - len(self.distortion))
 
     def _distorted_radius(self, radius: Floats) -> Floats:
+        """Apply the radial distortion to distances from the optical axis, in normalised image coordinates."""
         if self.fisheye:
             angle = np.arctan(radius)
             return np.asarray(angle * np.polyval([*self._coefficients[3::-1], 1], angle**2))
@@ -105,7 +122,11 @@ class Intrinsics:
 
     @cached_property
     def _max_valid_radius(self) -> float:
-        """Where the fitted polynomial turns back, and would fold people beside the camera into its image."""
+        """Return the normalised radius at which the distortion polynomial stops growing.
+
+        Beyond it the polynomial turns back, and would project people who stand beside the camera into the
+        image.
+        """
         radii = np.tan(np.linspace(0.001, 1.55, 1000))
         return float(radii[np.argmin(np.append(np.diff(self._distorted_radius(radii)) > 0, False))])
 
@@ -124,6 +145,7 @@ class Intrinsics:
 
     @classmethod
     def from_proto(cls, message: sensors_pb2.Intrinsics) -> Intrinsics:
+        """Read intrinsics from their message, and raise `InvalidInputError` if no camera can have them."""
         fisheye = message.lens == sensors_pb2.LENS_MODEL_FISHEYE
         most = 4 if fisheye else 8
         if len(message.distortion) > most:

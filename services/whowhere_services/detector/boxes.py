@@ -1,4 +1,4 @@
-"""Boxes as rows of x0, y0, x1, y1."""
+"""Computes with boxes, which are arrays of shape (n, 4) with rows of x0, y0, x1, y1 in pixels."""
 
 from typing import NamedTuple
 
@@ -7,14 +7,21 @@ import numpy as np
 
 from whowhere.geometry import Floats
 
+# Boxes with lower log-odds are dropped. At this value, fewer than one box in fifty is a person.
 MIN_LOGIT = -4.0
-"""Weaker boxes are not looked at: fewer than one in fifty is a person."""
-_MAX_CANDIDATES, _MAX_BOXES = 1000, 100
-_SUPPRESSION_IOU, _AVERAGING_IOU = 0.55, 0.7
+# Only this many of the best boxes enter the suppression, which bounds its time.
+_MAX_CANDIDATES = 1000
+# At most this many boxes are returned for one image.
+_MAX_BOXES = 100
+# A box is suppressed if its IoU with a better box is above this. A higher value keeps more people who stand
+# close together, and more duplicates.
+_SUPPRESSION_IOU = 0.55
+# A suppressed box is averaged into the kept box only if their IoU is above this.
+_AVERAGING_IOU = 0.7
 
 
 class ScoredBoxes(NamedTuple):
-    """Boxes, and the log-odds that each is a person."""
+    """Holds boxes, shape (n, 4), and the log-odds that each is a person, shape (n,)."""
 
     boxes: Floats
     logits: Floats
@@ -25,27 +32,33 @@ def _area(x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
 
 
 def areas(boxes: Floats) -> Floats:
+    """Return the area of each box, shape (n,). A box whose corners are swapped has the area 0."""
     return _area(*boxes.T)
 
 
 def intersection_areas(some: Floats, others: Floats) -> Floats:
-    """Of every pair."""
+    """Return the area that each pair of boxes shares, shape (len(some), len(others))."""
     first, second = some.T[:, :, None], np.ascontiguousarray(others.T)[:, None]
     return _area(*np.maximum(first[:2], second[:2]), *np.minimum(first[2:], second[2:]))
 
 
 def pairwise_iou(some: Floats, others: Floats) -> Floats:
-    """Intersection over union, of every pair."""
+    """Return the intersection over union (IoU) of each pair, shape (len(some), len(others))."""
     intersection = intersection_areas(some, others)
     return np.asarray(intersection / np.maximum(areas(some)[:, None] + areas(others) - intersection, 1e-9))
 
 
 def clip_to_image(boxes: Floats, width: float, height: float) -> Floats:
+    """Return the boxes cut to an image of this size."""
     return boxes.clip(0, np.array([width, height] * 2))
 
 
 def weighted_nms(found: ScoredBoxes, width: int, height: int) -> ScoredBoxes:
-    """One box for each person, best first: the weighted mean of those that nearly agree with it."""
+    """Return one box for each person, best first, by weighted non-maximum suppression (NMS).
+
+    Greedy NMS chooses the boxes to keep. Each kept box then becomes the mean of itself and those boxes that
+    it suppresses and overlaps closely, weighted by their probabilities. It keeps its own logit.
+    """
     boxes = clip_to_image(found.boxes, width, height)
     usable = np.flatnonzero((found.logits > MIN_LOGIT) & (areas(boxes) > 1e-3))
     order = usable[np.argsort(-found.logits[usable], kind="stable")[:_MAX_CANDIDATES]]
@@ -57,7 +70,7 @@ def weighted_nms(found: ScoredBoxes, width: int, height: int) -> ScoredBoxes:
         :_MAX_BOXES
     ]
     iou, ranks = pairwise_iou(boxes[kept], boxes), np.arange(len(kept))
-    # A box votes for the best of those that put it out.
+    # Each box is assigned to the best of the kept boxes that suppress it.
     suppressors = (iou > _SUPPRESSION_IOU).argmax(axis=0)
     suppressors[kept] = ranks
     contributions = weights * ((suppressors == ranks[:, None]) & (iou > _AVERAGING_IOU))

@@ -1,4 +1,4 @@
-"""The detector's network, as `whowhere models fetch` builds it."""
+"""Declares the detector's model, which `whowhere models fetch` builds from DETR and the shipped weights."""
 
 from pathlib import Path
 

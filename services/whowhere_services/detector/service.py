@@ -1,4 +1,4 @@
-"""The detector's gRPC face."""
+"""The detector's gRPC service, with its settings."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -97,6 +97,8 @@ def _max_pixel_count(request: detector_pb2.DetectRequest) -> int:
 
 
 class DetectorServicer(detector_pb2_grpc.DetectorServicer):
+    """Serves `Detect` with the chosen detector, and `DetectStream` by background subtraction."""
+
     def __init__(self, detector: DetectionMethod) -> None:
         self._detector = detector
 
@@ -118,6 +120,7 @@ class DetectorServicer(detector_pb2_grpc.DetectorServicer):
 
 @metrics.STAGE_SECONDS.labels("detect").time()
 def _detect_next(camera: FixedCamera, frame: sensors_pb2.Frame) -> detector_pb2.DetectStreamResponse:
+    """Return the answer to a stream's next frame. An invalid frame gives a problem, and the stream goes on."""
     metrics.READINGS.labels("color").inc()
     try:
         found = camera.detect(Image(frame.image).rgb(), frame.stamp_ns)
@@ -129,6 +132,7 @@ def _detect_next(camera: FixedCamera, frame: sensors_pb2.Frame) -> detector_pb2.
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
+    """Build the detector, and yield the service for the shared runtime to serve."""
     detector = detector_for(settings)
     add_to = partial(detector_pb2_grpc.add_DetectorServicer_to_server, DetectorServicer(detector))
     yield Service("whowhere.v1.Detector", add_to, partial(asyncio.to_thread, detector.check))

@@ -1,4 +1,4 @@
-"""Cielniak and Duckett's fixed-camera method: people are what differs from the background."""
+"""Finds people by background subtraction, which is Cielniak and Duckett's method for a fixed camera."""
 
 from collections.abc import Iterable
 
@@ -13,22 +13,39 @@ from whowhere.results import Detection, Detections
 from whowhere_services.detector.baselines import histograms
 from whowhere_services.detector.baselines.histograms import Mask, Region
 
+# A stream's background starts as the mean of this many images, as in the paper.
 _BACKGROUND_FRAMES = 5
+# Images are shrunk until no side has more pixels than this, which bounds the time and the memory.
 _MAX_SIDE = 400
-# In grey levels. Still or compressed frames can show no noise at all, while shadows and flicker remain.
-_MIN_THRESHOLD = 25.0
-# Times the median of the background frames' own differences, which people in them hardly move.
+# A pixel has changed if it differs by more than this many times the noise. The noise is the median difference
+# of the background's own images, which people in those images hardly affect.
 _NOISE_MARGIN = 4.0
+# The threshold is at least this many grey levels. Still or compressed images can show no noise at all, while
+# shadows and flicker remain.
+_MIN_THRESHOLD = 25.0
+# The background follows slow changes of the light with this time constant.
 _LIGHT_TIME_CONSTANT_S = 5.0
-_FIRST_CREDIT_S, _MAX_CREDIT_S = 0.5, 60.0
-# More change than this is the lights or a moved camera, and not people. The background then gives way soon.
-_MAX_CHANGED_SHARE, _CREDIT_WHEN_BLIND_S = 0.6, 2.0
-# Height over width.
-_MIN_ASPECT, _FULL_ASPECT, _MAX_ASPECT = 0.7, 2.0, 8.0
+# Each pixel of a new background starts with this credit. See `BackgroundModel._update`.
+_FIRST_CREDIT_S = 0.5
+# A pixel's credit is capped here, so a person who stands still becomes background after at most this time.
+_MAX_CREDIT_S = 60.0
+# If more than this share of the image changes, the lights or the camera have changed, and the answer is
+# blind.
+_MAX_CHANGED_SHARE = 0.6
+# The credit is then capped here, so the new view becomes the background within this time.
+_CREDIT_WHEN_BLIND_S = 2.0
+# A region whose height over its width is below this is not a person.
+_MIN_ASPECT = 0.7
+# A region whose height over its width is above this is not a person.
+_MAX_ASPECT = 8.0
+# Below this height over width, a region's score is lowered in proportion.
+_FULL_ASPECT = 2.0
+# A morphological opening with this kernel removes specks of noise from the mask of changed pixels.
 _OPENING_KERNEL = np.ones((3, 3), np.uint8)
 
 
 def _downscaled(image: Rgb) -> Pixels:
+    """Return the image as float32, shrunk by the smallest whole factor that brings it within `_MAX_SIDE`."""
     height, width = image.shape[:2]
     factor = -(-max(height, width) // _MAX_SIDE)
     size = max(width // factor, 1), max(height // factor, 1)
@@ -36,7 +53,7 @@ def _downscaled(image: Rgb) -> Pixels:
 
 
 class BackgroundModel:
-    """The mean of some frames, and the threshold that their noise sets."""
+    """Holds the mean of some images of an empty view, and the threshold that their noise sets."""
 
     def __init__(self, images: Iterable[Rgb]) -> None:
         shapes = set()
@@ -54,7 +71,7 @@ class BackgroundModel:
         self._threshold = max(_NOISE_MARGIN * float(noise), _MIN_THRESHOLD)
 
     def detect(self, image: Rgb, elapsed_s: float = 0.0) -> Detections:
-        """Find the people, and let the background age by `elapsed_s`."""
+        """Return the people in the image, and update the background for the `elapsed_s` since the last one."""
         if image.shape != self.shape:
             sizes = *image.shape[1::-1], *self.shape[1::-1]
             raise InvalidInputError("the frame is {}x{}, but its background is {}x{}".format(*sizes))
@@ -72,13 +89,17 @@ class BackgroundModel:
         )
 
     def _difference(self, small: Pixels) -> Pixels:
+        """Return each pixel's distance from the background in grey levels, in its most changed channel."""
         by_channel = cv2.absdiff(small, self._mean)
         return np.asarray(np.maximum(np.maximum(by_channel[..., 0], by_channel[..., 1]), by_channel[..., 2]))
 
     def _update(self, small: Pixels, changed: Mask, elapsed_s: float, max_credit_s: float) -> None:
-        """A running majority vote: a pixel earns time while it matches, and is replaced once that is spent.
+        """Update each pixel of the background by a running majority vote.
 
-        So somebody in the first frames soon fades from the background, and one who stops is slow to join it.
+        A pixel gains seconds of credit while the image matches it, and loses them while the image differs.
+        When its credit is used up, it takes the image's value. So a person in the first images soon fades
+        from the background, and a person who stops later is slow to become a part of it. Pixels that match
+        also follow slow changes of the light, by an exponential moving average.
         """
         self._credit_s += elapsed_s * (1 - 2 * changed.astype(np.float32))
         cv2.copyTo(small, (self._credit_s < 0).view(np.uint8), self._mean)
@@ -87,6 +108,10 @@ class BackgroundModel:
         cv2.accumulateWeighted(small, self._mean, rate, (~changed).view(np.uint8))
 
     def _as_person(self, mask: Mask, region: Region) -> Detection | None:
+        """Return the region as a detection in the full image's pixels, if it has the shape of a person.
+
+        Its score is the share of its pixels that changed, lowered if the box is not tall and narrow.
+        """
         (rows, columns), (scale_y, scale_x) = region, np.divide(self.shape[:2], mask.shape).tolist()
         box = Box(columns.start * scale_x, rows.start * scale_y, columns.stop * scale_x, rows.stop * scale_y)
         aspect = box.height / box.width
@@ -96,7 +121,10 @@ class BackgroundModel:
 
 
 class FixedCamera:
-    """One camera's stream. It is blind while it learns the background from the first frames of each size."""
+    """Finds people in one fixed camera's stream, and keeps that camera's background.
+
+    It is blind while it learns the background from the first images, and again when their size changes.
+    """
 
     def __init__(self) -> None:
         self._first_images: list[Rgb] = []
@@ -104,7 +132,9 @@ class FixedCamera:
         self._stamp_ns = 0
 
     def detect(self, image: Rgb, stamp_ns: int) -> Detections:
-        # Bounded, so that the background still ages, and only a little, when stamps stand still or leap.
+        """Return the people in the stream's next image. `stamp_ns` is on the camera's clock."""
+        # The step is bounded, so the background still ages when the stamps stand still, and ages only a
+        # little when they jump.
         elapsed_s, self._stamp_ns = min(max((stamp_ns - self._stamp_ns) / 1e9, 0.01), 1.0), stamp_ns
         if self._background and self._background.shape == image.shape:
             return self._background.detect(image, elapsed_s)

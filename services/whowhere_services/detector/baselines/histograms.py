@@ -1,4 +1,4 @@
-"""From a mask of changed pixels to boxes, by its column and row histograms."""
+"""Finds boxes in a mask of changed pixels, by its column and row histograms (a recursive XY cut)."""
 
 from collections.abc import Iterator
 
@@ -8,29 +8,35 @@ from numpy.typing import NDArray
 Mask = NDArray[np.bool_]
 Region = tuple[slice, slice]
 
-# Shares of the image's height.
+# A patch that is lower than this share of the image's height is dropped.
 _MIN_HEIGHT_SHARE = 0.04
+# Empty rows do not cut a patch in two unless they are more than this share of the image's height.
 _MAX_ROW_GAP_SHARE = 0.02
 # A column with less than this share of the highest one is a shadow, an arm, or the gap between two people.
 _VALLEY_SHARE = 0.2
+# The cut is repeated inside the parts at most this many times.
 _MAX_DEPTH = 4
 
 
 def regions(mask: Mask) -> list[Region]:
-    """The rows and columns of each person-sized patch."""
+    """Return the rows and columns of each patch of the mask that is tall enough to be a person."""
     height, width = mask.shape
     return list(_cut(mask, (slice(0, height), slice(0, width)), _MAX_DEPTH))
 
 
 def _runs(flags: Mask, offset: int, max_gap: float = 0) -> list[slice]:
-    """Runs of true flags. A gap no longer than `bridged` does not end one."""
+    """Return the runs of true flags, shifted by `offset`. A gap of up to `max_gap` flags does not end a run."""
     indices = np.flatnonzero(flags) + offset
     groups = np.split(indices, np.flatnonzero(np.diff(indices) > max_gap + 1) + 1)
     return [slice(int(group[0]), int(group[-1]) + 1) for group in groups if len(group)]
 
 
 def _cut(mask: Mask, region: Region, depth: int, valley: float = 0.0) -> Iterator[Region]:
-    """Cut by columns, then by rows, and again in each part: the paper does it once, for one person."""
+    """Cut a region at its empty columns, then at its empty rows, and repeat that in each part.
+
+    The paper cuts once, for one person. When a part cannot be cut further, or `depth` is used up, one last
+    cut is made at the columns that are lower than the share `valley` of the highest.
+    """
     rows, columns = region
     histogram = mask[region].sum(axis=0)
     for column_run in _runs(histogram > valley * histogram.max(), columns.start):

@@ -1,6 +1,8 @@
-"""From each sensor's own boxes to one answer.
+"""Fuses the boxes that each camera found into one list of people (late fusion in log-odds).
 
-The surest sensor makes the case for a person, and the others add to it. What they can take away is bounded.
+Boxes of different cameras that overlap in the first image become one candidate. One camera, the primary,
+gives the candidate its log-odds, and the others add to them. What the others can subtract is bounded, so a
+camera that misses a person cannot overrule one that is sure.
 """
 
 import math
@@ -26,21 +28,43 @@ from whowhere_services.detector.fusion.camera_group import CameraImage
 from whowhere_services.detector.fusion.depth_position import DepthCheck
 
 BoxFinder = Callable[[SensorKind, Pixels], ScoredBoxes]
+"""Finds the people in one camera's image, with boxes in that image's own pixels."""
 
+# People with a lower probability are left out of the answer.
 _MIN_LISTED_SCORE = 0.05
-# A camera beside the first is carried over as if at this distance, where depth does not say.
+# A box is reprojected into the first image as if it showed something this far away, unless depth gives its
+# distance. It matters only for cameras that are mounted apart.
 _DEFAULT_DISTANCE_M = 3.0
-_MIN_MATCH, _SAME_BODY_M = 0.35, 0.25
-# Depth was learned mostly in simulation, so in a real room its log-odds are too high.
-_DEPTH_PENALTY = 1.0
-# A second sensor adds this share of its log-odds above those of a mere hint.
-_SUPPORT_WEIGHT, _MIN_SUPPORT_LOGIT = 0.4, -2.0
-_COLOR_MISS_LOGIT, _REFUTED_LOGIT = -2.0, -2.0
+# A box can join a candidate if their IoU is above this. A lower value joins more boxes of different people.
+_MIN_MATCH = 0.35
+# The share of a box that lies inside a candidate, times this, may stand in for their IoU. A box on a part of
+# a body thus joins the candidate if more than about 78 % of it is inside.
+_CONTAINMENT_WEIGHT = 0.45
+# When a box matches several candidates, each unit of a candidate's log-odds counts as this much IoU.
+_LOGIT_PREFERENCE = 0.06
+# An unlikely candidate takes over a later camera's box if that box has this much more log-odds.
 _REPLACE_BOX_MARGIN = 2.0
+# Two people who are closer than this are one, if the boxes also share over half of the smaller box.
+_SAME_BODY_M = 0.25
+# These log-odds are subtracted from each box that is found in depth. The network learned depth mostly in
+# simulation, so in a real room it is too sure.
+_DEPTH_PENALTY = 1.0
+# A camera other than the primary supports a candidate only if its own log-odds are above this.
+_MIN_SUPPORT_LOGIT = -2.0
+# It then adds this share of its log-odds above that limit. A higher value rewards agreement more.
+_SUPPORT_WEIGHT = 0.4
+# These log-odds are added if the colour camera sees the place well and finds nobody there.
+_COLOR_MISS_LOGIT = -2.0
+# These log-odds are added if depth shows that the candidate is flat, or of a size that no person has.
+_REFUTED_LOGIT = -2.0
+# Candidates with lower log-odds get no depth check, and so no position.
+_MIN_CHECKED_LOGIT = -3.0
 
 
 @dataclass
 class _Candidate:
+    """Is a possible person: a box in the first image, and the log-odds from each camera that found it."""
+
     box: Floats
     logits: dict[SensorKind, float] = field(default_factory=dict)
 
@@ -50,6 +74,7 @@ class _Candidate:
 
 
 def detect(cameras: Sequence[CameraImage], find: BoxFinder) -> Detections:
+    """Run `find` on each camera that is not blind, and return the fused people, best first."""
     first, usable = cameras[0], {each.kind: each for each in cameras if not image_quality.is_blind(each)}
     if not usable:
         return Detections(present=False, blind=True)
@@ -98,7 +123,10 @@ def detect(cameras: Sequence[CameraImage], find: BoxFinder) -> Detections:
 
 
 def _merge_by_position(people: Sequence[Detection], first: CameraImage) -> list[Detection]:
-    """Of boxes that lie on each other, and that depth puts in one place, the surest."""
+    """Drop each person whose box and position nearly equal those of an earlier one.
+
+    `people` are sorted best first. Two boxes on one body would otherwise start two tracks.
+    """
     axes = 2 if first.is_floor_known else 3
 
     def is_same_body(some: Detection, other: Detection) -> bool:
@@ -117,20 +145,25 @@ def _merge_by_position(people: Sequence[Detection], first: CameraImage) -> list[
 
 
 def _probability(evidence: Evidence) -> float:
+    """Return the logistic function of the summed log-odds. Written with tanh, it cannot overflow."""
     return 0.5 + math.tanh(sum(evidence.parts().values()) / 2) / 2
 
 
 def _associate(candidates: list[_Candidate], kind: SensorKind, found: ScoredBoxes, view: Floats) -> None:
-    """Each box, best first, goes to the earlier sensors' candidate that it fits, or becomes a new one."""
+    """Match one camera's boxes greedily to the earlier cameras' candidates, and update `candidates`.
+
+    A box that matches no candidate becomes a new one. A box whose matches already have a box from this camera
+    is dropped. `view` is the box that this camera's whole image covers in the first image.
+    """
     earlier = list(candidates)
-    # A narrow sensor sees only part of a body.
+    # A camera with a narrow view sees only a part of a body, so the candidates are cut to its view.
     shown = np.reshape([each.box for each in earlier], (-1, 4)).clip(
         np.tile(view[:2], 2), np.tile(view[2:], 2)
     )
     sizes = areas(found.boxes)
     fits = np.maximum(
         pairwise_iou(found.boxes, shown),
-        0.45 * intersection_areas(found.boxes, shown) / sizes[:, None].clip(1e-9),
+        _CONTAINMENT_WEIGHT * intersection_areas(found.boxes, shown) / sizes[:, None].clip(1e-9),
     )
     for box, logit, fit in zip(
         found.boxes[sizes > 0], found.logits[sizes > 0].tolist(), fits[sizes > 0], strict=True
@@ -139,7 +172,7 @@ def _associate(candidates: list[_Candidate], kind: SensorKind, found: ScoredBoxe
         if not near:
             candidates.append(_Candidate(box, {kind: logit}))
         elif free := [(each, share) for each, share in near if kind not in each.logits]:
-            match, _ = max(free, key=lambda pair: pair[1] + 0.06 * pair[0].best_logit)
+            match, _ = max(free, key=lambda pair: pair[1] + _LOGIT_PREFERENCE * pair[0].best_logit)
             if match.best_logit < min(0, logit - _REPLACE_BOX_MARGIN):
                 match.box = box
             match.logits[kind] = logit
@@ -148,14 +181,18 @@ def _associate(candidates: list[_Candidate], kind: SensorKind, found: ScoredBoxe
 def _depth_checks(
     candidates: Sequence[_Candidate], first: CameraImage, depth: CameraImage | None
 ) -> list[DepthCheck]:
-    """The likely are judged first, and of those the lowest in the picture, who stand in front."""
+    """Return what the depth image says of each candidate, in the candidates' order.
+
+    Likely candidates are checked first, and among them those that end lowest in the image, because they stand
+    in front. Their points are then reserved, so that the people behind them get other points.
+    """
     checks = [DepthCheck()] * len(candidates)
     if depth and candidates:
         cloud = depth_position.PointCloud(depth, first)
         for index, each in sorted(
             enumerate(candidates), key=lambda pair: (pair[1].best_logit < 0, -pair[1].box[3])
         ):
-            if each.best_logit > _MIN_SUPPORT_LOGIT - 1:
+            if each.best_logit > _MIN_CHECKED_LOGIT:
                 checks[index] = cloud.check(Box(*each.box.tolist()), reserve_points=each.best_logit >= 0)
     return checks
 
@@ -163,11 +200,18 @@ def _depth_checks(
 def _evidence(
     candidate: _Candidate, observers: Sequence[SensorKind], color_visibility: float, is_refuted: bool
 ) -> Evidence:
+    """Return each camera's part of the candidate's log-odds.
+
+    `observers` are the cameras that found the candidate or whose view covers it. Each camera that found it is
+    tried as the primary, and the highest sum is kept.
+    """
+
     def supporting_logit(kind: SensorKind) -> float:
         margin = candidate.logits.get(kind, MIN_LOGIT) - _MIN_SUPPORT_LOGIT
         if margin > 0:
             return _SUPPORT_WEIGHT * margin
-        # Only colour misses so seldom that its silence means something, and only where it sees well.
+        # Only the colour network misses people so seldom that a missing box is evidence, and only where the
+        # place is well visible.
         return (
             color_visibility * _COLOR_MISS_LOGIT * min(margin / (MIN_LOGIT - _MIN_SUPPORT_LOGIT), 1)
             if kind is SensorKind.COLOR
@@ -179,7 +223,8 @@ def _evidence(
             kind: candidate.logits[kind] if kind is primary else supporting_logit(kind) for kind in observers
         }
         if is_refuted:
-            # A picture of a person explains the colour, however good. It does not explain the heat.
+            # A poster of a person would explain any score in colour, so that part is cancelled. A poster is
+            # not warm, so the thermal part stays.
             depth_part = min(parts.get(SensorKind.DEPTH, 0.0), 0.0)
             parts[SensorKind.DEPTH] = depth_part + _REFUTED_LOGIT - max(parts.get(SensorKind.COLOR, 0.0), 0.0)
         return parts

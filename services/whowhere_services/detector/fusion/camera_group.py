@@ -1,4 +1,7 @@
-"""One moment's images, and how each camera lies to the first."""
+"""Groups one moment's images with the intrinsics of their cameras, and each camera's pose in the first.
+
+The first camera is the colour camera or, without one, the depth camera, or else the thermal camera.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,28 +16,43 @@ from whowhere.readings import CAMERAS, Calibration, SensorKind
 from whowhere_services.common.checks.calibrations import LOWEST_CAMERA_M
 from whowhere_services.common.orientation import QuarterTurns
 
-# Of the width: 60 degrees across, as most depth cameras have. It serves only to judge sizes.
+# The focal length, in image widths, that is assumed if no camera has intrinsics. It gives a view 60 degrees
+# wide, as most depth cameras have. It is used only to judge sizes, and never to give a position.
 _DEFAULT_FOCAL_WIDTHS = 0.87
+# The points of a box that are reprojected, as shares of its sides. The corners alone are not enough, because
+# a lens bends straight edges.
 _BOX_GRID = np.array([(x, y) for x in (0, 0.5, 1) for y in (0, 0.5, 1)])
 
 
 @dataclass(frozen=True, eq=False)
 class CameraImage:
+    """Holds one camera's image and the geometry that relates it to the first camera."""
+
     kind: SensorKind
     pixels: Pixels
-    """Colour may have been decoded at less than the size of `intrinsics`."""
+    """A colour image may have been decoded at a smaller size than `intrinsics` gives."""
     intrinsics: Intrinsics
     is_calibrated: bool
+    """It is true if any camera of the group came with intrinsics."""
     to_first: Transform
-    """Its optical frame in that of the first camera."""
+    """This camera's optical frame in the optical frame of the first camera."""
     mount: Transform | None
+    """This camera's optical frame in the robot's base frame, if any camera's mount is known."""
 
     @property
     def is_floor_known(self) -> bool:
+        """Return whether z = 0 of the base frame is the floor.
+
+        A mount with almost no height means that the base frame is at the camera, and not on the floor.
+        """
         return self.is_calibrated and self.mount is not None and self.mount.z >= LOWEST_CAMERA_M
 
     def boxes_in_first_image(self, boxes: Floats, distances: Floats, first: "CameraImage") -> Floats:
-        """Its boxes, of things so many metres away, in the first camera's pixels."""
+        """Reproject this camera's boxes, shape (n, 4), into the first camera's pixels.
+
+        `distances`, shape (n,), are the metres along this camera's optical axis to what each box shows. A box
+        that lies behind the first camera becomes all zeros.
+        """
         if self is first:
             return boxes
         grid_points = boxes[:, None, :2] + _BOX_GRID * (boxes[:, None, 2:] - boxes[:, None, :2])
@@ -96,7 +114,11 @@ def camera_images(
     calibrations: Iterable[Calibration],
     color_size: tuple[int, int] | None = None,
 ) -> list[CameraImage]:
-    """Colour, depth and thermal in turn. One without intrinsics is taken to share another's view."""
+    """Return the cameras in the order colour, depth, thermal.
+
+    A camera without intrinsics is assumed to show the same view as the first camera that has them.
+    `color_size` is the width and height at which the colour image was sent, if it was decoded smaller.
+    """
     given = calibrations_by_kind(calibrations)
     sizes = {kind: images[kind].shape[1::-1] for kind in CAMERAS if kind in images}
     if color_size:
@@ -116,7 +138,7 @@ def camera_images(
     )
     sources = {kind: kind if kind in calibrated else reference for kind in sizes}
     mounts = {kind: given[source].mount if source in given else None for kind, source in sources.items()}
-    # A camera without a mount lies where the first with one does.
+    # A camera without a mount is assumed to be where the first camera with a mount is.
     default_mount = next(filter(None, mounts.values()), None)
     poses = {kind: mount or default_mount or Transform() for kind, mount in mounts.items()}
     from_base = next(iter(poses.values())).inverse()

@@ -1,4 +1,9 @@
-"""The network: DETR's ResNet-50, whole or slimmed, and a head that gives a box and a score at every cell."""
+"""Defines the person network, and builds it as an ONNX graph.
+
+The backbone is the ResNet-50 of DETR, whole or pruned. The head is a feature pyramid (FPN) that predicts a
+score and a box at every cell of stride 8, with no anchors. Training runs this same definition in torch. The
+layers' names are keys in the weight files, so they must not change.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,15 +17,21 @@ from whowhere_services.detector.models import WEIGHTS
 from whowhere_services.runtime.models.onnx_graph import Graph, Ranges, Weights
 from whowhere_services.runtime.models.resnet import DEVIATION, MEAN, Convolutions, folded
 
-# For each cell: a logit, and the logarithms of its distances to the box's left, top, right and bottom.
+# The output has the shape (images, 5, rows, columns). Each cell gives the log-odds of a person, and the
+# logarithms of its distances, in cells, to the left, top, right and bottom of the person's box.
 OUTPUT = "cells"
 BACKBONE_PREFIX = "model.backbone.conv_encoder.model."
+# These are the numbers of bottleneck blocks in the four stages of ResNet-50.
 _BLOCKS = (3, 4, 6, 3)
+# This grey level is subtracted from every input pixel.
 _GREY = 114
 
 
 def backbone_of(detr: Weights) -> Convolutions:
-    """Its first layer takes the pixels as they come, less `_GREY`."""
+    """Return the convolutions of DETR's backbone, with their batch normalisation folded in.
+
+    The normalisation of the input is folded into the first layer, so it takes raw pixel values less `_GREY`.
+    """
     convolutions = folded(
         {key.removeprefix(BACKBONE_PREFIX): array for key, array in detr.items() if BACKBONE_PREFIX in key}
     )
@@ -31,7 +42,7 @@ def backbone_of(detr: Weights) -> Convolutions:
 
 
 def resnet50(graph: Graph, convolutions: Convolutions) -> list[str]:
-    """The layers at strides 8, 16 and 32."""
+    """Add the backbone to the graph, and return the names of its feature maps at strides 8, 16 and 32."""
 
     def conv(name: str, x: str, stride: int = 1, relu: bool = True) -> str:
         return graph.conv(name, x, *convolutions[name], stride, relu)
@@ -49,7 +60,10 @@ def resnet50(graph: Graph, convolutions: Convolutions) -> list[str]:
 
 
 def head(graph: Graph, convolutions: Convolutions, layers: Sequence[str]) -> str:
-    """Coarse to fine."""
+    """Add the head to the graph, and return the name of its output.
+
+    It merges the backbone's feature maps from coarse to fine. The `side` layers are the lateral connections.
+    """
 
     def conv(name: str, x: str, relu: bool = True) -> str:
         return graph.conv(name, x, *convolutions[name], relu=relu)
@@ -63,25 +77,31 @@ def head(graph: Graph, convolutions: Convolutions, layers: Sequence[str]) -> str
 
 
 def cells(graph: Graph, convolutions: Convolutions) -> str:
+    """Add the whole network to the graph, and return the name of its output."""
     return head(graph, convolutions, resnet50(graph, convolutions))
 
 
 def _arrays_named(trained: Weights, suffix: str) -> Weights:
+    """Return the arrays whose keys end with the suffix, by the rest of their keys."""
     return {key.removesuffix(suffix): array for key, array in trained.items() if key.endswith(suffix)}
 
 
 def ranges_of(trained: Weights) -> Ranges:
+    """Return the lowest and highest value of each layer's output, which set its 8-bit quantisation."""
     return {name: bounds.tolist() for name, bounds in _arrays_named(trained, "/range").items()}
 
 
 def kept_weights(weight: NDArray[Any], outputs: NDArray[Any], inputs: NDArray[Any]) -> NDArray[Any]:
-    """What a slimmed layer keeps of DETR's."""
+    """Return the part of a DETR layer's weights that belongs to the channels that pruning kept."""
     return weight.take(outputs, axis=0).take(inputs, axis=1)
 
 
 def convolutions_of(detr: Weights, trained: Weights) -> Convolutions:
-    """A layer of the head has `name/weight` and `name/bias`. One of a slimmed backbone has `name/bias`, the
-    `name/outputs` and `name/inputs` that it keeps, and its `name/change` in units of `name/step`.
+    """Return the weight and bias of every convolution, from DETR's arrays and the trained ones.
+
+    A layer of the head is stored as `name/weight` and `name/bias`. A pruned layer of the backbone is stored
+    as its difference from DETR: `name/outputs` and `name/inputs` list the channels that it keeps,
+    `name/change` times `name/step` is added to their weights, and `name/bias` replaces the bias.
     """
     convolutions = dict(backbone_of(detr))
     for name, bias in _arrays_named(trained, "/bias").items():
@@ -95,10 +115,11 @@ def convolutions_of(detr: Weights, trained: Weights) -> Convolutions:
 
 
 def network(detr: Weights, trained: Weights) -> onnx.ModelProto:
-    """Each step that has a `name/range` in `trained` runs in eight bits."""
+    """Return the ONNX model. Each layer that has a `name/range` in `trained` is quantised to 8 bits."""
     graph = Graph(ranges_of(trained))
     return graph.model([cells(graph, convolutions_of(detr, trained))])
 
 
 def build(detr: Weights) -> onnx.ModelProto:
+    """Return the default network, from DETR's arrays and the shipped weights."""
     return network(detr, safetensors.numpy.load_file(WEIGHTS))

@@ -1,4 +1,4 @@
-"""Runs the project's own network on one sensor's image."""
+"""Runs the project's own network on one camera's image, and decodes its output into boxes."""
 
 from __future__ import annotations
 
@@ -17,14 +17,19 @@ from whowhere_services.detector.networks import preprocessing
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
+# One cell of the network's output is this many input pixels wide and high.
 STRIDE = 8
+# The logarithm of the distance, in cells, from a cell to an edge of its box is clipped here, so that its
+# exponential stays finite.
 MAX_LOG_DISTANCE = 6.0
-# Of the frame's height.
+# In a large thermal image, a person whose box is more than this share of the image's height is near.
 _NEAR_HEIGHT_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
 class PersonNetwork:
+    """Finds people in a colour, depth or thermal image. One ONNX network reads all three kinds."""
+
     session: InferenceSession
     color_pixels: int = preprocessing.COLOR_PIXELS
 
@@ -35,7 +40,7 @@ class PersonNetwork:
             )
 
     def find(self, kind: SensorKind, pixels: Pixels) -> ScoredBoxes:
-        """Boxes are in the pixels given."""
+        """Return one box for each person, best first, in the pixels of the given image."""
         height, width = pixels.shape[:2]
         size = preprocessing.input_size(kind, width, height, self.color_pixels)
         image = preprocessing.rendered(kind, pixels, size)
@@ -53,7 +58,11 @@ class PersonNetwork:
         return weighted_nms(both, width, height)
 
     def _decoded_boxes(self, images: Sequence[Rgb], width: int, height: int) -> ScoredBoxes:
-        """The boxes of the likely cells, averaged over pictures of one view."""
+        """Return the box of each output cell that may be a person, scaled to an image of this size.
+
+        The network's outputs are averaged over `images`, which all show the same view. An output has the
+        shape (5, rows, columns), as `architecture.OUTPUT` describes.
+        """
         cells = np.mean([self.session.run(None, {"pixels": each[None]})[0][0] for each in images], axis=0)
         rows, columns = np.nonzero(cells[0] > MIN_LOGIT)
         likely = cells[:, rows, columns].T.astype(float)

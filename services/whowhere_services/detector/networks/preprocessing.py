@@ -1,4 +1,4 @@
-"""Each sensor's pixels as the three-channel picture that the one network reads."""
+"""Converts each kind of camera image into the three channels of uint8 that the network reads."""
 
 import math
 
@@ -8,27 +8,40 @@ import numpy as np
 from whowhere.images import Pixels, Rgb
 from whowhere.readings import SensorKind
 
+# By default a colour image is scaled to this many pixels. More finds smaller people, and takes longer.
 COLOR_PIXELS = 320 * 256
+# A depth image is scaled to this many pixels. The network is trained at this size.
 DEPTH_PIXELS = 224 * 160
+# A small thermal image is enlarged to at least the area of a square with this side, in pixels.
 THERMOPILE_SIDE = 128
+# A thermal image with more pixels is scaled down to this many.
 _MAX_THERMAL_PIXELS = 640 * 480
-_SIDE_MULTIPLE, _MAX_SIDE = 32, 2048
-_NEAREST_M, _FARTHEST_M = 0.2, 12.0
-# An empty room's noise is not stretched to the contrast of a body.
+# Each side of the input is a multiple of this many pixels, the stride of the network's coarsest layer.
+_SIDE_MULTIPLE = 32
+# No side of the input has more pixels than this, however narrow the image is.
+_MAX_SIDE = 2048
+# The network cannot tell apart depths that are nearer than this.
+_NEAREST_M = 0.2
+# The network cannot tell apart depths that are farther than this.
+_FARTHEST_M = 12.0
+# Black to white spans at least this many degrees, so an empty room's noise does not look like a body.
 _MIN_SPAN_CELSIUS = 3.0
 
 
 def metres(depth: Pixels) -> Pixels:
-    """float32, with 0 for no reading."""
+    """Return a depth image of uint16 millimetres or float32 metres as float32 metres, with 0 for no reading."""
     values = depth / np.float32(1000) if depth.dtype == np.uint16 else depth
-    # 65.535 m is what a saturated uint16 says.
+    # A saturated uint16 pixel reads 65.535 m, and is no reading either.
     return np.where((values > 0) & (values < 65), values, np.float32(0))
 
 
 def input_size(
     kind: SensorKind, width: int, height: int, color_pixels: int = COLOR_PIXELS
 ) -> tuple[int, int]:
-    """Nearly the image's shape, in whole cells of the network's coarsest layer."""
+    """Return the width and height at which the network reads an image of this kind and size.
+
+    The aspect ratio is nearly kept, and each side is a whole number of the network's coarsest cells.
+    """
     area = width * height
     pixels = {
         SensorKind.COLOR: color_pixels,
@@ -46,19 +59,28 @@ def input_size(
 
 
 def resized(pixels: Pixels, size: tuple[int, int]) -> Pixels:
-    """Averaging costs several times more, so it is kept for where interpolating would skip pixels."""
+    """Return the image at this width and height.
+
+    Averaging by area is several times slower than linear interpolation, so it is used only where
+    interpolation would skip pixels.
+    """
     would_skip_pixels = pixels.shape[1] > 2 * size[0]
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if would_skip_pixels else cv2.INTER_LINEAR)
 
 
 def rendered(kind: SensorKind, pixels: Pixels, size: tuple[int, int]) -> Rgb:
+    """Return the network's input for an image, shape (height, width, 3). `size` is the width and height."""
     if kind is SensorKind.DEPTH:
         return _depth_channels(metres(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST_EXACT)))
     return resized(pixels, size) if kind is SensorKind.COLOR else _thermal_channels(pixels, size)
 
 
 def _depth_channels(depth: Pixels) -> Rgb:
-    """Nearness, and how far each point stands out from its close and its wider surroundings."""
+    """Encode depth in metres as three channels, with black for no reading.
+
+    The first is nearness, on a logarithmic scale. The other two are how far each point stands out towards the
+    camera from its surroundings, in a small and in a large window.
+    """
     valid = (depth > 0).astype(np.float32)
     log_depth = np.log(depth.clip(_NEAREST_M, _FARTHEST_M) / _NEAREST_M) * valid
     channels = [1 - 0.85 * log_depth / math.log(_FARTHEST_M / _NEAREST_M)]
@@ -69,12 +91,14 @@ def _depth_channels(depth: Pixels) -> Rgb:
 
 
 def _thermal_channels(heat: Pixels, size: tuple[int, int]) -> Rgb:
-    """The frame's own range, and the difference from the room, which a hot radiator cannot flatten.
+    """Encode a thermal image, in degrees or in counts, as three channels.
 
-    Blue stays empty, which tells the network that this is heat.
+    Red is the reading, stretched over the image's own range. Green is the difference from the median, which
+    is the room's temperature; unlike red, it keeps its contrast when a hot radiator is in view. Blue stays 0,
+    which tells the network that the image is thermal.
     """
     values = heat.astype(np.float32)
-    # Dead pixels, and those past any surface's temperature or any counter's range.
+    # This leaves out dead pixels (NaN), and values beyond any temperature or any sensor's count.
     is_valid = np.abs(values) < 1e6
     if not is_valid.any():
         return np.zeros((size[1], size[0], 3), np.uint8)

@@ -1,4 +1,4 @@
-"""A user's own colour detector: an ONNX file with one of the usual YOLO outputs."""
+"""Runs a user's own colour detector, which is an ONNX file with one of the usual YOLO outputs."""
 
 from __future__ import annotations
 
@@ -15,15 +15,23 @@ from whowhere_services.detector.networks.preprocessing import resized
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
-_DEFAULT_SIDE, _PADDING_GREY = 640, 114
+# The input is this many pixels wide and high if the file fixes no size.
+_DEFAULT_SIDE = 640
+# This grey level fills the margins of a letterboxed image, as is usual for YOLO models.
+_PADDING_GREY = 114
 _DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
-# A network that picks its own boxes gives 300, and one that gives every cell's has thousands.
+# An output with at most this many rows comes from a model that selects its own boxes. Such a model usually
+# gives 300, and one that gives a box for every cell has thousands.
 _MAX_FILTERED_BOXES = 1000
+# Scores are clipped to this probability and its complement, so that their log-odds are finite.
 _MAX_SCORE = 1 - 1e-6
 
 
 class Yolo:
-    """It is run once when made, so that a file of another form is refused at the start."""
+    """Finds people in a colour image with a YOLO model.
+
+    The constructor runs the model once, so a file of another form is refused when the service starts.
+    """
 
     def __init__(self, session: InferenceSession, person_class: int = 0) -> None:
         self._session, self._class = session, person_class
@@ -40,7 +48,7 @@ class Yolo:
             self._check_units()
         except InvalidInputError:
             raise
-        # onnxruntime's errors share no narrower base.
+        # The errors of onnxruntime have no common base class below Exception.
         except Exception as error:
             cause = " ".join(str(error).split())
             raise InvalidInputError(f"the YOLO model fails on one image: {cause}") from None
@@ -48,7 +56,7 @@ class Yolo:
     def _check_units(self) -> None:
         """Refuse a network whose boxes are not in pixels, since it would never find anybody.
 
-        Whatever the picture shows, the boxes of a YOLO model are spread over it, or are all zero.
+        Whatever the image shows, the boxes of a YOLO model are spread over it, or are all zero.
         """
         boxes, _ = self._run(np.full((self._height, self._width, 3), _PADDING_GREY, np.uint8))
         if 0 < np.abs(boxes).max(initial=0) < min(self._width, self._height) / 16:
@@ -62,6 +70,10 @@ class Yolo:
         return self._decode(self._session.run(None, {self._input_name: planes})[0].astype(float))
 
     def find(self, rgb: Rgb) -> ScoredBoxes:
+        """Return one box for each person, best first, in the pixels of the given image.
+
+        The image is letterboxed: it is scaled to fit the model's input, and the rest is filled with grey.
+        """
         height, width = rgb.shape[:2]
         scale = min(self._width / width, self._height / height)
         new_width, new_height = max(round(width * scale), 1), max(round(height * scale), 1)
@@ -75,13 +87,15 @@ class Yolo:
         )
 
     def _decode(self, output: Floats) -> tuple[Floats, Floats]:
+        """Return the boxes, shape (n, 4) in the input's pixels, and the person class's scores, shape (n,)."""
         if output.ndim != 3 or max(output.shape[1:]) < 5:
             raise InvalidInputError(f"a YOLO model's output has three axes, but this one's is {output.shape}")
         rows = output[0]
         if 6 <= rows.shape[1] < len(rows) <= _MAX_FILTERED_BOXES:
-            # YOLOv10, YOLO26, and exports with suppression inside: corners, score and class.
+            # YOLOv10, YOLO26 and exports with built-in NMS give the corners, the score and the class.
             return rows[:, :4], rows[:, 4] * (rows[:, 5] == self._class)
-        # YOLOv5 has a row for each box, with an objectness. YOLOv8 and later have a column, and none.
+        # YOLOv5 gives a row for each box, with an objectness score. YOLOv8 and later give a column for each
+        # box, with no objectness score.
         has_objectness = len(rows) > rows.shape[1]
         rows = rows if has_objectness else rows.T
         classes = rows[:, 4 + has_objectness :]
