@@ -6,7 +6,7 @@ camera that misses a person cannot overrule one that is sure.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -75,51 +75,70 @@ class _Candidate:
 
 def detect(cameras: Sequence[CameraImage], find: BoxFinder) -> Detections:
     """Run `find` on each camera that is not blind, and return the fused people, best first."""
-    first, usable = cameras[0], {each.kind: each for each in cameras if not image_quality.is_blind(each)}
+    first = cameras[0]
+    usable = {camera.kind: camera for camera in cameras if not image_quality.is_blind(camera)}
     if not usable:
         return Detections(present=False, blind=True)
-    candidates: list[_Candidate] = []
-    views = {}
-    for kind, camera in usable.items():
-        boxes, logits = find(kind, camera.pixels)
-        width, height = camera.intrinsics.width, camera.intrinsics.height
-        scale = width / camera.pixels.shape[1], height / camera.pixels.shape[0]
-        boxes = np.vstack([(0, 0, width, height), boxes * (*scale, *scale)])
-        distances = np.full(len(boxes), _DEFAULT_DISTANCE_M)
-        if kind is SensorKind.DEPTH and camera is not first:
-            distances[1:] = depth_position.rough_distances(camera, boxes[1:], _DEFAULT_DISTANCE_M)
-        boxes = clip_to_image(
-            camera.boxes_in_first_image(boxes, distances, first),
-            first.intrinsics.width,
-            first.intrinsics.height,
-        )
-        views[kind] = Box(*boxes[0])
-        _associate(
-            candidates,
-            kind,
-            ScoredBoxes(boxes[1:], logits - _DEPTH_PENALTY * (kind is SensorKind.DEPTH)),
-            boxes[0],
-        )
 
-    boxes = np.reshape([each.box for each in candidates], (-1, 4))
+    candidates: list[_Candidate] = []
+    views: dict[SensorKind, Box] = {}
+    for kind, camera in usable.items():
+        found, view = _find_in_first_image(camera, first, find)
+        views[kind] = Box(*view)
+        _associate(candidates, kind, found, view)
+
+    people = _scored(candidates, first, usable, views)
+    people = _merge_by_position(sorted(people, key=lambda person: -person.score), first)
+    nobody = Evidence(**{str(kind): MIN_LOGIT / len(usable) for kind in usable})
+    evidence = people[0].evidence if people else nobody
+    score = _probability(evidence)
+    count = sum(person.score >= LIKELY for person in people)
+    listed = tuple(person for person in people if person.score >= _MIN_LISTED_SCORE)
+    return Detections(score >= LIKELY, listed, count=count, score=score, evidence=evidence)
+
+
+def _find_in_first_image(
+    camera: CameraImage, first: CameraImage, find: BoxFinder
+) -> tuple[ScoredBoxes, Floats]:
+    """Return one camera's boxes, and the box of its whole view, both in the first camera's pixels."""
+    boxes, logits = find(camera.kind, camera.pixels)
+    width, height = camera.intrinsics.width, camera.intrinsics.height
+    scale = width / camera.pixels.shape[1], height / camera.pixels.shape[0]
+    # The whole view is reprojected with the boxes, as their row 0.
+    boxes = np.vstack([(0, 0, width, height), boxes * (*scale, *scale)])
+    distances = np.full(len(boxes), _DEFAULT_DISTANCE_M)
+    if camera.kind is SensorKind.DEPTH:
+        logits = logits - _DEPTH_PENALTY
+        if camera is not first:
+            distances[1:] = depth_position.rough_distances(camera, boxes[1:], _DEFAULT_DISTANCE_M)
+    boxes = camera.boxes_in_first_image(boxes, distances, first)
+    boxes = clip_to_image(boxes, first.intrinsics.width, first.intrinsics.height)
+    return ScoredBoxes(boxes[1:], logits), boxes[0]
+
+
+def _scored(
+    candidates: Sequence[_Candidate],
+    first: CameraImage,
+    usable: Mapping[SensorKind, CameraImage],
+    views: Mapping[SensorKind, Box],
+) -> list[Detection]:
+    """Return each candidate with its probability and, where depth gives one, its position."""
+    boxes = np.reshape([candidate.box for candidate in candidates], (-1, 4))
     color = usable.get(SensorKind.COLOR)
-    visibility = image_quality.visibility(color, boxes) if color and len(usable) > 1 else np.zeros(len(boxes))
+    # The visibility in colour matters only for what another camera found.
+    visibilities = (
+        image_quality.visibility(color, boxes) if color and len(usable) > 1 else np.zeros(len(boxes))
+    )
+    checks = _depth_checks(candidates, first, usable.get(SensorKind.DEPTH))
     people = []
-    for candidate, color_visibility, depth_check in zip(
-        candidates, visibility, _depth_checks(candidates, first, usable.get(SensorKind.DEPTH)), strict=True
-    ):
+    for candidate, visibility, check in zip(candidates, visibilities, checks, strict=True):
         box = Box(*candidate.box.tolist())
         observers = [
             kind for kind, view in views.items() if kind in candidate.logits or view.intersection(box).area
         ]
-        evidence = _evidence(candidate, observers, float(color_visibility), depth_check.is_refuted)
-        people.append(Detection(box, _probability(evidence), depth_check.position, evidence))
-    people = _merge_by_position(sorted(people, key=lambda person: -person.score), first)
-    nobody = Evidence(**{str(kind): MIN_LOGIT / len(usable) for kind in usable})
-    evidence = people[0].evidence if people else nobody
-    score, count = _probability(evidence), sum(person.score >= LIKELY for person in people)
-    listed = tuple(person for person in people if person.score >= _MIN_LISTED_SCORE)
-    return Detections(score >= LIKELY, listed, count=count, score=score, evidence=evidence)
+        evidence = _evidence(candidate, observers, float(visibility), check.is_refuted)
+        people.append(Detection(box, _probability(evidence), check.position, evidence))
+    return people
 
 
 def _merge_by_position(people: Sequence[Detection], first: CameraImage) -> list[Detection]:
@@ -157,21 +176,19 @@ def _associate(candidates: list[_Candidate], kind: SensorKind, found: ScoredBoxe
     """
     earlier = list(candidates)
     # A camera with a narrow view sees only a part of a body, so the candidates are cut to its view.
-    shown = np.reshape([each.box for each in earlier], (-1, 4)).clip(
-        np.tile(view[:2], 2), np.tile(view[2:], 2)
-    )
+    visible = np.reshape([each.box for each in earlier], (-1, 4))
+    visible = visible.clip(np.tile(view[:2], 2), np.tile(view[2:], 2))
     sizes = areas(found.boxes)
-    fits = np.maximum(
-        pairwise_iou(found.boxes, shown),
-        _CONTAINMENT_WEIGHT * intersection_areas(found.boxes, shown) / sizes[:, None].clip(1e-9),
-    )
-    for box, logit, fit in zip(
-        found.boxes[sizes > 0], found.logits[sizes > 0].tolist(), fits[sizes > 0], strict=True
+    containment = _CONTAINMENT_WEIGHT * intersection_areas(found.boxes, visible) / sizes[:, None].clip(1e-9)
+    similarities = np.maximum(pairwise_iou(found.boxes, visible), containment)
+    in_view = sizes > 0
+    for box, logit, similarity in zip(
+        found.boxes[in_view], found.logits[in_view].tolist(), similarities[in_view], strict=True
     ):
-        near = [(earlier[index], fit[index]) for index in np.flatnonzero(fit > _MIN_MATCH)]
-        if not near:
+        matches = [(earlier[index], similarity[index]) for index in np.flatnonzero(similarity > _MIN_MATCH)]
+        if not matches:
             candidates.append(_Candidate(box, {kind: logit}))
-        elif free := [(each, share) for each, share in near if kind not in each.logits]:
+        elif free := [(each, value) for each, value in matches if kind not in each.logits]:
             match, _ = max(free, key=lambda pair: pair[1] + _LOGIT_PREFERENCE * pair[0].best_logit)
             if match.best_logit < min(0, logit - _REPLACE_BOX_MARGIN):
                 match.box = box
@@ -212,11 +229,10 @@ def _evidence(
             return _SUPPORT_WEIGHT * margin
         # Only the colour network misses people so seldom that a missing box is evidence, and only where the
         # place is well visible.
-        return (
-            color_visibility * _COLOR_MISS_LOGIT * min(margin / (MIN_LOGIT - _MIN_SUPPORT_LOGIT), 1)
-            if kind is SensorKind.COLOR
-            else 0.0
-        )
+        if kind is not SensorKind.COLOR:
+            return 0.0
+        miss = min(margin / (MIN_LOGIT - _MIN_SUPPORT_LOGIT), 1)
+        return color_visibility * _COLOR_MISS_LOGIT * miss
 
     def parts_if_primary(primary: SensorKind) -> dict[SensorKind, float]:
         parts = {

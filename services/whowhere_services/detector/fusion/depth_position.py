@@ -38,6 +38,10 @@ _BODY_RADIUS_M = 0.3
 _HALF_THICKNESS_M = 0.1
 # A point that belongs to an earlier box's body has this weight in place of 1.
 _RESERVED_WEIGHT = 0.15
+# The background is sampled in a strip on each side of the box. The box is as wide as this many strips.
+_STRIPS_PER_BOX = 3
+# A peak loses this share of its support if both strips are as dense at its range as the box is.
+_BACKGROUND_DISCOUNT = 0.8
 # A body fills at least this share of its box. Peaks with fewer points are ignored.
 _MIN_FILL = 0.06
 # A peak with less than this share of the strongest peak's support is background, even if its size would fit.
@@ -137,11 +141,7 @@ class PointCloud:
         With `reserve_points`, the body's points count for little in later calls, so a box that is checked
         later looks for somebody else.
         """
-        x0, y0, x1, y1 = box
-        u, v, margin = self._u, self._v, box.width / 3
-        near = ((v >= y0) & (v < y1) & (u >= x0 - margin) & (u < x1 + margin)).nonzero()[0]
-        is_left, is_right = (columns := u[near]) < x0, columns >= x1
-        inside = near[~(is_left | is_right)]
+        inside, left, right = self._points_around(box)
         if len(inside) < _MIN_POINTS:
             return DepthCheck()
         expected_points = box.area * self._points_per_pixel
@@ -149,31 +149,49 @@ class PointCloud:
         if is_covered and self._is_flat(inside):
             return DepthCheck(is_refuted=True)
 
-        across, down = (u[inside] - x0) / box.width - 0.5, (v[inside] - y0) / box.height
-        # Points near the middle and the top of a box weigh most, since they most often belong to its person.
-        weights = self._weights[inside] * np.exp(-8 * across**2) * (1 - 0.8 * down)
-        bins = self._bins[inside]
+        # `bins` and `weights` have a value for each point in the box. The arrays below have one for each bin.
+        bins, weights = self._bins[inside], self._weights_in(box, inside)
         counts = self._histogram(bins)
-        # A surface that continues on both sides of the box is a wall or a table. Each side strip is a third
-        # as wide as the box.
-        beside = np.minimum(*(self._histogram(self._bins[near[side]]) for side in (is_left, is_right)))
-        background_share = np.minimum(3 * beside / np.maximum(counts, 1), 1)
-        depths = self._histogram(bins, self._z[inside]) / np.maximum(counts, 1e-9)
+        mean_depths = self._histogram(bins, self._z[inside]) / np.maximum(counts, 1e-9)
+        # A surface that continues on both sides of the box is a wall or a table.
+        beside = np.minimum(self._histogram(self._bins[left]), self._histogram(self._bins[right]))
+        background_share = np.minimum(_STRIPS_PER_BOX * beside / np.maximum(counts, 1), 1)
         is_filled = counts >= max(_MIN_FILL * expected_points, _MIN_POINTS / 2)
-        support = self._histogram(bins, weights) * (1 - 0.8 * background_share) * is_filled
-        scores = (
-            support * (support > _MIN_RELATIVE_SUPPORT * support.max()) * self._has_person_size(box, depths)
-        )
-        if not scores[best := scores.argmax()]:
+        support = self._histogram(bins, weights) * (1 - _BACKGROUND_DISCOUNT * background_share) * is_filled
+        is_strong = support > _MIN_RELATIVE_SUPPORT * support.max()
+        scores = support * is_strong * self._has_person_size(box, mean_depths)
+        best = scores.argmax()
+        if not scores[best]:
             return DepthCheck(is_refuted=bool(is_covered and support.any()))
+
         gaps_m = np.abs(np.arange(self._bin_count) - best) * _BIN_M
         is_body = (gaps_m <= _BODY_RADIUS_M + 1e-6)[bins] & (weights > 0)
-        body, ambiguity = inside[is_body], scores[gaps_m > 2 * _BODY_RADIUS_M].max(initial=0) / scores[best]
+        body = inside[is_body]
         if reserve_points:
             self._weights[body] = _RESERVED_WEIGHT
-        return DepthCheck(
-            self._position(body, weights[is_body], ambiguity) if self._first.is_calibrated else None
-        )
+        if not self._first.is_calibrated:
+            return DepthCheck()
+        ambiguity = scores[gaps_m > 2 * _BODY_RADIUS_M].max(initial=0) / scores[best]
+        return DepthCheck(self._position(body, weights[is_body], ambiguity))
+
+    def _points_around(self, box: Box) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+        """Return the indices of the points in the box, in a strip to its left, and in one to its right."""
+        x0, y0, x1, y1 = box
+        u, v, strip_width = self._u, self._v, box.width / _STRIPS_PER_BOX
+        near = ((v >= y0) & (v < y1) & (u >= x0 - strip_width) & (u < x1 + strip_width)).nonzero()[0]
+        columns = u[near]
+        is_left, is_right = columns < x0, columns >= x1
+        return near[~(is_left | is_right)], near[is_left], near[is_right]
+
+    def _weights_in(self, box: Box, inside: NDArray[np.intp]) -> Pixels:
+        """Return a weight for each point in the box.
+
+        It is highest near the box's middle column and near its top, where points most often belong to the
+        box's own person.
+        """
+        from_middle = (self._u[inside] - box.x0) / box.width - 0.5
+        from_top = (self._v[inside] - box.y0) / box.height
+        return np.asarray(self._weights[inside] * np.exp(-8 * from_middle**2) * (1 - 0.8 * from_top))
 
     def _histogram(self, bins: NDArray[np.intp], weights: Pixels | None = None) -> Floats:
         """Return the count, or the summed weight, of the points within a body's thickness of each range bin."""

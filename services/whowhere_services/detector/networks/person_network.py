@@ -46,8 +46,15 @@ class PersonNetwork:
         image = preprocessing.rendered(kind, pixels, size)
         if kind is not SensorKind.THERMAL or width * height <= preprocessing.COLOR_PIXELS:
             return weighted_nms(self._decoded_boxes([image], width, height), width, height)
-        # A fine thermal frame shows shapes. It is also read as a grey photograph, so that warm clutter has
-        # to look human too; and at a smaller size, since those near are larger than any that were learned.
+        return self._find_in_large_thermal(image, width, height)
+
+    def _find_in_large_thermal(self, image: Rgb, width: int, height: int) -> ScoredBoxes:
+        """Read an image from a thermal camera of high resolution three times, and merge the boxes.
+
+        Such an image shows shapes, so it is also read as a grey photograph, and the two outputs are averaged.
+        A warm object then has to look human too; read only as heat, street scenes gave false alarms. The
+        third reading is at a smaller size, because people near the camera are larger than any in training.
+        """
         far = self._decoded_boxes([image, image[..., :1].repeat(3, axis=-1)], width, height)
         smaller = preprocessing.resized(image, preprocessing.input_size(SensorKind.COLOR, width, height))
         near = self._decoded_boxes([smaller], width, height)
