@@ -120,7 +120,7 @@ class DetectorServicer(detector_pb2_grpc.DetectorServicer):
 
 @metrics.STAGE_SECONDS.labels("detect").time()
 def _detect_next(camera: FixedCamera, frame: sensors_pb2.Frame) -> detector_pb2.DetectStreamResponse:
-    """Return the answer to a stream's next frame. An invalid frame gives a problem, and the stream goes on."""
+    """Answer a stream's next frame. An invalid frame gives a problem, and the stream goes on."""
     metrics.READINGS.labels("color").inc()
     try:
         found = camera.detect(Image(frame.image).rgb(), frame.stamp_ns)

@@ -71,7 +71,7 @@ class BackgroundModel:
         self._threshold = max(_NOISE_MARGIN * float(noise), _MIN_THRESHOLD)
 
     def detect(self, image: Rgb, elapsed_s: float = 0.0) -> Detections:
-        """Return the people in the image, and update the background for the `elapsed_s` since the last one."""
+        """Return the people in the image, and update the background for the time since the last one."""
         if image.shape != self.shape:
             sizes = *image.shape[1::-1], *self.shape[1::-1]
             raise InvalidInputError("the frame is {}x{}, but its background is {}x{}".format(*sizes))

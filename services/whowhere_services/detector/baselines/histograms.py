@@ -25,7 +25,7 @@ def regions(mask: Mask) -> list[Region]:
 
 
 def _runs(flags: Mask, offset: int, max_gap: float = 0) -> list[slice]:
-    """Return the runs of true flags, shifted by `offset`. A gap of up to `max_gap` flags does not end a run."""
+    """Return the runs of true flags, shifted by `offset`. Gaps of up to `max_gap` flags are bridged."""
     indices = np.flatnonzero(flags) + offset
     groups = np.split(indices, np.flatnonzero(np.diff(indices) > max_gap + 1) + 1)
     return [slice(int(group[0]), int(group[-1]) + 1) for group in groups if len(group)]

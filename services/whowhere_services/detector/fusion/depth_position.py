@@ -194,7 +194,7 @@ class PointCloud:
         return np.asarray(self._weights[inside] * np.exp(-8 * from_middle**2) * (1 - 0.8 * from_top))
 
     def _histogram(self, bins: NDArray[np.intp], weights: Pixels | None = None) -> Floats:
-        """Return the count, or the summed weight, of the points within a body's thickness of each range bin."""
+        """Return the count or the summed weight of the points within a body's thickness of each bin."""
         return np.correlate(np.bincount(bins, weights, self._bin_count), _BODY_KERNEL, "same")
 
     def _is_flat(self, inside: NDArray[np.intp]) -> bool:
@@ -213,7 +213,7 @@ class PointCloud:
         )
 
     def _has_person_size(self, box: Box, depths: Floats) -> NDArray[np.bool_]:
-        """Return, for each depth in metres, whether a person or the visible part of one could fill the box."""
+        """Return, for each depth in metres, whether a person or a part of one could fill the box."""
         intrinsics = self._first.intrinsics
         width, height = box.width / intrinsics.fx * depths, box.height / intrinsics.fy * depths
         slack = 1.0 if self._first.is_calibrated else _UNCALIBRATED_SLACK

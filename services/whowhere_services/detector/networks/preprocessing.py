@@ -29,7 +29,7 @@ _MIN_SPAN_CELSIUS = 3.0
 
 
 def metres(depth: Pixels) -> Pixels:
-    """Return a depth image of uint16 millimetres or float32 metres as float32 metres, with 0 for no reading."""
+    """Convert depth in uint16 millimetres or float32 metres to float32 metres, with 0 for no reading."""
     values = depth / np.float32(1000) if depth.dtype == np.uint16 else depth
     # A saturated uint16 pixel reads 65.535 m, and is no reading either.
     return np.where((values > 0) & (values < 65), values, np.float32(0))
