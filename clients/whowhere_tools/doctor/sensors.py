@@ -15,7 +15,7 @@ from whowhere.results import Problem
 from whowhere_services.common.checks.images import median_reading
 from whowhere_tools.doctor.calibrations import describe_calibrations
 from whowhere_tools.doctor.report import Report, ScanOverlay
-from whowhere_tools.output.text_output import kind_of
+from whowhere_tools.output.text_output import problem_kind
 from whowhere_tools.sources.playback import Moment, Playback
 
 _SLOWEST_HZ = {SensorKind.LASER: 4.0, SensorKind.ODOMETRY: 2.0}
@@ -76,8 +76,8 @@ class Examination:
         self._conclude()
 
     def _problem(self, problem: Problem) -> None:
-        self._problems.setdefault(kind_of(problem), problem)
-        self._counts[kind_of(problem)] += 1
+        self._problems.setdefault(problem_kind(problem), problem)
+        self._counts[problem_kind(problem)] += 1
 
     def _look(self, moment: Moment) -> None:
         for reading in moment:

@@ -1,4 +1,4 @@
-"""A detector's answer as a picture: each sensor's image side by side, with the boxes on the first."""
+"""Draws the detector's answer for one set of images."""
 
 from collections.abc import Mapping
 
@@ -11,28 +11,43 @@ from whowhere.readings import Frame, SensorKind
 from whowhere.results.detections import LIKELY, Detection, Detections
 from whowhere_services.detector.networks.preprocessing import metres, rendered
 
-_HEIGHT, _WIDEST, _LINE = 480, 1920, 16
-_LIKELY, _UNLIKELY, _INK = (70, 210, 130), (150, 165, 190), (24, 27, 33)
-_FARTHEST_M = 8.0
+_PANEL_HEIGHT_PX = 480
+_MAX_PANEL_WIDTH_PX = 1920
+_LINE_HEIGHT_PX = 16
+# The colours are RGB.
+_LIKELY_COLOR = (70, 210, 130)
+_UNLIKELY_COLOR = (150, 165, 190)
+_TEXT_COLOR = (24, 27, 33)
+# The colour scale of a depth image ends at this distance.
+_MAX_DEPTH_M = 8.0
 
 
 def draw_detections(images: Mapping[SensorKind, Image], found: Detections) -> PIL.Image.Image:
+    """Return the sensors' images side by side, with a captioned box for each person on the first."""
     panels = [_panel(kind, image) for kind, image in images.items()]
-    scale = np.tile(np.divide(panels[0].shape[1::-1], next(iter(images.values())).size()), 2)
+    first_size = next(iter(images.values())).size()
+    # These four factors take a box's x0, y0, x1 and y1 from the first image to its panel.
+    scale = np.tile(np.divide(panels[0].shape[1::-1], first_size), 2)
     font = cv2.FontFace("sans")
     for person in reversed(found.people):
         x0, y0, x1, y1 = np.multiply(person.box, scale).astype(int).tolist()
-        color, lines = _LIKELY if person.score >= LIKELY else _UNLIKELY, _caption(person)
+        color = _LIKELY_COLOR if person.score >= LIKELY else _UNLIKELY_COLOR
+        lines = _caption(person)
         cv2.rectangle(panels[0], (x0, y0), (x1, y1), color, 2)
         width = max(cv2.getTextSize((0, 0), line, (0, 0), font, 12)[2] for line in lines) + 8
-        left, top = max(min(x0, panels[0].shape[1] - width), 0), min(y1, _HEIGHT - _LINE * len(lines))
-        cv2.rectangle(panels[0], (left, top), (left + width, top + _LINE * len(lines)), color, -1)
+        # The caption lies below the box, and is moved as far as needed to stay inside the panel.
+        left = max(min(x0, panels[0].shape[1] - width), 0)
+        top = min(y1, _PANEL_HEIGHT_PX - _LINE_HEIGHT_PX * len(lines))
+        cv2.rectangle(panels[0], (left, top), (left + width, top + _LINE_HEIGHT_PX * len(lines)), color, -1)
         for number, line in enumerate(lines, 1):
-            cv2.putText(panels[0], line, (left + 4, top + _LINE * number - 4), _INK, font, 12, 500)
+            cv2.putText(
+                panels[0], line, (left + 4, top + _LINE_HEIGHT_PX * number - 4), _TEXT_COLOR, font, 12, 500
+            )
     return PIL.Image.fromarray(np.hstack(panels))
 
 
 def _caption(person: Detection) -> list[str]:
+    """Return a box's lines of text: its score, each sensor's share of the evidence, and its position."""
     parts = person.evidence.parts()
     lines = [
         f"{person.score:.2f}",
@@ -42,14 +57,15 @@ def _caption(person: Detection) -> list[str]:
 
 
 def _panel(kind: SensorKind, image: Image) -> Rgb:
+    """Return an image as RGB of the common height. Depth and heat are shown in false colours."""
     pixels = Frame(0, image, kind, str(kind)).pixels()
     height, width = pixels.shape[:2]
-    size = min(max(round(width * _HEIGHT / height), 1), _WIDEST), _HEIGHT
+    size = min(max(round(width * _PANEL_HEIGHT_PX / height), 1), _MAX_PANEL_WIDTH_PX), _PANEL_HEIGHT_PX
     if kind is SensorKind.COLOR:
         return rendered(kind, pixels, size)
     if kind is SensorKind.DEPTH:
         depth = metres(pixels)
-        nearness = (255 * (1 - depth / _FARTHEST_M).clip(0, 1)).astype(np.uint8)
+        nearness = (255 * (1 - depth / _MAX_DEPTH_M).clip(0, 1)).astype(np.uint8)
         colored = cv2.applyColorMap(nearness, cv2.COLORMAP_TURBO) * (depth > 0)[..., None]
     else:
         colored = cv2.applyColorMap(

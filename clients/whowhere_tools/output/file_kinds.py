@@ -1,4 +1,4 @@
-"""The kinds of file that commands write, and how an earlier output of each kind is recognised."""
+"""Lists the kinds of file that commands write, and recognises an earlier output of each kind."""
 
 import io
 import json
@@ -12,12 +12,12 @@ import PIL.PngImagePlugin
 
 from whowhere_tools.output.files import FileKind
 
-# A picture or a video looks like any other, so whowhere marks its own.
+# Nothing in a picture or a video shows which program wrote it, so whowhere adds this mark to its own.
 _MARK = "drawn by whowhere"
 VIDEO_MARK = (8 + len(_MARK)).to_bytes(4, "big") + b"free" + _MARK.encode()
-"""The last bytes of a video. In MP4 they form a `free` box, which players skip."""
+"""These bytes end each video. In MP4 they form a `free` box, which players skip."""
 
-_LONGEST_LINE = 2**20
+_MAX_LINE_BYTES = 2**20
 
 
 def marked_picture(picture: PIL.Image.Image, path: Path) -> bytes:
@@ -45,7 +45,7 @@ def _is_marked_video(path: Path) -> bool:
 
 def _holds_result_lines(path: Path) -> bool:
     with path.open("rb") as file:
-        return {"stamp_ns", "frame", "people", "blind"} <= set(json.loads(file.readline(_LONGEST_LINE)))
+        return {"stamp_ns", "frame", "people", "blind"} <= set(json.loads(file.readline(_MAX_LINE_BYTES)))
 
 
 def _is_result_bag(path: Path) -> bool:
@@ -79,6 +79,8 @@ def _is_detector_weights(path: Path) -> bool:
 
 
 def _has_arrays(*names: str) -> Callable[[Path], bool]:
+    """Return a test of whether a .npz file holds arrays of all these names."""
+
     def has_them(path: Path) -> bool:
         with np.load(path) as file:
             return set(names) <= set(file.files)

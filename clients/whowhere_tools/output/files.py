@@ -1,7 +1,7 @@
-"""The one way in which a command writes a file.
+"""Writes output files safely. Every command writes its files through `OutputFile`.
 
 Only its owner can read the file, it appears whole or not at all, and it replaces nothing but an earlier
-output of its own kind. `output_kinds.py` says how each kind is recognised.
+output of its own kind. `file_kinds.py` says how each kind is recognised.
 """
 
 import os
@@ -20,28 +20,29 @@ _DESCRIPTOR_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 @dataclass(frozen=True)
 class FileKind:
-    """A kind of file that whowhere writes."""
+    """Describes a kind of file that whowhere writes."""
 
     name: str
-    """It completes the sentence "The file is not ..."."""
+    """The name completes the error message "The file exists, and is not ..."."""
     is_earlier_output: Callable[[Path], bool]
-    """Says whether an existing file may be replaced. It may raise anything for a file of another kind."""
+    """This says whether an existing file may be replaced. For another kind, it may raise any exception."""
 
 
 @dataclass(frozen=True)
 class OutputFile:
-    """A file that a command is going to write. Call `check` before any long work."""
+    """Stands for a file that a command is going to write. Call `check` before any long work."""
 
     path: Path
     kind: FileKind
 
     @property
     def is_stream(self) -> bool:
-        """Whether the path is a pipe or a device, such as /dev/stdout. Those are written to directly."""
+        """Say whether the path is a pipe or a device, such as /dev/stdout, which is written to directly."""
         return self.path.is_fifo() or self.path.is_char_device() or self._is_descriptor
 
     @property
     def _is_descriptor(self) -> bool:
+        """Say whether the path names an open file descriptor that the shell redirected to a file."""
         return self.path.parent in _DESCRIPTOR_FOLDERS and self.path.is_file()
 
     def check(self) -> None:
@@ -61,6 +62,7 @@ class OutputFile:
             raise InvalidInputError(f"{self.path} is write-protected; choose another name")
 
     def write(self, data: bytes) -> None:
+        """Write the whole file at once."""
         with self.writing() as path, path.open("ab") as file:
             file.write(data)
 
@@ -87,7 +89,7 @@ class OutputFile:
         try:
             yield partial
             os.fsync(descriptor)
-            # Something else may have taken the name during a long run.
+            # Another program may have written a file of this name during a long run.
             self.check()
             partial.replace(target)
         except BaseException:

@@ -1,4 +1,4 @@
-"""Where the streaming commands put their results."""
+"""Sends a stream's results to the files and the terminal output that the user asked for."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -22,12 +22,15 @@ Sink = Callable[[People], None]
 
 @dataclass(frozen=True)
 class Outputs:
-    """The files and the terminal output that the user asked for."""
+    """Describes where the results of `demo`, `replay`, `camera` or `ros` go."""
 
     out: Path | None
+    """The results file: ROS 2 messages if it ends in .mcap, and otherwise JSON lines."""
     narrate: bool
+    """Whether to print who is where in words, once a second."""
     video: Path | None = None
     json_by_default: bool = True
+    """Whether JSON lines go to standard output when there is neither `out` nor `narrate`."""
 
     def check(self, *inputs: Path | str | None) -> None:
         """Refuse, before any work is done, a file that must not or cannot be written."""
@@ -42,9 +45,10 @@ class Outputs:
             taken.append(file.path.resolve())
 
     def video_renderer(self, recording: Recording) -> "VideoRenderer | None":
+        """Return a renderer for the recording's video, or None if no video is wanted."""
         if not self.video:
             return None
-        # Here, so that a plain replay does not wait for OpenCV.
+        # This is imported only now, so that a replay without a video does not wait for OpenCV to load.
         from whowhere_tools.output.video import VideoRenderer
 
         return VideoRenderer(recording)
@@ -53,13 +57,15 @@ class Outputs:
     def opened(
         self, renderer: "VideoRenderer | None", *, flush: bool, is_live: bool = False
     ) -> Iterator[Sink]:
-        """Yield the function that takes each result.
+        """Yield the function that writes one result to every output.
 
         The files are opened by the first result, so a run that has none leaves earlier files as they are.
+        With `flush`, each JSON line is flushed at once. With `is_live`, a new file grows under its own
+        name, so that another program can follow it.
         """
         sinks: list[Sink] | None = None
 
-        def take(result: People) -> None:
+        def write(result: People) -> None:
             nonlocal sinks
             if sinks is None:
                 sinks = self._open(stack, renderer, flush=flush, is_live=is_live)
@@ -67,14 +73,15 @@ class Outputs:
                 sink(result)
 
         with ExitStack() as stack:
-            yield take
+            yield write
         if sinks is not None and self._files:
             say(f"Wrote {' and '.join(str(file.path) for file in self._files)}.")
 
     def _open(
         self, stack: ExitStack, renderer: "VideoRenderer | None", *, flush: bool, is_live: bool
     ) -> list[Sink]:
-        # The stack closes every writer before it renames a file, so that a failure of one replaces none.
+        # The stack unwinds in reverse, so every writer is closed before any file gets its final name.
+        # If one writer fails, no earlier file is replaced.
         paths = {
             file.kind: stack.enter_context(file.writing(keeps_partial=True, is_open_ended=is_live))
             for file in self._files
@@ -85,7 +92,8 @@ class Outputs:
         if bag := paths.get(file_kinds.RESULT_BAG):
             from whowhere_tools.ros.bag.writer import ResultBag
 
-            sinks.append(stack.enter_context(closing(ResultBag(stack.enter_context(bag.open("ab"))))).add)
+            bag_file = stack.enter_context(bag.open("ab"))
+            sinks.append(stack.enter_context(closing(ResultBag(bag_file))).add)
         elif (path := paths.get(file_kinds.RESULT_LINES)) or (self.json_by_default and not self.narrate):
             text = stack.enter_context(path.open("a")) if path else sys.stdout
             sinks.append(lambda result: print(text_output.people_json(result), file=text, flush=flush))
@@ -102,12 +110,16 @@ class Outputs:
 
 
 class _Narrator:
+    """Prints who is where in words, once for each second of sensor time."""
+
     def __init__(self) -> None:
         self._first_ns: int | None = None
-        self._told_second: int | None = None
+        self._printed_second: int | None = None
 
     def __call__(self, result: People) -> None:
-        self._first_ns = result.stamp_ns if self._first_ns is None else self._first_ns
-        if self._told_second != (second := (result.stamp_ns - self._first_ns) // 10**9):
-            self._told_second = second
+        if self._first_ns is None:
+            self._first_ns = result.stamp_ns
+        second = (result.stamp_ns - self._first_ns) // 10**9
+        if second != self._printed_second:
+            self._printed_second = second
             show(f"{second:4} s  {text_output.people_text(result)}")

@@ -1,4 +1,4 @@
-"""Results as lines of text: JSON for programs, and plain words for people."""
+"""Formats results as lines of text: JSON for programs, and plain words for people."""
 
 import json
 import re
@@ -12,13 +12,15 @@ COLORS = {
     Identity.STRANGER: (255, 140, 90),
     Identity.UNDECIDED: (150, 165, 190),
 }
+"""The RGB colour in which each state of identity is drawn."""
 
 
 def box_json(box: Box) -> list[int]:
+    """Return a box's x0, y0, x1 and y1, rounded to whole pixels."""
     return [round(edge) for edge in box]
 
 
-def _person(person: Person) -> dict[str, object]:
+def _person_fields(person: Person) -> dict[str, object]:
     track, motion = person.track, person.track.motion
     fields: dict[str, object] = {"track": track.number}
     for axis in ("x", "y", "vx", "vy"):
@@ -36,7 +38,7 @@ def _person(person: Person) -> dict[str, object]:
     return fields
 
 
-def _sensor(status: SensorStatus) -> dict[str, object]:
+def _sensor_fields(status: SensorStatus) -> dict[str, object]:
     age = None if status.age_s is None else round(status.age_s, 3)
     fields: dict[str, object] = {
         "sensor": status.sensor,
@@ -50,12 +52,13 @@ def _sensor(status: SensorStatus) -> dict[str, object]:
 
 
 def people_fields(result: People) -> dict[str, object]:
+    """Return a result as the JSON object that docs/commands.md describes."""
     fields: dict[str, object] = {
         "stamp_ns": result.stamp_ns,
         "frame": result.frame,
-        "people": [_person(person) for person in result.people],
+        "people": [_person_fields(person) for person in result.people],
         "blind": result.blind,
-        "sensors": [_sensor(status) for status in result.sensors],
+        "sensors": [_sensor_fields(status) for status in result.sensors],
     }
     if result.faults:
         fields["faults"] = [asdict(fault) for fault in result.faults]
@@ -65,21 +68,24 @@ def people_fields(result: People) -> dict[str, object]:
 
 
 def people_json(result: People) -> str:
+    """Return a result as one line of JSON."""
     return json.dumps(people_fields(result))
 
 
-def kind_of(problem: Problem) -> tuple[str, str]:
-    """The same for problems that differ only in their numbers."""
+def problem_kind(problem: Problem) -> tuple[str, str]:
+    """Return a key that is equal for problems that differ only in the numbers in their text."""
     return problem.sensor, re.sub(r"-?\d+(\.\d+)?", "N", problem.cause)
 
 
 def caption(person: Person) -> str:
+    """Return what to call a person: their name, a stranger's label, or else the track's number."""
     if person.identity is Identity.STRANGER:
         return person.label or "stranger"
     return person.name or f"#{person.track.number}"
 
 
 def people_text(result: People) -> str:
+    """Return who is where as one line of words, with the named people first."""
     if result.blind:
         return "blind"
     places = []

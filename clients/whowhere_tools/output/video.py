@@ -1,4 +1,4 @@
-"""The video of a replay."""
+"""Renders a stream's readings and results as an MP4 video."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -24,79 +24,93 @@ _NO_RETURNS = np.empty((0, 2))
 _DISK_FULL = "the video could not be written in full; is the disk full?"
 
 
-class _Shot(NamedTuple):
-    """What the sensors showed when a result was due."""
+class _Snapshot(NamedTuple):
+    """Holds what the sensors showed at the stamp of one expected result."""
 
     stamp_ns: int
     color: Frame | None
     returns: Floats
+    """(N, 2): the x and y of the lasers' returns, in metres in the results' coordinate frame."""
     robot: Transform
+    """The robot's pose in the same frame."""
 
 
 class VideoRenderer:
-    """It notes the readings on their way to the gateway, and holds them only until their results are back."""
+    """Draws one video frame for each result.
+
+    Results carry no images or scans. So `observe` sees the readings on their way to the gateway, and
+    keeps a snapshot of them until the result with the same stamp comes back.
+    """
 
     def __init__(self, recording: Recording) -> None:
-        self._rate = min(max(recording.result_count / max(recording.seconds, 1e-3), 1), 60)
-        self._lead = min(recording.kinds, key=list(SensorKind).index)
-        # The gateway reports the same problems.
+        results_per_second = recording.result_count / max(recording.seconds, 1e-3)
+        self._fps = min(max(results_per_second, 1), 60)
+        # The gateway gives one result for each reading of this kind: scans, or else the first camera's images.
+        self._primary_kind = min(recording.kinds, key=list(SensorKind).index)
+        # Problems are not reported here, because the gateway reports the same ones.
         self._playback = Playback((), report=lambda _: None)
         self._painter = drawing.Painter()
-        self._shots: deque[_Shot] = deque()
-        self._color: Frame | None = None
+        self._snapshots: deque[_Snapshot] = deque()
+        self._latest_color: Frame | None = None
         self._returns: dict[str, Floats] = {}
-        self._shown = _Shot(0, None, _NO_RETURNS, Transform())
-        self._pixels: Rgb | None = None
+        self._shown = _Snapshot(0, None, _NO_RETURNS, Transform())
+        self._shown_pixels: Rgb | None = None
         self._frames_written = 0
 
     def observe(self, readings: Iterable[Reading]) -> Iterator[Reading]:
+        """Yield the readings unchanged, and keep the snapshots that the video will need."""
         for reading in readings:
             for moment in self._playback.push(reading):
-                self._note(moment)
+                self._take_snapshot(moment)
             yield reading
         for moment in self._playback.drain():
-            self._note(moment)
+            self._take_snapshot(moment)
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[Callable[[People], None]]:
+        """Open the video file, and yield the function that adds a frame for a result."""
         fourcc = cv2.VideoWriter.fourcc(*"mp4v")
         writer = cv2.VideoWriter(
-            str(path.absolute()), cv2.CAP_FFMPEG, fourcc, round(self._rate, 1), drawing.SIZE
+            str(path.absolute()), cv2.CAP_FFMPEG, fourcc, round(self._fps, 1), drawing.SIZE
         )
         if not writer.isOpened():
             raise InvalidInputError("the video cannot be started; its name must end in .mp4")
         try:
-            yield partial(self._add, writer)
+            yield partial(self._write_frame, writer)
         finally:
             writer.release()
-        # OpenCV reports no failure to write the index, without which the video does not play.
+        # OpenCV does not report a failure to write the index, and without it the video does not play.
         if _frame_count(path) < self._frames_written:
             raise UnavailableError(_DISK_FULL)
         with path.open("ab") as file:
             file.write(VIDEO_MARK)
 
-    def _note(self, moment: Moment) -> None:
+    def _take_snapshot(self, moment: Moment) -> None:
         for reading in moment:
             if isinstance(reading, Scan):
                 self._returns[reading.sensor] = self._playback.returns(reading)[:, :2]
             elif reading.kind is SensorKind.COLOR:
-                self._color = reading
-        if any(reading.kind is self._lead for reading in moment):
+                self._latest_color = reading
+        if any(reading.kind is self._primary_kind for reading in moment):
             placement = self._playback.rig.placement(stamp_ns := moment[0].stamp_ns)
             returns = np.concatenate([_NO_RETURNS, *self._returns.values()])
-            self._shots.append(_Shot(stamp_ns, self._color, returns, placement.base or placement.laser))
+            self._snapshots.append(
+                _Snapshot(stamp_ns, self._latest_color, returns, placement.base or placement.laser)
+            )
 
-    def _add(self, writer: cv2.VideoWriter, result: People) -> None:
-        # A copy, since the readings' thread adds to it.
-        stamps = [shot.stamp_ns for shot in self._shots.copy()]
-        before = self._shown.color
-        for _ in range(stamps.index(result.stamp_ns) + 1 if result.stamp_ns in stamps else 0):
-            self._shown = self._shots.popleft()
-        if self._shown.color and self._shown.color is not before:
+    def _write_frame(self, writer: cv2.VideoWriter, result: People) -> None:
+        # The queue is copied, because the thread that sends the readings appends to it meanwhile.
+        stamps = [snapshot.stamp_ns for snapshot in self._snapshots.copy()]
+        previous_color = self._shown.color
+        if result.stamp_ns in stamps:
+            # Snapshots before this result's own got no result, and are dropped.
+            for _ in range(stamps.index(result.stamp_ns) + 1):
+                self._shown = self._snapshots.popleft()
+        if self._shown.color and self._shown.color is not previous_color:
             with suppress(InvalidInputError):
-                self._pixels = self._shown.color.pixels()
-        picture = self._painter.paint(result, self._pixels, self._shown.returns, self._shown.robot)
-        if not writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR)):
+                self._shown_pixels = self._shown.color.pixels()
+        image = self._painter.paint(result, self._shown_pixels, self._shown.returns, self._shown.robot)
+        if not writer.write(cv2.cvtColor(image, cv2.COLOR_RGB2BGR)):
             raise UnavailableError(_DISK_FULL)
         self._frames_written += 1
 
