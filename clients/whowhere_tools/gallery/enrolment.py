@@ -1,4 +1,4 @@
-"""Crops of labelled people, cut from a recording just as the gateway cuts them."""
+"""Cuts crops of labelled people from a recording, in the same way as the gateway cuts them."""
 
 import bisect
 from collections import defaultdict
@@ -20,18 +20,25 @@ from whowhere_services.common.person_view import PersonView, views_of_boxes
 from whowhere_tools.gallery.labels import Label
 from whowhere_tools.sources.playback import Playback
 
-_MOST_CROPS = 400
-# A walker moves 0.1 m in this time: a fifth of a crop's width.
-_FARTHEST_LABEL_NS = 100_000_000
-# A track is never exactly on its person, so the maps also learn crops that are off by this much.
+_MAX_CROPS_PER_PERSON = 400
+# A label counts for an image within this time of it. A walker moves 0.1 m in it, a fifth of a crop's width.
+_MAX_LABEL_OFFSET_NS = 100_000_000
+# A track is never exactly on its person. So crops that are cut without the detector are also cut at
+# positions with Gaussian noise of this standard deviation.
 _TRACK_ERROR_M = 0.08
+# This counts the exact crop and the noisy ones.
 _CROPS_PER_LABEL = 3
-# A box must fit its label this well, and this much better than any other label.
-_LEAST_OVERLAP, _OVERLAP_LEAD = 0.35, 0.1
+# A detected box belongs to a label if it overlaps the label's projected box by at least this much.
+_MIN_OVERLAP = 0.35
+# It must also overlap that label's box by this much more than any other label's.
+_MIN_OVERLAP_MARGIN = 0.1
 
 
 class _EvenSample:
-    """A bounded sample of a sequence of unknown length, in its order."""
+    """Keeps a bounded, evenly spaced sample of a sequence whose length is not known in advance.
+
+    Whenever the sample is full, every second crop is dropped and the stride doubles.
+    """
 
     def __init__(self) -> None:
         self.crops: list[Image] = []
@@ -41,7 +48,7 @@ class _EvenSample:
         if self._offered % self._stride == 0:
             self.crops.append(crop)
         self._offered += 1
-        if len(self.crops) == _MOST_CROPS:
+        if len(self.crops) == _MAX_CROPS_PER_PERSON:
             self.crops, self._stride = self.crops[::2], 2 * self._stride
 
 
@@ -51,35 +58,36 @@ def crops_by_person(
     report: Callable[[Problem], None],
     detect: Callable[[Image], Detections] | None = None,
 ) -> dict[str, list[Image]]:
-    """Each person's clear views. A person with none has an empty list.
+    """Return the clear crops of each labelled person. A person with none has an empty list.
 
-    They are cut by the boxes that `detect` finds where the labels say. For a person whom it never finds,
-    they are cut where the labels project.
+    The crops are the boxes that `detect` finds at the labelled positions. For a person whom it never
+    finds, they are cut where the labelled position projects into the image.
     """
-    detected, projected = ({label.person: _EvenSample() for label in labels} for _ in range(2))
+    detected = {label.person: _EvenSample() for label in labels}
+    projected = {label.person: _EvenSample() for label in labels}
     playback, rng = Playback(readings, report), np.random.default_rng(0)
-    for frame, there in _labelled_frames(playback, labels):
+    for frame, frame_labels in _labelled_frames(playback, labels):
         pixels = playback.pixels(frame)
         if pixels is None:
             continue
         playback.check(frame)
-        # Crops that show no clothes would make an outfit that fits everybody in the same bad light.
+        # A dark or washed-out image shows no clothes. Its crops would match everybody in the same light.
         if check_image(frame.kind, pixels):
             continue
         as_mounted = playback.rig.camera(frame.stamp_ns, pixels.shape[1], pixels.shape[0])
         turns = QuarterTurns.of(as_mounted.mount)
         camera, pixels = as_mounted.turned(turns), turns.pixels(pixels)
-        places = np.array([(label.x, label.y) for label in there])
+        positions = np.array([(label.x, label.y) for label in frame_labels])
         if detect and camera.is_upright:
             found = detect(Image.lossless(pixels) if turns else frame.image)
-            _offer(detected, there, _detected(found, camera, places), pixels)
-        if not all(detected[label.person].crops for label in there):
+            _add_clear_crops(detected, frame_labels, _match_detections(found, camera, positions), pixels)
+        if not all(detected[label.person].crops for label in frame_labels):
             for error in [(0, 0), *rng.normal(0, _TRACK_ERROR_M, (_CROPS_PER_LABEL - 1, 2))]:
-                _offer(projected, there, camera.views((places + error).tolist()), pixels)
+                _add_clear_crops(projected, frame_labels, camera.views((positions + error).tolist()), pixels)
     return {person: sample.crops or projected[person].crops for person, sample in detected.items()}
 
 
-def _offer(
+def _add_clear_crops(
     samples: Mapping[str, _EvenSample],
     labels: Sequence[Label],
     views: Sequence[PersonView | None],
@@ -90,24 +98,28 @@ def _offer(
             samples[label.person].offer(Image.lossless(crop))
 
 
-def _detected(found: Detections, camera: CameraModel, places: Floats) -> list[PersonView | None]:
-    """For each place, the detected person who is clearly the one that stands there."""
+def _match_detections(found: Detections, camera: CameraModel, positions: Floats) -> list[PersonView | None]:
+    """Return, for each position, the view of the detected person who stands there, or None if in doubt.
+
+    `positions` is (N, 2): x and y in metres, in the coordinate frame of the tracks.
+    """
     boxes = [each.box for each in found.people if each.score >= LIKELY]
     if not boxes:
-        return [None] * len(places)
+        return [None] * len(positions)
     views = views_of_boxes(boxes, camera.intrinsics.width, camera.intrinsics.height)
-    cards = camera.views(places.tolist())
-    overlaps = np.array([[card.box.overlap(box) if card else 0 for box in boxes] for card in cards])
-    return [
-        views[best]
-        if overlaps[row, best] >= _LEAST_OVERLAP
-        and (overlaps[:, best] > overlaps[row, best] - _OVERLAP_LEAD).sum() == 1
-        else None
-        for row, best in enumerate(overlaps.argmax(axis=1).tolist())
-    ]
+    expected = camera.views(positions.tolist())
+    overlaps = np.array([[view.box.overlap(box) if view else 0 for box in boxes] for view in expected])
+    matches: list[PersonView | None] = []
+    for row, best in enumerate(overlaps.argmax(axis=1).tolist()):
+        overlap = overlaps[row, best]
+        # The label itself is always counted.
+        is_unambiguous = (overlaps[:, best] > overlap - _MIN_OVERLAP_MARGIN).sum() == 1
+        matches.append(views[best] if overlap >= _MIN_OVERLAP and is_unambiguous else None)
+    return matches
 
 
 def _labelled_frames(playback: Playback, labels: Sequence[Label]) -> Iterator[tuple[Frame, list[Label]]]:
+    """Yield each colour frame that has labels, with each person's label that is nearest to it in time."""
     by_person = defaultdict(list)
     for label in sorted(labels):
         by_person[label.person].append(label)
@@ -115,16 +127,20 @@ def _labelled_frames(playback: Playback, labels: Sequence[Label]) -> Iterator[tu
     for moment in playback.moments:
         for frame in moment:
             if isinstance(frame, Frame) and frame.kind is SensorKind.COLOR:
-                nearest = (_nearest(own, frame.stamp_ns) for own in by_person.values())
-                if there := [
-                    each for each in nearest if abs(each.stamp_ns - frame.stamp_ns) <= _FARTHEST_LABEL_NS
-                ]:
+                nearest = (
+                    _nearest_label(person_labels, frame.stamp_ns) for person_labels in by_person.values()
+                )
+                frame_labels = [
+                    each for each in nearest if abs(each.stamp_ns - frame.stamp_ns) <= _MAX_LABEL_OFFSET_NS
+                ]
+                if frame_labels:
                     is_paired = True
-                    yield frame, there
+                    yield frame, frame_labels
     if not is_paired:
         raise InvalidInputError("no label's stamp_ns lies within 0.1 s of a colour frame of the recording")
 
 
-def _nearest(own: Sequence[Label], stamp_ns: int) -> Label:
-    index = bisect.bisect(own, stamp_ns, key=attrgetter("stamp_ns"))
-    return min(own[max(index - 1, 0) : index + 1], key=lambda label: abs(label.stamp_ns - stamp_ns))
+def _nearest_label(person_labels: Sequence[Label], stamp_ns: int) -> Label:
+    """Return the label that is nearest to a stamp. The labels must be sorted by time."""
+    index = bisect.bisect(person_labels, stamp_ns, key=attrgetter("stamp_ns"))
+    return min(person_labels[max(index - 1, 0) : index + 1], key=lambda label: abs(label.stamp_ns - stamp_ns))

@@ -1,4 +1,7 @@
-"""Exported outfits as a file: a JSON object a line, between a heading and a count."""
+"""Writes and reads the files of `whowhere people export`.
+
+A file is JSON lines: a header, one line for each outfit, and last the number of outfits.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -13,16 +16,16 @@ from whowhere.identity import Outfit
 from whowhere_tools.output.file_kinds import EXPORT
 from whowhere_tools.output.files import OutputFile
 
-_HEADING = {"format": "whowhere-outfits", "version": 1}
+_HEADER = {"format": "whowhere-outfits", "version": 1}
 _BATCH_BYTES = limits.MESSAGE_BYTES // 4
 _BATCH_OUTFITS = 200
 
 
 def write_outfits(path: Path, outfits: Iterable[Outfit]) -> int:
-    """To a new file that only its owner can read. Returns how many there were."""
+    """Write outfits to a new file that only its owner can read, and return how many there were."""
     count = 0
     with OutputFile(path, EXPORT).writing() as unfinished, unfinished.open("a", encoding="utf-8") as file:
-        print(json.dumps(_HEADING), file=file)
+        print(json.dumps(_HEADER), file=file)
         for outfit in outfits:
             fields = json_format.MessageToDict(outfit, preserving_proto_field_name=True)
             print(json.dumps(fields), file=file)
@@ -31,7 +34,8 @@ def write_outfits(path: Path, outfits: Iterable[Outfit]) -> int:
     return count
 
 
-def _objects(path: Path) -> Iterator[tuple[int, dict[str, object]]]:
+def _json_lines(path: Path) -> Iterator[tuple[int, dict[str, object]]]:
+    """Yield the line number and the JSON object of each line that is not empty."""
     with path.open(encoding="utf-8-sig") as file:
         try:
             for number, line in enumerate(iter(partial(file.readline, limits.MESSAGE_BYTES), ""), 1):
@@ -44,10 +48,10 @@ def _objects(path: Path) -> Iterator[tuple[int, dict[str, object]]]:
 
 
 def read_outfits(path: Path) -> list[Outfit]:
-    """The whole file is read first, so that a damaged one changes nothing."""
-    objects = _objects(path)
+    """Return all outfits of an export. The whole file is checked, so a damaged one imports nothing."""
+    objects = _json_lines(path)
     outfits: list[Outfit] = []
-    if next(objects, (0, None))[1] != _HEADING:
+    if next(objects, (0, None))[1] != _HEADER:
         raise InvalidInputError(f"{path} is not from `whowhere people export`, or is from a newer whowhere")
     for number, fields in objects:
         if "outfits" in fields:
@@ -63,7 +67,7 @@ def read_outfits(path: Path) -> list[Outfit]:
 
 
 def outfit_batches(outfits: Iterable[Outfit]) -> Iterator[list[Outfit]]:
-    """Groups that stay within the limits on one call."""
+    """Yield the outfits in batches that each stay within the limits of one call."""
     batch: list[Outfit] = []
     size = 0
     for outfit in outfits:

@@ -1,4 +1,4 @@
-"""Getting the services' networks ready on this machine."""
+"""Downloads and builds the services' networks on this machine."""
 
 from collections.abc import Callable, Iterable
 
@@ -7,15 +7,16 @@ from whowhere_services.runtime.models.registry import Model, models_of
 
 
 def fetch(model: Model, say: Callable[[str], None]) -> None:
+    """Download and build a model if its file is missing, and tell the user through `say`."""
     if not model.path.is_file():
-        from whowhere_services.runtime.models import fetch as building
+        from whowhere_services.runtime.models import fetch as model_fetch
 
         say(f"Building {model.path} from {model.source.repository}, once.")
-        building.fetch(model)
+        model_fetch.fetch(model)
 
 
 def prepare(services: Iterable[str], say: Callable[[str], None]) -> dict[str, str]:
-    """Fetch what these services load. Returns the cause for each service whose model is still missing."""
+    """Fetch the models of these services. Return the cause for each service whose model is still missing."""
     causes = {}
     for service in services:
         try:

@@ -1,4 +1,4 @@
-"""Services as child processes on this machine."""
+"""Runs services as child processes on this machine."""
 
 import json
 import os
@@ -21,31 +21,41 @@ from whowhere_tools.output.terminal import say
 if TYPE_CHECKING:
     from whowhere_tools.operations.site_access import SiteAccess
 
-_HERE, _ANYWHERE = "127.0.0.1", "0.0.0.0"
+_LOOPBACK = "127.0.0.1"
+_ALL_INTERFACES = "0.0.0.0"
+# A service that is stopped gives its open calls this long to finish.
 _DRAIN_S = 1
+# A service's metrics port is its own port plus this.
 _METRICS_PORT_OFFSET = 10
 _POLL_S = 0.1
-# The pause before a restart doubles each time, and is short again once the service has run for a while.
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S, _HEALTHY_AFTER_S = 0.5, 30.0, 60.0
-# Camera work yields to scans.
+# The pause before a restart starts at this value, and doubles with each restart up to the maximum.
+_FIRST_PAUSE_S = 0.5
+_MAX_PAUSE_S = 30.0
+# After a service has run for this long, the pause starts at its first value again.
+_HEALTHY_AFTER_S = 60.0
+# The services that work on images run at a lower priority, so that they do not delay the scans.
 _NICENESS = {"detector": 5, "identity": 5}
 
 
 class LocalService:
-    """It stops when its standard input closes, so it cannot outlive this process."""
+    """Runs one service as a child process.
+
+    The service stops when its standard input closes, so it cannot outlive this process.
+    """
 
     def __init__(self, name: str, flags: Sequence[str] | None = ()) -> None:
-        """With None for `flags`, it loads its code and waits for `configure`."""
+        """Start the process. If `flags` is None, it loads its code and then waits for `configure`."""
         self.name = name
         self.address = self.metrics_address = ""
         self._flags: list[str] = []
-        self._places: list[str] = []
+        self._port_flags: list[str] = []
         self._start()
         if flags is not None:
             self.configure(flags)
 
     def _start(self) -> None:
-        # The child inherits the mask. Ctrl-C then reaches only the parent, which stops its services in order.
+        # The child inherits the blocked SIGINT, so Ctrl-C reaches only the parent. The parent then stops
+        # its services in order.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             self.process = subprocess.Popen(
@@ -53,7 +63,8 @@ class LocalService:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
-                # Files in the working folder must not shadow modules.
+                # PYTHONSAFEPATH keeps files in the working folder from shadowing modules. The user's
+                # credentials are for services elsewhere, so the child must not inherit them.
                 env=os.environ | {"PYTHONSAFEPATH": "1", credentials.VARIABLE: ""},
             )
         finally:
@@ -61,25 +72,33 @@ class LocalService:
         os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + _NICENESS.get(self.name, 0))
 
     def configure(self, flags: Sequence[str]) -> None:
-        """Every user can read a command line, and a gallery's URL may hold a password; so they go by pipe."""
-        own_flags = ["--listen=127.0.0.1:0", f"--drain-s={_DRAIN_S}", "--log-level=warning"]
+        """Send the service its settings, as command-line flags.
+
+        They go through a pipe, because every user of the machine can read a process's command line, and
+        a gallery's URL may hold a password.
+        """
+        default_flags = ["--listen=127.0.0.1:0", f"--drain-s={_DRAIN_S}", "--log-level=warning"]
         self._flags = list(flags)
-        # If it has ended already, `wait_until_ready` says so.
+        # If the process has ended already, `wait_until_ready` reports that.
         with suppress(BrokenPipeError):
-            print(json.dumps([*own_flags, *flags]), file=self.process.stdin, flush=True)
+            print(json.dumps([*default_flags, *flags]), file=self.process.stdin, flush=True)
 
     def wait_until_ready(self) -> None:
+        """Wait until the service listens, and set `address` and `metrics_address`. Raise if it fails."""
         assert self.process.stdout
         report = json.loads(self.process.stdout.readline() or "{}")
         if "listen" not in report:
             raise UnavailableError(report.get("error", f"the {self.name} service did not start"))
-        self.address, self.metrics_address = report["listen"].replace(_ANYWHERE, _HERE), report["metrics"]
-        # A restart takes the same ports, also where they were free ones, so that callers find it again.
-        self._places = [f"--listen={report['listen']}", f"--metrics={report['metrics']}"]
+        self.address, self.metrics_address = (
+            report["listen"].replace(_ALL_INTERFACES, _LOOPBACK),
+            report["metrics"],
+        )
+        # A restart uses the same ports, even if the system chose them, so that callers find the service again.
+        self._port_flags = [f"--listen={report['listen']}", f"--metrics={report['metrics']}"]
 
     def keep_running(self, stopping: threading.Event) -> None:
         """Start the service again whenever it ends, until `stopping` is set."""
-        flags, pause_s, started_at = [*self._flags, *self._places], _FIRST_PAUSE_S, time.monotonic()
+        flags, pause_s, started_at = [*self._flags, *self._port_flags], _FIRST_PAUSE_S, time.monotonic()
         while not stopping.wait(_POLL_S):
             if (status := self.process.poll()) is None:
                 continue
@@ -89,7 +108,7 @@ class LocalService:
             self.stop()
             if stopping.wait(pause_s):
                 return
-            pause_s, started_at = min(2 * pause_s, _LONGEST_PAUSE_S), time.monotonic()
+            pause_s, started_at = min(2 * pause_s, _MAX_PAUSE_S), time.monotonic()
             self._start()
             self.configure(flags)
             try:
@@ -100,6 +119,7 @@ class LocalService:
                 say(f"The {self.name} service is back.")
 
     def stop(self) -> None:
+        """Stop the service, and kill it if it takes too long. A second call does nothing."""
         if self.process.stdout and self.process.stdout.closed:
             return
         try:
@@ -109,13 +129,13 @@ class LocalService:
             self.process.communicate()
 
 
-def _flags(changes: Sequence[str]) -> dict[str, list[str]]:
-    """From texts such as tracker.method=minima to each service's flags."""
+def _flags_by_service(overrides: Sequence[str]) -> dict[str, list[str]]:
+    """Turn values of --set, such as tracker.method=minima, into each service's command-line flags."""
     flags: dict[str, list[str]] = {name: [] for name in NAMES}
-    for change in changes:
-        name, _, setting = change.partition(".")
+    for override in overrides:
+        name, _, setting = override.partition(".")
         if name not in flags or not setting:
-            given = change.partition("=")[0]
+            given = override.partition("=")[0]
             raise InvalidInputError(
                 f"--set {given} must be SERVICE.SETTING=VALUE, for one of {', '.join(NAMES)}"
             )
@@ -138,17 +158,24 @@ def local_services(
     fetches: bool = True,
     restarts: bool = False,
 ) -> Iterator[dict[str, LocalService]]:
-    """Start the named services: on free ports, or on consecutive ones from `first_port`.
+    """Start the named services, yield them by name, and stop them after the block.
 
-    They listen on loopback; with a site, on every address, with its certificate and for its callers.
-    With `restarts`, a service that ends is started again.
+    They listen on consecutive ports from `first_port`, or on free ones if that is 0. Without a `site`,
+    they listen on loopback without TLS. With one, they listen on every address, with the site's
+    certificate and for its callers.
+
+    `changes` are the values of --set. With `fetches`, missing models are downloaded first. If that fails
+    for a service behind a gateway, the others go on without it. With `restarts`, a service that ends is
+    started again.
     """
-    changed = _flags(changes or ())
+    override_flags = _flags_by_service(changes or ())
     missing_models = fetch_models.prepare(names, say) if fetches else {}
     with ExitStack() as stack:
         # Credentials are for services elsewhere.
         if elsewhere := os.environ.pop(credentials.VARIABLE, None):
             stack.callback(os.environ.update, {credentials.VARIABLE: elsewhere})
+        # All processes start before any is configured, so that they load their code in parallel.
+        # The gateway starts last, and so is stopped first.
         services = {}
         for name in reversed(NAMES):
             if name in names:
@@ -157,12 +184,12 @@ def local_services(
 
         def configure(name: str, *flags: str) -> None:
             port = first_port and first_port + NAMES.index(name)
-            places = [
-                f"--listen={_ANYWHERE if site else _HERE}:{port}",
-                f"--metrics={_HERE}:{port and port + _METRICS_PORT_OFFSET}",
+            port_flags = [
+                f"--listen={_ALL_INTERFACES if site else _LOOPBACK}:{port}",
+                f"--metrics={_LOOPBACK}:{port and port + _METRICS_PORT_OFFSET}",
             ]
-            secure = [f"--tls={site.served}", f"--callers={site.callers_file}"] if site else []
-            services[name].configure([*places, *secure, *flags, *changed[name]])
+            tls_flags = [f"--tls={site.served}", f"--callers={site.callers_file}"] if site else []
+            services[name].configure([*port_flags, *tls_flags, *flags, *override_flags[name]])
 
         backends = [name for name in NAMES[1:] if name in names]
         for name in backends:

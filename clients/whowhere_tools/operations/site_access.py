@@ -1,4 +1,4 @@
-"""A site's folder: its certificate authority, the services' certificate, and who may call them."""
+"""Manages a site's folder: its certificate authority, the services' certificate, and who may call."""
 
 import fcntl
 import json
@@ -21,29 +21,37 @@ INNER_NAME = "whowhere"
 """Every site's certificate holds this name, so it stays good when the services' addresses change."""
 _DATABASE_NAME = "postgres"
 GATEWAY = "gateway"
-_INSIDE: dict[str, Any] = {"server_name": INNER_NAME, "addresses": {}}
+"""The caller's name under which the gateway calls the other services."""
+# The gateway gets its addresses from its settings, so its credentials hold none.
+_NO_ADDRESSES: dict[str, Any] = {"server_name": INNER_NAME, "addresses": {}}
 
 
-# The names in a site's folder are fixed, and no user chooses them.
+# The files in a site's folder have fixed names that no user chooses, so each may always be replaced.
 _SITE_FILE = FileKind("a file of the site", lambda _: True)
 _CREDENTIALS = FileKind("a credentials file", lambda path: bool(Credentials.read(path)))
 
 
 def write_site_file(path: Path, data: bytes) -> None:
+    """Write a file in a site's folder, privately and atomically."""
     OutputFile(path, _SITE_FILE).write(data)
 
 
 class SiteAccess:
+    """Reads and changes the folder of one site, which is one installation of the services.
+
+    docs/security.md describes the files. Running services notice each change by themselves.
+    """
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        # All that the services need, and so not the authority's key.
+        # This subfolder holds all that the services need. The authority's key is kept out of it.
         self.served = self.folder / "services"
         self.callers_file = self.served / "callers.json"
         self.gateway_credentials = self.served / "gateway.json"
-        self._places = self.folder / "site.json"
+        self._addresses_file = self.folder / "site.json"
 
     def set_up(self, server_name: str = INNER_NAME) -> None:
-        """Make what is missing, and a new certificate for the services. Credentials stay good."""
+        """Create whatever is missing, and issue a new server certificate. Credentials stay valid."""
         for folder in (self.folder, self.served):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         authority = self.folder / "ca.key", self.folder / "ca.crt"
@@ -60,31 +68,35 @@ class SiteAccess:
             self.grant(GATEWAY, [Right.SERVICE], self.gateway_credentials)
 
     def move_to(self, addresses: Mapping[str, str], server_name: str = INNER_NAME) -> None:
-        """Say where credentials that are written from now on send their holders."""
-        write_site_file(self._places, _as_json({"server_name": server_name, "addresses": addresses}))
+        """Store the services' addresses, for the credentials files that are written from now on."""
+        write_site_file(self._addresses_file, _as_json({"server_name": server_name, "addresses": addresses}))
 
     def has_ingress(self) -> bool:
-        """Whether all services are reached at one address."""
-        return len(set(self._place()["addresses"].values())) == 1
+        """Say whether all services are reached at one address."""
+        return len(set(self._read_addresses()["addresses"].values())) == 1
 
-    def _place(self) -> dict[str, Any]:
-        return json.loads(self._places.read_bytes()) if self._places.exists() else _INSIDE
+    def _read_addresses(self) -> dict[str, Any]:
+        return (
+            json.loads(self._addresses_file.read_bytes()) if self._addresses_file.exists() else _NO_ADDRESSES
+        )
 
     def expiry(self) -> datetime:
+        """Return the time, in UTC, at which the services' certificate expires."""
         return certificates.expiry((self.served / "tls.crt").read_bytes())
 
     def callers(self) -> Callers:
+        """Return the callers, keyed by their token's hash. Raise an error if the folder is not a site."""
         if not self.callers_file.exists():
             raise InvalidInputError(f"{self.folder} is no site; `whowhere access init` makes one")
         return read_callers(self.callers_file)
 
     def grant(self, name: str, rights: Collection[Right], file: Path) -> None:
-        """Write new credentials. The name's earlier ones stop working."""
+        """Write a credentials file with a new token. The caller's earlier token stops working."""
         name = checked_name(name, "the caller's name")
         if name == LOCAL.name or (name == GATEWAY and file.absolute() != self.gateway_credentials):
             raise InvalidInputError(f"the name {name!r} is whowhere's own; choose another")
         token = secrets.token_urlsafe(32)
-        with self._changing(without=name) as callers:
+        with self._editing_callers(without=name) as callers:
             callers[digest(token)] = Caller(name, frozenset(rights))
             self._write_credentials(name, token, rights, file)
 
@@ -103,21 +115,27 @@ class SiteAccess:
         return True
 
     def narrow(self, name: str, rights: Collection[Right]) -> None:
-        """Take all other rights from a caller. Its credentials stay good."""
-        with self._changing() as callers:
+        """Take from a caller every right that is not in `rights`. The caller's token stays valid."""
+        with self._editing_callers() as callers:
             for key, caller in callers.items():
                 if caller.name == name:
                     callers[key] = Caller(name, caller.rights.intersection(rights))
 
     def revoke(self, name: str) -> None:
+        """Remove a caller, so that its token stops working."""
         name = checked_name(name, "the caller's name")
         if self.rights_of(name) is None:
             raise InvalidInputError(f"{self.folder} has no caller named {name!r}")
-        with self._changing(without=name):
+        with self._editing_callers(without=name):
             pass
 
     @contextmanager
-    def _changing(self, without: str = "") -> Iterator[Callers]:
+    def _editing_callers(self, without: str = "") -> Iterator[Callers]:
+        """Yield the callers, except the one named `without`, and save them after the block.
+
+        A file lock keeps two commands from overwriting each other's change.
+        """
+        # This raises an error if the folder is not a site.
         self.callers()
         with (self.folder / "ca.crt").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -126,9 +144,9 @@ class SiteAccess:
             write_site_file(self.callers_file, CALLERS.dump_json(callers, indent=2))
 
     def _write_credentials(self, name: str, token: str, rights: Collection[Right], file: Path) -> None:
-        places = _INSIDE if Right.SERVICE in rights else self._place()
+        addresses = _NO_ADDRESSES if Right.SERVICE in rights else self._read_addresses()
         authority = (self.folder / "ca.crt").read_text()
-        content = {"name": name, "token": token, **places, "authority": authority}
+        content = {"name": name, "token": token, **addresses, "authority": authority}
         OutputFile(file, _CREDENTIALS).write(_as_json(content))
 
 
