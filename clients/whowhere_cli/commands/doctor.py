@@ -70,7 +70,9 @@ def doctor(
         write_picture(report, picture)
     elif report.overlay:
         report.note(
-            "picture", "only an eye can tell whether laser and camera agree", "add --picture check.png"
+            "picture",
+            "only a look at a picture shows whether laser and camera agree",
+            "add --picture check.png",
         )
     print_report(report, as_json)
     raise Exit(1 if report.fault_count else 0)

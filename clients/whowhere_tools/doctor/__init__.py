@@ -1,1 +1,1 @@
-"""Examines sensors and services, and says how to mend what is wrong."""
+"""Examines sensors and services for `whowhere doctor`, and says how to fix what is wrong."""

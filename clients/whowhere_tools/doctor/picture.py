@@ -1,4 +1,4 @@
-"""The scan, drawn over a camera frame. With a true calibration, its dots lie on legs and walls."""
+"""Draws a scan over a camera image. If the calibration is right, its dots lie on legs and walls."""
 
 from pathlib import Path
 
@@ -12,8 +12,12 @@ from whowhere_tools.doctor.report import Report, ScanOverlay
 from whowhere_tools.output.file_kinds import PICTURE, marked_picture
 from whowhere_tools.output.files import OutputFile
 
-_WIDTH, _STRIP = 960, 28
-_NEAREST_M, _FARTHEST_M = 0.1, 8.0
+_WIDTH_PX = 960
+_LEGEND_HEIGHT_PX = 28
+# Returns that are less than this in front of the camera are not drawn.
+_MIN_DEPTH_M = 0.1
+# The dots' colour scale ends at this distance.
+_MAX_DISTANCE_M = 8.0
 
 
 def check_picture_path(path: Path) -> None:
@@ -29,7 +33,7 @@ def write_picture(report: Report, path: Path) -> None:
         image, count = _draw(report.overlay)
     except InvalidInputError as error:
         report.fault(
-            "picture", f"it cannot be drawn: {error}", "mend the faults above, or leave out --picture"
+            "picture", f"it cannot be drawn: {error}", "fix the faults above, or leave out --picture"
         )
         return
     OutputFile(path, PICTURE).write(marked_picture(PIL.Image.fromarray(image), path))
@@ -38,28 +42,33 @@ def write_picture(report: Report, path: Path) -> None:
         report.fault("picture", "the camera sees nothing that the laser sees", "check both mounts' angles")
 
 
-def _draw(sight: ScanOverlay | None) -> tuple[Rgb, int]:
-    """The picture, and how many returns are in it."""
-    if not (sight and sight.camera.mount and sight.camera.intrinsics):
+def _draw(overlay: ScanOverlay | None) -> tuple[Rgb, int]:
+    """Return the picture, and how many of the returns lie in it."""
+    if not (overlay and overlay.camera.mount and overlay.camera.intrinsics):
         raise InvalidInputError("it needs a laser and a colour camera, with their mounts and the intrinsics")
-    pixels = sight.frame.pixels()
+    pixels = overlay.frame.pixels()
     height, width = pixels.shape[:2]
-    lens, scale = sight.camera.intrinsics.resized(width, height), _WIDTH / width
-    picture = cv2.resize(pixels, (_WIDTH, max(round(height * scale), 1)))
-    # Each return, and the floor below it.
-    pairs = sight.camera.mount.inverse().apply(np.stack([sight.returns, sight.returns * (1, 1, 0)], axis=1))
-    pairs = pairs[pairs[..., 2].min(axis=1) > _NEAREST_M]
-    spots = np.rint(lens.project(pairs) * scale).clip(-1e5, 1e5).astype(int)
-    is_inside = ((spots[:, 0] >= 0) & (spots[:, 0] < picture.shape[1::-1])).all(axis=1)
-    nearness = 1 - np.linalg.norm(pairs[is_inside, 0], axis=1) / _FARTHEST_M
+    lens, scale = overlay.camera.intrinsics.resized(width, height), _WIDTH_PX / width
+    image = cv2.resize(pixels, (_WIDTH_PX, max(round(height * scale), 1)))
+
+    # `pairs` is (N, 2, 3): each return and the point on the floor below it, in the camera's optical frame.
+    on_floor = overlay.returns * (1, 1, 0)
+    pairs = overlay.camera.mount.inverse().apply(np.stack([overlay.returns, on_floor], axis=1))
+    pairs = pairs[pairs[..., 2].min(axis=1) > _MIN_DEPTH_M]
+    projected = np.rint(lens.project(pairs) * scale).clip(-1e5, 1e5).astype(int)
+    is_inside = ((projected[:, 0] >= 0) & (projected[:, 0] < image.shape[1::-1])).all(axis=1)
+
+    nearness = 1 - np.linalg.norm(pairs[is_inside, 0], axis=1) / _MAX_DISTANCE_M
     palette = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_TURBO).reshape(-1, 3)[:, ::-1]
+    # The dark ends of the palette are left out.
     colors = palette[(30 + nearness.clip(0, 1) * 215).astype(int)].tolist()
-    for (dot, floor), color in zip(spots[is_inside].tolist(), colors, strict=True):
-        cv2.circle(picture, floor, 1, (255, 255, 255), -1, cv2.LINE_AA)
-        cv2.circle(picture, dot, 3, color, -1, cv2.LINE_AA)
-    strip = np.full((_STRIP, _WIDTH, 3), 24, np.uint8)
-    legend = (
+    for (dot, floor), color in zip(projected[is_inside].tolist(), colors, strict=True):
+        cv2.circle(image, floor, 1, (255, 255, 255), -1, cv2.LINE_AA)
+        cv2.circle(image, dot, 3, color, -1, cv2.LINE_AA)
+
+    legend = np.full((_LEGEND_HEIGHT_PX, _WIDTH_PX, 3), 24, np.uint8)
+    text = (
         "Dots (red near, blue far) belong on what the laser hits, and white points on the floor below them."
     )
-    cv2.putText(strip, legend, (10, 19), (230, 230, 230), cv2.FontFace("sans"), 15)
-    return np.vstack([picture, strip]).astype(np.uint8), len(colors)
+    cv2.putText(legend, text, (10, 19), (230, 230, 230), cv2.FontFace("sans"), 15)
+    return np.vstack([image, legend]).astype(np.uint8), len(colors)

@@ -1,4 +1,4 @@
-"""What an examination found."""
+"""Defines the report in which an examination collects its findings."""
 
 import enum
 from dataclasses import dataclass, field
@@ -9,48 +9,59 @@ from whowhere.readings import Calibration, Frame
 
 
 class Level(enum.Enum):
+    """Says how serious a finding is."""
+
     OK = "ok"
     NOTE = "note"
-    """It works, with less than it could."""
+    """The subject works, but not as well as it could."""
     FAULT = "fault"
 
 
 class Finding(NamedTuple):
+    """Holds one line of a report: a fact about a sensor or service, and how to fix it if it is bad."""
+
     level: Level
     subject: str
     text: str
     fix: str = ""
     code: str = ""
-    """A `FaultCode`, for a fault that results would carry too."""
+    """This is the `FaultCode`, if the gateway's results would report the same fault."""
 
 
 class ScanOverlay(NamedTuple):
-    """A colour frame, its camera, and the lasers' returns at that time: x, y and z in the base frame."""
+    """Holds what is needed to draw the lasers' returns over a colour image."""
 
     frame: Frame
     camera: Calibration
     returns: Floats
+    """(N, 3): the returns at the image's time, as x, y and z in metres in the robot's base frame."""
 
 
 @dataclass
 class Report:
+    """Collects findings in the order in which they are made."""
+
     findings: list[Finding] = field(default_factory=list)
     overlay: ScanOverlay | None = None
+    """This is the latest image and scan that could be drawn together, if there was one."""
 
     @property
     def fault_count(self) -> int:
         return sum(finding.level is Level.FAULT for finding in self.findings)
 
     def ok(self, subject: str, text: str) -> None:
+        """Add a fact about something that works."""
         self.findings.append(Finding(Level.OK, subject, text))
 
     def note(self, subject: str, text: str, fix: str = "") -> None:
+        """Add a remark about something that works, but could work better."""
         self.findings.append(Finding(Level.NOTE, subject, text, fix))
 
     def fault(self, subject: str, text: str, fix: str, code: str = "") -> None:
+        """Add a fault, which makes `whowhere doctor` exit with status 1."""
         self.findings.append(Finding(Level.FAULT, subject, text, fix, code))
 
     def problem(self, subject: str, cause: str, code: str) -> None:
-        """A cause gives its own fix, if it knows one, after a semicolon."""
+        """Add a fault from a problem's text. What follows its first semicolon, if any, is the fix."""
         text, _, fix = cause.partition("; ")
         self.fault(subject, text, fix or "check the sensor's driver", code)

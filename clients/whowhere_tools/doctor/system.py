@@ -13,7 +13,7 @@ from whowhere.credentials import CredentialsFile
 from whowhere.errors import WhowhereError
 from whowhere.faults import FaultCode
 from whowhere.gateway import GatewayClient
-from whowhere.readings import Frame, SensorKind
+from whowhere.readings import SensorKind
 from whowhere.results import Mode, People, SensorState
 from whowhere.scenes import Scene
 from whowhere.transport import open_channel
@@ -23,10 +23,12 @@ from whowhere_tools.doctor.calibrations import describe_calibrations
 from whowhere_tools.doctor.report import Report, ScanOverlay
 
 _HEALTH_TIMEOUT_S = 5
-_MOST_CLOCK_GAP_S = 2
+# A robot whose clock differs from this machine's by more than this gets a note.
+_MAX_CLOCK_OFFSET_S = 2
 
 
 def check_models(report: Report) -> None:
+    """Report whether each of the services' networks is on this machine."""
     for model in {model.name: model for service in NAMES for model in models_of(service)}.values():
         if model.path.is_file():
             report.ok("models", f"{model.name} is on this machine")
@@ -38,9 +40,10 @@ def check_models(report: Report) -> None:
 def check_services(
     report: Report, addresses: Mapping[str, str], credentials: CredentialsFile, robot: str, seconds: float
 ) -> None:
+    """Check each service's health, and then watch the gateway's robots, or only `robot`, for `seconds`."""
     is_up = {name: _is_healthy(report, name, address, credentials) for name, address in addresses.items()}
     if is_up.get("gateway"):
-        _watch(report, addresses["gateway"], credentials, robot, seconds)
+        _watch_robots(report, addresses["gateway"], credentials, robot, seconds)
 
 
 def _is_healthy(report: Report, name: str, address: str, credentials: CredentialsFile) -> bool:
@@ -59,18 +62,23 @@ def _is_healthy(report: Report, name: str, address: str, credentials: Credential
     return True
 
 
-def _watch(report: Report, address: str, credentials: CredentialsFile, robot: str, seconds: float) -> None:
+def _watch_robots(
+    report: Report, address: str, credentials: CredentialsFile, robot: str, seconds: float
+) -> None:
     results: dict[str, list[tuple[int, People]]] = defaultdict(list)
-    scenes: dict[str, tuple[People, Scene, Frame | None]] = {}
+    scenes: dict[str, tuple[People, Scene]] = {}
     with GatewayClient(address, credentials=credentials) as client:
+        # Closing the client is what ends the watch. It then raises an error, which is expected.
         timer = threading.Timer(seconds, client.close)
         end_s = time.monotonic() + seconds
         timer.start()
         try:
             for result, scene in client.watch_scenes(robot):
                 results[result.robot].append((time.time_ns(), result))
-                if scene and (scene.color or not scenes.get(result.robot, (None,))[-1]):
-                    scenes[result.robot] = result, scene, scene.color
+                # Each robot's latest scene is kept, but one with an image is preferred to one without.
+                has_image = result.robot in scenes and scenes[result.robot][1].color
+                if scene and (scene.color or not has_image):
+                    scenes[result.robot] = result, scene
         except WhowhereError as error:
             if time.monotonic() < end_s:
                 report.fault("gateway", f"it cannot be watched: {error}", "use credentials that may watch")
@@ -79,29 +87,29 @@ def _watch(report: Report, address: str, credentials: CredentialsFile, robot: st
             timer.cancel()
     if not results:
         fix = "start the robot's program, `whowhere ros` or `whowhere camera`, with this gateway's address"
-        report.fault(
-            "gateway",
-            f"{robot or 'no robot'} sent {'nothing' if robot else 'anything'} in {seconds:g} s",
-            fix,
-        )
-    for name, own in results.items():
-        _robot(report, name, own)
+        silence = f"{robot} sent nothing" if robot else "no robot sent anything"
+        report.fault("gateway", f"{silence} in {seconds:g} s", fix)
+    for name, robot_results in results.items():
+        _describe_robot(report, name, robot_results)
         if name in scenes:
-            _scene(report, *scenes[name])
+            _describe_scene(report, *scenes[name])
 
 
-def _robot(report: Report, name: str, results: Sequence[tuple[int, People]]) -> None:
+def _describe_robot(report: Report, name: str, results: Sequence[tuple[int, People]]) -> None:
+    """Report on one robot. Each result comes with its time of arrival, in Unix nanoseconds."""
     (first_ns, _), (now_ns, last) = results[0], results[-1]
     rate = (len(results) - 1) / max(now_ns - first_ns, 1) * 1e9
     report.ok(name, f"{rate:.1f} results a second in the frame {last.frame}, {len(last.people)} people now")
     if last.blind:
         report.fault(name, "it is blind", "see its sensors")
-    elif last.mode is Mode.LIVE and abs(gap_s := (now_ns - last.stamp_ns) / 1e9) > _MOST_CLOCK_GAP_S:
-        text = f"its clock is {abs(gap_s):.1f} s {'behind' if gap_s > 0 else 'ahead of'} this machine's"
-        report.note(name, text, "tracking does not mind; to compare times across robots, run NTP on them")
+    elif last.mode is Mode.LIVE and abs(offset_s := (now_ns - last.stamp_ns) / 1e9) > _MAX_CLOCK_OFFSET_S:
+        text = f"its clock is {abs(offset_s):.1f} s {'behind' if offset_s > 0 else 'ahead of'} this machine's"
+        report.note(name, text, "tracking is not affected; to compare times across robots, run NTP on them")
     for service in last.degraded:
         report.fault(
-            name, f"the gateway gets no answer from {service}", f"start it, or mend the gateway's --{service}"
+            name,
+            f"the gateway gets no answer from {service}",
+            f"start it, or correct the gateway's --{service}",
         )
     for status in last.sensors:
         if status.state is SensorState.OK:
@@ -113,16 +121,19 @@ def _robot(report: Report, name: str, results: Sequence[tuple[int, People]]) -> 
             text = f"{status.kind} of {name} {since}"
             report.fault(status.sensor, text, "check its driver, and the link", FaultCode.SENSOR_SILENT)
     # A fault that came and went while the robot was watched counts too.
-    for fault in {(each.sensor, each.code): each for _, result in results for each in result.faults}.values():
+    faults = {(fault.sensor, fault.code): fault for _, result in results for fault in result.faults}
+    for fault in faults.values():
         report.problem(fault.sensor, fault.text, fault.code)
 
 
-def _scene(report: Report, result: People, scene: Scene, frame: Frame | None) -> None:
+def _describe_scene(report: Report, result: People, scene: Scene) -> None:
+    """Report a robot's calibrations, and keep its image and scan for the picture."""
     moves = any(status.kind is SensorKind.ODOMETRY for status in result.sensors)
     describe_calibrations(report, scene.calibrations, moves=moves)
+    # The order is reversed, so that the first sensor of each kind is the one that stays.
     first = {each.kind: each for each in reversed(scene.calibrations)}
     laser, camera = first.get(SensorKind.LASER), first.get(SensorKind.COLOR)
-    if frame and camera and laser and laser.mount and result.base:
+    if scene.color and camera and laser and laser.mount and result.base:
         returns = result.base.inverse().apply(scene.points.astype(np.float64))
         returns[:, 2] = laser.mount.z
-        report.overlay = ScanOverlay(frame, camera, returns)
+        report.overlay = ScanOverlay(scene.color, camera, returns)
