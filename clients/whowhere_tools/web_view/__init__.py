@@ -1,4 +1,4 @@
-"""The live view: a web page on loopback, and behind it an ordinary client of the services."""
+"""Serves the live view: a web page on loopback, whose server is an ordinary client of the services."""
 
 import asyncio
 import secrets
@@ -28,22 +28,26 @@ def serving(
     port: int = 0,
     robots: Sequence[str] = (),
 ) -> Iterator[str]:
-    """Serve the page from a thread. Yields its address, which holds the key that opens it."""
+    """Serve the page from a thread during the block. Yield its URL, which holds the key that opens it.
+
+    `gateway` and `identity` are the services' addresses. Without `identity`, the page has no gallery and
+    no events. `robots` are listed even while they are offline.
+    """
     key = secrets.token_urlsafe(18)
     listed = [limits.checked_name(robot, "the robot's name") for robot in robots]
     stop: Future[None] = Future()
-    # The clients close before the thread is awaited, which ends any call that it is in.
+    # The clients are closed before the thread is joined. That ends any call in which the thread waits.
     with (
-        _listening(port) as listener,
+        _listen(port) as listener,
         ThreadPoolExecutor(1, "whowhere-view") as thread,
-        GatewayClient(gateway, credentials=credentials) as robots_client,
-        IdentityClient(identity, credentials=credentials) if identity else nullcontext() as gallery_client,
+        GatewayClient(gateway, credentials=credentials) as gateway_client,
+        IdentityClient(identity, credentials=credentials) if identity else nullcontext() as identity_client,
     ):
-        site = WebApp(robots_client, gallery_client, partial(Feed, gateway, credentials, listed), key)
+        web_app = WebApp(gateway_client, identity_client, partial(Feed, gateway, credentials, listed), key)
         # A browser never sends the part after "#", so the key stays out of logs and referrers.
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/#key={key}"
         try:
-            server = thread.submit(asyncio.run, _serve(site.app, listener, stop))
+            server = thread.submit(asyncio.run, _serve(web_app.app, listener, stop))
             yield address
         finally:
             stop.set_result(None)
@@ -60,8 +64,8 @@ async def _serve(app: web.Application, listener: socket.socket, stop: Future[Non
         await runner.cleanup()
 
 
-def _listening(port: int) -> socket.socket:
+def _listen(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
     except OSError:
-        raise UnavailableError(f"cannot listen on port {port}: it is in use, or not yours to take") from None
+        raise UnavailableError(f"cannot listen on port {port}: it is in use, or you may not use it") from None

@@ -1,11 +1,11 @@
-"""Who may use the page: only a browser tab that holds the key, at a loopback name.
+"""Lets only a browser tab that holds the key use the page, and only under a loopback host name.
 
 | against | guard |
 | --- | --- |
-| a site whose name is made to lead to 127.0.0.1 | the Host header must name loopback |
+| DNS rebinding: a site's name that resolves to 127.0.0.1 | the Host header must name loopback |
 | another site's requests and sockets | the Origin header must be our own, and no CORS header is ever sent |
 | another site's frames, scripts and pictures | the headers below |
-| other users of this machine | the key; it is no cookie, since a cookie would go to their ports too |
+| other users of this machine | the key, which is not a cookie because cookies go to every port |
 """
 
 import re
@@ -31,6 +31,7 @@ _HEADERS = {
 
 @web.middleware
 async def own_site_only(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Refuse a request whose Host is not loopback, or whose Origin is another site."""
     host = request.headers.get("Host", "")
     if not _LOOPBACK.fullmatch(host):
         raise web.HTTPForbidden(text="this page answers only at 127.0.0.1 or localhost")
@@ -40,8 +41,10 @@ async def own_site_only(request: web.Request, handler: Handler) -> web.StreamRes
 
 
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    """Add the security headers to a response."""
     response.headers.update(_HEADERS)
 
 
 def is_key(given: str, key: str) -> bool:
+    """Compare a text with the key, in constant time."""
     return secrets.compare_digest(given.encode(errors="replace"), key.encode())

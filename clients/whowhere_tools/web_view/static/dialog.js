@@ -1,4 +1,4 @@
-// The one dialog: it asks for a name, or for a yes, and then acts.
+// Runs the page's only dialog, which asks for a name or a confirmation and then performs an action.
 
 import { $, announce, make, write } from "./dom.js";
 import { call } from "./link.js";
@@ -10,13 +10,17 @@ let toastTimer;
 
 $("#cancel").onclick = () => dialog.close();
 
-async function suggestNames(but) {
-  const names = (await call("people").catch(() => [])).map(({ name }) => name).filter((name) => name !== but);
+async function suggestNames(except) {
+  const names = (await call("people").catch(() => [])).map(({ name }) => name).filter((name) => name !== except);
   $("#names").replaceChildren(...names.map((value) => Object.assign(make("option"), { value })));
 }
 
-/** `act` takes the name that was typed, and gives the words that report its success. With no `name`, none is asked. */
-export function ask({ question, explanation, action, name, suggest, but, danger, portrait, act }) {
+/**
+ * Opens the dialog. `name` fills the text field, and without it there is no field.
+ * `suggest` offers the gallery's names, apart from `except`.
+ * `act` takes the name that was typed, and returns the message that reports its success.
+ */
+export function ask({ question, explanation, action, name, suggest, except, danger, portrait, act }) {
   write($("#question"), question);
   write($("#explanation"), explanation);
   write(accept, action);
@@ -24,7 +28,7 @@ export function ask({ question, explanation, action, name, suggest, but, danger,
   accept.className = danger ? "danger" : "primary";
   $("#portrait").hidden = !portrait;
   $("#names").replaceChildren();
-  if (suggest) suggestNames(but);
+  if (suggest) suggestNames(except);
   Object.assign(answer, { value: name ?? "", hidden: name === undefined, required: name !== undefined });
   $("form", dialog).onsubmit = async (event) => {
     event.preventDefault();

@@ -1,4 +1,5 @@
-// Every name reaches the page through these, as text. The page's policy forbids making markup from strings.
+// Builds and updates elements. Every name reaches the page through these functions, as text and never as HTML.
+// The page's content security policy forbids making markup from strings.
 
 export const $ = (selector, within = document) => within.querySelector(selector);
 
@@ -42,7 +43,7 @@ export function caption(person) {
 
 export const trackKey = (scene, person) => `${scene.stream_id}/${person.track}`;
 
-/** A button for each person, which `place` moves to where they are. */
+/** Keeps a button for each person. `place` moves a button to where its person is. */
 export function markPeople(parent, scene, people, onPick, place) {
   const create = (person) => {
     const mark = make("button", "", make("bdi"));

@@ -1,14 +1,16 @@
-// The page's side of the server: calls, and the socket of live results.
+// Talks to the page's server: API calls, and the WebSocket of live results.
 
+// The server closes the socket with this code. app.py has the same number.
 const WRONG_KEY = 4401;
 const RETRY_MS = 1000;
-// Results come at most ten times a second; a burst must not be drawn faster than this.
-const SHORTEST_TURN_MS = 40;
-const LONGEST_ANSWER_MS = 500;
+// Results come at most ten times a second. If several arrive at once, they are drawn no faster than this.
+const MIN_REDRAW_MS = 40;
+const MAX_ANSWER_MS = 500;
 
 const key = new URLSearchParams(location.hash.slice(1)).get("key") ?? "";
 addEventListener("hashchange", () => location.reload());
 
+/** Calls a method of the server's WebApp, and returns its result. */
 export async function call(name, values = {}) {
   const response = await fetch(`api/${name}`, {
     method: "POST",
@@ -39,9 +41,9 @@ export function follow({ chosen, onState, onLost }) {
     }
     const decoded = await picture;
     picture = null;
-    // The server answers within half a second, so any longer wait was spent on the way.
-    const delay_s = Math.max((performance.now() - askedAt - LONGEST_ANSWER_MS) / 1000, 0);
-    setTimeout(() => requestAnimationFrame(ask), SHORTEST_TURN_MS);
+    // The server answers within half a second, so any longer wait is a delay of the network.
+    const delay_s = Math.max((performance.now() - askedAt - MAX_ANSWER_MS) / 1000, 0);
+    setTimeout(() => requestAnimationFrame(ask), MIN_REDRAW_MS);
     if (socket.readyState === WebSocket.OPEN) onState(JSON.parse(data), decoded, delay_s);
   };
   socket.onclose = ({ code }) => {

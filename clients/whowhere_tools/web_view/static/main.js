@@ -1,4 +1,4 @@
-// Puts the page together: the robots, the chosen one's scene, and naming.
+// Puts the page together: the list of robots, the chosen robot's scene, and the dialog that names a track.
 
 import { Camera } from "./camera.js";
 import { ask } from "./dialog.js";
@@ -7,18 +7,18 @@ import { call, follow } from "./link.js";
 import { Plan } from "./plan.js";
 import { keepRecordsFresh } from "./records.js";
 
-// A live robot has a result, if only "blind", more often than this.
+// A connected robot gets results more often than this, even when it is blind.
 const STALE_S = 2.5;
 
-const plan = new Plan(name);
-const camera = new Camera(name);
+const plan = new Plan(askForName);
+const camera = new Camera(askForName);
 let chosen = "";
 let wasPicked = false;
 let shown = null;
 
 const isLive = (thing) => (thing?.age_s ?? Infinity) < STALE_S;
 
-function name(track) {
+function askForName(track) {
   const { robot, scene } = shown;
   const person = scene.people.find((each) => each.track === track);
   ask({
@@ -27,7 +27,7 @@ function name(track) {
     action: "Name",
     name: person.name ?? "",
     suggest: true,
-    portrait: camera.portray(person, $("#portrait")),
+    portrait: camera.drawPortrait(person, $("#portrait")),
     act: async (name) => {
       const learned = await call("confirm", { robot, stream_id: scene.stream_id, track, name });
       return `#${track} is ${name}: ${learned ? counted(learned, "view") : "no new view"} learned`;
@@ -48,8 +48,8 @@ function showRobots(robots) {
   keepInStep($("#robots"), robots, (robot) => robot.name, create, (button, robot) => {
     button.className = !isLive(robot) ? "silent" : robot.people === null ? "degraded" : "ok";
     button.setAttribute("aria-pressed", robot.name === chosen);
-    const sight = robot.people === null ? "blind" : counted(robot.people, "person", "people");
-    write(button.lastChild, isLive(robot) ? sight : "offline");
+    const summary = robot.people === null ? "blind" : counted(robot.people, "person", "people");
+    write(button.lastChild, isLive(robot) ? summary : "offline");
   });
 }
 
@@ -68,7 +68,7 @@ function showPeople(scene) {
   const people = scene?.people ?? [];
   const create = ({ track }) => {
     const button = make("button", "main", make("bdi"), make("small"), make("span", "verdict"));
-    button.onclick = () => name(track);
+    button.onclick = () => askForName(track);
     return make("li", "", button);
   };
   keepInStep($("#people"), people, (person) => trackKey(scene, person), create, (row, person) => {
@@ -84,8 +84,8 @@ function showPeople(scene) {
 
 function showSensors(scene) {
   const services = (scene?.degraded ?? []).map((sensor) => ({ sensor, state: "silent", cause: "service unavailable" }));
-  const ofTracker = (scene?.faults ?? []).filter(({ sensor }) => !scene.sensors.some((each) => each.sensor === sensor));
-  const others = ofTracker.map(({ sensor, text }) => ({ sensor, state: "degraded", cause: text }));
+  const unlistedFaults = (scene?.faults ?? []).filter(({ sensor }) => !scene.sensors.some((each) => each.sensor === sensor));
+  const others = unlistedFaults.map(({ sensor, text }) => ({ sensor, state: "degraded", cause: text }));
   const all = [...(scene?.sensors ?? []), ...others, ...services];
   const create = ({ sensor }) => make("li", "", make("bdi", "", sensor), make("small"));
   keepInStep($("#sensors"), all, ({ kind, sensor }) => `${kind}/${sensor}`, create, (row, { state, age_s, cause }) => {
@@ -96,7 +96,8 @@ function showSensors(scene) {
   $("#health").hidden = !all.length;
 }
 
-function curtain({ robot, scene }) {
+/** Returns the message that covers the plot when it has nothing to show, or "". */
+function plotMessage({ robot, scene }) {
   if (!robot) return "No robot is streaming yet";
   if (!isLive(scene)) return `No results from ${robot}${scene ? ` for ${Math.round(scene.age_s)} s` : ""}`;
   if (scene.blind) return "Blind: no sensor can see people now";
@@ -104,7 +105,7 @@ function curtain({ robot, scene }) {
 }
 
 function show(state, picture) {
-  // Old positions must not pass for present ones.
+  // An old scene is not shown, so that nobody takes old positions for present ones.
   const scene = isLive(state.scene) ? state.scene : null;
   shown = { robot: state.robot, scene };
   $("main").classList.toggle("pixels", scene?.frame === "image");
@@ -114,7 +115,7 @@ function show(state, picture) {
   showPeople(scene);
   showSensors(scene);
   write($("#frame"), scene?.frame ? `frame ${scene.frame}` : "");
-  announce($("#plan .curtain"), state.error ? "No connection" : curtain(state));
+  announce($("#plan .curtain"), state.error ? "No connection" : plotMessage(state));
   announce($("#alert"), state.error);
   const [status, className] = state.error
     ? ["Disconnected", "silent"]
@@ -127,7 +128,7 @@ function show(state, picture) {
   $("#status").className = `pill ${className}`;
 }
 
-/** The same state, so many seconds later. */
+/** Returns a copy of the state whose ages are greater by this many seconds. */
 function aged(state, seconds) {
   const older = (thing) => thing && { ...thing, age_s: (thing.age_s ?? Infinity) + seconds };
   return { ...state, scene: older(state.scene), robots: state.robots.map(older) };

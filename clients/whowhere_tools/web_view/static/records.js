@@ -1,4 +1,4 @@
-// The events and the gallery, which the identity service keeps.
+// Shows the events and the gallery, which the identity service keeps.
 
 import { ask } from "./dialog.js";
 import { $, announce, counted, keepInStep, make, write } from "./dom.js";
@@ -18,7 +18,7 @@ const where = ({ robot, x, y, frame }) =>
 
 const isStranger = (event) => event.kind === "stranger" || Boolean(event.label && !event.name);
 
-const DEEDS = { appeared: "appeared", identified: "identified", stranger: "unknown", left: "left" };
+const EVENT_WORDS = { appeared: "appeared", identified: "identified", stranger: "unknown", left: "left" };
 
 function showEvents(list, events) {
   const shown = events.filter((event) => !$("#only-strangers").checked || isStranger(event)).reverse();
@@ -28,7 +28,7 @@ function showEvents(list, events) {
     const identity = event.name ? "known" : isStranger(event) ? "stranger" : "undecided";
     row.className = `${identity} event-${event.kind}`;
     write($("bdi", row), event.name ?? (event.label || (isStranger(event) ? "stranger" : `#${event.track}`)));
-    write($(".deed", row), DEEDS[event.kind]);
+    write($(".deed", row), EVENT_WORDS[event.kind]);
     write($("small", row), where(event));
     write($("time", row), when(event.unix_ns));
   });
@@ -47,7 +47,7 @@ const CHANGES = {
     explanation: "That person gets these outfits, sightings and events, and this name goes. It cannot be undone.",
     name: "",
     suggest: true,
-    but: name,
+    except: name,
     act: (into) => call("merge", { person, into }).then(() => `${name} is merged into ${into}`),
   }),
   Forget: ({ person, name }) => ({
@@ -59,8 +59,8 @@ const CHANGES = {
 };
 
 function showGallery(list, people) {
-  const sought = $("#search").value.trim().toLowerCase();
-  const found = people.filter(({ name }) => name.toLowerCase().includes(sought));
+  const query = $("#search").value.trim().toLowerCase();
+  const found = people.filter(({ name }) => name.toLowerCase().includes(query));
   const create = ({ person, name }) => {
     const buttons = Object.entries(CHANGES).map(([action, change]) =>
       Object.assign(make("button", "", action), { onclick: () => ask({ action, ...change({ person, name }) }) }),
@@ -76,11 +76,12 @@ function showGallery(list, people) {
   return found.length ? "" : "No name matches";
 }
 
+/** Polls one API call while its tab is visible, and shows the answer. */
 class Tab {
   #items = [];
   #error = "";
   #timer;
-  #turn = 0;
+  #request = 0;
 
   constructor(id, source, periodMs, show) {
     Object.assign(this, { panel: $(`#${id}`), button: $(`#${id}-tab`), source, periodMs, show });
@@ -88,12 +89,13 @@ class Tab {
   }
 
   async refresh() {
-    const turn = ++this.#turn;
+    const request = ++this.#request;
     clearTimeout(this.#timer);
     if (this.panel.hidden) return;
     if (!document.hidden) {
       const [items, error] = await call(this.source).then((items) => [items, ""], ({ message }) => [[], message]);
-      if (turn !== this.#turn) return;
+      // A later refresh has started meanwhile, so this answer is out of date.
+      if (request !== this.#request) return;
       [this.#items, this.#error] = [items, error];
       this.#draw();
     }
