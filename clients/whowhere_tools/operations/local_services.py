@@ -93,7 +93,7 @@ class LocalService:
             report["listen"].replace(_ALL_INTERFACES, _LOOPBACK),
             report["metrics"],
         )
-        # A restart uses the same ports, even if the system chose them, so that callers find the service again.
+        # A restart uses the same ports, even if the system chose them, so that callers find it again.
         self._port_flags = [f"--listen={report['listen']}", f"--metrics={report['metrics']}"]
 
     def keep_running(self, stopping: threading.Event) -> None:

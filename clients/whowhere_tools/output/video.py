@@ -45,7 +45,7 @@ class VideoRenderer:
     def __init__(self, recording: Recording) -> None:
         results_per_second = recording.result_count / max(recording.seconds, 1e-3)
         self._fps = min(max(results_per_second, 1), 60)
-        # The gateway gives one result for each reading of this kind: scans, or else the first camera's images.
+        # The gateway gives one result for each reading of this kind: scans, or else one camera's images.
         self._primary_kind = min(recording.kinds, key=list(SensorKind).index)
         # Problems are not reported here, because the gateway reports the same ones.
         self._playback = Playback((), report=lambda _: None)

@@ -107,7 +107,7 @@ class WebApp:
             raise web.HTTPBadGateway(text=str(error)) from None
 
     async def _handle_socket(self, request: web.Request) -> web.WebSocketResponse:
-        """Serve the WebSocket. The page sends its key, and then a robot's name for each state that it wants."""
+        """Serve the WebSocket. The page sends its key, and then a robot's name to ask for each state."""
         socket = web.WebSocketResponse(heartbeat=20, max_msg_size=_MAX_REQUEST_BYTES, compress=False)
         await socket.prepare(request)
         self._sockets.add(socket)
