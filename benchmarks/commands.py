@@ -1,4 +1,4 @@
-"""Times the commands that end by themselves, with their start-up."""
+"""Times the commands that end by themselves, including their start-up."""
 
 import subprocess
 import time
@@ -15,7 +15,8 @@ from support.bags import writing
 from support.helpers import WHOWHERE
 from whowhere import Frame, Image, Reading, SensorKind
 
-_BAGS = "10, 100 s of four sensors"
+_BAG_SIZES = "10, 100 s of four sensors"
+# Each row has a title, the two sizes of input, and the arguments.
 _COMMANDS = (
     ("`enroll`", "50, 500 crops", "enroll crops"),
     ("`identify`", "50, 500 crops", "identify crops"),
@@ -23,14 +24,15 @@ _COMMANDS = (
     ("`people export`", "5, 50 people", "people export outfits.jsonl"),
     ("`people import`", "5, 50 people", "people import outfits.jsonl --gallery other.db"),
     ("`detect`", "10, 100 frames", "detect frames"),
-    ("`doctor`", _BAGS, "doctor bag --seconds 100"),
-    ("`replay`, with a gallery", _BAGS, "replay bag --gallery gallery.db"),
-    ("`replay --video`", _BAGS, "replay bag --video people.mp4"),
+    ("`doctor`", _BAG_SIZES, "doctor bag --seconds 100"),
+    ("`replay`, with a gallery", _BAG_SIZES, "replay bag --gallery gallery.db"),
+    ("`replay --video`", _BAG_SIZES, "replay bag --video people.mp4"),
 )
 
 
 @contextmanager
 def running(*words: object, folder: Path | None = None) -> Iterator[psutil.Popen]:
+    """Run `whowhere` with these arguments during the block, and then terminate it."""
     line = [WHOWHERE, *map(str, words)]
     with psutil.Popen(line, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
@@ -39,8 +41,8 @@ def running(*words: object, folder: Path | None = None) -> Iterator[psutil.Popen
             process.terminate()
 
 
-def _whole(line: str, folder: Path) -> str:
-    """Wall time, and the most memory that its processes held together."""
+def _time_and_memory(line: str, folder: Path) -> str:
+    """Run a command. Return its wall time, and the most memory that its processes held together."""
     start, peak = time.perf_counter(), 0
     with (log := folder / "log").open("w") as file:
         process = psutil.Popen([WHOWHERE, *line.split()], cwd=folder, stdout=file, stderr=file)
@@ -53,7 +55,7 @@ def _whole(line: str, folder: Path) -> str:
     return f"{time.perf_counter() - start:.1f} s, {peak / 1e6:.0f} MB"
 
 
-def _until_the_first_result(folder: Path) -> str:
+def _time_to_first_result(folder: Path) -> str:
     start = time.perf_counter()
     with running("replay", "bag", "--gallery", "gallery.db", folder=folder) as process:
         if not process.stdout.readline():
@@ -62,19 +64,20 @@ def _until_the_first_result(folder: Path) -> str:
 
 
 def measure(readings: list[Reading], crops: list[Image], folder: Path) -> Iterator[Row]:
+    """Yield a row for each command, measured on a small input and on one that is ten times as large."""
     frame = next(each for each in readings if each.kind is SensorKind.COLOR and isinstance(each, Frame))
-    places = [folder / str(times) for times in (1, 10)]
-    for times, place in zip((1, 10), places, strict=True):
-        (place / "frames").mkdir(parents=True)
+    folders = [folder / str(times) for times in (1, 10)]
+    for times, subfolder in zip((1, 10), folders, strict=True):
+        (subfolder / "frames").mkdir(parents=True)
         for number in range(10 * times):
-            (place / "frames" / f"{number}.jpg").write_bytes(frame.image.message.file)
+            (subfolder / "frames" / f"{number}.jpg").write_bytes(frame.image.message.file)
         for number in range(50 * times):
-            person = place / "crops" / str(number // 10)
+            person = subfolder / "crops" / str(number // 10)
             person.mkdir(parents=True, exist_ok=True)
             cv2.imwrite(str(person / f"{number}.png"), np.flip(crops[number].rgb(), axis=2))
-        with writing(place / "bag") as bag:
+        with writing(subfolder / "bag") as bag:
             bag.robot(list(looped(readings, times)))
 
     for work, sizes, line in _COMMANDS:
-        yield Row(work, sizes, [_whole(line, place) for place in places])
-    yield Row("`replay`, until its first result", _BAGS, map(_until_the_first_result, places))
+        yield Row(work, sizes, [_time_and_memory(line, subfolder) for subfolder in folders])
+    yield Row("`replay`, until its first result", _BAG_SIZES, map(_time_to_first_result, folders))

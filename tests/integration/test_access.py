@@ -1,4 +1,4 @@
-"""Who gets in by default, and what renewing or reusing a robot's credentials does to its stream."""
+"""Tests who is let in by default, and what renewing or reusing a robot's credentials does to its stream."""
 
 import json
 import os
@@ -26,7 +26,7 @@ from whowhere_tools.operations.site_access import SiteAccess
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 NOBODY = 65534
 
-# It loads its code first, since the other user may not be able to read that.
+# This program imports its modules before it changes user, since the other user may not be able to read them.
 OTHER_USER = f"""
 import json, os, sys
 from rpcs import RPCS
@@ -87,7 +87,7 @@ def test_a_connection_is_the_owners_only_while_the_owner_holds_it(is_own):
 
 @contextmanager
 def lan(folder):
-    """Yields what `up --lan` said. Its services are reached on loopback."""
+    """Run `up --lan`, and yield what it printed. Its services are reached on loopback."""
     command = [WHOWHERE, "up", "--lan", "--robot", "porter", "--host", "127.0.0.1", "--port", "0"]
     with subprocess.Popen(
         command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
@@ -142,7 +142,7 @@ def site(tmp_path_factory):
 
 
 def answer(robot):
-    """Sends scans until one is answered."""
+    """Send scans until one is answered, and return that result."""
 
     def attempt():
         robot.send(replace(hall.scan(0), stamp_ns=time.time_ns()))

@@ -1,3 +1,5 @@
+"""Tests `replay`, `enroll`, `identify`, `detect` and `up` as a user runs them."""
+
 import csv
 import json
 import os
@@ -64,10 +66,10 @@ def test_enrol_from_a_recording_then_replay_it_with_a_video(bag, labels, tmp_pat
     keys = " ".join(next(person for person in named if "box" in person))
     assert keys == "track x y vx vy seen probability sensors identity name confidence box"
 
-    film = cv2.VideoCapture(str(video))
-    assert (film.get(cv2.CAP_PROP_FRAME_COUNT), round(film.get(cv2.CAP_PROP_FPS))) == (80, 10)
-    film.set(cv2.CAP_PROP_POS_FRAMES, 30)
-    picture = film.read()[1]
+    capture = cv2.VideoCapture(str(video))
+    assert (capture.get(cv2.CAP_PROP_FRAME_COUNT), round(capture.get(cv2.CAP_PROP_FPS))) == (80, 10)
+    capture.set(cv2.CAP_PROP_POS_FRAMES, 30)
+    picture = capture.read()[1]
     x0, y0, x1, y1 = next(person["box"] for person in results[30]["people"] if person["name"] == "orange_top")
     assert picture[(2 * y0 + y1) // 3, (x0 + x1) // 2, ::-1] == pytest.approx(ENROLLED[0].top, abs=40)
     assert picture[:, 640:].max() > 200
@@ -193,7 +195,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(tmp_path, bag, services, ar
         (tmp_path / f"junk.{suffix}").write_text("junk" * 100)
     (tmp_path / "early.csv").write_text("stamp_ns,person,x,y\n1,green_top,0,0\n")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    # A metrics port is one of ours that speaks no gRPC.
+    # The tracker's metrics port belongs to this test, and does not speak gRPC.
     words = {"BAG": bag, "GONE": services["tracker"].metrics_address}
     assert cause in refusal(*(words.get(word, word) for word in args.split()), cwd=tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

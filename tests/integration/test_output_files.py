@@ -1,4 +1,4 @@
-"""Every output is private, whole or absent, and never written over a file of another kind."""
+"""Tests that every output is private, is whole or absent, and never replaces a file of another kind."""
 
 import io
 import resource
@@ -43,7 +43,7 @@ def replay(services, bag):
 
 @pytest.fixture(scope="module")
 def foreign(tmp_path_factory, bag):
-    """Files that no command wrote."""
+    """Return a folder of files that no command wrote."""
     folder = tmp_path_factory.mktemp("foreign")
     (folder / "gallery.db").write_bytes((ROOT / "tests/data/galleries/0002.db").read_bytes())
     (folder / "ca.key").write_text("-----BEGIN PRIVATE KEY-----\n")

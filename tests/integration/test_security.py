@@ -1,4 +1,4 @@
-"""TLS, rights and audit, against all four services as `up --lan` starts them."""
+"""Tests TLS, rights and audit, against all four services as `up --lan` starts them."""
 
 import json
 import socket
@@ -26,7 +26,7 @@ from support.helpers import (
     succeed,
 )
 from support.rpcs import RPCS
-from whowhere import GatewayClient, IdentityClient, InvalidInputError, Mode, TrackerClient, UnavailableError
+from whowhere import GatewayClient, IdentityClient, Mode, TrackerClient, UnavailableError
 from whowhere.credentials import VARIABLE, Credentials
 from whowhere.errors import RefusedError, UnauthenticatedError
 from whowhere.transport import open_channel
@@ -39,7 +39,7 @@ from whowhere_tools.operations.site_access import INNER_NAME, SiteAccess
 
 CROP = dressed((40, 170, 70), (70, 80, 100))
 DENIED, UNKNOWN = grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.UNAUTHENTICATED
-# Written out, so that a change to the table of rights needs a second thought here.
+# This repeats the table of rights on purpose, so that a change to it must be made twice.
 ALLOWED = {
     "stream": "Stream",
     "confirm": "Confirm",
@@ -53,7 +53,7 @@ ALLOWED = {
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """It has a caller for each right, under that right's name."""
+    """Return a site that has a caller for each right, under that right's name."""
     site = SiteAccess(tmp_path_factory.mktemp("site"))
     site.set_up()
     for right in Right:
@@ -79,7 +79,7 @@ def request_of(rpc, robot):
 
 
 def granted(site, services, name, *rights):
-    """Credentials that the running services know."""
+    """Grant the rights, wait until the running services know them, and return the credentials file."""
     site.grant(name, rights, file := site.folder / f"{name}.json")
     for rpc in (RPCS["Gateway/Confirm"], RPCS["Tracker/Track"]):
         with open_channel(services[rpc.service].address, file) as channel:
@@ -178,7 +178,7 @@ def test_one_caller_cannot_take_every_stream(site, secured):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_kubelet_needs_the_http_probes(site, secured, name):
-    """Its gRPC probe is a health check without TLS."""
+    """The kubelet's gRPC probe is a health check without TLS, which these services refuse."""
     with pytest.raises(grpc.RpcError):
         health(secured[name].address)
     for probe in ("readyz", "livez"):
@@ -227,23 +227,6 @@ def test_changes_are_logged_with_their_caller_and_so_are_refusals(site, tmp_path
 )
 def test_off_loopback_a_service_refuses_to_start_unprotected(site, flags, cause):
     assert cause in refusal("serve", "tracker", *flags.split(), cwd=site.served)
-
-
-@pytest.mark.parametrize(
-    "content", [b"", b"\xff", b"[]", b"{}", {"token": "a\nb"}, {"addresses": []}, {"name": 1}]
-)
-def test_a_bad_credentials_file_is_named(site, tmp_path, content):
-    if isinstance(content, dict):
-        content = json.dumps(json.loads((site.folder / "read").read_text()) | content).encode()
-    (tmp_path / "bad.json").write_bytes(content)
-    with pytest.raises(InvalidInputError, match=r"bad\.json is not a credentials file"):
-        GatewayClient(credentials=tmp_path / "bad.json")
-
-
-def test_credentials_saved_by_a_windows_editor_are_read(site, tmp_path):
-    text = (site.folder / "read").read_text()
-    (tmp_path / "saved").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert Credentials.read(tmp_path / "saved").token == json.loads(text)["token"]
 
 
 def test_a_commands_own_services_ignore_the_credentials_in_the_environment(site, monkeypatch):

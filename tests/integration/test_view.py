@@ -1,4 +1,4 @@
-"""The live view's server. Its page is tested in a browser, in cluster/test_view_browser.py."""
+"""Tests the live view's server. Its page is tested in a browser, in cluster/test_view_browser.py."""
 
 import asyncio
 import http.client
@@ -30,6 +30,8 @@ ODD_NAME = '<img src=x onerror="alert(1)"> Zoë'
 
 
 class Page:
+    """Calls the server as the page's JavaScript does."""
+
     def __init__(self, address):
         parts = urlsplit(address)
         self.host, self.port, self.key = parts.netloc, parts.port, parts.fragment.removeprefix("key=")
@@ -58,8 +60,8 @@ class Page:
             yield socket
 
 
-async def turn(socket, robot):
-    """The state, and the picture if one came with it."""
+async def next_state(socket, robot):
+    """Ask for the next state. Return it, and the picture if one came with it."""
     await socket.send_str(robot)
     data, picture = (await socket.receive()).data, None
     if isinstance(data, bytes):
@@ -182,9 +184,9 @@ def test_the_socket_gives_the_chosen_robots_scene_and_lets_go_of_its_watches(pag
                 stamp += 10**8
                 robot.send(legs_scan(stamp, [(2, 0)]), Frame(stamp, grey, SensorKind.COLOR, "color"))
                 await asyncio.to_thread(robot.result)
-                state, new = await turn(socket, "shown")
+                state, new = await next_state(socket, "shown")
                 picture = new or picture
-            return state, picture, (await turn(socket, "spare"))[0]
+            return state, picture, (await next_state(socket, "spare"))[0]
 
     with closing(robot):
         state, picture, other = asyncio.run(watch())
@@ -204,7 +206,7 @@ def test_a_robot_and_the_page_reach_secured_services_with_only_their_own_rights(
 
     async def watch(page, robot):
         async with page.socket() as socket:
-            while not (state := (await turn(socket, "porter"))[0])["scene"]:
+            while not (state := (await next_state(socket, "porter"))[0])["scene"]:
                 robot.send(legs_scan(time.monotonic_ns(), []))
             return state["scene"]
 
@@ -225,7 +227,7 @@ def test_a_robot_and_the_page_reach_secured_services_with_only_their_own_rights(
 
 @pytest.fixture
 def gone():
-    """It hangs up on every caller."""
+    """Yield a link that closes every connection, as if its service were down."""
     with link_to(None) as link:
         yield link
 
@@ -238,7 +240,7 @@ def test_the_command_prints_its_address_and_says_when_the_services_are_down(page
 
             async def error():
                 async with own.socket() as socket:
-                    while not (state := (await turn(socket, ""))[0])["error"]:
+                    while not (state := (await next_state(socket, ""))[0])["error"]:
                         pass
                     return state["error"]
 

@@ -1,4 +1,4 @@
-"""The manual's examples, for the tests that run them."""
+"""Extracts the manual's examples, for the tests that run them."""
 
 import re
 import shlex
@@ -12,7 +12,7 @@ PAGES = [
 
 
 def examples(page, language, services):
-    """A page's blocks of code, with these services' addresses in place of the usual ones."""
+    """Return a page's blocks of code, with these services' addresses in place of the usual ones."""
     text = (ROOT / page).read_text()
     for name, service in services.items():
         text = text.replace(DEFAULT_ADDRESSES[name], service.address)
@@ -20,7 +20,7 @@ def examples(page, language, services):
 
 
 def commands(page):
-    """The arguments of each `whowhere` command in a page's blocks of code, up to any pipe."""
+    """Return the arguments of each `whowhere` command in a page's blocks of code, up to any pipe."""
     blocks = "".join(re.findall(r"```\w*\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     lines = re.findall(r"^ *whowhere ([^|\n]*)", blocks.replace("\\\n", ""), re.MULTILINE)
     return [shlex.split(line, comments=True) for line in lines]

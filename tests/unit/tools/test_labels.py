@@ -1,3 +1,5 @@
+"""Tests reading label files, in the forms in which people and spreadsheets save them."""
+
 import pytest
 
 from whowhere import InvalidInputError
