@@ -1,6 +1,7 @@
 """Tests TLS, rights and audit, against all four services as `up --lan` starts them."""
 
 import json
+import os
 import socket
 import ssl
 import stat
@@ -10,9 +11,13 @@ import urllib.request
 from contextlib import closing
 
 import grpc
+import PIL.Image
 import pytest
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
+from support import hall
+from support.bags import writing
+from support.cameras import red_video
 from support.helpers import (
     TENTH,
     WHOWHERE,
@@ -23,6 +28,7 @@ from support.helpers import (
     json_lines,
     legs_scan,
     refusal,
+    run,
     succeed,
 )
 from support.rpcs import RPCS
@@ -229,11 +235,60 @@ def test_off_loopback_a_service_refuses_to_start_unprotected(site, flags, cause)
     assert cause in refusal("serve", "tracker", *flags.split(), cwd=site.served)
 
 
-def test_a_commands_own_services_ignore_the_credentials_in_the_environment(site, monkeypatch):
-    monkeypatch.setenv(VARIABLE, str(site.folder / "read"))
-    with local_services(["tracker"]) as services, TrackerClient(services["tracker"].address) as client:
-        assert len(list(client.track([legs_scan(0, [])]))) == 1
-    assert Credentials.find().name == "read"
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    """Return a folder with a bag, a video, a folder of crops and a file that is no credentials file."""
+    folder = tmp_path_factory.mktemp("inputs")
+    with writing(folder / "bag") as bag:
+        bag.robot(hall.drive(1))
+    red_video(folder / "door.avi", "MJPG")
+    (folder / "crops" / "green").mkdir(parents=True)
+    PIL.Image.fromarray(CROP).save(folder / "crops" / "green" / "1.png")
+    (folder / "broken.json").write_text("{}")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def staff(site, secured):
+    """Return a credentials file that has the services' addresses, and every right of an operator."""
+    site.move_to({name: service.address for name, service in secured.items()})
+    return granted(site, secured, "staff", *(set(Right) - {Right.SERVICE}))
+
+
+@pytest.mark.parametrize(
+    "line", ["replay bag", "enroll crops", "detect crops", "camera door.avi --fps 2", "demo --seconds 1"]
+)
+def test_a_commands_own_services_ignore_the_credentials_in_the_environment(inputs, line):
+    """Reading the broken file would fail the command, so no client has looked at it."""
+    succeed(*line.split(), cwd=inputs, env=os.environ | {VARIABLE: "broken.json"})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "replay bag",
+        "camera door.avi --fps 2",
+        "enroll crops",
+        "identify crops",
+        "detect crops",
+        "people list",
+    ],
+)
+def test_the_credentials_option_wins_over_the_environment(inputs, staff, line):
+    succeed(*line.split(), "--credentials", staff, cwd=inputs, env=os.environ | {VARIABLE: "broken.json"})
+
+
+def test_the_doctor_examines_the_services_in_the_credentials_file(inputs, staff):
+    environment = os.environ | {VARIABLE: "broken.json"}
+    done = run("doctor", "--seconds", 0.5, "--credentials", staff, cwd=inputs, env=environment)
+    assert done.stdout.count("serving at") == len(NAMES)
+    assert "no robot sent anything" in done.stdout
+
+
+def test_a_command_that_is_given_an_address_uses_the_credentials_in_the_environment(secured, staff):
+    command = "people", "list", "--identity", secured["identity"].address
+    assert "no credentials" in refusal(*command)
+    succeed(*command, env=os.environ | {VARIABLE: str(staff)})
 
 
 def test_the_access_commands_keep_a_private_site(tmp_path):
