@@ -13,7 +13,7 @@ from support.helpers import eventually, health, metric, refusal, started
 from support.postgres import postgres
 from whowhere import IdentityClient, InvalidInputError, UnavailableError
 from whowhere_services.identity.storage.database import Database
-from whowhere_services.identity.storage.dialects import open_backend
+from whowhere_services.identity.storage.dialects import open_dialect
 from whowhere_tools.operations.local_services import LocalService
 
 
@@ -47,10 +47,10 @@ def test_replicas_that_start_together_migrate_once(location):
         for replica in replicas:
             stack.callback(replica.stop)
         # Held until both have found the database empty, and wait for the lock.
-        backend = open_backend(str(location))
-        stack.callback(backend.engine.dispose)
-        with backend.engine.begin() as connection:
-            for statement in backend.begin_writing:
+        dialect = open_dialect(str(location))
+        stack.callback(dialect.engine.dispose)
+        with dialect.engine.begin() as connection:
+            for statement in dialect.begin_writing:
                 connection.exec_driver_sql(statement)
             for replica in replicas:
                 replica.configure([f"--gallery={location}"])

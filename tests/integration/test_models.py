@@ -12,14 +12,14 @@ from support.helpers import ROOT, WHOWHERE, dressed, json_lines, run, succeed
 from whowhere import UnavailableError
 from whowhere_services.identity.models import BODY_PARTS
 from whowhere_services.identity.recognition.body_parts import onnx_build
-from whowhere_services.identity.recognition.body_parts.preprocessing import both_ways
+from whowhere_services.identity.recognition.body_parts.preprocessing import network_inputs
 from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import Graph
 from whowhere_services.runtime.models.registry import RESNET18, Model, OnnxRuntime
 from whowhere_services.runtime.models.resnet import folded, resnet18
 from whowhere_training.reid.network import CHANNELS, BodyPartsNetwork, pooled
 
-IMAGES = both_ways(dressed((40, 170, 70), (70, 80, 100)))
+IMAGES = network_inputs(dressed((40, 170, 70), (70, 80, 100)))
 
 
 @pytest.fixture(scope="module")
@@ -109,11 +109,11 @@ def test_without_the_hub_it_says_what_to_put_where_and_then_uses_that(pretrained
         return done.stderr.splitlines()[-1]
 
     assert f"{RESNET18.revision}/model.safetensors as {folder}/resnet18.a1_in1k.safetensors" in cause()
-    safetensors.numpy.save_file({"other": np.zeros(1)}, RESNET18.own_copy)
+    safetensors.numpy.save_file({"other": np.zeros(1)}, RESNET18.local_path)
     assert f"whose SHA-256 is {RESNET18.sha256}" in cause()
     assert not BODY_PARTS.path.exists()
-    RESNET18.own_copy.unlink()
-    RESNET18.own_copy.symlink_to(
+    RESNET18.local_path.unlink()
+    RESNET18.local_path.symlink_to(
         hf_hub_download(RESNET18.repository, "model.safetensors", revision=RESNET18.revision)
     )
     succeed("models", "fetch", "identity")

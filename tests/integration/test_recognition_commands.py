@@ -54,7 +54,7 @@ def test_the_deviation_and_the_t_test_are_those_of_the_repeats(folder, capsys):
     paper = Recogniser("esom")
     vectors = paper.describe(crop.pixels for crop in crops)
     nearest, bayes = (
-        [Trial(method, paper.descriptor, vectors, labels).as_in_the_paper(seed) for seed in range(4)]
+        [Trial(method, paper.descriptor, vectors, labels).random_split_accuracy(seed) for seed in range(4)]
         for method in ("minimum-distance", "bayes")
     )
     reid.evaluate(folder, "test", ["minimum-distance", "bayes"], 4, None, as_json=True)
@@ -128,7 +128,7 @@ def test_one_person_is_refused(folder, tmp_path):
 def test_training_writes_arrays_like_the_shipped_ones(crops, monkeypatch):
     from whowhere_training.reid import fit
 
-    monkeypatch.setattr(fit, "_LOOKS_PER_STEP", 2)
+    monkeypatch.setattr(fit, "_PEOPLE_PER_STEP", 2)
     people = [[crop.rgb() for crop in own[:24:3]] for own in crops.values()]
     for name, made in zip(("network.npz", "metric.npz"), fit.fit(people, 20, iter), strict=True):
         with np.load(WEIGHTS / name) as shipped:

@@ -14,11 +14,11 @@ from whowhere_services.identity.recognition import Outfit, Recogniser, Vectors
 from whowhere_services.identity.recognition.recogniser import TooManyOutfitsError
 from whowhere_services.identity.storage import audit, outfit_rows
 from whowhere_services.identity.storage.async_database import AsyncDatabase
-from whowhere_services.identity.storage.people import checked, find, find_or_add, number_of
+from whowhere_services.identity.storage.people import find, find_or_add, normalised_name, require_id
 from whowhere_services.runtime.audit import caller_name
 
 
-def _views_in(outfits: Iterable[Outfit]) -> int:
+def _count_views(outfits: Iterable[Outfit]) -> int:
     return sum(len(outfit.views) for outfit in outfits)
 
 
@@ -37,48 +37,48 @@ class Enrolment:
             robot = limits.checked_name(request.confirmation.robot, "the robot's name")
             self._action, self._detail = "confirm", f"{self._detail}, robot: {robot}"
 
-    async def run(self, link: AsyncDatabase) -> identity_pb2.EnrollResponse:
-        person, held = await link.read(self._look)
+    async def run(self, database: AsyncDatabase) -> identity_pb2.EnrollResponse:
+        person, stored_outfits = await database.read(self._read_person)
         is_full = False
         if self._action == "enroll" or self._request.crops:
             try:
-                views, learned = await asyncio.wrap_future(self._threads.submit(self._learn, held))
-                return await link.write(self._store, person, held, views, learned)
+                views, learned = await asyncio.wrap_future(self._threads.submit(self._learn, stored_outfits))
+                return await database.write(self._store, person, stored_outfits, views, learned)
             except TooManyOutfitsError:
                 # A confirmation must still name its track. Its answer says that nothing was learned.
                 if self._action == "enroll":
                     raise
                 is_full = True
-        await link.write(audit.note, self._caller, self._action, person, self._detail)
+        await database.write(audit.record, self._caller, self._action, person, self._detail)
         return identity_pb2.EnrollResponse(
-            views=_views_in(held.values()), person=person or 0, is_full=is_full
+            views=_count_views(stored_outfits.values()), person=person or 0, is_full=is_full
         )
 
-    def _look(self, connection: sa.Connection) -> tuple[int | None, outfit_rows.Held]:
-        person = (number_of if self._request.known_only else find)(connection, self._request.name)
+    def _read_person(self, connection: sa.Connection) -> tuple[int | None, outfit_rows.OutfitsById]:
+        person = (require_id if self._request.known_only else find)(connection, self._request.name)
         if person is None:
-            checked(self._request.name)
-        return person, outfit_rows.held_by(connection, person)
+            normalised_name(self._request.name)
+        return person, outfit_rows.load_for_person(connection, person)
 
-    def _learn(self, held: outfit_rows.Held) -> tuple[Vectors, list[Outfit]]:
+    def _learn(self, stored_outfits: outfit_rows.OutfitsById) -> tuple[Vectors, list[Outfit]]:
         views = self._recogniser.describe(decoded_rgb(self._request.crops, "crop"))
-        return views, self._recogniser.learn(views, list(held.values()))
+        return views, self._recogniser.learn(views, list(stored_outfits.values()))
 
     def _store(
         self,
         connection: sa.Connection,
         person_before: int | None,
-        held_before: outfit_rows.Held,
+        outfits_before: outfit_rows.OutfitsById,
         views: Vectors,
         learned: list[Outfit],
     ) -> identity_pb2.EnrollResponse:
         if person_before not in (None, find(connection, self._request.name)):
             raise NotFoundError("the person was forgotten, renamed or merged during the call")
         person = find_or_add(connection, self._request.name)
-        held = outfit_rows.held_by(connection, person, held_before)
-        if held != held_before:
+        stored_outfits = outfit_rows.load_for_person(connection, person, outfits_before)
+        if stored_outfits != outfits_before:
             # Another call came between. Learning again, now under the lock, keeps the views of both.
-            learned = self._recogniser.learn(views, list(held.values()))
-        outfit_rows.replace(connection, person, held, learned)
-        audit.note(connection, self._caller, self._action, person, self._detail)
-        return identity_pb2.EnrollResponse(views=_views_in(learned), person=person)
+            learned = self._recogniser.learn(views, list(stored_outfits.values()))
+        outfit_rows.replace(connection, person, stored_outfits, learned)
+        audit.record(connection, self._caller, self._action, person, self._detail)
+        return identity_pb2.EnrollResponse(views=_count_views(learned), person=person)

@@ -16,12 +16,12 @@ from prometheus_client import Gauge
 from whowhere.errors import UnavailableError
 from whowhere_services.identity.recognition import Matcher, Outfit, Recogniser
 from whowhere_services.identity.storage import audit, outfit_rows
-from whowhere_services.identity.storage.async_database import PERIOD_S, AsyncDatabase
-from whowhere_services.identity.storage.people import among
+from whowhere_services.identity.storage.async_database import POLL_PERIOD_S, AsyncDatabase
+from whowhere_services.identity.storage.people import stored_spelling
 from whowhere_services.identity.storage.schema import outfits, people, state
 
 _IN_USE_S = 5
-_LONGEST_CHECK_S = 1
+_MAX_LOOKUP_WAIT_S = 1
 _REST_AFTER_REBUILD_S = 0.5
 
 _PEOPLE = Gauge("whowhere_enrolled_people", "People whom this replica can name.")
@@ -48,7 +48,7 @@ class Roster:
     def newest_forgotten(self) -> int:
         return max([0, *(person for person, into in self.removed.items() if into is None)])
 
-    def present_name(self, person: int) -> str | None:
+    def current_name(self, person: int) -> str | None:
         """Follow an id through merges. Returns None for somebody who was forgotten."""
         while into := self.removed.get(person):
             person = into
@@ -56,92 +56,92 @@ class Roster:
 
 
 @dataclass(frozen=True)
-class _Contents:
+class _Snapshot:
     changes: int = -1
-    held: outfit_rows.Held = field(default_factory=dict)
+    stored_outfits: outfit_rows.OutfitsById = field(default_factory=dict)
     people: dict[str, list[Outfit]] = field(default_factory=dict)
     roster: Roster = field(default_factory=Roster)
     last_audit_record: int = 0
 
 
-def _read(connection: sa.Connection, old: _Contents) -> _Contents:
+def _read_snapshot(connection: sa.Connection, old: _Snapshot) -> _Snapshot:
     changes = connection.execute(sa.select(state.c.changes)).scalar_one()
     if changes == old.changes:
         return old
     rows = connection.execute(
         sa.select(outfits.c.id, outfits.c.person_id, people.c.name).join(people).order_by(outfits.c.id)
     ).all()
-    held = outfit_rows.load(connection, [row.id for row in rows], old.held)
+    stored_outfits = outfit_rows.load(connection, [row.id for row in rows], old.stored_outfits)
     by_name = defaultdict(list)
     for row in rows:
-        by_name[row.name].append(held[row.id])
+        by_name[row.name].append(stored_outfits[row.id])
     removed, last_record = audit.removals(connection, old.last_audit_record)
     roster = Roster({row.person_id: row.name for row in rows}, old.roster.removed | removed)
-    return _Contents(changes, held, dict(by_name), roster, last_record)
+    return _Snapshot(changes, stored_outfits, dict(by_name), roster, last_record)
 
 
 class GalleryCache:
-    def __init__(self, link: AsyncDatabase, recogniser: Recogniser) -> None:
-        self._link, self._recogniser = link, recogniser
-        self._contents, self._matcher = _Contents(), recogniser.matcher({})
+    def __init__(self, database: AsyncDatabase, recogniser: Recogniser) -> None:
+        self._database, self._recogniser = database, recogniser
+        self._snapshot, self._matcher = _Snapshot(), recogniser.matcher({})
         # One at a time, or an older reading could replace a newer one, and bring back a forgotten person.
         self._lock = asyncio.Lock()
         self._used_at = -math.inf
         self._own_changes = self._own_changes_read = 0
-        self._look: asyncio.Task[None] | None = None
-        self._look_ends_at = 0.0
+        self._lookup: asyncio.Task[None] | None = None
+        self._lookup_deadline = 0.0
 
-    async def catch_up(self) -> None:
+    async def refresh(self) -> None:
         async with self._lock:
             own_changes = self._own_changes
-            contents = await self._link.read(_read, self._contents)
-            if contents is not self._contents:
-                self._matcher = await asyncio.to_thread(self._recogniser.matcher, contents.people)
-                has_lost = not contents.people.keys() >= self._contents.people.keys()
-                self._contents = contents
-                _PEOPLE.set(len(contents.people))
-                if has_lost:
+            snapshot = await self._database.read(_read_snapshot, self._snapshot)
+            if snapshot is not self._snapshot:
+                self._matcher = await asyncio.to_thread(self._recogniser.matcher, snapshot.people)
+                has_lost_a_name = not snapshot.people.keys() >= self._snapshot.people.keys()
+                self._snapshot = snapshot
+                _PEOPLE.set(len(snapshot.people))
+                if has_lost_a_name:
                     # Garbage in cycles, such as an old query's, may still hold the name.
                     gc.collect()
             self._own_changes_read = own_changes
 
-    async def _try_catching_up(self) -> None:
+    async def _try_refreshing(self) -> None:
         with suppress(UnavailableError):
-            await self.catch_up()
+            await self.refresh()
 
-    async def changed(self) -> None:
+    async def after_write(self) -> None:
         """After a write here, so that the writer's next call sees it.
 
         A rebuild takes a while. If robots are asking, the writer waits for it and they do not. If not, the
         next one to ask waits, and enrolling a thousand people does not rebuild a thousand times.
         """
         if time.monotonic() - self._used_at < _IN_USE_S:
-            await self._try_catching_up()
+            await self._try_refreshing()
         else:
             self._own_changes += 1
 
     async def current(
-        self, expected: Collection[str], persons: Collection[int] = ()
+        self, expected: Collection[str], person_ids: Collection[int] = ()
     ) -> tuple[Matcher, Roster]:
         """Return the matcher and the roster, after a look for any of these people who are new to it."""
-        self._link.check_file()
+        self._database.check_file()
         self._used_at = time.monotonic()
-        roster = self._contents.roster
+        roster = self._snapshot.roster
         if self._own_changes != self._own_changes_read:
-            await self._try_catching_up()
-        elif max(persons, default=0) > roster.newest_person or not all(
-            among(roster.ids, name) for name in expected
+            await self._try_refreshing()
+        elif max(person_ids, default=0) > roster.newest_person or not all(
+            stored_spelling(roster.ids, name) for name in expected
         ):
             # Another replica may just have enrolled them. A locked file must not hold naming up for long.
-            if self._look is None or self._look.done():
-                self._look = asyncio.create_task(self._try_catching_up())
-                self._look_ends_at = time.monotonic() + _LONGEST_CHECK_S
-            await asyncio.wait([self._look], timeout=max(self._look_ends_at - time.monotonic(), 0))
-        return self._matcher, self._contents.roster
+            if self._lookup is None or self._lookup.done():
+                self._lookup = asyncio.create_task(self._try_refreshing())
+                self._lookup_deadline = time.monotonic() + _MAX_LOOKUP_WAIT_S
+            await asyncio.wait([self._lookup], timeout=max(self._lookup_deadline - time.monotonic(), 0))
+        return self._matcher, self._snapshot.roster
 
-    async def keep_up(self) -> None:
+    async def refresh_forever(self) -> None:
         while True:
-            await asyncio.sleep(PERIOD_S / 2)
-            if self._link.changes != self._contents.changes:
-                await self._try_catching_up()
+            await asyncio.sleep(POLL_PERIOD_S / 2)
+            if self._database.changes != self._snapshot.changes:
+                await self._try_refreshing()
                 await asyncio.sleep(_REST_AFTER_REBUILD_S)

@@ -19,7 +19,7 @@ from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address
 from whowhere_services.runtime.tasks import BackgroundTasks
 
-_MOST_DAYS = 36_500
+_MAX_DAYS = 36_500
 
 
 class Settings(ModelSettings):
@@ -39,29 +39,32 @@ class Settings(ModelSettings):
     keep_days: float | None = Field(
         None,
         gt=0,
-        le=_MOST_DAYS,
+        le=_MAX_DAYS,
         description="How long sightings and events are kept. The gallery remembers it; at first it is 30.",
     )
     audit_days: float | None = Field(
-        None, gt=0, le=_MOST_DAYS, description="The same for audit records; at first it is 365."
+        None, gt=0, le=_MAX_DAYS, description="The same for audit records; at first it is 365."
     )
 
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
-    with closing(Database(settings.gallery, settings.access)) as database:
-        link, recogniser = AsyncDatabase(database), Recogniser(settings.method, settings.engine)
+    with closing(Database(settings.gallery, settings.access)) as blocking:
+        database = AsyncDatabase(blocking)
+        recogniser = Recogniser(settings.method, settings.engine)
         if days := settings.model_dump(include={"keep_days", "audit_days"}, exclude_none=True):
-            await link.write(retention.set_days, days)
-        mirror = GalleryCache(link, recogniser)
-        await mirror.catch_up()
+            await database.write(retention.set_days, days)
+        cache = GalleryCache(database, recogniser)
+        await cache.refresh()
 
         async def check() -> None:
-            link.check_file()
+            database.check_file()
 
-        servicer = IdentityServicer(link, mirror, recogniser)
+        servicer = IdentityServicer(database, cache, recogniser)
         add_to = partial(identity_pb2_grpc.add_IdentityServicer_to_server, servicer)
-        with BackgroundTasks(link.keep_looking(), mirror.keep_up()) as tasks:
+        with BackgroundTasks(database.poll_forever(), cache.refresh_forever()) as tasks:
             if settings.access == "write":
-                tasks.start(retention.keep_sweeping(link, await retention.sweep(link)))
+                tasks.start(
+                    retention.delete_expired_forever(database, await retention.delete_expired(database))
+                )
             yield Service("whowhere.v1.Identity", add_to, check, tasks)

@@ -20,7 +20,7 @@ from whowhere_services.identity.storage import audit, gallery, people, sightings
 from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.runtime.audit import caller_name
 
-_MOST_EXPECTED = 5000
+_MAX_EXPECTED = 5000
 _WATCH_PERIOD_S = 0.05
 
 _EVENTS = Counter("whowhere_stored_events", "Events that this replica stored.", ["kind"])
@@ -34,20 +34,20 @@ def _verification(answer: Identification, name: str) -> pb.Verification:
 
 
 class IdentityServicer(identity_pb2_grpc.IdentityServicer):
-    def __init__(self, link: AsyncDatabase, mirror: GalleryCache, recogniser: Recogniser) -> None:
-        self._link, self._mirror, self._recogniser = link, mirror, recogniser
+    def __init__(self, database: AsyncDatabase, cache: GalleryCache, recogniser: Recogniser) -> None:
+        self._database, self._cache, self._recogniser = database, cache, recogniser
 
     async def Enroll(self, request: pb.EnrollRequest, context: object) -> pb.EnrollResponse:
-        response = await Enrolment(self._recogniser, request).run(self._link)
-        await self._mirror.changed()
+        response = await Enrolment(self._recogniser, request).run(self._database)
+        await self._cache.after_write()
         return response
 
     async def Identify(self, request: pb.IdentifyRequest, context: object) -> pb.IdentifyResponse:
-        limits.at_most(_MOST_EXPECTED, len(request.expected), "expected names")
-        limits.at_most(_MOST_EXPECTED, len(request.people), "ids of people")
-        matcher, roster = await self._mirror.current(request.expected, request.people)
-        expected = {given: people.among(roster.ids, given) for given in request.expected}
-        names = {person: name for person in request.people if (name := roster.present_name(person))}
+        limits.at_most(_MAX_EXPECTED, len(request.expected), "expected names")
+        limits.at_most(_MAX_EXPECTED, len(request.people), "ids of people")
+        matcher, roster = await self._cache.current(request.expected, request.people)
+        expected = {given: people.stored_spelling(roster.ids, given) for given in request.expected}
+        names = {person: name for person in request.people if (name := roster.current_name(person))}
         known = list(filter(None, expected.values()))
         answers = await asyncio.to_thread(
             matcher.identify, decoded_rgb(request.crops, "crop"), known, request.with_signatures
@@ -68,81 +68,86 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
         )
 
     async def Verify(self, request: pb.VerifyRequest, context: object) -> pb.VerifyResponse:
-        matcher, roster = await self._mirror.current([request.name])
-        if not (name := people.among(roster.ids, request.name)):
+        matcher, roster = await self._cache.current([request.name])
+        if not (name := people.stored_spelling(roster.ids, request.name)):
             raise people.not_found(request.name)
         answers = await asyncio.to_thread(matcher.identify, decoded_rgb(request.crops, "crop"), [name])
         return pb.VerifyResponse(verifications=[_verification(answer, name) for answer in answers])
 
     async def Record(self, request: pb.RecordRequest, context: object) -> pb.RecordResponse:
-        for kind in await self._link.write(sightings.record, request):
+        for kind in await self._database.write(sightings.record, request):
             _EVENTS_BY_KIND[kind].inc()
         return pb.RecordResponse()
 
     async def Locate(self, request: pb.LocateRequest, context: object) -> pb.LocateResponse:
-        return await self._link.read(sightings.locate, request.name)
+        return await self._database.read(sightings.locate, request.name)
 
     async def WatchEvents(
         self, request: pb.WatchEventsRequest, context: object
     ) -> AsyncIterator[pb.WatchEventsResponse]:
-        link = self._link
-        cursor = await link.read(sightings.first_cursor, request)
+        database = self._database
+        cursor = await database.read(sightings.first_cursor, request)
         while True:
-            changes = link.changes
-            response, has_more = await link.read(sightings.events_after, cursor)
+            changes = database.changes
+            response, has_more = await database.read(sightings.events_after, cursor)
             yield response
             cursor = response.cursor
             if request.stored_only and not has_more:
                 return
             # A change to people brings a response too: the last one, still held here, may bear a lost name.
-            while not has_more and link.last_cursor <= cursor and link.changes == changes:
+            while not has_more and database.last_cursor <= cursor and database.changes == changes:
                 await asyncio.sleep(_WATCH_PERIOD_S)
-                link.check()
+                database.check()
 
     async def ListPeople(self, request: pb.ListPeopleRequest, context: object) -> pb.ListPeopleResponse:
-        return await self._link.read(gallery.page, request)
+        return await self._database.read(gallery.page, request)
 
     async def RenamePerson(self, request: pb.RenamePersonRequest, context: object) -> pb.RenamePersonResponse:
-        await self._link.write(gallery.rename, caller_name(), request)
-        await self._mirror.changed()
+        await self._database.write(gallery.rename, caller_name(), request)
+        await self._cache.after_write()
         return pb.RenamePersonResponse()
 
     async def MergePeople(self, request: pb.MergePeopleRequest, context: object) -> pb.MergePeopleResponse:
-        await self._link.write(gallery.merge, self._recogniser, caller_name(), request)
-        await self._mirror.changed()
+        await self._database.write(gallery.merge, self._recogniser, caller_name(), request)
+        await self._cache.after_write()
         return pb.MergePeopleResponse()
 
     async def ForgetPerson(self, request: pb.ForgetPersonRequest, context: object) -> pb.ForgetPersonResponse:
         try:
-            await self._link.write(gallery.forget, caller_name(), request)
+            await self._database.write(gallery.forget, caller_name(), request)
         except NotFoundError:
             # Repeating a call that broke off must finish it. After a mistyped name, this does nothing.
-            await self._link.scrub()
+            await self._database.scrub()
             raise
-        await self._mirror.catch_up()
-        await self._link.scrub()
+        await self._cache.refresh()
+        await self._database.scrub()
         return pb.ForgetPersonResponse()
 
     async def ExportOutfits(
         self, request: pb.ExportOutfitsRequest, context: object
     ) -> AsyncIterator[pb.ExportOutfitsResponse]:
-        persons = await self._link.read(gallery.to_export, request.names)
-        await self._link.audit_export(
+        person_ids = await self._database.read(gallery.ids_to_export, request.names)
+        await self._database.audit_export(
             partial(
-                gallery.note_export, caller=caller_name(), persons=persons, is_everybody=not request.names
+                gallery.record_export,
+                caller=caller_name(),
+                person_ids=person_ids,
+                is_everybody=not request.names,
             )
         )
         # One person at a time, so that a slow caller holds no transaction open.
-        for person in persons:
-            for outfit in await self._link.read(gallery.exported, person):
+        for person in person_ids:
+            for outfit in await self._database.read(gallery.export_person, person):
                 yield pb.ExportOutfitsResponse(outfit=outfit)
 
     async def ImportOutfits(
         self, request: pb.ImportOutfitsRequest, context: object
     ) -> pb.ImportOutfitsResponse:
-        added = await self._link.write(gallery.take_in, self._recogniser, caller_name(), request.outfits)
-        await self._mirror.changed()
+        added = await self._database.write(
+            gallery.import_outfits, self._recogniser, caller_name(), request.outfits
+        )
+        await self._cache.after_write()
         return pb.ImportOutfitsResponse(added=added)
 
     async def ListAudit(self, request: pb.ListAuditRequest, context: object) -> pb.ListAuditResponse:
-        return await self._link.read(audit.page, request)
+        return await self._database.read(audit.page, request)

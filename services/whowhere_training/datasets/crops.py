@@ -17,7 +17,7 @@ from whowhere_tools.sources.image_files import paths_by_person, read_image
 
 INDEX, ARCHIVE = "index.csv", "crops.zip"
 # With less of it in sight, a crop often shows somebody else.
-_LEAST_VISIBLE = Decimal("0.7")
+_MIN_VISIBLE = Decimal("0.7")
 _MIN_CROPS_PER_PERSON = 2
 
 
@@ -61,7 +61,7 @@ def _rows(index: Path, split: str | None) -> list[tuple[str, str, Decimal, str]]
                 f"{where} frame is {row['frame'][:40]!r}, not a whole number in plain digits"
             )
         frame, visible = (number_in(row[name] or "1", f"{where} {name}") for name in ("frame", "visible"))
-        if visible >= _LEAST_VISIBLE and (not split or row["split"].casefold() == split.casefold()):
+        if visible >= _MIN_VISIBLE and (not split or row["split"].casefold() == split.casefold()):
             found.append(
                 (limits.checked_name(row["person"], f"{where} person"), row["camera"], frame, row["file"])
             )

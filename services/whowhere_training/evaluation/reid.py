@@ -21,7 +21,6 @@ from whowhere_tools.output.files import OutputFile
 from whowhere_tools.output.terminal import say, with_progress
 from whowhere_training.datasets.crops import group_by_person, read_crops
 from whowhere_training.evaluation.reid_protocols import Labels, Outcome, Trial
-from whowhere_training.reid.train import train as train
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,7 +74,7 @@ def evaluate(
         trial = Trial(
             method, recogniser.descriptor, recogniser.describe(crop.pixels for crop in crops), labels
         )
-        scores[method] = [trial.as_in_the_paper(seed) for seed in range(repeats)]
+        scores[method] = [trial.random_split_accuracy(seed) for seed in range(repeats)]
         for protocol, by_method in outcomes.items():
             by_method[method] = trial.as_served(usable[protocol])
 

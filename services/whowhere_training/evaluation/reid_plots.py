@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from whowhere_training.evaluation.reid_protocols import Outcome
 
-_MOST_LABELS, _LABEL_CHARACTERS = 40, 14
+_MAX_LABELS, _LABEL_CHARACTERS = 40, 14
 _COLUMNS = 3
 
 
@@ -23,7 +23,7 @@ def confusion(protocol: str, outcomes: Mapping[str, Outcome], names: Sequence[st
         axes = figure.add_subplot(rows, columns, place, xlabel="best candidate", ylabel="truth")
         axes.set_title(f"{method}: {outcome.figures()['rank1']:.1f} %")
         image = axes.imshow(counts / counts.sum(axis=1, keepdims=True).clip(1), cmap="Blues", vmin=0, vmax=1)
-        if len(names) <= _MOST_LABELS:
+        if len(names) <= _MAX_LABELS:
             labels = [name[:_LABEL_CHARACTERS] for name in names]
             axes.set_xticks(range(len(names)), labels, fontsize=7, parse_math=False, rotation=90)
             axes.set_yticks(range(len(names)), labels, fontsize=7, parse_math=False)

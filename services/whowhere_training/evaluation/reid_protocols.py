@@ -89,11 +89,11 @@ class Trial:
     vectors: Vectors
     labels: Labels
 
-    def as_in_the_paper(self, seed: int) -> float:
+    def random_split_accuracy(self, seed: int) -> float:
         """Percent right on a random split. Each person's crops are asked about as one sequence."""
         enrolled, people = self.labels.random_split(seed), self.labels.people
         if self.method == "body-parts":
-            best = self._ask(self._gallery(enrolled), ~enrolled).best
+            best = self._query(self._gallery(enrolled), ~enrolled).best
         else:
             own = [people == person for person in np.unique(people)]
             classifier = CLASSIFIERS[self.method]([self.vectors[rows & enrolled] for rows in own], seed)
@@ -104,11 +104,11 @@ class Trial:
     def as_served(self, splits: Sequence[tuple[Flags, Flags]]) -> Outcome:
         """Crop by crop, as the service answers."""
         closed, halves = [], []
-        for enrolled, asked in splits:
+        for enrolled, queried in splits:
             gallery = self._gallery(enrolled)
-            closed.append(self._ask(gallery, asked))
+            closed.append(self._query(gallery, queried))
             for half in filter(None, (list(gallery)[::2], list(gallery)[1::2])):
-                halves.append(self._ask({name: gallery[name] for name in half}, asked))
+                halves.append(self._query({name: gallery[name] for name in half}, queried))
         return Outcome(*(Answers(*map(np.concatenate, zip(*each, strict=True))) for each in (closed, halves)))
 
     def _gallery(self, enrolled: Flags) -> People:
@@ -118,10 +118,10 @@ class Trial:
             for person in np.unique(people[enrolled])
         }
 
-    def _ask(self, gallery: People, asked: Flags) -> Answers:
-        rater = self.descriptor.rater(gallery)
-        numbers, truth = np.array(list(map(int, rater.names))), self.labels.people[asked]
-        ratings = [rater.rate(vector) for vector in self.vectors[asked]]
-        scores = np.array([each.scores for each in ratings])
-        is_named = np.array([each.is_known for each in ratings])
+    def _query(self, gallery: People, queried: Flags) -> Answers:
+        scorer = self.descriptor.rater(gallery)
+        numbers, truth = np.array(list(map(int, scorer.names))), self.labels.people[queried]
+        results = [scorer.rate(vector) for vector in self.vectors[queried]]
+        scores = np.array([each.scores for each in results])
+        is_named = np.array([each.is_known for each in results])
         return Answers(truth, numbers[scores.argmax(1)], scores.max(1), is_named, np.isin(truth, numbers))

@@ -7,20 +7,25 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.images import Rgb
-from whowhere_services.identity.recognition.body_parts.preprocessing import HEIGHT, WIDTH, levelled, resized
+from whowhere_services.identity.recognition.body_parts.preprocessing import (
+    HEIGHT,
+    WIDTH,
+    resized,
+    stretch_contrast,
+)
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph
 from whowhere_services.runtime.models.registry import OnnxRuntime
 from whowhere_services.runtime.models.resnet import Convolutions, resnet18
 from whowhere_training.reid.synthetic_people import Cutout, Floats, Labels
 
 _COARSE = WIDTH // 4, HEIGHT // 4
-_MOST_FIRST_CUTS = 300
+_MAX_FIRST_PASS_CROPS = 300
 _RIDGE = 10
 _SEEDS = np.array([cv2.GC_BGD, cv2.GC_PR_BGD, cv2.GC_PR_FGD, cv2.GC_FGD], np.uint8)
 _SEED_EDGES = (0.2, 0.42, 0.62)
 
 
-def _grab(crop: Rgb, seeds: Labels) -> Labels:
+def _grab_cut(crop: Rgb, seeds: Labels) -> Labels:
     cv2.setRNGSeed(0)
     marks = seeds.copy()
     cv2.grabCut(crop, marks, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), 1, cv2.GC_INIT_WITH_MASK)
@@ -46,11 +51,11 @@ def cut_out(people: Sequence[Sequence[Rgb]], pretrained: Convolutions) -> list[l
         planes = [cv2.resize(plane, _COARSE) for layer in maps for plane in layer[0]]
         return np.sqrt([*planes, np.ones_like(planes[0])], dtype=np.float32).reshape(len(planes) + 1, -1).T
 
-    crops = [[levelled(resized(crop)) for crop in own] for own in people]
+    crops = [[stretch_contrast(resized(crop)) for crop in own] for own in people]
     everybody = [crop for own in crops for crop in own]
     inputs, targets = [], []
-    for crop in everybody[:: 1 + len(everybody) // _MOST_FIRST_CUTS]:
-        mask = _grab(crop, _upright_figure())
+    for crop in everybody[:: 1 + len(everybody) // _MAX_FIRST_PASS_CROPS]:
+        mask = _grab_cut(crop, _upright_figure())
         if mask[12:-12].any(axis=1).all() and 0.25 < mask.mean() < 0.55:
             inputs.append(cells(crop))
             targets.append(cv2.resize(mask.astype(np.float32), _COARSE, interpolation=cv2.INTER_AREA).ravel())
@@ -64,6 +69,6 @@ def cut_out(people: Sequence[Sequence[Rgb]], pretrained: Convolutions) -> list[l
         seeds = _SEEDS[np.digitize(share, _SEED_EDGES)]
         # GrabCut needs some of each kind.
         seeds[0], seeds[HEIGHT // 3, 28:36] = cv2.GC_BGD, cv2.GC_FGD
-        return Cutout(crop, _grab(crop, seeds))
+        return Cutout(crop, _grab_cut(crop, seeds))
 
     return [[cut(crop) for crop in own] for own in crops]

@@ -10,18 +10,18 @@ from torch.nn import functional
 
 from whowhere.images import Rgb
 from whowhere_services.identity.recognition.body_parts import onnx_build
-from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, PARTS, both_ways
+from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, PARTS, network_inputs
 from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
 from whowhere_services.runtime.models.registry import RESNET18, OnnxRuntime
 from whowhere_services.runtime.models.resnet import folded
 from whowhere_training.reid.cutouts import cut_out
-from whowhere_training.reid.network import CHANNELS, STRIDE, BodyPartsNetwork, Head, pooled
-from whowhere_training.reid.synthetic_people import Wardrobe
+from whowhere_training.reid.network import CHANNELS, STRIDE, BodyPartsNetwork, ProjectionHead, pooled
+from whowhere_training.reid.synthetic_people import PersonGenerator
 
 Arrays = dict[str, NDArray[Any]]
 
-_LOOKS_PER_STEP = 32
+_PEOPLE_PER_STEP = 32
 _TEMPERATURE = 0.08
 _PARTS_LOSS_WEIGHT = 2
 # Layer 3 varies most, and would drown the colour and texture of the layers below.
@@ -41,24 +41,34 @@ def fit(
     network = BodyPartsNetwork(folded(pretrained))
     # Every second crop, since neighbours are near copies.
     people = [own[::2] for own in people]
-    wardrobe = Wardrobe(cut_out(people, folded(pretrained)), seed=0)
-    _train(network, wardrobe, steps, progress)
+    generator = PersonGenerator(cut_out(people, folded(pretrained)), seed=0)
+    _train(network, generator, steps, progress)
     # A look for each step, so that a short trial is short here too.
-    return _export(network, pretrained, wardrobe, people, steps)
+    return _export(network, pretrained, generator, people, steps)
 
 
-def _views(wardrobe: Wardrobe, looks: int, each: int) -> tuple[Rgb, NDArray[np.uint8]]:
+def _views(
+    generator: PersonGenerator, people_count: int, views_per_person: int
+) -> tuple[Rgb, NDArray[np.uint8]]:
     crops, parts = zip(
-        *(wardrobe.view(look) for look in wardrobe.looks(looks) for _ in range(each)), strict=True
+        *(
+            generator.render(person)
+            for person in generator.sample_people(people_count)
+            for _ in range(views_per_person)
+        ),
+        strict=True,
     )
     return np.array(crops), np.array(parts)
 
 
 def _train(
-    network: BodyPartsNetwork, wardrobe: Wardrobe, steps: int, progress: Callable[[range], Iterable[int]]
+    network: BodyPartsNetwork,
+    generator: PersonGenerator,
+    steps: int,
+    progress: Callable[[range], Iterable[int]],
 ) -> None:
     """Each cell is to name its body part, and each view is to find the other view of its look."""
-    head = Head()
+    head = ProjectionHead()
     rates = [
         (network.backbone.parameters(), 2e-3),
         ([*network.hidden.parameters(), *network.parts.parameters()], 3e-3),
@@ -69,17 +79,19 @@ def _train(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, [rate for _, rate in rates], steps, pct_start=0.1
     )
-    partners = torch.arange(2 * _LOOKS_PER_STEP) ^ 1
+    partners = torch.arange(2 * _PEOPLE_PER_STEP) ^ 1
     for _ in progress(range(steps)):
-        crops, parts = map(torch.tensor, _views(wardrobe, _LOOKS_PER_STEP, 2))
+        crops, parts = map(torch.tensor, _views(generator, _PEOPLE_PER_STEP, 2))
         with torch.autocast("cpu"):
             cells, logits = network(crops)
         truth = functional.one_hot(parts[:, 1::2, 1::2].long(), 1 + PARTS).permute(0, 3, 1, 2).float()
         parts_loss = functional.cross_entropy(logits.float(), functional.avg_pool2d(truth, STRIDE // 2))
         vectors = head(*pooled(cells, logits))
-        alike = (vectors @ vectors.T / _TEMPERATURE).fill_diagonal_(-99)
+        similarities = (vectors @ vectors.T / _TEMPERATURE).fill_diagonal_(-99)
         optimiser.zero_grad()
-        torch.autograd.backward(functional.cross_entropy(alike, partners) + _PARTS_LOSS_WEIGHT * parts_loss)
+        torch.autograd.backward(
+            functional.cross_entropy(similarities, partners) + _PARTS_LOSS_WEIGHT * parts_loss
+        )
         torch.nn.utils.clip_grad_norm_([*network.parameters(), *head.parameters()], 5)
         optimiser.step()
         schedule.step()
@@ -88,32 +100,32 @@ def _train(
 def _export(
     network: BodyPartsNetwork,
     pretrained: Weights,
-    wardrobe: Wardrobe,
+    generator: PersonGenerator,
     people: Sequence[Sequence[Rgb]],
-    looks: int,
+    people_count: int,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    crops, _ = _views(wardrobe, looks, _METRIC_VIEWS)
+    crops, _ = _views(generator, people_count, _METRIC_VIEWS)
     trained: Arrays = {name: value.half().numpy() for name, value in network.arrays().items()}
     graph = Graph()
     onnx_build.backbone(graph, pretrained, trained)
     ranges = graph.measure_ranges(np.array_split(crops[::_METRIC_VIEWS][:256], 8))
     trained |= {"steps": np.array(list(ranges)), "ranges": np.array(list(ranges.values()))}
 
-    uncut = {"mean": np.zeros(CHANNELS), "components": np.eye(CHANNELS)}
-    session = OnnxRuntime().open(onnx_build.network(pretrained, trained | uncut).SerializeToString())
+    no_projection = {"mean": np.zeros(CHANNELS), "components": np.eye(CHANNELS)}
+    session = OnnxRuntime().open(onnx_build.network(pretrained, trained | no_projection).SerializeToString())
 
     def described(crops: Iterable[Rgb]) -> NDArray[Any]:
-        return np.array([session.run(None, {INPUT: both_ways(crop)})[0].mean(axis=0) for crop in crops])
+        return np.array([session.run(None, {INPUT: network_inputs(crop)})[0].mean(axis=0) for crop in crops])
 
     parts = described(crops)
     centred = parts - parts.mean(axis=0)
     weighted = (centred * _CHANNEL_WEIGHTS).reshape(-1, CHANNELS)
-    components = _CHANNEL_WEIGHTS[:, None] * _main_axes(_covariance(weighted), COMPONENTS)[0].T
+    components = _CHANNEL_WEIGHTS[:, None] * _principal_axes(_covariance(weighted), COMPONENTS)[0].T
     trained |= {"mean": parts.mean(axis=0).astype(np.float16), "components": components.astype(np.float16)}
 
-    made_up = _within(np.split(centred @ components, looks))
-    real = _within([described(own) @ components for own in people])
-    axes, deviations = _main_axes(made_up + _REAL_WEIGHT**2 * real, _NUISANCES)
+    made_up = _within_person_covariance(np.split(centred @ components, people_count))
+    real = _within_person_covariance([described(own) @ components for own in people])
+    axes, deviations = _principal_axes(made_up + _REAL_WEIGHT**2 * real, _NUISANCES)
     return trained, {"nuisances": (axes * deviations[:, None]).astype(np.float16)}
 
 
@@ -121,11 +133,11 @@ def _covariance(rows: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(rows.T @ rows / len(rows))
 
 
-def _within(people: Iterable[NDArray[Any]]) -> NDArray[Any]:
+def _within_person_covariance(people: Iterable[NDArray[Any]]) -> NDArray[Any]:
     return _covariance(np.concatenate([(own - own.mean(axis=0)).reshape(len(own), -1) for own in people]))
 
 
-def _main_axes(covariance: NDArray[Any], count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _principal_axes(covariance: NDArray[Any], count: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """The axes of most variance, and the deviation along each."""
     variances, axes = np.linalg.eigh(covariance)
     return axes.T[::-1][:count], np.sqrt(variances[::-1][:count].clip(0))

@@ -9,13 +9,13 @@ from whowhere_services.runtime.models.resnet import DEVIATION, MEAN, Convolution
 
 CHANNELS = 64 + 128 + 256
 STRIDE = 8
-_LEARNING = ("layer2", "layer3")
+_TRAINED_LAYERS = ("layer2", "layer3")
 _RANK = 16
 _HIDDEN = 32
 _HEAD_WIDTH = 128
 
 
-class _Adapted(nn.Module):
+class _LowRankAdaptedConv(nn.Module):
     """A pretrained convolution with a change of low rank, which is all that has to ship."""
 
     def __init__(self, weight: Tensor, bias: Tensor, learns: bool) -> None:
@@ -36,7 +36,9 @@ class BodyPartsNetwork(nn.Module):
     def __init__(self, pretrained: Convolutions) -> None:
         super().__init__()
         self.convolutions = {
-            name: _Adapted(torch.tensor(weight), torch.tensor(bias), name.startswith(_LEARNING))
+            name: _LowRankAdaptedConv(
+                torch.tensor(weight), torch.tensor(bias), name.startswith(_TRAINED_LAYERS)
+            )
             for name, (weight, bias) in pretrained.items()
             if not name.startswith("layer4")
         }
@@ -76,7 +78,7 @@ class BodyPartsNetwork(nn.Module):
         return x
 
 
-class Head(nn.Module):
+class ProjectionHead(nn.Module):
     """Used only by the loss. It takes up what is peculiar to made-up people, and spares the backbone."""
 
     def __init__(self) -> None:

@@ -8,7 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whowhere.images import Rgb
-from whowhere_services.identity.recognition.body_parts.preprocessing import HEIGHT, PARTS, WIDTH, levelled
+from whowhere_services.identity.recognition.body_parts.preprocessing import (
+    HEIGHT,
+    PARTS,
+    WIDTH,
+    stretch_contrast,
+)
 
 Floats = NDArray[np.float32]
 Labels = NDArray[np.uint8]
@@ -32,43 +37,43 @@ class Garment(NamedTuple):
     """A colour for each pixel of the crop; None keeps the wearer's own."""
 
 
-class Look(NamedTuple):
+class SyntheticPerson(NamedTuple):
     top: Garment
     bottom: Garment
 
 
-class Wardrobe:
+class PersonGenerator:
     def __init__(self, people: Sequence[Sequence[Cutout]], seed: int) -> None:
         self._people = people
         self._rng = np.random.default_rng(seed)
         self._scenes = [self._scene() for _ in range(_SCENES)]
 
-    def looks(self, count: int) -> list[Look]:
+    def sample_people(self, count: int) -> list[SyntheticPerson]:
         """Many share a wearer or a dye with the one before, so that neither alone tells them apart."""
-        rng, looks = self._rng, list[Look]()
+        rng, people = self._rng, list[SyntheticPerson]()
         for wearer in rng.permutation(count * len(self._people))[:count] % len(self._people):
             legs = wearer if rng.random() < 0.6 else int(rng.integers(len(self._people)))
             top, bottom = Garment(wearer, self._dye(0.7)), Garment(legs, self._dye(0.5))
-            if looks and rng.random() < 0.4:
-                last = looks[-1]
+            if people and rng.random() < 0.4:
+                last = people[-1]
                 top, bottom = (
                     (top._replace(dye=last.top.dye), bottom._replace(dye=last.bottom.dye)),
                     (top._replace(wearer=last.top.wearer, dye=self._dye(1)), last.bottom),
                     (last.top, bottom._replace(dye=self._dye(1))),
                 )[rng.integers(3)]
-            looks.append(Look(top, bottom))
-        return looks
+            people.append(SyntheticPerson(top, bottom))
+        return people
 
-    def view(self, look: Look) -> tuple[Rgb, Labels]:
+    def render(self, person: SyntheticPerson) -> tuple[Rgb, Labels]:
         """A crop, and for each pixel the number of its body part, or 0."""
         rng = self._rng
-        figure, mask = self._figure(look)
-        placing = self._placing()
-        crop, parts = _placed(figure, mask * _PART_OF_ROW, placing)
-        if look.top.wearer != look.bottom.wearer or rng.random() < 0.75:
+        figure, mask = self._figure(person)
+        homography = self._random_homography()
+        crop, parts = _warped(figure, mask * _PART_OF_ROW, homography)
+        if person.top.wearer != person.bottom.wearer or rng.random() < 0.75:
             scene = self._scenes[rng.integers(_SCENES)]
             x, y = rng.integers(WIDTH, size=2)
-            crop = _over(scene[y : y + HEIGHT, x : x + WIDTH], crop, parts)
+            crop = _blend(scene[y : y + HEIGHT, x : x + WIDTH], crop, parts)
         if rng.random() < 0.3:
             crop, parts = self._with_neighbour(crop, parts)
         if rng.random() < 0.15:
@@ -77,7 +82,7 @@ class Wardrobe:
             crop[hidden], parts[hidden] = self._colour(), 0
         if rng.random() < 0.5:
             crop, parts = crop[:, ::-1].copy(), parts[:, ::-1]
-        return self._photographed(crop), parts
+        return self._with_camera_effects(crop), parts
 
     def _colour(self) -> Floats:
         """Most clothes and most rooms are dull, and many clothes are dark."""
@@ -97,20 +102,20 @@ class Wardrobe:
             dye[top : top + rng.integers(6, 30), WIDTH // 2 - half : WIDTH // 2 + half] = self._colour()
         return dye
 
-    def _figure(self, look: Look) -> tuple[Rgb, Labels]:
-        upper, lower = (self._people[each.wearer] for each in look)
+    def _figure(self, person: SyntheticPerson) -> tuple[Rgb, Labels]:
+        upper, lower = (self._people[each.wearer] for each in person)
         first = upper[int(self._rng.integers(len(upper)))]
         second = first if upper is lower else lower[int(self._rng.integers(len(lower)))]
         pixels, mask = (np.concatenate([a[:_WAIST], b[_WAIST:]]) for a, b in zip(first, second, strict=True))
-        for garment, rows in zip(look, (np.s_[_NECK:_WAIST], np.s_[_WAIST:_ANKLES]), strict=True):
+        for garment, rows in zip(person, (np.s_[_NECK:_WAIST], np.s_[_WAIST:_ANKLES]), strict=True):
             if garment.dye is not None:
                 grey = cv2.cvtColor(pixels[rows], cv2.COLOR_RGB2GRAY)
                 folds = 0.7 * (grey - np.float32(cv2.mean(grey, mask[rows])[0]))
                 dyed = (garment.dye[rows] + folds[..., None]).clip(0, 255).astype(np.uint8)
-                pixels[rows] = _over(pixels[rows], dyed, mask[rows])
+                pixels[rows] = _blend(pixels[rows], dyed, mask[rows])
         return pixels, mask
 
-    def _placing(self) -> NDArray[Any]:
+    def _random_homography(self) -> NDArray[Any]:
         """As a box that is a little off would cut the person; at times it misses the legs."""
         rng = self._rng
         corners = np.array([(0, 0), (WIDTH, 0), (WIDTH, HEIGHT), (0, HEIGHT)], np.float32)
@@ -128,11 +133,11 @@ class Wardrobe:
             rng.choice((-1, 1)) * rng.uniform(20, 42),
             rng.uniform(0, 50) if is_nearer else -rng.uniform(0, 35),
         )
-        shift = np.array([(1, 0, x), (0, 1, y), (0, 0, 1)]) @ self._placing()
-        other, covered = _placed(*self._figure(self.looks(1)[0]), shift)
+        shift = np.array([(1, 0, x), (0, 1, y), (0, 0, 1)]) @ self._random_homography()
+        other, covered = _warped(*self._figure(self.sample_people(1)[0]), shift)
         if is_nearer:
-            return _over(crop, other, covered), parts * (covered == 0)
-        return _over(crop, other, covered * (parts == 0)), parts
+            return _blend(crop, other, covered), parts * (covered == 0)
+        return _blend(crop, other, covered * (parts == 0)), parts
 
     def _scene(self) -> Rgb:
         """Patches and lines that cover each other, from a bare wall to a cluttered room."""
@@ -150,7 +155,7 @@ class Wardrobe:
         grain = rng.normal(0, rng.uniform(0, 14), (*scene.shape[:2], 1))
         return np.asarray(cv2.GaussianBlur((scene + grain).clip(0, 255).astype(np.uint8), (3, 3), 0))
 
-    def _photographed(self, crop: Rgb) -> Rgb:
+    def _with_camera_effects(self, crop: Rgb) -> Rgb:
         """Through another camera: its gain, cast, gamma, haze, sharpness and noise."""
         rng = self._rng
         strength = rng.choice((0.4, 1.0))
@@ -164,16 +169,16 @@ class Wardrobe:
         taken: Rgb = np.asarray(
             cv2.resize(np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR)), (WIDTH, HEIGHT)), np.uint8
         )
-        return levelled(taken) if rng.random() < 0.3 else taken
+        return stretch_contrast(taken) if rng.random() < 0.3 else taken
 
 
-def _placed(pixels: Rgb, labels: Labels, placing: NDArray[Any]) -> tuple[Rgb, Labels]:
+def _warped(pixels: Rgb, labels: Labels, homography: NDArray[Any]) -> tuple[Rgb, Labels]:
     return (
-        np.asarray(cv2.warpPerspective(pixels, placing, (WIDTH, HEIGHT), borderMode=cv2.BORDER_REPLICATE)),
-        np.asarray(cv2.warpPerspective(labels, placing, (WIDTH, HEIGHT), flags=cv2.INTER_NEAREST)),
+        np.asarray(cv2.warpPerspective(pixels, homography, (WIDTH, HEIGHT), borderMode=cv2.BORDER_REPLICATE)),
+        np.asarray(cv2.warpPerspective(labels, homography, (WIDTH, HEIGHT), flags=cv2.INTER_NEAREST)),
     )
 
 
-def _over(behind: Rgb, before: Rgb, where: Labels) -> Rgb:
+def _blend(background: Rgb, foreground: Rgb, where: Labels) -> Rgb:
     share = cv2.GaussianBlur((where > 0).astype(np.float32), (3, 3), 0)
-    return np.asarray(cv2.blendLinear(before, behind, share, 1 - share))
+    return np.asarray(cv2.blendLinear(foreground, background, share, 1 - share))

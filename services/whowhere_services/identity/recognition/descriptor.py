@@ -43,7 +43,7 @@ class Outfit:
 People = Mapping[str, Sequence[Outfit]]
 
 
-class Ratings(NamedTuple):
+class Scores(NamedTuple):
     """Of one crop, for each of a rater's names."""
 
     scores: Vectors
@@ -56,7 +56,7 @@ class Scorer(Protocol):
     @property
     def names(self) -> Sequence[str]: ...
 
-    def rate(self, vector: Vectors) -> Ratings: ...
+    def rate(self, vector: Vectors) -> Scores: ...
 
 
 class Descriptor(Protocol):
@@ -64,12 +64,12 @@ class Descriptor(Protocol):
 
     made_by: tuple[str, int, str | None]
     dimensions: int
-    most_views: int
+    max_views: int
     prototype_counts: range
 
     def describe(self, crop: Rgb) -> Vectors: ...
 
-    def is_possible(self, rows: Vectors) -> bool:
+    def is_plausible(self, rows: Vectors) -> bool:
         """Say whether some crop could have given each of these vectors."""
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
@@ -79,31 +79,31 @@ class Descriptor(Protocol):
         """Everybody has at least one outfit, and only outfits of this descriptor."""
 
 
-def squares(rows: Vectors) -> Vectors:
+def squared_norms(rows: Vectors) -> Vectors:
     return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
-def distances(these: Vectors, those: Vectors, those_squares: Vectors | None = None) -> Vectors:
-    known = squares(those) if those_squares is None else those_squares
-    return np.asarray(np.sqrt((squares(these)[:, None] - 2 * these @ those.T + known).clip(0)))
+def distances(these: Vectors, those: Vectors, those_squared_norms: Vectors | None = None) -> Vectors:
+    known = squared_norms(those) if those_squared_norms is None else those_squared_norms
+    return np.asarray(np.sqrt((squared_norms(these)[:, None] - 2 * these @ those.T + known).clip(0)))
 
 
-def near_copies(count: int) -> NDArray[np.bool_]:
+def neighbour_mask(count: int) -> NDArray[np.bool_]:
     """Views that are close in order are often near copies from one walk."""
     return np.triu(np.tri(count, k=count // 4, dtype=bool), -(count // 4))
 
 
-def spacing_of(views: Vectors) -> float:
-    apart = np.where(near_copies(len(views)), np.inf, distances(views, views))
+def median_spacing(views: Vectors) -> float:
+    apart = np.where(neighbour_mask(len(views)), np.inf, distances(views, views))
     return float(np.median(apart.min(axis=1))) if len(views) > 1 else 0.0
 
 
-def distinct(*parts: Vectors) -> Vectors:
+def unique_rows(*parts: Vectors) -> Vectors:
     """Equal views count once, so a repeated call changes nothing."""
     return np.array(list({row.tobytes(): row for row in np.concatenate(parts, dtype=np.float32)}.values()))
 
 
-def fair_sample(views: Vectors, most: int) -> Vectors:
+def stable_sample(views: Vectors, most: int) -> Vectors:
     """Keep the views with the lowest checksums, in their order.
 
     Old and new views have the same chance, and views that were dropped before cannot change the result.

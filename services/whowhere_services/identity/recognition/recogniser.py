@@ -7,9 +7,9 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError, LimitError
 from whowhere.images import Rgb
-from whowhere_services.identity.recognition.baselines.cielniak import Moments
+from whowhere_services.identity.recognition.baselines.cielniak import HsvMomentsDescriptor
 from whowhere_services.identity.recognition.baselines.classifiers import PaperMethod
-from whowhere_services.identity.recognition.body_parts.descriptor import BodyParts
+from whowhere_services.identity.recognition.body_parts.descriptor import BodyPartsDescriptor
 from whowhere_services.identity.recognition.descriptor import Descriptor, Outfit, People, Vectors
 from whowhere_services.identity.recognition.matcher import Matcher
 from whowhere_services.runtime.models.registry import OnnxRuntime
@@ -18,7 +18,7 @@ Method = Literal[PaperMethod, "body-parts"]
 DEFAULT_METHOD: Method = "body-parts"
 
 # No descriptor gives a value beyond this, and squares of larger ones could overflow.
-_LARGEST_VALUE = 100
+_MAX_VALUE = 100
 MOST_OUTFITS = 100
 
 
@@ -38,10 +38,10 @@ def _within_limit(outfits: list[Outfit]) -> list[Outfit]:
 class Recogniser:
     """Several threads may use it. Outfits come oldest first, here and in what it gives back."""
 
-    def __init__(self, method: Method = DEFAULT_METHOD, engine: OnnxRuntime | None = None) -> None:
+    def __init__(self, method: Method = DEFAULT_METHOD, runtime: OnnxRuntime | None = None) -> None:
         """If the default's model is missing, only the calls that need it fail."""
-        self._parts = BodyParts(engine or OnnxRuntime())
-        moments = Moments("esom" if method == "body-parts" else method)
+        self._parts = BodyPartsDescriptor(runtime or OnnxRuntime())
+        moments = HsvMomentsDescriptor("esom" if method == "body-parts" else method)
         both: list[Descriptor] = [self._parts, moments]
         self.descriptor: Descriptor = self._parts if method == "body-parts" else moments
         """The one that new outfits are made in."""
@@ -74,19 +74,19 @@ class Recogniser:
         what = f"an outfit of descriptor {outfit.descriptor[:40]!r}, version {outfit.version},"
         if descriptor is None:
             raise InvalidInputError(f"{what} was made by code or weights that this release does not have")
-        counts = descriptor.prototype_counts, range(1, descriptor.most_views + 1)
+        counts = descriptor.prototype_counts, range(1, descriptor.max_views + 1)
         for rows, allowed in zip((outfit.prototypes, outfit.views), counts, strict=True):
             if rows.shape[1:] != (descriptor.dimensions,) or len(rows) not in allowed:
                 raise InvalidInputError(f"{what} has vectors of the wrong number or length")
-            is_finite = np.abs(rows).max() <= _LARGEST_VALUE and 0 <= outfit.spacing <= _LARGEST_VALUE
-            if not (is_finite and descriptor.is_possible(rows)):
+            is_finite = np.abs(rows).max() <= _MAX_VALUE and 0 <= outfit.spacing <= _MAX_VALUE
+            if not (is_finite and descriptor.is_plausible(rows)):
                 raise InvalidInputError(f"{what} holds a number that is out of range")
 
     def matcher(self, people: People) -> Matcher:
         """Outfits of a descriptor that this release does not have are left out."""
-        raters = {}
+        scorers = {}
         for made_by, descriptor in self._descriptors.items():
             own = {name: [each for each in people[name] if each.made_by == made_by] for name in people}
             if wearers := {name: outfits for name, outfits in own.items() if outfits}:
-                raters[descriptor] = descriptor.rater(wearers)
-        return Matcher(raters, self._parts)
+                scorers[descriptor] = descriptor.rater(wearers)
+        return Matcher(scorers, self._parts)

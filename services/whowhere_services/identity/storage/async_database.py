@@ -15,8 +15,8 @@ from whowhere_services.identity.storage import scrubbing
 from whowhere_services.identity.storage.database import Database, LockedError
 from whowhere_services.identity.storage.schema import state
 
-PERIOD_S = 0.2
-_SILENCE_S = 5
+POLL_PERIOD_S = 0.2
+_POLL_TIMEOUT_S = 5
 
 _UP = Gauge("whowhere_database_up", "1 while the gallery's database answers, else 0.")
 _log = structlog.get_logger()
@@ -32,7 +32,7 @@ class AsyncDatabase:
         self._database = database
         self.changes = self.last_cursor = 0
         # Threads of their own: a database that hangs must not take those that name crops.
-        self._looker, self._readers = ThreadPoolExecutor(1), ThreadPoolExecutor(4)
+        self._poller, self._readers = ThreadPoolExecutor(1), ThreadPoolExecutor(4)
         # Writers queue here, in order, and not on the database's lock, which times out.
         self._writer = ThreadPoolExecutor(1)
         self._outage: asyncio.Future[str] = asyncio.Future()
@@ -75,32 +75,32 @@ class AsyncDatabase:
         if self._database.access == "write":
             await self._run(self._writer, partial(scrubbing.scrub, self._database))
 
-    async def keep_looking(self) -> None:
+    async def poll_forever(self) -> None:
         # A file is silent only while it is locked, as in a scrub.
-        patience = None if self._database.is_file else _SILENCE_S
+        timeout_s = None if self._database.is_file else _POLL_TIMEOUT_S
         while True:
-            look = asyncio.wrap_future(self._looker.submit(self._transact, False, _counters))
-            await asyncio.wait([look], timeout=patience)
-            if not look.done():
-                self._went_down(self._database.unavailable(f"no answer in {_SILENCE_S} s"))
+            poll = asyncio.wrap_future(self._poller.submit(self._transact, False, _read_counters))
+            await asyncio.wait([poll], timeout=timeout_s)
+            if not poll.done():
+                self._mark_down(self._database.unavailable(f"no answer in {_POLL_TIMEOUT_S} s"))
             try:
-                self.changes, self.last_cursor = await look
+                self.changes, self.last_cursor = await poll
             except LockedError:
                 # A forgetting rewrites the file, which can take minutes. Naming needs no database meanwhile.
                 pass
             except UnavailableError as error:
-                self._went_down(error)
+                self._mark_down(error)
             else:
-                self._is_up()
-            await asyncio.sleep(PERIOD_S)
+                self._mark_up()
+            await asyncio.sleep(POLL_PERIOD_S)
 
-    def _went_down(self, error: UnavailableError) -> None:
+    def _mark_down(self, error: UnavailableError) -> None:
         if not self._outage.done():
             _log.warning("the database is down", cause=str(error))
             self._outage.set_result(str(error))
             _UP.set(0)
 
-    def _is_up(self) -> None:
+    def _mark_up(self) -> None:
         if self._outage.done():
             _log.info("the database is back")
             self._outage = asyncio.Future()
@@ -123,6 +123,6 @@ class AsyncDatabase:
             work.cancel()
 
 
-def _counters(connection: sa.Connection) -> tuple[int, int]:
+def _read_counters(connection: sa.Connection) -> tuple[int, int]:
     row = connection.execute(sa.select(state)).one()
     return row.changes, row.last_cursor

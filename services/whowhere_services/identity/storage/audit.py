@@ -11,20 +11,20 @@ from whowhere_services.identity.storage.schema import audit, people
 
 Action = Literal["enroll", "confirm", "rename", "merge", "forget", "export", "import"]
 
-_LARGEST_NUMBER = 2**63 - 1
+_MAX_RECORD_NUMBER = 2**63 - 1
 # `removals` reads the id back from this text, so it is part of the stored format.
 _MERGED_INTO = "into person "
 
 
-def note(
+def record(
     connection: sa.Connection, caller: str, action: Action, person: int | None, detail: str = ""
 ) -> None:
     row = {"action": action, "caller": caller, "person": person, "detail": detail}
     connection.execute(audit.insert().values(stored_ns=time.time_ns(), **row))
 
 
-def note_merge(connection: sa.Connection, caller: str, person: int, into: int) -> None:
-    note(connection, caller, "merge", person, f"{_MERGED_INTO}{into}")
+def record_merge(connection: sa.Connection, caller: str, person: int, into: int) -> None:
+    record(connection, caller, "merge", person, f"{_MERGED_INTO}{into}")
 
 
 def removals(connection: sa.Connection, after: int) -> tuple[dict[int, int | None], int]:
@@ -47,7 +47,7 @@ def page(connection: sa.Connection, request: identity_pb2.ListAuditRequest) -> i
     rows = connection.execute(
         sa.select(*own, audit.c.stored_ns.label("unix_ns"), people.c.name)
         .outerjoin_from(audit, people, audit.c.person == people.c.id)
-        .where(audit.c.number > min(request.after, _LARGEST_NUMBER))
+        .where(audit.c.number > min(request.after, _MAX_RECORD_NUMBER))
         .order_by(audit.c.number)
         .limit(page_size(request.page_size))
     )

@@ -17,7 +17,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from whowhere.errors import InvalidInputError, UnavailableError
-from whowhere_services.identity.storage.dialects import open_backend
+from whowhere_services.identity.storage.dialects import open_dialect
 
 Access = Literal["write", "read", "export"]
 """`read` changes no byte. `export` adds only the audit records of exports, and those only where it can."""
@@ -35,7 +35,7 @@ class Database:
         self.access = access
         self._cleanup = ExitStack()
         self._open(str(location), is_read_only=access != "write")
-        self._shown, self._path = self._backend.shown, self._backend.path
+        self._display_name, self._path = self._dialect.display_name, self._dialect.path
         self.is_file = self._path is not None
         self._config = alembic.config.Config()
         self._config.set_main_option("script_location", "whowhere_services.identity.storage:migrations")
@@ -57,7 +57,7 @@ class Database:
         self._cleanup.close()
 
     def unavailable(self, cause: str) -> UnavailableError:
-        return UnavailableError(f"cannot use the gallery {self._shown}: {cause}")
+        return UnavailableError(f"cannot use the gallery {self._display_name}: {cause}")
 
     def copies_before_migrations(self) -> list[Path]:
         """Return the copies of a SQLite file that migrations have left beside it."""
@@ -66,21 +66,21 @@ class Database:
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[sa.Connection]:
         """A reader sees one moment of the database. A writer is the only one, among all replicas."""
-        with self._errors_translated(), self._backend.engine.begin() as connection:
-            for statement in self._backend.begin_writing if writes else [self._backend.begin_reading]:
+        with self._errors_translated(), self._dialect.engine.begin() as connection:
+            for statement in self._dialect.begin_writing if writes else [self._dialect.begin_reading]:
                 connection.exec_driver_sql(statement)
             yield connection
 
     @contextmanager
     def autocommitting(self) -> Iterator[sa.Connection]:
         """Yield a connection for statements that cannot run in a transaction, such as VACUUM."""
-        with self._errors_translated(), self._backend.engine.connect() as connection:
+        with self._errors_translated(), self._dialect.engine.connect() as connection:
             # Our SQLite connections begin no transaction by themselves.
             yield connection if self.is_file else connection.execution_options(isolation_level="AUTOCOMMIT")
 
     def _open(self, location: str, *, is_read_only: bool) -> None:
-        self._backend = open_backend(location, is_read_only=is_read_only)
-        self._cleanup.callback(self._backend.engine.dispose)
+        self._dialect = open_dialect(location, is_read_only=is_read_only)
+        self._cleanup.callback(self._dialect.engine.dispose)
 
     def _may_write(self) -> bool:
         if self._path:
@@ -105,13 +105,13 @@ class Database:
         """Return None for an empty database."""
         found = MigrationContext.configure(connection).get_current_revision()
         if found not in self._formats and sa.inspect(connection).get_table_names():
-            raise InvalidInputError(f"{self._shown} is not a gallery, or is one from a newer whowhere")
+            raise InvalidInputError(f"{self._display_name} is not a gallery, or is one from a newer whowhere")
         return found
 
     def _switch_to_private_copy(self) -> None:
         """An older format is read through a copy, which can be migrated."""
         if not self.is_file:
-            raise InvalidInputError(f"{self._shown} holds no gallery yet; `whowhere enroll` makes one")
+            raise InvalidInputError(f"{self._display_name} holds no gallery yet; `whowhere enroll` makes one")
         copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "gallery.db")
         self._copy_to(copy)
         self._open(str(copy), is_read_only=False)

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from whowhere.errors import InvalidInputError
 
 # Names must not show in logged errors, nor live on as the first parameters of a cached statement.
-_PRIVATE: dict[str, Any] = {"hide_parameters": True, "query_cache_size": 0}
+_PRIVACY_OPTIONS: dict[str, Any] = {"hide_parameters": True, "query_cache_size": 0}
 _LOCK_WAIT_S = 30
 
 # Each may be changed in the URL. Without them, a link that drops every packet holds a thread for minutes.
@@ -31,7 +31,7 @@ class Dialect:
     """Writers take turns: each reads what the last one wrote, and cursors rise in the order of commits."""
 
     engine: sa.Engine
-    shown: str
+    display_name: str
     """For messages. It holds no password."""
     begin_reading: str
     begin_writing: Sequence[str]
@@ -39,7 +39,7 @@ class Dialect:
     """The SQLite file, or None for PostgreSQL."""
 
 
-def open_backend(location: str, *, is_read_only: bool = False) -> Dialect:
+def open_dialect(location: str, *, is_read_only: bool = False) -> Dialect:
     if re.match(r"\s*[\w+]+:/", location):
         return _postgresql(location, is_read_only)
     return _sqlite(Path(location), is_read_only)
@@ -59,7 +59,7 @@ def _sqlite(path: Path, is_read_only: bool) -> Dialect:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=path.absolute().as_uri(), query={"uri": "true", "mode": mode}),
         connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_S, "cached_statements": 0},
-        **_PRIVATE,
+        **_PRIVACY_OPTIONS,
     )
     return Dialect(engine, str(path), "BEGIN", ["PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"], path)
 
@@ -77,7 +77,7 @@ def _postgresql(text: str, is_read_only: bool) -> Dialect:
             pool_pre_ping=True,
             isolation_level="READ COMMITTED",
             execution_options={"postgresql_readonly": is_read_only},
-            **_PRIVATE,
+            **_PRIVACY_OPTIONS,
         )
     except (sa.exc.ArgumentError, ValueError):
         raise InvalidInputError(
@@ -89,5 +89,5 @@ def _postgresql(text: str, is_read_only: bool) -> Dialect:
         f"SET LOCAL lock_timeout = '{_LOCK_WAIT_S}s'; "
         f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
     )
-    shown = sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database)
-    return Dialect(engine, str(shown), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", [writing])
+    display_name = sa.URL.create("postgresql", host=url.host, port=url.port, database=url.database)
+    return Dialect(engine, str(display_name), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", [writing])

@@ -11,86 +11,88 @@ from whowhere.v1 import identity_pb2
 from whowhere_services.identity.recognition import Outfit, Recogniser
 from whowhere_services.identity.storage import audit, outfit_rows, scrubbing, sightings
 from whowhere_services.identity.storage.people import (
-    checked,
     find,
     find_or_add,
-    importable,
-    number_of,
+    importable_name,
+    normalised_name,
     page_size,
+    require_id,
 )
 from whowhere_services.identity.storage.schema import outfits, people
 
-_MOST_A_CALL = 1000
+_MAX_ITEMS_PER_CALL = 1000
 
 
 def rename(connection: sa.Connection, caller: str, request: identity_pb2.RenamePersonRequest) -> None:
-    person, new_name = number_of(connection, request.name, request.person), checked(request.new_name)
+    person, new_name = require_id(connection, request.name, request.person), normalised_name(request.new_name)
     if find(connection, new_name) not in (None, person):
         raise InvalidInputError(
             f"somebody is called {new_name!r} already; if they are one person, merge them"
         )
     connection.execute(people.update().where(people.c.id == person).values(name=new_name))
-    outfit_rows.tell_replicas(connection)
-    audit.note(connection, caller, "rename", person)
+    outfit_rows.bump_change_counter(connection)
+    audit.record(connection, caller, "rename", person)
 
 
 def merge(
     connection: sa.Connection, recogniser: Recogniser, caller: str, request: identity_pb2.MergePeopleRequest
 ) -> None:
-    person = number_of(connection, request.name, request.person)
-    kept = number_of(connection, request.into, request.into_person)
+    person = require_id(connection, request.name, request.person)
+    kept = require_id(connection, request.into, request.into_person)
     if person == kept:
         raise InvalidInputError("a person cannot be merged into themselves")
     connection.execute(outfits.update().where(outfits.c.person_id == person).values(person_id=kept))
-    held = outfit_rows.held_by(connection, kept)
-    outfit_rows.replace(connection, kept, held, recogniser.merged(list(held.values())))
-    sightings.hand_over(connection, person, kept)
+    stored_outfits = outfit_rows.load_for_person(connection, kept)
+    outfit_rows.replace(connection, kept, stored_outfits, recogniser.merged(list(stored_outfits.values())))
+    sightings.reassign(connection, person, kept)
     _remove(connection, person)
-    audit.note_merge(connection, caller, person, kept)
+    audit.record_merge(connection, caller, person, kept)
 
 
 def forget(connection: sa.Connection, caller: str, request: identity_pb2.ForgetPersonRequest) -> None:
     """Delete a person's rows. Their bytes stay in the files until `scrubbing.scrub` has run."""
-    person = number_of(connection, request.name, request.person)
+    person = require_id(connection, request.name, request.person)
     sightings.erase(connection, person)
     connection.execute(outfits.delete().where(outfits.c.person_id == person))
     _remove(connection, person)
-    audit.note(connection, caller, "forget", person)
+    audit.record(connection, caller, "forget", person)
     scrubbing.request(connection, person)
 
 
 def _remove(connection: sa.Connection, person: int) -> None:
     connection.execute(people.delete().where(people.c.id == person))
-    outfit_rows.tell_replicas(connection)
+    outfit_rows.bump_change_counter(connection)
 
 
-def to_export(connection: sa.Connection, names: Sequence[str]) -> Sequence[int]:
+def ids_to_export(connection: sa.Connection, names: Sequence[str]) -> Sequence[int]:
     """Return the ids of the named people, or of everybody."""
-    limits.at_most(_MOST_A_CALL, len(names), "names in one call")
+    limits.at_most(_MAX_ITEMS_PER_CALL, len(names), "names in one call")
     if names:
-        return list(dict.fromkeys(number_of(connection, name) for name in names))
-    return connection.scalars(sa.select(people.c.id).order_by(_in_order(connection))).all()
+        return list(dict.fromkeys(require_id(connection, name) for name in names))
+    return connection.scalars(sa.select(people.c.id).order_by(_sortable_name(connection))).all()
 
 
-def note_export(connection: sa.Connection, caller: str, persons: Sequence[int], is_everybody: bool) -> None:
+def record_export(
+    connection: sa.Connection, caller: str, person_ids: Sequence[int], is_everybody: bool
+) -> None:
     if is_everybody:
-        audit.note(connection, caller, "export", None, f"everybody ({len(persons)})")
+        audit.record(connection, caller, "export", None, f"everybody ({len(person_ids)})")
         return
-    for person in persons:
-        audit.note(connection, caller, "export", person)
+    for person in person_ids:
+        audit.record(connection, caller, "export", person)
 
 
-def exported(connection: sa.Connection, person: int) -> list[identity_pb2.Outfit]:
+def export_person(connection: sa.Connection, person: int) -> list[identity_pb2.Outfit]:
     name = connection.scalar(sa.select(people.c.name).where(people.c.id == person))
-    held = outfit_rows.held_by(connection, person).values()
-    return [identity_pb2.Outfit(name=name, **outfit_rows.fields_of(outfit)) for outfit in held]
+    stored_outfits = outfit_rows.load_for_person(connection, person).values()
+    return [identity_pb2.Outfit(name=name, **outfit_rows.fields_of(outfit)) for outfit in stored_outfits]
 
 
-def take_in(
+def import_outfits(
     connection: sa.Connection, recogniser: Recogniser, caller: str, messages: Sequence[identity_pb2.Outfit]
 ) -> int:
     """Returns how many outfits were new."""
-    limits.at_most(_MOST_A_CALL, len(messages), "outfits in one call")
+    limits.at_most(_MAX_ITEMS_PER_CALL, len(messages), "outfits in one call")
     offered: dict[str, list[Outfit]] = defaultdict(list)
     for message in messages:
         outfit = outfit_rows.outfit_from(message)
@@ -98,15 +100,17 @@ def take_in(
         offered[limits.exact_name(message.name, "the person's name")].append(outfit)
     total = 0
     for name, own in offered.items():
-        person = find(connection, name) or find_or_add(connection, importable(name))
-        held = outfit_rows.held_by(connection, person)
-        added = outfit_rows.replace(connection, person, held, recogniser.merged([*held.values(), *own]))
-        audit.note(connection, caller, "import", person, f"new outfits: {added}")
+        person = find(connection, name) or find_or_add(connection, importable_name(name))
+        stored_outfits = outfit_rows.load_for_person(connection, person)
+        added = outfit_rows.replace(
+            connection, person, stored_outfits, recogniser.merged([*stored_outfits.values(), *own])
+        )
+        audit.record(connection, caller, "import", person, f"new outfits: {added}")
         total += added
     return total
 
 
-def _in_order(connection: sa.Connection) -> sa.ColumnElement[str]:
+def _sortable_name(connection: sa.Connection) -> sa.ColumnElement[str]:
     """By code point, whatever the server's locale."""
     return people.c.name.collate("BINARY" if connection.dialect.name == "sqlite" else "C")
 
@@ -122,10 +126,10 @@ def page(
         sa.select(
             people,
             sa.select(sa.func.count()).where(own).scalar_subquery().label("outfits"),
-            sa.select(sa.func.sum(outfit_rows.VIEWS)).where(own).scalar_subquery().label("views"),
+            sa.select(sa.func.sum(outfit_rows.VIEW_COUNT)).where(own).scalar_subquery().label("views"),
         )
-        .where(_in_order(connection) > after)
-        .order_by(_in_order(connection))
+        .where(_sortable_name(connection) > after)
+        .order_by(_sortable_name(connection))
         .limit(size + 1)
     ).all()
     seen = sightings.last_seen(connection, [row.id for row in rows])

@@ -11,13 +11,13 @@ from whowhere.v1 import identity_pb2
 from whowhere_services.identity.recognition import Outfit, Vectors
 from whowhere_services.identity.storage.schema import outfits, state
 
-Held = dict[int, Outfit]
+OutfitsById = dict[int, Outfit]
 """By row id, and so oldest first."""
 
-_IDS_A_QUERY = 200
+_MAX_IDS_PER_QUERY = 200
 _FLOAT_BYTES = 4
 
-VIEWS = sa.func.length(outfits.c.views, type_=sa.Integer) // (_FLOAT_BYTES * outfits.c.dimensions)
+VIEW_COUNT = sa.func.length(outfits.c.views, type_=sa.Integer) // (_FLOAT_BYTES * outfits.c.dimensions)
 
 
 def _vectors(blob: bytes, dimensions: int) -> Vectors:
@@ -50,32 +50,42 @@ def fields_of(outfit: Outfit) -> dict[str, Any]:
     }
 
 
-def load(connection: sa.Connection, ids: Sequence[int], loaded: Mapping[int, Outfit]) -> Held:
+def load(connection: sa.Connection, ids: Sequence[int], loaded: Mapping[int, Outfit]) -> OutfitsById:
     """Those that are `loaded` already are not read again."""
-    held, new = dict(loaded), [each for each in ids if each not in loaded]
-    for start in range(0, len(new), _IDS_A_QUERY):
-        rows = connection.execute(outfits.select().where(outfits.c.id.in_(new[start : start + _IDS_A_QUERY])))
-        held |= {row.id: outfit_from(row) for row in rows}
-    return {each: held[each] for each in ids}
+    stored_outfits, new = dict(loaded), [each for each in ids if each not in loaded]
+    for start in range(0, len(new), _MAX_IDS_PER_QUERY):
+        rows = connection.execute(
+            outfits.select().where(outfits.c.id.in_(new[start : start + _MAX_IDS_PER_QUERY]))
+        )
+        stored_outfits |= {row.id: outfit_from(row) for row in rows}
+    return {each: stored_outfits[each] for each in ids}
 
 
-def held_by(connection: sa.Connection, person: int | None, loaded: Held | None = None) -> Held:
+def load_for_person(
+    connection: sa.Connection, person: int | None, loaded: OutfitsById | None = None
+) -> OutfitsById:
     own = sa.select(outfits.c.id).where(outfits.c.person_id == person).order_by(outfits.c.id)
     return load(connection, connection.scalars(own).all(), loaded or {})
 
 
-def replace(connection: sa.Connection, person: int, held: Held, wanted: Sequence[Outfit]) -> int:
+def replace(
+    connection: sa.Connection, person: int, stored_outfits: OutfitsById, wanted: Sequence[Outfit]
+) -> int:
     """Returns how many outfits are new. An outfit that is in both keeps its row."""
-    gone = [row for row, outfit in held.items() if outfit not in wanted]
-    new = [fields_of(outfit) | {"person_id": person} for outfit in wanted if outfit not in held.values()]
+    gone = [row for row, outfit in stored_outfits.items() if outfit not in wanted]
+    new = [
+        fields_of(outfit) | {"person_id": person}
+        for outfit in wanted
+        if outfit not in stored_outfits.values()
+    ]
     if gone:
         connection.execute(outfits.delete().where(outfits.c.id.in_(gone)))
     if new:
         connection.execute(outfits.insert(), new)
     if gone or new:
-        tell_replicas(connection)
+        bump_change_counter(connection)
     return len(new)
 
 
-def tell_replicas(connection: sa.Connection) -> None:
+def bump_change_counter(connection: sa.Connection) -> None:
     connection.execute(state.update().values(changes=state.c.changes + 1))

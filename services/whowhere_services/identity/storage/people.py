@@ -9,52 +9,52 @@ from whowhere import limits
 from whowhere.errors import InvalidInputError, LimitError, NotFoundError
 from whowhere_services.identity.storage.schema import people
 
-_LARGEST_ID = 2**31 - 1
-_USUAL_PAGE, _LARGEST_PAGE = 100, 1000
+_MAX_ID = 2**31 - 1
+_DEFAULT_PAGE_SIZE, _MAX_PAGE_SIZE = 100, 1000
 
 
-def checked(name: str) -> str:
+def normalised_name(name: str) -> str:
     """Return the form in which a new name is stored."""
     return limits.checked_name(name, "the person's name")
 
 
-def spellings(name: str) -> list[str]:
+def possible_spellings(name: str) -> list[str]:
     """Return the forms under which a gallery may hold a name, the likelier first.
 
     A gallery of format 0001 or 0002 can hold names with invisible characters, and those must stay in reach.
     """
     forms = [limits.exact_name(name, "the person's name")]
     with suppress(InvalidInputError):
-        forms.append(checked(name))
+        forms.append(normalised_name(name))
     return forms
 
 
-def importable(name: str) -> str:
+def importable_name(name: str) -> str:
     """Return a name from an export in a form that can be stored, so that no export is refused for a name."""
     try:
-        return checked(name)
+        return normalised_name(name)
     except LimitError:
-        return checked(name[: limits.NAME_CHARACTERS])
+        return normalised_name(name[: limits.NAME_CHARACTERS])
     except InvalidInputError:
         # Nothing in it is visible, so its characters are spelled out.
         return ascii(name)[: limits.NAME_CHARACTERS]
 
 
-def among(names: Container[str], name: str) -> str | None:
+def stored_spelling(names: Container[str], name: str) -> str | None:
     """Return the form in which `names` holds this name, if it does."""
-    return next((form for form in spellings(name) if form in names), None)
+    return next((form for form in possible_spellings(name) if form in names), None)
 
 
 def find(connection: sa.Connection, name: str) -> int | None:
-    rows = connection.execute(people.select().where(people.c.name.in_(spellings(name))))
+    rows = connection.execute(people.select().where(people.c.name.in_(possible_spellings(name))))
     ids: dict[str, int] = {row.name: row.id for row in rows}
-    return ids.get(among(ids, name) or "")
+    return ids.get(stored_spelling(ids, name) or "")
 
 
-def number_of(connection: sa.Connection, name: str, person: int = 0) -> int:
+def require_id(connection: sa.Connection, name: str, person: int = 0) -> int:
     """Return the id of somebody who must be in the gallery. If `person` is given, the name is not used."""
     if person:
-        if person > _LARGEST_ID or not connection.scalar(sa.select(people.c.id).where(people.c.id == person)):
+        if person > _MAX_ID or not connection.scalar(sa.select(people.c.id).where(people.c.id == person)):
             raise NotFoundError("that person is no longer in the gallery")
         return person
     if (found := find(connection, name)) is None:
@@ -70,10 +70,12 @@ def find_or_add(connection: sa.Connection, name: str) -> int:
     if person := find(connection, name):
         return person
     return int(
-        connection.execute(people.insert().values(name=checked(name)).returning(people.c.id)).scalar_one()
+        connection.execute(
+            people.insert().values(name=normalised_name(name)).returning(people.c.id)
+        ).scalar_one()
     )
 
 
 def page_size(asked: int) -> int:
-    limits.at_most(_LARGEST_PAGE, asked, "entries on a page")
-    return asked or _USUAL_PAGE
+    limits.at_most(_MAX_PAGE_SIZE, asked, "entries on a page")
+    return asked or _DEFAULT_PAGE_SIZE

@@ -11,9 +11,9 @@ from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.identity.storage.schema import audit, events, sightings, state
 
 _DAY_S = 86_400
-_LONGEST_PAUSE_S = 60
+_MAX_PAUSE_S = 60
 # A backlog goes in pieces, between which others can write.
-_ROWS_A_TURN = 5000
+_MAX_ROWS_PER_DELETE = 5000
 
 _log = structlog.get_logger()
 
@@ -29,7 +29,7 @@ def _days(connection: sa.Connection) -> dict[sa.Table, float]:
 
 def _expired(table: sa.Table, days: float) -> sa.Select[tuple[object]]:
     oldest_ns = time.time_ns() - int(days * _DAY_S * 10**9)
-    return sa.select(*table.primary_key).where(table.c.stored_ns < oldest_ns).limit(_ROWS_A_TURN)
+    return sa.select(*table.primary_key).where(table.c.stored_ns < oldest_ns).limit(_MAX_ROWS_PER_DELETE)
 
 
 def _has_expired(connection: sa.Connection, table: sa.Table, days: float) -> bool:
@@ -40,24 +40,24 @@ def _delete_some(connection: sa.Connection, table: sa.Table, days: float) -> Non
     connection.execute(table.delete().where(sa.tuple_(*table.primary_key).in_(_expired(table, days))))
 
 
-async def sweep(link: AsyncDatabase) -> float:
+async def delete_expired(database: AsyncDatabase) -> float:
     """Returns the seconds until the next sweep is due."""
     try:
-        kept = await link.read(_days)
+        kept = await database.read(_days)
         for table, days in kept.items():
-            while await link.read(_has_expired, table, days):
-                await link.write(_delete_some, table, days)
+            while await database.read(_has_expired, table, days):
+                await database.write(_delete_some, table, days)
     except UnavailableError as error:
         _log.warning("old rows could not be deleted", cause=str(error))
-        return _LONGEST_PAUSE_S
-    return min(max(min(kept.values()) * _DAY_S / 10, 1), _LONGEST_PAUSE_S)
+        return _MAX_PAUSE_S
+    return min(max(min(kept.values()) * _DAY_S / 10, 1), _MAX_PAUSE_S)
 
 
-async def keep_sweeping(link: AsyncDatabase, pause_s: float) -> None:
+async def delete_expired_forever(database: AsyncDatabase, pause_s: float) -> None:
     while True:
         await asyncio.sleep(pause_s)
-        pause_s = await sweep(link)
+        pause_s = await delete_expired(database)
         try:
-            await link.scrub()
+            await database.scrub()
         except UnavailableError as error:
             _log.warning("an earlier forgetting could not be finished", cause=str(error))

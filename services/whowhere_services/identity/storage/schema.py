@@ -54,7 +54,7 @@ outfits = sa.Table(
 )
 
 
-def _seen(name: str, *own: sa.schema.SchemaItem) -> sa.Table:
+def _sighting_table(name: str, *own: sa.schema.SchemaItem) -> sa.Table:
     return sa.Table(
         name,
         metadata,
@@ -75,14 +75,14 @@ def _seen(name: str, *own: sa.schema.SchemaItem) -> sa.Table:
 
 
 # The last sighting of each person on each track.
-sightings = _seen(
+sightings = _sighting_table(
     "sightings",
     sa.Column("person_id", sa.Integer, sa.ForeignKey("people.id", name="fk_sightings_person")),
     sa.PrimaryKeyConstraint("robot", "stream_id", "track", "person_id"),
     sa.Index("ix_sightings_last", "person_id", "unix_ns", "stamp_ns"),
 )
 
-events = _seen(
+events = _sighting_table(
     "events",
     sa.Column("person_id", sa.Integer, sa.ForeignKey("people.id", name="fk_events_person"), index=True),
     sa.Column("cursor", _SERIAL, primary_key=True, autoincrement=False),

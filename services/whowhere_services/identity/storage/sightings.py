@@ -13,16 +13,16 @@ from whowhere import limits
 from whowhere.errors import InvalidInputError, LimitError
 from whowhere.results.sightings import EventKind
 from whowhere.v1 import identity_pb2
-from whowhere_services.identity.storage.people import among, number_of, spellings
+from whowhere_services.identity.storage.people import possible_spellings, require_id, stored_spelling
 from whowhere_services.identity.storage.schema import events, people, sightings, state
 
 Row = dict[str, Any]
 
-_ROWS_A_CALL = 10_000
-_EVENTS_A_RESPONSE = 500
+_MAX_ROWS_PER_CALL = 10_000
+_MAX_EVENTS_PER_RESPONSE = 500
 _KINDS = {kind.value for kind in EventKind}
-_TRACK = "robot", "stream_id", "track"
-_LABEL = "robot", "stream_id", "label"
+_TRACK_KEY = "robot", "stream_id", "track"
+_LABEL_KEY = "robot", "stream_id", "label"
 _FIELDS = [field.name for field in identity_pb2.Sighting.DESCRIPTOR.fields]
 
 
@@ -57,7 +57,7 @@ def _sighting(row: sa.Row[Any]) -> identity_pb2.Sighting:
 
 def record(connection: sa.Connection, request: identity_pb2.RecordRequest) -> list[EventKind]:
     """Returns the kinds of the events that were new."""
-    limits.at_most(_ROWS_A_CALL, len(request.events) + len(request.sightings), "events and sightings")
+    limits.at_most(_MAX_ROWS_PER_CALL, len(request.events) + len(request.sightings), "events and sightings")
     if any(event.kind not in _KINDS for event in request.events):
         raise InvalidInputError("an event's kind must be appeared, identified, stranger or left")
     now_ns = time.time_ns()
@@ -66,27 +66,27 @@ def record(connection: sa.Connection, request: identity_pb2.RecordRequest) -> li
             _row(each, now_ns) for each in [*(each.sighting for each in request.events), *request.sightings]
         ]
         names = [row.pop("name") for row in rows]
-        sought = {form for name in set(names) if name for form in spellings(name)}
+        sought = {form for name in set(names) if name for form in possible_spellings(name)}
     except LimitError as error:
         # A gateway sends a call again after RESOURCE_EXHAUSTED, which also means "too busy".
         raise InvalidInputError(str(error)) from None
-    numbers = {
+    ids = {
         each.name: each.id for each in connection.execute(people.select().where(people.c.name.in_(sought)))
     }
     for row, name in zip(rows, names, strict=True):
-        row["person_id"] = numbers.get(among(numbers, name)) if name else None
-    _keep_last(connection, [row for row in rows if row["person_id"]])
+        row["person_id"] = ids.get(stored_spelling(ids, name)) if name else None
+    _upsert_sightings(connection, [row for row in rows if row["person_id"]])
     # A name that the gallery lacks was just forgotten or renamed. Watchers must still see its track end.
     happened = [
         row | {"kind": event.kind}
         for event, row, name in zip(request.events, rows, names, strict=False)
         if row["person_id"] or not name or event.kind == identity_pb2.EVENT_KIND_LEFT
     ]
-    return _append(connection, happened) if happened else []
+    return _append_events(connection, happened) if happened else []
 
 
-def _keep_last(connection: sa.Connection, rows: Sequence[Row]) -> None:
-    key = *_TRACK, "person_id"
+def _upsert_sightings(connection: sa.Connection, rows: Sequence[Row]) -> None:
+    key = *_TRACK_KEY, "person_id"
     last = {itemgetter(*key)(row): row for row in sorted(rows, key=itemgetter("stamp_ns"))}
     insert = _insert(connection, sightings)
     upsert = insert.on_conflict_do_update(
@@ -102,7 +102,7 @@ def _last_cursor(connection: sa.Connection) -> int:
     return int(connection.execute(sa.select(state.c.last_cursor)).scalar_one())
 
 
-def _append(connection: sa.Connection, rows: Sequence[Row]) -> list[EventKind]:
+def _append_events(connection: sa.Connection, rows: Sequence[Row]) -> list[EventKind]:
     numbered = [row | {"cursor": cursor} for cursor, row in enumerate(rows, _last_cursor(connection) + 1)]
     insert = _insert(connection, events).on_conflict_do_nothing().returning(events.c.cursor, events.c.kind)
     new = connection.execute(insert, numbered).all()
@@ -111,7 +111,7 @@ def _append(connection: sa.Connection, rows: Sequence[Row]) -> list[EventKind]:
     return [EventKind(row.kind) for row in new]
 
 
-def last_seen(connection: sa.Connection, persons: Sequence[int]) -> dict[int, identity_pb2.Sighting]:
+def last_seen(connection: sa.Connection, person_ids: Sequence[int]) -> dict[int, identity_pb2.Sighting]:
     own = sightings.alias()
     # Robots' clocks do not compare, so their stamps only break ties.
     newest = (
@@ -120,14 +120,14 @@ def last_seen(connection: sa.Connection, persons: Sequence[int]) -> dict[int, id
     rows = connection.execute(
         sa.select(sightings, people.c.name)
         .join_from(people, sightings)
-        .where(people.c.id.in_(persons), sightings.c.unix_ns == newest)
+        .where(people.c.id.in_(person_ids), sightings.c.unix_ns == newest)
         .order_by(sightings.c.stamp_ns)
     )
     return {row.person_id: _sighting(row) for row in rows}
 
 
 def locate(connection: sa.Connection, name: str) -> identity_pb2.LocateResponse:
-    person = number_of(connection, name)
+    person = require_id(connection, name)
     return identity_pb2.LocateResponse(sighting=last_seen(connection, [person]).get(person))
 
 
@@ -148,9 +148,9 @@ def events_after(connection: sa.Connection, cursor: int) -> tuple[identity_pb2.W
         .outerjoin(people)
         .where(events.c.cursor > cursor)
         .order_by(events.c.cursor)
-        .limit(_EVENTS_A_RESPONSE)
+        .limit(_MAX_EVENTS_PER_RESPONSE)
     ).all()
-    is_full = len(rows) == _EVENTS_A_RESPONSE
+    is_full = len(rows) == _MAX_EVENTS_PER_RESPONSE
     return identity_pb2.WatchEventsResponse(
         events=[
             identity_pb2.Event(kind=row.kind, sighting=_sighting(row), cursor=row.cursor) for row in rows
@@ -159,10 +159,10 @@ def events_after(connection: sa.Connection, cursor: int) -> tuple[identity_pb2.W
     ), is_full
 
 
-def hand_over(connection: sa.Connection, person: int, to: int) -> None:
+def reassign(connection: sa.Connection, person: int, to: int) -> None:
     connection.execute(events.update().where(events.c.person_id == person).values(person_id=to))
     own = sightings.delete().where(sightings.c.person_id == person).returning(sightings)
-    _keep_last(connection, [row._asdict() | {"person_id": to} for row in connection.execute(own)])
+    _upsert_sightings(connection, [row._asdict() | {"person_id": to} for row in connection.execute(own)])
 
 
 def erase(connection: sa.Connection, person: int) -> None:
@@ -171,10 +171,10 @@ def erase(connection: sa.Connection, person: int) -> None:
     Those are the events of the tracks on which they were named, such as their appearing before they had a
     name, and the events of every track on which they were the same stranger before that.
     """
-    tracks = sa.select(*sightings.c[_TRACK]).where(sightings.c.person_id == person)
-    on_own_track = sa.tuple_(*events.c[_TRACK]).in_(tracks)
+    tracks = sa.select(*sightings.c[_TRACK_KEY]).where(sightings.c.person_id == person)
+    on_own_track = sa.tuple_(*events.c[_TRACK_KEY]).in_(tracks)
     labels = connection.execute(
-        sa.select(*events.c[_LABEL]).where(on_own_track, events.c.label != "").distinct()
+        sa.select(*events.c[_LABEL_KEY]).where(on_own_track, events.c.label != "").distinct()
     ).all()
     # As `person_id IS NULL`, SQLite would walk the index of all nameless events.
     is_nameless = sa.func.coalesce(events.c.person_id, 0) == 0

@@ -17,7 +17,7 @@ _FILE = "model.safetensors"
 
 def weights_of(source: Source) -> Weights:
     """From the user's own copy, or else from the hub."""
-    path = source.own_copy
+    path = source.local_path
     if not path.exists():
         try:
             path = Path(hf_hub_download(source.repository, _FILE, revision=source.revision))

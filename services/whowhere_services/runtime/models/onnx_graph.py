@@ -16,7 +16,7 @@ Ranges = Mapping[str, Sequence[float]]
 
 INPUT = "pixels"
 # With all eight bits, sums overflow on x86 without VNNI, and results would depend on the machine.
-_LARGEST_WEIGHT = 63
+_MAX_QUANTISED_WEIGHT = 63
 _OPSET, _IR_VERSION = 17, 8
 
 
@@ -24,9 +24,11 @@ def _rounded_kernels(exact: NDArray[Any]) -> NDArray[np.int8]:
     """Each kernel also keeps its sum, which is most of its answer to a smooth image."""
     nearest = np.rint(exact)
     errors = (exact - nearest).reshape(*exact.shape[:2], -1)
-    owed = np.rint(errors.sum(axis=-1, keepdims=True))
-    turns = np.argsort(np.argsort(-errors * np.sign(owed), kind="stable"))
-    return np.asarray(nearest + (np.sign(owed) * (turns < abs(owed))).reshape(exact.shape), np.int8)
+    total_error = np.rint(errors.sum(axis=-1, keepdims=True))
+    ranks = np.argsort(np.argsort(-errors * np.sign(total_error), kind="stable"))
+    return np.asarray(
+        nearest + (np.sign(total_error) * (ranks < abs(total_error))).reshape(exact.shape), np.int8
+    )
 
 
 class Graph:
@@ -35,7 +37,7 @@ class Graph:
     def __init__(self, ranges: Ranges | None = None) -> None:
         self.steps: list[str] = []
         self._ranges = ranges or {}
-        self._grids: dict[str, tuple[np.float32, np.uint8]] = {}
+        self._quantisations: dict[str, tuple[np.float32, np.uint8]] = {}
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
 
@@ -54,22 +56,24 @@ class Graph:
 
     def centred(self, grey: int) -> str:
         """The input less a grey level, with channels first. In eight bits, that is no work at all."""
-        grid = self._grids["centred"] = np.float32(1), np.uint8(grey)
+        quantisation = self._quantisations["centred"] = np.float32(1), np.uint8(grey)
         planes = self.node("Transpose", INPUT, perm=[0, 3, 1, 2])
-        return self.node("DequantizeLinear", planes, *grid, name="centred")
+        return self.node("DequantizeLinear", planes, *quantisation, name="centred")
 
     def conv(
         self, name: str, x: str, weight: NDArray[Any], bias: NDArray[Any], stride: int = 1, relu: bool = True
     ) -> str:
         """`weight` is laid out as torch's. The padding keeps the size."""
         parts: tuple[Any, Any] = weight.astype(np.float32), bias.astype(np.float32)
-        if x in self._grids and name in self._ranges:
+        if x in self._quantisations and name in self._ranges:
             # The floor keeps the bias of a dead channel within 32 bits.
-            scales = (np.abs(weight).max(axis=(1, 2, 3)) / _LARGEST_WEIGHT).clip(1e-6).astype(np.float32)
-            bias_scales = scales * self._grids[x][0]
+            scales = (
+                (np.abs(weight).max(axis=(1, 2, 3)) / _MAX_QUANTISED_WEIGHT).clip(1e-6).astype(np.float32)
+            )
+            bias_scales = scales * self._quantisations[x][0]
             parts = (
-                self._scaled(_rounded_kernels(weight / scales.reshape(-1, 1, 1, 1)), scales),
-                self._scaled(np.rint(bias / bias_scales).astype(np.int32), bias_scales),
+                self._dequantised(_rounded_kernels(weight / scales.reshape(-1, 1, 1, 1)), scales),
+                self._dequantised(np.rint(bias / bias_scales).astype(np.int32), bias_scales),
             )
         pads = [weight.shape[-1] // 2] * 4
         y = self.node("Conv", x, *parts, strides=[stride] * 2, pads=pads)
@@ -82,7 +86,7 @@ class Graph:
     def same_range(self, kind: str, x: str, *inputs: Any, **attributes: Any) -> str:
         """An operator that makes no new values, such as MaxPool or a nearest-neighbour Resize."""
         y = self.node(kind, x, *inputs, **attributes)
-        return self._on_grid(f"{y}_out", y, self._grids[x]) if x in self._grids else y
+        return self._quantised(f"{y}_out", y, self._quantisations[x]) if x in self._quantisations else y
 
     def model(self, outputs: Sequence[str]) -> onnx.ModelProto:
         """It takes any number of images of any one size. The outputs are float32."""
@@ -110,8 +114,8 @@ class Graph:
         self._constants.append(numpy_helper.from_array(np.asarray(value), f"constant_{len(self._constants)}"))
         return self._constants[-1].name
 
-    def _scaled(self, whole: NDArray[Any], scales: NDArray[Any]) -> str:
-        return self.node("DequantizeLinear", whole, scales, np.zeros(len(scales), whole.dtype), axis=0)
+    def _dequantised(self, integers: NDArray[Any], scales: NDArray[Any]) -> str:
+        return self.node("DequantizeLinear", integers, scales, np.zeros(len(scales), integers.dtype), axis=0)
 
     def _step(self, name: str, x: str) -> str:
         self.steps.append(name)
@@ -119,9 +123,11 @@ class Graph:
             return self.node("Identity", x, name=name)
         low, high = min(self._ranges[name][0], 0), max(self._ranges[name][1], 1e-3)
         scale = (high - low) / 255
-        return self._on_grid(name, x, (np.float32(scale), np.uint8(round(-low / scale))))
+        return self._quantised(name, x, (np.float32(scale), np.uint8(round(-low / scale))))
 
-    def _on_grid(self, name: str, x: str, grid: tuple[np.float32, np.uint8]) -> str:
+    def _quantised(self, name: str, x: str, quantisation: tuple[np.float32, np.uint8]) -> str:
         """onnxruntime fuses an operator between such pairs into its eight-bit form."""
-        self._grids[name] = grid
-        return self.node("DequantizeLinear", self.node("QuantizeLinear", x, *grid), *grid, name=name)
+        self._quantisations[name] = quantisation
+        return self.node(
+            "DequantizeLinear", self.node("QuantizeLinear", x, *quantisation), *quantisation, name=name
+        )

@@ -33,7 +33,7 @@ class Source:
     licence: str
 
     @property
-    def own_copy(self) -> Path:
+    def local_path(self) -> Path:
         """Where a user with no way to the hub puts the file."""
         return folder() / f"{self.repository.rpartition('/')[2]}.safetensors"
 

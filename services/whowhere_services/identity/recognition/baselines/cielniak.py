@@ -9,12 +9,12 @@ from whowhere_services.identity.recognition.baselines.classifiers import CLASSIF
 from whowhere_services.identity.recognition.descriptor import (
     Outfit,
     People,
-    Ratings,
     Scorer,
+    Scores,
     Vectors,
-    distinct,
-    fair_sample,
-    spacing_of,
+    median_spacing,
+    stable_sample,
+    unique_rows,
 )
 
 # The paper has no "unknown". These were set on the train split of WARD and of PKU-Reid.
@@ -26,10 +26,10 @@ _LOG_RATIO_AT_REACH, _LOG_RATIO_SLOPE, _LOG_RATIO_LIMITS = 2.2, -4.0, (-6, 6)
 _STILL_VIEWS = 4
 
 
-class Moments:
+class HsvMomentsDescriptor:
     made_by: tuple[str, int, str | None] = hsv_moments.NAME, hsv_moments.VERSION, None
     dimensions = hsv_moments.LENGTH
-    most_views = 2000
+    max_views = 2000
     prototype_counts = range(esom.UNITS, esom.UNITS + 1)
     describe = staticmethod(hsv_moments.describe)
 
@@ -37,22 +37,24 @@ class Moments:
         self._method = method
 
     @staticmethod
-    def is_possible(rows: Vectors) -> bool:
+    def is_plausible(rows: Vectors) -> bool:
         """Means and variances lie from 0 to 1. A map's units may overshoot that a little."""
         return bool(rows.min() >= -1 and rows.max() <= 2)
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """As in the paper, one map covers all of a person's clothes."""
-        kept = fair_sample(distinct(*(outfit.views for outfit in outfits), views), self.most_views)
+        kept = stable_sample(unique_rows(*(outfit.views for outfit in outfits), views), self.max_views)
         if len(outfits) == 1 and np.array_equal(kept, outfits[0].views):
             return list(outfits)
-        return [Outfit(*self.made_by, esom.train_map(kept), kept, spacing_of(kept))]
+        return [Outfit(*self.made_by, esom.train_map(kept), kept, median_spacing(kept))]
 
     def rater(self, people: People) -> Scorer:
-        return _NearestUnit(people) if self._method == "esom" else _Classified(people, self._method)
+        return (
+            _NearestUnitScorer(people) if self._method == "esom" else _ClassifierScorer(people, self._method)
+        )
 
 
-class _NearestUnit:
+class _NearestUnitScorer:
     def __init__(self, people: People) -> None:
         self.names = sorted(people)
         self._ensemble = esom.Ensemble(
@@ -62,17 +64,17 @@ class _NearestUnit:
         spacing = np.median([outfit.spacing for own in people.values() for outfit in own])
         self._reach = float(np.clip(spacing, _LEAST_REACH, _MOST_REACH))
 
-    def rate(self, vector: Vectors) -> Ratings:
+    def rate(self, vector: Vectors) -> Scores:
         apart = self._ensemble.distances(vector[None])[0]
         best, runner_up = np.partition(np.append(apart, np.inf), 1)[:2]
         is_known = best < min(self._reach, _MOST_OF_RUNNER_UP * runner_up)
         log_ratios = _LOG_RATIO_AT_REACH + _LOG_RATIO_SLOPE * np.log((apart / self._reach).clip(1e-3))
-        return Ratings(
+        return Scores(
             1 / (1 + (apart / self._reach) ** 2), log_ratios.clip(*_LOG_RATIO_LIMITS), bool(is_known)
         )
 
 
-class _Classified(_NearestUnit):
+class _ClassifierScorer(_NearestUnitScorer):
     """The classifier ranks the people. It has no "unknown", so the maps rate its winner and must agree."""
 
     def __init__(self, people: People, method: PaperMethod) -> None:
@@ -80,12 +82,12 @@ class _Classified(_NearestUnit):
         views = [np.concatenate([outfit.views for outfit in people[name]]) for name in self.names]
         self._classifier = CLASSIFIERS[method](views, 0)
 
-    def rate(self, vector: Vectors) -> Ratings:
+    def rate(self, vector: Vectors) -> Scores:
         maps = super().rate(vector)
         values = self._classifier.decide(np.tile(vector, (_STILL_VIEWS, 1)))[-1]
         winner = values.argmax()
         behind = values[winner] - values
-        return Ratings(
+        return Scores(
             maps.scores[winner] / (1 + behind),
             np.minimum(maps.log_ratios, maps.log_ratios[winner] - behind).clip(*_LOG_RATIO_LIMITS),
             maps.is_known and bool(maps.scores.argmax() == winner),

@@ -8,12 +8,12 @@ import numpy as np
 
 from whowhere_services.identity.recognition.baselines import esom
 from whowhere_services.identity.recognition.baselines.mlp import MultilayerPerceptron
-from whowhere_services.identity.recognition.descriptor import Vectors, distances, squares
+from whowhere_services.identity.recognition.descriptor import Vectors, distances, squared_norms
 
 PaperMethod = Literal["minimum-distance", "bayes", "feedforward", "elman", "esom"]
 
 # A tenth of a grey level, squared: no feature is ever surer than that.
-_LEAST_VARIANCE = 1e-7
+_MIN_VARIANCE = 1e-7
 
 
 class Classifier(Protocol):
@@ -29,7 +29,7 @@ class MinimumDistance:
     def __init__(self, people: Sequence[Vectors], seed: int) -> None:
         self._means = np.array([views.mean(axis=0) for views in people])
         # This changes no decision, and makes the values log-likelihoods.
-        self._variance = squares(_deviations(people)).mean() / self._means.shape[1] + _LEAST_VARIANCE
+        self._variance = squared_norms(_deviations(people)).mean() / self._means.shape[1] + _MIN_VARIANCE
 
     def decide(self, sequence: Vectors) -> Vectors:
         return np.asarray(-(distances(sequence, self._means) ** 2) / (2 * self._variance))
@@ -40,7 +40,7 @@ class Bayes:
 
     def __init__(self, people: Sequence[Vectors], seed: int) -> None:
         # One more view, with everybody's variances, keeps a covariance regular however few the views are.
-        usual = np.diag(_deviations(people).var(axis=0, dtype=float) + _LEAST_VARIANCE)
+        usual = np.diag(_deviations(people).var(axis=0, dtype=float) + _MIN_VARIANCE)
         own = [_deviations([views]).astype(float) for views in people]
         covariances = np.array([(rows.T @ rows + usual) / len(rows) for rows in own])
         counts = np.array([len(views) for views in people])
@@ -53,7 +53,7 @@ class Bayes:
         return np.asarray(self._offsets - (apart @ self._inverses * apart).sum(axis=-1).T / 2, np.float32)
 
 
-class Maps:
+class SomClassifier:
     def __init__(self, people: Sequence[Vectors], seed: int) -> None:
         self._ensemble = esom.Ensemble([esom.train_map(views, seed) for views in people])
 
@@ -67,5 +67,5 @@ CLASSIFIERS: Mapping[PaperMethod, Callable[[Sequence[Vectors], int], Classifier]
     "bayes": Bayes,
     "feedforward": partial(MultilayerPerceptron, hidden=15, is_recurrent=False),
     "elman": partial(MultilayerPerceptron, hidden=12, is_recurrent=True),
-    "esom": Maps,
+    "esom": SomClassifier,
 }

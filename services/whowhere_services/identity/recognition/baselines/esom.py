@@ -6,7 +6,7 @@ import numpy as np
 from minisom import MiniSom
 
 from whowhere_services.identity.recognition.baselines.hsv_moments import LENGTH
-from whowhere_services.identity.recognition.descriptor import Vectors, distances, squares
+from whowhere_services.identity.recognition.descriptor import Vectors, distances, squared_norms
 
 _SIDE = 5
 UNITS = _SIDE**2
@@ -25,9 +25,9 @@ class Ensemble:
     def __init__(self, units: Sequence[Vectors]) -> None:
         """`units` holds, for each person, the units of their maps."""
         self._units = np.concatenate(units)
-        self._squares = squares(self._units)
+        self._squared_norms = squared_norms(self._units)
         self._starts = np.cumsum([0, *map(len, units[:-1])])
 
     def distances(self, vectors: Vectors) -> Vectors:
         """From each vector to each person's nearest unit."""
-        return np.minimum.reduceat(distances(vectors, self._units, self._squares), self._starts, axis=1)
+        return np.minimum.reduceat(distances(vectors, self._units, self._squared_norms), self._starts, axis=1)

@@ -11,7 +11,7 @@ from whowhere_services.identity.recognition.descriptor import Vectors
 _LEARNING_RATE = 0.3
 _STEPS = 5000
 # Sequences that are shown side by side, each from a random view on, and how long each runs.
-_STREAMS, _RUN = 8, 10
+_BATCH_SIZE, _SEQUENCE_LENGTH = 8, 10
 
 
 def _sigmoid(x: NDArray[np.floating[Any]]) -> Vectors:
@@ -25,45 +25,50 @@ class MultilayerPerceptron:
         rng = np.random.default_rng(seed)
         views = np.concatenate(people)
         self._mean, self._deviation = views.mean(axis=0), views.std(axis=0).clip(1e-3)
-        self._context = hidden if is_recurrent else 0
-        self._inner = rng.uniform(-0.3, 0.3, (views.shape[1] + self._context, hidden))
-        self._outer = rng.uniform(-0.3, 0.3, (hidden, len(people)))
+        self._context_size = hidden if is_recurrent else 0
+        self._hidden_weights = rng.uniform(-0.3, 0.3, (views.shape[1] + self._context_size, hidden))
+        self._output_weights = rng.uniform(-0.3, 0.3, (hidden, len(people)))
         # Outputs that start near 1 / c spare the first steps.
-        self._inner_bias, self._outer_bias = np.zeros(hidden), np.full(len(people), -np.log(len(people)))
+        self._hidden_bias, self._output_bias = np.zeros(hidden), np.full(len(people), -np.log(len(people)))
 
         counts = np.array([len(own) for own in people])
         starts = np.cumsum(counts) - counts
-        run = _RUN if is_recurrent else 1
+        run = _SEQUENCE_LENGTH if is_recurrent else 1
         for _ in range(_STEPS // run):
-            who = rng.integers(len(people), size=_STREAMS)
-            first, context = rng.integers(counts[who]), np.zeros((_STREAMS, self._context), np.float32)
+            targets = rng.integers(len(people), size=_BATCH_SIZE)
+            first, context = (
+                rng.integers(counts[targets]),
+                np.zeros((_BATCH_SIZE, self._context_size), np.float32),
+            )
             for step in range(run):
-                context = self._learn(views[starts[who] + (first + step) % counts[who]], context, who)
+                context = self._learn(
+                    views[starts[targets] + (first + step) % counts[targets]], context, targets
+                )
 
     def _forward(self, views: Vectors, context: Vectors) -> tuple[Vectors, Vectors, Vectors]:
         inputs = np.hstack([(views - self._mean) / self._deviation, context])
-        hidden = _sigmoid(inputs @ self._inner + self._inner_bias)
-        return inputs, hidden, hidden @ self._outer + self._outer_bias
+        hidden = _sigmoid(inputs @ self._hidden_weights + self._hidden_bias)
+        return inputs, hidden, hidden @ self._output_weights + self._output_bias
 
-    def _learn(self, views: Vectors, context: Vectors, who: NDArray[np.int64]) -> Vectors:
+    def _learn(self, views: Vectors, context: Vectors, targets: NDArray[np.int64]) -> Vectors:
         """One step down the squared error. As with Elman, no error flows back through the context."""
-        inputs, hidden, sums = self._forward(views, context)
-        outputs = _sigmoid(sums)
+        inputs, hidden, logits = self._forward(views, context)
+        outputs = _sigmoid(logits)
         errors = outputs.copy()
-        errors[np.arange(len(who)), who] -= 1
-        outer = _LEARNING_RATE * errors * outputs * (1 - outputs)
-        inner = outer @ self._outer.T * hidden * (1 - hidden)
-        self._outer -= hidden.T @ outer
-        self._outer_bias -= outer.sum(axis=0)
-        self._inner -= inputs.T @ inner
-        self._inner_bias -= inner.sum(axis=0)
-        return hidden[:, : self._context]
+        errors[np.arange(len(targets)), targets] -= 1
+        output_delta = _LEARNING_RATE * errors * outputs * (1 - outputs)
+        hidden_delta = output_delta @ self._output_weights.T * hidden * (1 - hidden)
+        self._output_weights -= hidden.T @ output_delta
+        self._output_bias -= output_delta.sum(axis=0)
+        self._hidden_weights -= inputs.T @ hidden_delta
+        self._hidden_bias -= hidden_delta.sum(axis=0)
+        return hidden[:, : self._context_size]
 
     def decide(self, sequence: Vectors) -> Vectors:
         """The logarithms of the outputs."""
-        context, rows = np.zeros((1, self._context), np.float32), []
+        context, rows = np.zeros((1, self._context_size), np.float32), []
         for view in sequence:
-            _, hidden, sums = self._forward(view[None], context)
-            context = hidden[:, : self._context]
-            rows.append(-np.logaddexp(0, -sums[0]))
+            _, hidden, logits = self._forward(view[None], context)
+            context = hidden[:, : self._context_size]
+            rows.append(-np.logaddexp(0, -logits[0]))
         return np.array(rows, np.float32)

@@ -10,11 +10,11 @@ import numpy as np
 from whowhere.images import Rgb
 from whowhere_services.common.vectors import unit
 from whowhere_services.identity.models import BODY_PARTS
-from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, PARTS, both_ways
+from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, PARTS, network_inputs
 from whowhere_services.identity.recognition.body_parts.scorer import AdaptedScorer
 from whowhere_services.identity.recognition.body_parts.whitening import (
-    LONGEST_POSSIBLE,
-    usual_whitening,
+    MAX_WHITENED_LENGTH,
+    generic_whitening,
     whitened_lengths,
 )
 from whowhere_services.identity.recognition.descriptor import (
@@ -22,9 +22,9 @@ from whowhere_services.identity.recognition.descriptor import (
     People,
     Scorer,
     Vectors,
-    distinct,
-    fair_sample,
-    spacing_of,
+    median_spacing,
+    stable_sample,
+    unique_rows,
 )
 from whowhere_services.runtime.models.registry import OnnxRuntime
 
@@ -41,14 +41,14 @@ _VIEW_VARIANCE = 80
 _LEAST_VIEWS, _LEAST_SHARE = 5, 0.2
 
 
-class BodyParts:
+class BodyPartsDescriptor:
     dimensions = PARTS * COMPONENTS
-    most_views = _MOST_VIEWS
+    max_views = _MOST_VIEWS
     prototype_counts = range(1, _MOST_PROTOTYPES + 1)
 
-    def __init__(self, engine: OnnxRuntime) -> None:
+    def __init__(self, runtime: OnnxRuntime) -> None:
         self.made_by: tuple[str, int, str | None] = BODY_PARTS.name, BODY_PARTS.version, BODY_PARTS.digest
-        self._engine = engine
+        self._runtime = runtime
         self._loading = threading.Lock()
         self._session: InferenceSession | None = None
         if self.is_ready:
@@ -61,29 +61,29 @@ class BodyParts:
     def _network(self) -> "InferenceSession":
         """A model that is fetched after the start needs no restart."""
         with self._loading:
-            self._session = self._session or self._engine.load(BODY_PARTS)
+            self._session = self._session or self._runtime.load(BODY_PARTS)
             return self._session
 
     def describe(self, crop: Rgb) -> Vectors:
-        (parts,) = self._network().run(None, {"pixels": both_ways(crop)})
+        (parts,) = self._network().run(None, {"pixels": network_inputs(crop)})
         return np.asarray(parts.mean(axis=0).ravel())
 
     @staticmethod
-    def signature(vector: Vectors) -> Vectors:
-        return unit((vector @ usual_whitening()).reshape(PARTS, -1)[:, :_SIGNATURE_COMPONENTS].ravel())
+    def embedding(vector: Vectors) -> Vectors:
+        return unit((vector @ generic_whitening()).reshape(PARTS, -1)[:, :_SIGNATURE_COMPONENTS].ravel())
 
     @staticmethod
-    def is_possible(rows: Vectors) -> bool:
-        return bool(whitened_lengths(rows).max() <= LONGEST_POSSIBLE)
+    def is_plausible(rows: Vectors) -> bool:
+        return bool(whitened_lengths(rows).max() <= MAX_WHITENED_LENGTH)
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         kept = list(outfits)
-        for group in _by_clothes(distinct(views)):
-            old = _worn_in(group, kept)
-            sample = fair_sample(distinct(old.views, group) if old else group, _MOST_VIEWS)
+        for group in _split_by_clothes(unique_rows(views)):
+            old = _matching_outfit(group, kept)
+            sample = stable_sample(unique_rows(old.views, group) if old else group, _MOST_VIEWS)
             if old is None or not np.array_equal(sample, old.views):
-                prototypes = _prototypes(distinct(old.views, group) if old else group)
-                new = Outfit(*self.made_by, prototypes, sample, spacing_of(sample))
+                prototypes = _prototypes(unique_rows(old.views, group) if old else group)
+                new = Outfit(*self.made_by, prototypes, sample, median_spacing(sample))
                 kept = [*(outfit for outfit in kept if outfit is not old), new]
         return kept
 
@@ -91,26 +91,26 @@ class BodyParts:
         return AdaptedScorer(people)
 
 
-def _apart(these: Vectors, those: Vectors) -> float:
+def _distance_between_means(these: Vectors, those: Vectors) -> float:
     """How far apart two sets of views lie, less what chance adds when they are few."""
-    gap = (these.mean(axis=0) - those.mean(axis=0)) @ usual_whitening()
+    gap = (these.mean(axis=0) - those.mean(axis=0)) @ generic_whitening()
     return float(max(gap @ gap - _VIEW_VARIANCE * (1 / len(these) + 1 / len(those)), 0) ** 0.5)
 
 
-def _worn_in(views: Vectors, outfits: Sequence[Outfit]) -> Outfit | None:
+def _matching_outfit(views: Vectors, outfits: Sequence[Outfit]) -> Outfit | None:
     """The outfit that already has one of the views, or else the most alike if it is alike enough."""
     given = {view.tobytes() for view in views}
     for outfit in outfits:
         if not given.isdisjoint(view.tobytes() for view in outfit.views):
             return outfit
-    best = min(outfits, key=lambda outfit: _apart(views, outfit.views), default=None)
-    return best if best and _apart(views, best.views) < _SAME_OUTFIT else None
+    best = min(outfits, key=lambda outfit: _distance_between_means(views, outfit.views), default=None)
+    return best if best and _distance_between_means(views, best.views) < _SAME_OUTFIT else None
 
 
-def _by_clothes(views: Vectors) -> list[Vectors]:
+def _split_by_clothes(views: Vectors) -> list[Vectors]:
     """One folder may show a person in several sets of clothes."""
     if len(views) >= 2 * _LEAST_VIEWS:
-        whitened = views @ usual_whitening()
+        whitened = views @ generic_whitening()
         centred = whitened - whitened.mean(axis=0)
         # Power iteration finds the direction in which the views differ most.
         along = centred @ centred[np.linalg.norm(centred, axis=1).argmax()]
@@ -119,7 +119,7 @@ def _by_clothes(views: Vectors) -> list[Vectors]:
         sides = along * along[0] > 0
         first, second = views[sides], views[~sides]
         is_even = min(len(first), len(second)) >= max(_LEAST_VIEWS, _LEAST_SHARE * len(views))
-        if is_even and _apart(first, second) > _OTHER_CLOTHES:
+        if is_even and _distance_between_means(first, second) > _OTHER_CLOTHES:
             return [first, second]
     return [views]
 

@@ -9,19 +9,21 @@ from whowhere_services.identity.models import WEIGHTS
 from whowhere_services.identity.recognition.descriptor import Vectors
 
 # The variance that every direction is taken to have at least.
-_FLOOR = 0.3
+_VARIANCE_FLOOR = 0.3
 # A gallery of this many views has half the say of a large one.
 _HALF_TRUST_VIEWS = 20
 # Whitened, crops of people have lengths of 10 to 20, and harsh test patterns reach 35.
-LONGEST_POSSIBLE = 60
+MAX_WHITENED_LENGTH = 60
 
 
 @cache
-def _usual_covariance() -> Vectors:
+def _generic_covariance() -> Vectors:
     """Of one person's views anywhere: other poses, light, cameras and backgrounds."""
     with np.load(WEIGHTS / "metric.npz") as shipped:
         nuisances = shipped["nuisances"].astype(np.float32)
-    return np.asarray(nuisances.T @ nuisances + _FLOOR * np.eye(nuisances.shape[1], dtype=np.float32))
+    return np.asarray(
+        nuisances.T @ nuisances + _VARIANCE_FLOOR * np.eye(nuisances.shape[1], dtype=np.float32)
+    )
 
 
 def _inverse_root(covariance: Vectors) -> Vectors:
@@ -30,17 +32,17 @@ def _inverse_root(covariance: Vectors) -> Vectors:
 
 
 @cache
-def usual_whitening() -> Vectors:
+def generic_whitening() -> Vectors:
     """A matrix to multiply rows by. No gallery affects it."""
-    return _inverse_root(_usual_covariance())
+    return _inverse_root(_generic_covariance())
 
 
 def whitening(deviations: Sequence[Vectors]) -> Vectors:
     """The same for one site, from how its outfits' views differ from their means."""
     rows = np.concatenate(deviations)
-    return _inverse_root(_usual_covariance() + rows.T @ rows / (len(rows) + _HALF_TRUST_VIEWS))
+    return _inverse_root(_generic_covariance() + rows.T @ rows / (len(rows) + _HALF_TRUST_VIEWS))
 
 
 def whitened_lengths(rows: Vectors) -> Vectors:
     """Return how far each row lies from the average person, by a measure that no gallery affects."""
-    return np.asarray(np.linalg.norm(rows @ usual_whitening(), axis=-1))
+    return np.asarray(np.linalg.norm(rows @ generic_whitening(), axis=-1))
