@@ -9,14 +9,22 @@ from hypothesis import strategies as st
 from support.helpers import ENROLLED, NO_ONE, dressed
 from whowhere import InvalidInputError, LimitError, UnavailableError
 from whowhere.results import Identification
-from whowhere_services.identity.recognition import MOST_OUTFITS, Method, Recogniser
+from whowhere_services.identity.recognition import Method, Recogniser
 from whowhere_services.identity.recognition.baselines import esom, hsv_moments
 from whowhere_services.identity.recognition.baselines.classifiers import CLASSIFIERS
+from whowhere_services.identity.recognition.config import (
+    DEFAULT_CONFIG,
+    BaselineConfig,
+    OutfitConfig,
+    RecognitionConfig,
+)
+from whowhere_services.identity.recognition.stranger_rule import StrangerRuleConfig
 from whowhere_tools.gallery.enrolment import crops_by_person
 from whowhere_tools.operations.fetch_models import prepare
 from whowhere_tools.simulator.simulation import introductions
 
 GREEN, BLUE, YELLOW, GREY, WHITE = (40, 170, 70), (40, 80, 200), (220, 200, 40), (70, 80, 100), (230,) * 3
+MAX_OUTFITS = DEFAULT_CONFIG.max_outfits_per_person
 
 
 def views(top, count=10, start=0):
@@ -178,20 +186,40 @@ def test_outfits_stay_bounded_and_a_repeated_call_changes_nothing(default, calls
     for call in calls:
         outfits = default.learn(made_up(*call), outfits)
         assert default.learn(made_up(*call), outfits) == outfits
-    assert 1 <= len(outfits) <= MOST_OUTFITS
+    assert 1 <= len(outfits) <= MAX_OUTFITS
     for outfit in outfits:
         default.check(outfit)
 
 
 def test_no_outfit_is_dropped_for_a_new_one_and_one_past_the_limit_is_refused(default):
     outfits = []
-    for look in range(MOST_OUTFITS):
+    for look in range(MAX_OUTFITS):
         outfits = default.learn(made_up(look, 5, 0), outfits)
-    assert len(outfits) == MOST_OUTFITS > 8
+    assert len(outfits) == MAX_OUTFITS > 8
     later = default.learn(made_up(0, 5, 1), outfits)
     assert (later[:-1], len(later[-1].views)) == (outfits[1:], 10)
     with pytest.raises(LimitError, match="101 outfits of one person"):
         default.learn(made_up(999, 5, 0), outfits)
+
+
+def test_the_configured_limits_bound_outfits_and_candidates(default):
+    outfits = OutfitConfig(max_views=4, max_prototypes=2)
+    small = Recogniser(config=RecognitionConfig(max_outfits_per_person=1, candidates=2, outfits=outfits))
+    people = {f"p{look}": small.learn(made_up(look, 9, 0), []) for look in range(3)}
+    assert {(len(each.views), len(each.prototypes)) for (each,) in people.values()} == {(4, 2)}
+    assert len(small.matcher(people).identify(views(GREEN, 1))[0].candidates) == 2
+    with pytest.raises(LimitError, match="limit of 1;"):
+        small.learn(made_up(9, 5, 0), people["p0"])
+
+
+@pytest.mark.parametrize("method", ["esom", "bayes", "body-parts"])
+def test_a_stricter_configuration_calls_an_enrolled_person_a_stranger(default, method):
+    strict = RecognitionConfig(
+        stranger_rule=StrangerRuleConfig(base_threshold=1), baselines=BaselineConfig(radius_limits=(0, 1e-5))
+    )
+    people, crops = {"green": learned(Recogniser(method), views(GREEN))}, views(GREEN, 1, 50)
+    assert names(Recogniser(method), people, crops) == ["green"]
+    assert names(Recogniser(method, config=strict), people, crops) == [None]
 
 
 def test_the_papers_method_keeps_views_of_the_first_clothes_however_many_follow():

@@ -2,6 +2,6 @@
 
 from whowhere_services.identity.recognition.descriptor import Outfit, Vectors
 from whowhere_services.identity.recognition.matcher import Matcher
-from whowhere_services.identity.recognition.recogniser import DEFAULT_METHOD, MOST_OUTFITS, Method, Recogniser
+from whowhere_services.identity.recognition.recogniser import DEFAULT_METHOD, Method, Recogniser
 
-__all__ = ["DEFAULT_METHOD", "MOST_OUTFITS", "Matcher", "Method", "Outfit", "Recogniser", "Vectors"]
+__all__ = ["DEFAULT_METHOD", "Matcher", "Method", "Outfit", "Recogniser", "Vectors"]

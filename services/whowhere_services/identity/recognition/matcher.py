@@ -7,15 +7,17 @@ import numpy as np
 from whowhere.images import Rgb
 from whowhere.results import Candidate, Identification
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyPartsDescriptor
+from whowhere_services.identity.recognition.config import RecognitionConfig
 from whowhere_services.identity.recognition.descriptor import Descriptor, Scorer
-
-_CANDIDATES = 5
 
 
 class Matcher:
     """It never changes, and several threads may use it."""
 
-    def __init__(self, scorers: Mapping[Descriptor, Scorer], embedder: BodyPartsDescriptor) -> None:
+    def __init__(
+        self, scorers: Mapping[Descriptor, Scorer], embedder: BodyPartsDescriptor, config: RecognitionConfig
+    ) -> None:
+        self._config = config
         self._scorers = scorers
         self._embedder = embedder
         self._names = sorted({name for rater in scorers.values() for name in rater.names})
@@ -49,7 +51,7 @@ class Matcher:
             log_ratios[columns] = np.maximum(log_ratios[columns], result.log_ratios)
             if result.is_known:
                 named.add(int(columns[result.scores.argmax()]))
-        best = np.argsort(-scores, kind="stable")[:_CANDIDATES].tolist()
+        best = np.argsort(-scores, kind="stable")[: self._config.candidates].tolist()
         places = sorted({*best, *wanted}, key=lambda place: (-scores[place], place))
         return Identification(
             self._names[best[0]] if best and best[0] in named else None,

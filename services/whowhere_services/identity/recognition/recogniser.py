@@ -10,6 +10,7 @@ from whowhere.images import Rgb
 from whowhere_services.identity.recognition.baselines.cielniak import HsvMomentsDescriptor
 from whowhere_services.identity.recognition.baselines.classifiers import PaperMethod
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyPartsDescriptor
+from whowhere_services.identity.recognition.config import DEFAULT_CONFIG, RecognitionConfig
 from whowhere_services.identity.recognition.descriptor import Descriptor, Outfit, People, Vectors
 from whowhere_services.identity.recognition.matcher import Matcher
 from whowhere_services.runtime.models.registry import OnnxRuntime
@@ -19,29 +20,25 @@ DEFAULT_METHOD: Method = "body-parts"
 
 # No descriptor gives a value beyond this, and squares of larger ones could overflow.
 _MAX_VALUE = 100
-MOST_OUTFITS = 100
 
 
 class TooManyOutfitsError(LimitError):
     """A person would have more outfits than the gallery allows. None is ever dropped to make room."""
 
 
-def _within_limit(outfits: list[Outfit]) -> list[Outfit]:
-    if len(outfits) > MOST_OUTFITS:
-        raise TooManyOutfitsError(
-            f"{len(outfits)} outfits of one person is past the limit of {MOST_OUTFITS}; "
-            "forget them, and enrol the clothes that they still wear"
-        )
-    return outfits
-
-
 class Recogniser:
     """Several threads may use it. Outfits come oldest first, here and in what it gives back."""
 
-    def __init__(self, method: Method = DEFAULT_METHOD, runtime: OnnxRuntime | None = None) -> None:
+    def __init__(
+        self,
+        method: Method = DEFAULT_METHOD,
+        runtime: OnnxRuntime | None = None,
+        config: RecognitionConfig = DEFAULT_CONFIG,
+    ) -> None:
         """If the default's model is missing, only the calls that need it fail."""
-        self._parts = BodyPartsDescriptor(runtime or OnnxRuntime())
-        moments = HsvMomentsDescriptor("esom" if method == "body-parts" else method)
+        self._config = config
+        self._parts = BodyPartsDescriptor(runtime or OnnxRuntime(), config)
+        moments = HsvMomentsDescriptor("esom" if method == "body-parts" else method, config.baselines)
         both: list[Descriptor] = [self._parts, moments]
         self.descriptor: Descriptor = self._parts if method == "body-parts" else moments
         """The one that new outfits are made in."""
@@ -57,7 +54,7 @@ class Recogniser:
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """A person's outfits after more views. One that does not change is given back itself."""
         own = [outfit for outfit in outfits if outfit.made_by == self.descriptor.made_by]
-        return _within_limit(
+        return self._within_limit(
             [each for each in outfits if each not in own] + self.descriptor.learn(views, own)
         )
 
@@ -66,7 +63,7 @@ class Recogniser:
         kept: dict[object, Outfit] = {}
         for outfit in outfits:
             kept.setdefault((outfit.made_by, outfit.views.tobytes()), outfit)
-        return _within_limit(list(kept.values()))
+        return self._within_limit(list(kept.values()))
 
     def check(self, outfit: Outfit) -> None:
         """Refuse an outfit from outside that no descriptor here could have made."""
@@ -89,4 +86,12 @@ class Recogniser:
             own = {name: [each for each in people[name] if each.made_by == made_by] for name in people}
             if wearers := {name: outfits for name, outfits in own.items() if outfits}:
                 scorers[descriptor] = descriptor.rater(wearers)
-        return Matcher(scorers, self._parts)
+        return Matcher(scorers, self._parts, self._config)
+
+    def _within_limit(self, outfits: list[Outfit]) -> list[Outfit]:
+        if len(outfits) > (limit := self._config.max_outfits_per_person):
+            raise TooManyOutfitsError(
+                f"{len(outfits)} outfits of one person is past the limit of {limit}; "
+                "forget them, and enrol the clothes that they still wear"
+            )
+        return outfits

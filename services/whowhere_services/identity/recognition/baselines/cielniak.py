@@ -6,6 +6,7 @@ import numpy as np
 
 from whowhere_services.identity.recognition.baselines import esom, hsv_moments
 from whowhere_services.identity.recognition.baselines.classifiers import CLASSIFIERS, PaperMethod
+from whowhere_services.identity.recognition.config import BaselineConfig
 from whowhere_services.identity.recognition.descriptor import (
     Outfit,
     People,
@@ -17,24 +18,20 @@ from whowhere_services.identity.recognition.descriptor import (
     unique_rows,
 )
 
-# The paper has no "unknown". These were set on the train split of WARD and of PKU-Reid.
-_LEAST_REACH, _MOST_REACH = 0.11, 0.22
-_MOST_OF_RUNNER_UP = 0.8
-# A logistic fit on one camera of WARD's train split, against the logarithm of distance over reach.
-_LOG_RATIO_AT_REACH, _LOG_RATIO_SLOPE, _LOG_RATIO_LIMITS = 2.2, -4.0, (-6, 6)
-# The service's crops are unrelated, so each is a sequence of its own: a person who stands still.
-_STILL_VIEWS = 4
+# Elman's network expects a sequence, but the service's crops are unrelated. So each crop is shown this many
+# times in a row, as if the person stood still.
+_REPEATS_PER_CROP = 4
 
 
 class HsvMomentsDescriptor:
     made_by: tuple[str, int, str | None] = hsv_moments.NAME, hsv_moments.VERSION, None
     dimensions = hsv_moments.LENGTH
-    max_views = 2000
     prototype_counts = range(esom.UNITS, esom.UNITS + 1)
     describe = staticmethod(hsv_moments.describe)
 
-    def __init__(self, method: PaperMethod) -> None:
-        self._method = method
+    def __init__(self, method: PaperMethod, config: BaselineConfig) -> None:
+        self._method, self._config = method, config
+        self.max_views = config.max_views
 
     @staticmethod
     def is_plausible(rows: Vectors) -> bool:
@@ -49,46 +46,59 @@ class HsvMomentsDescriptor:
         return [Outfit(*self.made_by, esom.train_map(kept), kept, median_spacing(kept))]
 
     def rater(self, people: People) -> Scorer:
-        return (
-            _NearestUnitScorer(people) if self._method == "esom" else _ClassifierScorer(people, self._method)
-        )
+        if self._method == "esom":
+            return _NearestUnitScorer(people, self._config)
+        return _ClassifierScorer(people, self._method, self._config)
 
 
 class _NearestUnitScorer:
-    def __init__(self, people: People) -> None:
+    """Scores each person by the distance to the nearest unit of their self-organising maps.
+
+    The nearest person is named if they are within the acceptance radius, and clearly nearer than the second
+    person (a ratio test). Otherwise the crop is a stranger.
+    """
+
+    def __init__(self, people: People, config: BaselineConfig) -> None:
+        self._config = config
         self.names = sorted(people)
         self._ensemble = esom.Ensemble(
             [np.concatenate([outfit.prototypes for outfit in people[name]]) for name in self.names]
         )
-        # The farthest that a match may be. Where people's own views lie far apart, so will a true match.
+        # Where people's own views lie far apart, a true match will be far too, so the radius follows them.
         spacing = np.median([outfit.spacing for own in people.values() for outfit in own])
-        self._reach = float(np.clip(spacing, _LEAST_REACH, _MOST_REACH))
+        self._radius = float(np.clip(spacing, *config.radius_limits))
 
     def rate(self, vector: Vectors) -> Scores:
-        apart = self._ensemble.distances(vector[None])[0]
-        best, runner_up = np.partition(np.append(apart, np.inf), 1)[:2]
-        is_known = best < min(self._reach, _MOST_OF_RUNNER_UP * runner_up)
-        log_ratios = _LOG_RATIO_AT_REACH + _LOG_RATIO_SLOPE * np.log((apart / self._reach).clip(1e-3))
-        return Scores(
-            1 / (1 + (apart / self._reach) ** 2), log_ratios.clip(*_LOG_RATIO_LIMITS), bool(is_known)
-        )
+        config = self._config
+        distances = self._ensemble.distances(vector[None])[0]
+        best, second = np.partition(np.append(distances, np.inf), 1)[:2]
+        is_known = best < min(self._radius, config.max_distance_ratio * second)
+        relative = distances / self._radius
+        log_ratios = config.log_ratio_at_radius + config.log_ratio_slope * np.log(relative.clip(1e-3))
+        return Scores(1 / (1 + relative**2), self._clipped(log_ratios), bool(is_known))
+
+    def _clipped(self, log_ratios: Vectors) -> Vectors:
+        return log_ratios.clip(-self._config.max_log_ratio, self._config.max_log_ratio)
 
 
 class _ClassifierScorer(_NearestUnitScorer):
-    """The classifier ranks the people. It has no "unknown", so the maps rate its winner and must agree."""
+    """Ranks the people with one of the paper's other classifiers.
 
-    def __init__(self, people: People, method: PaperMethod) -> None:
-        super().__init__(people)
+    A classifier always picks somebody. So the maps give its winner's score, and the winner is named only if
+    the maps name the same person.
+    """
+
+    def __init__(self, people: People, method: PaperMethod, config: BaselineConfig) -> None:
+        super().__init__(people, config)
         views = [np.concatenate([outfit.views for outfit in people[name]]) for name in self.names]
         self._classifier = CLASSIFIERS[method](views, 0)
 
     def rate(self, vector: Vectors) -> Scores:
-        maps = super().rate(vector)
-        values = self._classifier.decide(np.tile(vector, (_STILL_VIEWS, 1)))[-1]
+        by_maps = super().rate(vector)
+        values = self._classifier.decide(np.tile(vector, (_REPEATS_PER_CROP, 1)))[-1]
         winner = values.argmax()
-        behind = values[winner] - values
-        return Scores(
-            maps.scores[winner] / (1 + behind),
-            np.minimum(maps.log_ratios, maps.log_ratios[winner] - behind).clip(*_LOG_RATIO_LIMITS),
-            maps.is_known and bool(maps.scores.argmax() == winner),
-        )
+        gaps = values[winner] - values
+        # The networks' outputs saturate, and understate the gaps. So nobody gets more than their map gives.
+        log_ratios = np.minimum(by_maps.log_ratios, by_maps.log_ratios[winner] - gaps)
+        is_known = by_maps.is_known and bool(by_maps.scores.argmax() == winner)
+        return Scores(by_maps.scores[winner] / (1 + gaps), self._clipped(log_ratios), is_known)

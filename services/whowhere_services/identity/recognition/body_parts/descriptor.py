@@ -17,6 +17,7 @@ from whowhere_services.identity.recognition.body_parts.whitening import (
     generic_whitening,
     whitened_lengths,
 )
+from whowhere_services.identity.recognition.config import OutfitConfig, RecognitionConfig
 from whowhere_services.identity.recognition.descriptor import (
     Outfit,
     People,
@@ -31,22 +32,19 @@ from whowhere_services.runtime.models.registry import OnnxRuntime
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
-_MOST_VIEWS, _MOST_PROTOTYPES = 64, 16
-_SIGNATURE_COMPONENTS = 48
-# Whitened distances between means. One outfit's are about 5 on one camera and 8 on two; two people's are 12.
-_SAME_OUTFIT, _OTHER_CLOTHES = 8, 11
-# The whitened variance of one view about its mean.
-_VIEW_VARIANCE = 80
-# Fewer odd views than this, or than this share, are likelier mistakes than other clothes.
-_LEAST_VIEWS, _LEAST_SHARE = 5, 0.2
+# An embedding keeps this many principal components of each body part.
+_EMBEDDING_COMPONENTS = 48
+_POWER_ITERATIONS = 10
+_KMEANS_ITERATIONS = 10
 
 
 class BodyPartsDescriptor:
     dimensions = PARTS * COMPONENTS
-    max_views = _MOST_VIEWS
-    prototype_counts = range(1, _MOST_PROTOTYPES + 1)
 
-    def __init__(self, runtime: OnnxRuntime) -> None:
+    def __init__(self, runtime: OnnxRuntime, config: RecognitionConfig) -> None:
+        self._config = config
+        self.max_views = config.outfits.max_views
+        self.prototype_counts = range(1, config.outfits.max_prototypes + 1)
         self.made_by: tuple[str, int, str | None] = BODY_PARTS.name, BODY_PARTS.version, BODY_PARTS.digest
         self._runtime = runtime
         self._loading = threading.Lock()
@@ -70,66 +68,75 @@ class BodyPartsDescriptor:
 
     @staticmethod
     def embedding(vector: Vectors) -> Vectors:
-        return unit((vector @ generic_whitening()).reshape(PARTS, -1)[:, :_SIGNATURE_COMPONENTS].ravel())
+        return unit((vector @ generic_whitening()).reshape(PARTS, -1)[:, :_EMBEDDING_COMPONENTS].ravel())
 
     @staticmethod
     def is_plausible(rows: Vectors) -> bool:
         return bool(whitened_lengths(rows).max() <= MAX_WHITENED_LENGTH)
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
-        kept = list(outfits)
-        for group in _split_by_clothes(unique_rows(views)):
-            old = _matching_outfit(group, kept)
-            sample = stable_sample(unique_rows(old.views, group) if old else group, _MOST_VIEWS)
+        """Add the views to the outfits that they resemble, and start an outfit for any other clothes."""
+        config, kept = self._config.outfits, list(outfits)
+        for group in _split_by_clothes(unique_rows(views), config):
+            old = _matching_outfit(group, kept, config)
+            all_views = unique_rows(old.views, group) if old else group
+            sample = stable_sample(all_views, config.max_views)
             if old is None or not np.array_equal(sample, old.views):
-                prototypes = _prototypes(unique_rows(old.views, group) if old else group)
+                prototypes = _prototypes(all_views, config.max_prototypes)
                 new = Outfit(*self.made_by, prototypes, sample, median_spacing(sample))
                 kept = [*(outfit for outfit in kept if outfit is not old), new]
         return kept
 
     def rater(self, people: People) -> Scorer:
-        return AdaptedScorer(people)
+        return AdaptedScorer(people, self._config.scorer, self._config.stranger_rule)
 
 
-def _distance_between_means(these: Vectors, those: Vectors) -> float:
-    """How far apart two sets of views lie, less what chance adds when they are few."""
-    gap = (these.mean(axis=0) - those.mean(axis=0)) @ generic_whitening()
-    return float(max(gap @ gap - _VIEW_VARIANCE * (1 / len(these) + 1 / len(those)), 0) ** 0.5)
+def _distance_between_means(these: Vectors, those: Vectors, config: OutfitConfig) -> float:
+    """Return the whitened distance between two means, corrected for the noise of small samples."""
+    difference = (these.mean(axis=0) - those.mean(axis=0)) @ generic_whitening()
+    sampling_variance = config.view_variance * (1 / len(these) + 1 / len(those))
+    return float(max(difference @ difference - sampling_variance, 0) ** 0.5)
 
 
-def _matching_outfit(views: Vectors, outfits: Sequence[Outfit]) -> Outfit | None:
-    """The outfit that already has one of the views, or else the most alike if it is alike enough."""
+def _matching_outfit(views: Vectors, outfits: Sequence[Outfit], config: OutfitConfig) -> Outfit | None:
+    """Return the outfit that already has one of the views, or else the nearest one if it is near enough."""
     given = {view.tobytes() for view in views}
     for outfit in outfits:
         if not given.isdisjoint(view.tobytes() for view in outfit.views):
             return outfit
-    best = min(outfits, key=lambda outfit: _distance_between_means(views, outfit.views), default=None)
-    return best if best and _distance_between_means(views, best.views) < _SAME_OUTFIT else None
+
+    def distance_to(outfit: Outfit) -> float:
+        return _distance_between_means(views, outfit.views, config)
+
+    nearest = min(outfits, key=distance_to, default=None)
+    return nearest if nearest and distance_to(nearest) < config.same_outfit_distance else None
 
 
-def _split_by_clothes(views: Vectors) -> list[Vectors]:
-    """One folder may show a person in several sets of clothes."""
-    if len(views) >= 2 * _LEAST_VIEWS:
-        whitened = views @ generic_whitening()
-        centred = whitened - whitened.mean(axis=0)
-        # Power iteration finds the direction in which the views differ most.
-        along = centred @ centred[np.linalg.norm(centred, axis=1).argmax()]
-        for _ in range(10):
-            along = centred @ unit(along @ centred)
-        sides = along * along[0] > 0
-        first, second = views[sides], views[~sides]
-        is_even = min(len(first), len(second)) >= max(_LEAST_VIEWS, _LEAST_SHARE * len(views))
-        if is_even and _distance_between_means(first, second) > _OTHER_CLOTHES:
-            return [first, second]
-    return [views]
+def _split_by_clothes(views: Vectors, config: OutfitConfig) -> list[Vectors]:
+    """Split the views along their first principal component, if they show two sets of clothes."""
+    if len(views) < 2 * config.min_split_views:
+        return [views]
+    whitened = views @ generic_whitening()
+    centred = whitened - whitened.mean(axis=0)
+    # Power iteration finds the first principal component. It starts from the farthest view.
+    projections = centred @ centred[np.linalg.norm(centred, axis=1).argmax()]
+    for _ in range(_POWER_ITERATIONS):
+        projections = centred @ unit(projections @ centred)
+    is_with_first_view = projections * projections[0] > 0
+    first, second = views[is_with_first_view], views[~is_with_first_view]
+    needed = max(config.min_split_views, config.min_split_share * len(views))
+    if min(len(first), len(second)) < needed:
+        return [views]
+    are_different = _distance_between_means(first, second, config) > config.other_clothes_distance
+    return [first, second] if are_different else [views]
 
 
-def _prototypes(views: Vectors) -> Vectors:
-    """By k-means, started from stretches of the sequence so that the same views give the same result."""
-    if len(views) <= _MOST_PROTOTYPES:
+def _prototypes(views: Vectors, count: int) -> Vectors:
+    """Return up to `count` k-means centres of the views."""
+    if len(views) <= count:
         return views
-    stretches = (np.arange(len(views)) * _MOST_PROTOTYPES // len(views)).astype(np.int32)[:, None]
-    rounds = cv2.TERM_CRITERIA_MAX_ITER, 10, 0
-    return np.asarray(
-        cv2.kmeans(views, _MOST_PROTOTYPES, stretches, rounds, 1, cv2.KMEANS_USE_INITIAL_LABELS)[2]
-    )
+    # The first clusters are runs of consecutive views, so that the same views always give the same result.
+    first_labels = (np.arange(len(views)) * count // len(views)).astype(np.int32)[:, None]
+    criteria = cv2.TERM_CRITERIA_MAX_ITER, _KMEANS_ITERATIONS, 0
+    _, _, centres = cv2.kmeans(views, count, first_labels, criteria, 1, cv2.KMEANS_USE_INITIAL_LABELS)
+    return np.asarray(centres)

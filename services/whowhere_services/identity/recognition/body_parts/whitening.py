@@ -1,6 +1,5 @@
 """Which differences between two crops matter: those that views of one person do not show."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -10,8 +9,6 @@ from whowhere_services.identity.recognition.descriptor import Vectors
 
 # The variance that every direction is taken to have at least.
 _VARIANCE_FLOOR = 0.3
-# A gallery of this many views has half the say of a large one.
-_HALF_TRUST_VIEWS = 20
 # Whitened, crops of people have lengths of 10 to 20, and harsh test patterns reach 35.
 MAX_WHITENED_LENGTH = 60
 
@@ -37,10 +34,14 @@ def generic_whitening() -> Vectors:
     return _inverse_root(_generic_covariance())
 
 
-def whitening(deviations: Sequence[Vectors]) -> Vectors:
-    """The same for one site, from how its outfits' views differ from their means."""
-    rows = np.concatenate(deviations)
-    return _inverse_root(_generic_covariance() + rows.T @ rows / (len(rows) + _HALF_TRUST_VIEWS))
+def gallery_whitening(deviations: Vectors, half_weight_views: int) -> Vectors:
+    """Return the whitening matrix for one gallery, whose own covariance is added to the shipped one.
+
+    `deviations` has shape (views, 640), and holds each view minus the mean of its outfit.
+    """
+    return _inverse_root(
+        _generic_covariance() + deviations.T @ deviations / (len(deviations) + half_weight_views)
+    )
 
 
 def whitened_lengths(rows: Vectors) -> Vectors:

@@ -1,0 +1,90 @@
+"""Decides whether a crop gets a person's name, or is called a stranger (open-set rejection).
+
+The input is the crop's similarity to each enrolled person, from -1 to 1. The crop gets the name of the most
+similar person only if both of these hold. Otherwise it is a stranger.
+
+1. The similarity is above the threshold. The threshold adapts to the gallery (`adaptive_threshold`), and
+   rises with the number of people, since a stranger resembles somebody in a large gallery more often.
+2. The similarity leads that of the second person by more than `min_lead`. So two enrolled people who are
+   dressed alike both get no name.
+
+This is the rule for one crop. The gateway weighs many crops before it names a track or reports a stranger.
+Outfits of the paper's 18 colour features have a rule of their own, in `baselines/cielniak.py`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whowhere_services.identity.recognition.descriptor import Scores, Vectors
+
+_LOWEST_SIMILARITY = -1
+
+
+@dataclass(frozen=True)
+class StrangerRuleConfig:
+    """Holds the threshold for strangers, and the scale on which the answers are reported.
+
+    The values marked "fitted" aim at naming 3 % of strangers. They were fitted on galleries of 1 to 12
+    people, made from the simulator and from nine people of WARD's train split, with a network that was
+    trained without those nine. For the values that name no source, no measurement is on record.
+    """
+
+    base_threshold: float = -0.6
+    """The constant term of the threshold, as a similarity. Higher names fewer crops. Fitted."""
+    spread_weight: float = 0.55
+    """The similarity that one unit of `log_spread` adds to the threshold. Fitted."""
+    variance_weight: float = -0.06
+    """The similarity that one unit of `log_variance` adds to the threshold. Fitted."""
+    log_spread_limits: tuple[float, float] = (1.75, 2.6)
+    """`log_spread` is clipped to this range, which is the range that the fit saw."""
+    log_variance_limits: tuple[float, float] = (2.8, 4.8)
+    """`log_variance` is clipped to this range, which is the range that the fit saw."""
+    single_outfit_offset: float = -0.04
+    """The similarity that is added to the threshold if the gallery has only one outfit.
+
+    The gallery's centre then lies halfway to that outfit, which lowers every similarity. The value was
+    raised from -0.07, at which strangers in dark clothes were named too often.
+    """
+    small_gallery_people: int = 20
+    """With n people, and n above this number, a name needs n / this times the likelihood ratio."""
+    min_lead: float = 0.04
+    """The similarity by which the best person must lead the second. Higher confuses fewer look-alikes."""
+    log_ratio_at_threshold: float = 2.5
+    """The log-likelihood ratio, in nats, that is reported at the threshold of a small gallery."""
+    log_ratio_per_similarity: float = 22.0
+    """The slope of the log-likelihood ratio, in nats per unit of similarity. Higher trusts a crop more."""
+    max_log_ratio: float = 8.0
+    """The most evidence, in nats, that the clothes in one crop give for or against a person."""
+
+
+def adaptive_threshold(
+    log_spread: float, log_variance: float, has_one_outfit: bool, config: StrangerRuleConfig
+) -> float:
+    """Return the similarity that about 3 % of strangers reach in this gallery, by a linear model.
+
+    `log_spread` is the mean of ln(distance) from the gallery's views to its centre, after whitening.
+    `log_variance` is ln(mean squared distance) from the views to their own outfit's mean, before whitening.
+    Strangers score higher where the first is large, and where the second is small.
+    """
+    return float(
+        config.base_threshold
+        + config.spread_weight * np.clip(log_spread, *config.log_spread_limits)
+        + config.variance_weight * np.clip(log_variance, *config.log_variance_limits)
+        + config.single_outfit_offset * has_one_outfit
+    )
+
+
+def decide(similarities: Vectors, threshold: float, config: StrangerRuleConfig) -> Scores:
+    """Apply the rule to one crop's similarities, of shape (people,)."""
+    slope = config.log_ratio_per_similarity
+    margins = similarities - threshold
+    large_gallery_penalty = max(float(np.log(len(similarities) / config.small_gallery_people)), 0) / slope
+    # A score is 0.5 at the threshold. With half the slope, good matches do not all round to 1.
+    scores = 1 / (1 + np.exp(-slope / 2 * (margins - large_gallery_penalty)))
+
+    second, best = np.sort(np.append(similarities, _LOWEST_SIMILARITY))[-2:]
+    is_known = scores.max() > 0.5 and best - second > config.min_lead
+
+    log_ratios = config.log_ratio_at_threshold + slope * margins
+    return Scores(scores, log_ratios.clip(-config.max_log_ratio, config.max_log_ratio), bool(is_known))
