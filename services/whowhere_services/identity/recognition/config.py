@@ -4,7 +4,7 @@ A value that was measured names its source. For the others, no measurement is on
 distance or length is a Mahalanobis distance under the shipped metric (see `body_parts/whitening.py`).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from whowhere_services.identity.recognition.stranger_rule import StrangerRuleConfig
 
@@ -89,10 +89,10 @@ class RecognitionConfig:
     """More outfits than this are refused. None is ever dropped to make room."""
     candidates: int = 5
     """An answer lists this many of the most similar people. `identity.proto` promises five."""
-    outfits: OutfitConfig = OutfitConfig()
-    scorer: ScorerConfig = ScorerConfig()
-    stranger_rule: StrangerRuleConfig = StrangerRuleConfig()
-    baselines: BaselineConfig = BaselineConfig()
+    outfits: OutfitConfig = field(default_factory=OutfitConfig)
+    scorer: ScorerConfig = field(default_factory=ScorerConfig)
+    stranger_rule: StrangerRuleConfig = field(default_factory=StrangerRuleConfig)
+    baselines: BaselineConfig = field(default_factory=BaselineConfig)
 
 
 DEFAULT_CONFIG = RecognitionConfig()

@@ -67,7 +67,8 @@ class Descriptor(Protocol):
     max_views: int
     prototype_counts: range
 
-    def describe(self, crop: Rgb) -> Vectors: ...
+    def describe(self, crop: Rgb) -> Vectors | None:
+        """Return a vector of shape (dimensions,), or None to abstain, if the crop shows nothing to go by."""
 
     def is_plausible(self, rows: Vectors) -> bool:
         """Say whether some crop could have given each of these vectors."""

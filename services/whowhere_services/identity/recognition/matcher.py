@@ -1,6 +1,6 @@
-"""A gallery at one moment, ready to name crops."""
+"""Names crops against a snapshot of the gallery."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -8,53 +8,53 @@ from whowhere.images import Rgb
 from whowhere.results import Candidate, Identification
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyPartsDescriptor
 from whowhere_services.identity.recognition.config import RecognitionConfig
-from whowhere_services.identity.recognition.descriptor import Descriptor, Scorer
+from whowhere_services.identity.recognition.cues import Cue, CueScorer, combine
+from whowhere_services.identity.recognition.descriptor import Descriptor, People, Vectors
 
 
 class Matcher:
-    """It never changes, and several threads may use it."""
+    """Collects each cue's evidence about a crop, and ranks the people by the combined evidence.
+
+    Its people never change, and several threads may use it. Outfits that belong to no cue are ignored.
+    """
 
     def __init__(
-        self, scorers: Mapping[Descriptor, Scorer], embedder: BodyPartsDescriptor, config: RecognitionConfig
+        self, cues: Sequence[Cue], people: People, embedder: BodyPartsDescriptor, config: RecognitionConfig
     ) -> None:
-        self._config = config
-        self._scorers = scorers
-        self._embedder = embedder
-        self._names = sorted({name for rater in scorers.values() for name in rater.names})
-        self._places = {name: place for place, name in enumerate(self._names)}
-        self._columns = [np.array([self._places[name] for name in each.names]) for each in scorers.values()]
-
-    @property
-    def names(self) -> Collection[str]:
-        """Everybody who can be matched."""
-        return self._places.keys()
+        self._embedder, self._config = embedder, config
+        known = {descriptor.made_by for cue in cues for descriptor in cue.descriptors}
+        self._names = sorted(name for name in people if any(each.made_by in known for each in people[name]))
+        self._indices = {name: index for index, name in enumerate(self._names)}
+        self._cues = [CueScorer(cue, people, self._indices) for cue in cues]
 
     def identify(
         self, crops: Iterable[Rgb], expected: Iterable[str] = (), with_signatures: bool = False
     ) -> list[Identification]:
-        """Candidates are the five most alike, and all of `expected` who are enrolled.
+        """Return an answer for each crop. Its candidates are the best people, and those in `expected`.
 
-        There are no signatures while the default descriptor's model is missing.
+        A signature is the crop's embedding. There is none while the default descriptor's model is missing.
         """
-        with_signatures = with_signatures and self._embedder.is_ready
-        wanted = [self._places[name] for name in expected if name in self._places]
-        return [self._identify(crop, wanted, with_signatures) for crop in crops]
+        with_embedding = with_signatures and self._embedder.is_ready
+        wanted = [self._indices[name] for name in expected if name in self._indices]
+        return [self._identify(crop, wanted, with_embedding) for crop in crops]
 
-    def _identify(self, crop: Rgb, wanted: list[int], with_signature: bool) -> Identification:
-        scores, log_ratios = np.full((2, len(self._names)), -np.inf)
-        named = set()
-        needed = {*self._scorers, self._embedder} if with_signature else self._scorers
-        vectors = {descriptor: descriptor.describe(crop) for descriptor in needed}
-        for (descriptor, rater), columns in zip(self._scorers.items(), self._columns, strict=True):
-            result = rater.rate(vectors[descriptor])
-            scores[columns] = np.maximum(scores[columns], result.scores)
-            log_ratios[columns] = np.maximum(log_ratios[columns], result.log_ratios)
-            if result.is_known:
-                named.add(int(columns[result.scores.argmax()]))
+    def _identify(self, crop: Rgb, wanted: list[int], with_embedding: bool) -> Identification:
+        vectors: dict[Descriptor, Vectors] = {}
+        evidence = []
+        for cue in self._cues:
+            if own := cue.describe(crop):
+                evidence.append(cue.score(own))
+                vectors |= own
+        scores, log_ratios, accepted = combine(evidence, len(self._names), self._config.stranger_rule)
+
         best = np.argsort(-scores, kind="stable")[: self._config.candidates].tolist()
-        places = sorted({*best, *wanted}, key=lambda place: (-scores[place], place))
+        listed = sorted({*best, *wanted}, key=lambda index: (-scores[index], index))
         return Identification(
-            self._names[best[0]] if best and best[0] in named else None,
-            tuple(Candidate(self._names[at], float(scores[at]), float(log_ratios[at])) for at in places),
-            self._embedder.embedding(vectors[self._embedder]) if with_signature else None,
+            self._names[best[0]] if best and best[0] in accepted else None,
+            tuple(Candidate(self._names[i], float(scores[i]), float(log_ratios[i])) for i in listed),
+            self._embedding(crop, vectors.get(self._embedder)) if with_embedding else None,
         )
+
+    def _embedding(self, crop: Rgb, vector: Vectors | None) -> Vectors:
+        """Return the crop's embedding. The network runs only if no cue has made its vector already."""
+        return self._embedder.embedding(self._embedder.describe(crop) if vector is None else vector)

@@ -11,7 +11,8 @@ from whowhere_services.identity.recognition.baselines.cielniak import HsvMoments
 from whowhere_services.identity.recognition.baselines.classifiers import PaperMethod
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyPartsDescriptor
 from whowhere_services.identity.recognition.config import DEFAULT_CONFIG, RecognitionConfig
-from whowhere_services.identity.recognition.descriptor import Descriptor, Outfit, People, Vectors
+from whowhere_services.identity.recognition.cues import Cue
+from whowhere_services.identity.recognition.descriptor import Outfit, People, Vectors
 from whowhere_services.identity.recognition.matcher import Matcher
 from whowhere_services.runtime.models.registry import OnnxRuntime
 
@@ -34,15 +35,22 @@ class Recogniser:
         method: Method = DEFAULT_METHOD,
         runtime: OnnxRuntime | None = None,
         config: RecognitionConfig = DEFAULT_CONFIG,
+        extra_cues: Sequence[Cue] = (),
     ) -> None:
-        """If the default's model is missing, only the calls that need it fail."""
+        """The evidence of `extra_cues` is added to that of the clothes.
+
+        If the default descriptor's model is missing, only the calls that need it fail.
+        """
         self._config = config
-        self._parts = BodyPartsDescriptor(runtime or OnnxRuntime(), config)
+        self._body_parts = BodyPartsDescriptor(runtime or OnnxRuntime(), config)
         moments = HsvMomentsDescriptor("esom" if method == "body-parts" else method, config.baselines)
-        both: list[Descriptor] = [self._parts, moments]
-        self.descriptor: Descriptor = self._parts if method == "body-parts" else moments
-        """The one that new outfits are made in."""
-        self._descriptors = {each.made_by: each for each in both}
+        self.descriptor: BodyPartsDescriptor | HsvMomentsDescriptor = (
+            self._body_parts if method == "body-parts" else moments
+        )
+        """New outfits are made with this descriptor. Stored ones match in the descriptor that made them."""
+        clothes = Cue((self._body_parts, moments))
+        self._cues = [clothes, *extra_cues]
+        self._descriptors = {each.made_by: each for cue in self._cues for each in cue.descriptors}
 
     def describe(self, crops: Iterable[Rgb]) -> Vectors:
         """The slow half of enrolling, which needs no gallery."""
@@ -80,13 +88,8 @@ class Recogniser:
                 raise InvalidInputError(f"{what} holds a number that is out of range")
 
     def matcher(self, people: People) -> Matcher:
-        """Outfits of a descriptor that this release does not have are left out."""
-        scorers = {}
-        for made_by, descriptor in self._descriptors.items():
-            own = {name: [each for each in people[name] if each.made_by == made_by] for name in people}
-            if wearers := {name: outfits for name, outfits in own.items() if outfits}:
-                scorers[descriptor] = descriptor.rater(wearers)
-        return Matcher(scorers, self._parts, self._config)
+        """Prepare a gallery for matching. Outfits of a descriptor that this release lacks are left out."""
+        return Matcher(self._cues, people, self._body_parts, self._config)
 
     def _within_limit(self, outfits: list[Outfit]) -> list[Outfit]:
         if len(outfits) > (limit := self._config.max_outfits_per_person):

@@ -88,3 +88,13 @@ def decide(similarities: Vectors, threshold: float, config: StrangerRuleConfig) 
 
     log_ratios = config.log_ratio_at_threshold + slope * margins
     return Scores(scores, log_ratios.clip(-config.max_log_ratio, config.max_log_ratio), bool(is_known))
+
+
+def decide_on_log_ratios(log_ratios: Vectors, config: StrangerRuleConfig) -> Scores:
+    """Apply the same rule to the sum of several cues' log-likelihood ratios, of shape (people,).
+
+    Each is converted to the margin over the threshold that would give the same ratio. With the default
+    values and a small gallery, a name needs over 2.5 nats, and a lead of over 0.88 nats.
+    """
+    margins = (log_ratios - config.log_ratio_at_threshold) / config.log_ratio_per_similarity
+    return decide(margins, 0, config)._replace(log_ratios=log_ratios)
