@@ -10,13 +10,14 @@ from torch.nn import functional
 
 from support.helpers import ROOT, WHOWHERE, dressed, json_lines, run, succeed
 from whowhere import UnavailableError
-from whowhere_services.identity.models import BODY_PARTS
+from whowhere_services.identity.models import BODY_PARTS, RESNET18
 from whowhere_services.identity.recognition.body_parts import onnx_build
+from whowhere_services.identity.recognition.body_parts.backbone import resnet18
 from whowhere_services.identity.recognition.body_parts.preprocessing import network_inputs
 from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import Graph
-from whowhere_services.runtime.models.registry import RESNET18, Model, OnnxRuntime
-from whowhere_services.runtime.models.resnet import folded, resnet18
+from whowhere_services.runtime.models.registry import Model, OnnxRuntime
+from whowhere_services.runtime.models.resnet import folded
 from whowhere_training.reid.network import CHANNELS, BodyPartsNetwork, pooled
 
 IMAGES = network_inputs(dressed((40, 170, 70), (70, 80, 100)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.images import Rgb
+from whowhere_services.identity.recognition.body_parts.backbone import resnet18
 from whowhere_services.identity.recognition.body_parts.preprocessing import (
     HEIGHT,
     WIDTH,
@@ -15,7 +16,7 @@ from whowhere_services.identity.recognition.body_parts.preprocessing import (
 )
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph
 from whowhere_services.runtime.models.registry import OnnxRuntime
-from whowhere_services.runtime.models.resnet import Convolutions, resnet18
+from whowhere_services.runtime.models.resnet import Convolutions
 from whowhere_training.reid.synthetic_people import Cutout, Floats, Labels
 
 _COARSE = WIDTH // 4, HEIGHT // 4

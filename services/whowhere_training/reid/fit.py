@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from whowhere.images import Rgb
+from whowhere_services.identity.models import RESNET18
 from whowhere_services.identity.recognition.body_parts import onnx_build
 from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, PARTS, network_inputs
 from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
-from whowhere_services.runtime.models.registry import RESNET18, OnnxRuntime
+from whowhere_services.runtime.models.registry import OnnxRuntime
 from whowhere_services.runtime.models.resnet import folded
 from whowhere_training.reid.cutouts import cut_out
 from whowhere_training.reid.network import CHANNELS, STRIDE, BodyPartsNetwork, ProjectionHead, pooled

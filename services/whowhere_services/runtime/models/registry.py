@@ -38,14 +38,6 @@ class Source:
         return folder() / f"{self.repository.rpartition('/')[2]}.safetensors"
 
 
-RESNET18 = Source(
-    "timm/resnet18.a1_in1k",
-    "491b427b45c94c7fb0e78b5474cc919aff584bbf",
-    "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
-    "Apache-2.0",
-)
-
-
 @dataclass(frozen=True)
 class Model:
     name: str

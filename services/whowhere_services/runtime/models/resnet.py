@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from whowhere_services.runtime.models.onnx_graph import Graph, Weights
+from whowhere_services.runtime.models.onnx_graph import Weights
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _NORM_EPSILON = 1e-5
@@ -24,22 +24,3 @@ def folded(weights: Weights) -> Convolutions:
         bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
         convolutions[name] = weights[f"{name}.weight"] * gain.reshape(-1, 1, 1, 1), bias
     return convolutions
-
-
-def resnet18(graph: Graph, convolutions: Convolutions, layers: int = 4) -> list[str]:
-    """The output of each of the first layers: strides 4, 8, 16 and 32, with 64, 128, 256 and 512 channels."""
-
-    def conv(name: str, x: str, stride: int = 1, relu: bool = True) -> str:
-        return graph.conv(name, x, *convolutions[name], stride, relu)
-
-    def block(name: str, x: str, stride: int = 1) -> str:
-        y = conv(f"{name}.conv2", conv(f"{name}.conv1", x, stride), relu=False)
-        return graph.add(name, x if stride == 1 else conv(f"{name}.downsample.0", x, stride, relu=False), y)
-
-    x = conv("conv1", graph.normalised(MEAN, DEVIATION), stride=2)
-    x = graph.same_range("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    outputs = []
-    for layer in range(1, layers + 1):
-        x = block(f"layer{layer}.1", block(f"layer{layer}.0", x, stride=1 if layer == 1 else 2))
-        outputs.append(x)
-    return outputs

@@ -4,9 +4,10 @@ import numpy as np
 import onnx
 
 from whowhere_services.identity.models import BODY_PARTS
+from whowhere_services.identity.recognition.body_parts.backbone import resnet18
 from whowhere_services.identity.recognition.body_parts.preprocessing import PARTS
 from whowhere_services.runtime.models.onnx_graph import Graph, Weights
-from whowhere_services.runtime.models.resnet import folded, resnet18
+from whowhere_services.runtime.models.resnet import folded
 
 
 def build(pretrained: Weights) -> onnx.ModelProto:
