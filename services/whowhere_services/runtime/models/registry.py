@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from whowhere.errors import UnavailableError
+from whowhere.errors import InvalidInputError, UnavailableError
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 FOLDER_VARIABLE = "WHOWHERE_MODELS"
 # Each of these has a module `models`, with `MODELS` and only light imports.
 SERVICES_WITH_MODELS = ("detector", "identity")
+_WEIGHTS_FILE = "model.safetensors"
 
 Device = Literal["auto", "cpu"]
 _PROVIDERS = {"auto": ("CUDAExecutionProvider", "CPUExecutionProvider"), "cpu": ("CPUExecutionProvider",)}
@@ -25,38 +26,62 @@ _PROVIDERS = {"auto": ("CUDAExecutionProvider", "CPUExecutionProvider"), "cpu": 
 
 @dataclass(frozen=True)
 class Source:
-    """Pretrained weights: the file model.safetensors of a repository on the Hugging Face hub."""
+    """Pins one file of a repository on the Hugging Face hub: pretrained weights, or a whole ONNX network."""
 
     repository: str
     revision: str
     sha256: str
     licence: str
+    file: str = _WEIGHTS_FILE
+    """The file's path in the repository."""
 
     @property
     def local_path(self) -> Path:
-        """Where a user with no way to the hub puts the file."""
-        return folder() / f"{self.repository.rpartition('/')[2]}.safetensors"
+        """Return the place in the models' folder where a user who cannot reach the hub puts the file."""
+        if self.file == _WEIGHTS_FILE:
+            # Nearly every repository has a file of this name, so the repository's name is used instead.
+            return folder() / f"{self.repository.rpartition('/')[2]}.safetensors"
+        return folder() / Path(self.file).name
+
+    def read_checked(self, path: Path) -> bytes:
+        """Return the content of a copy of the file, after checking it against the pinned hash."""
+        content = path.read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.sha256:
+            raise InvalidInputError(
+                f"{path} is not {self.file} of {self.repository}, whose SHA-256 is {self.sha256}: delete it"
+            )
+        return content
 
 
 @dataclass(frozen=True)
 class Model:
+    """Describes one ONNX network, which is either built from its source or is the source's file itself."""
+
     name: str
     source: Source
-    builder: str
-    """`module:function`, from the source's arrays by name to an ONNX model. Services never import it."""
+    builder: str | None = None
+    """Names a `module:function` that turns the source's arrays into an ONNX model. No service imports it.
+
+    With no builder, the source is a ready-made ONNX file, which is used as it is.
+    """
     ingredients: tuple[Path, ...] = ()
-    """The shipped files that the builder reads."""
+    """The builder also reads these files, which ship in the package."""
     version: int = 1
-    """Raised when the builder's code changes what it makes."""
+    """Raise this when a change to the builder's code changes the network."""
 
     @cached_property
     def digest(self) -> str:
-        """Of all that decides the network, so a file built by another release is never taken for this one."""
+        """Return a SHA-256 of everything that decides the network, which identifies it across releases."""
+        if self.builder is None:
+            return self.source.sha256
         parts = [f"{self.source.sha256} {self.version}".encode(), *map(Path.read_bytes, self.ingredients)]
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
     @property
     def path(self) -> Path:
+        """Return the file that a service loads. A ready-made file keeps its own name."""
+        if self.builder is None:
+            return self.source.local_path
         return folder() / f"{self.name}-{self.digest[:12]}.onnx"
 
 
@@ -85,6 +110,12 @@ class OnnxRuntime:
                 f"the model {model.path} is missing: run `whowhere models fetch`, "
                 f"or set {FOLDER_VARIABLE} to a folder that has it"
             )
+        if model.builder is None:
+            # A user may have put this file here, and its name does not say which version it is.
+            try:
+                model.source.read_checked(model.path)
+            except InvalidInputError as error:
+                raise UnavailableError(f"{error}, and run `whowhere models fetch`") from None
         try:
             return self.open(model.path)
         except UnavailableError as error:
