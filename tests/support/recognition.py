@@ -1,0 +1,44 @@
+"""Holds what the tests of recognition share."""
+
+import PIL.Image
+
+from support.helpers import dressed
+from whowhere_services.identity.recognition import Recogniser
+from whowhere_tools.operations.fetch_models import prepare
+
+_TOPS = {
+    "green": (40, 170, 70),
+    "blue $x^$ 李": (40, 80, 200),
+    "yellow": (220, 200, 40),
+    "red": (200, 30, 30),
+}
+# The second camera swaps these two, so no method can be right about them there.
+_SWAPPED = {"yellow": "red", "red": "yellow"}
+
+
+def default_recogniser():
+    """Return a recogniser with the default method, whose model has been fetched."""
+    assert prepare(["identity"], print) == {}
+    return Recogniser()
+
+
+def learned(recogniser, crops, outfits=()):
+    return recogniser.learn(recogniser.describe(crops), outfits)
+
+
+def names(recogniser, people, crops):
+    return [answer.name for answer in recogniser.matcher(people).identify(crops)]
+
+
+def write_labelled_crops(folder):
+    """Write six crops of four people on two cameras, with an index, and return the folder."""
+    rows = ["File;Person;Camera;Frame;Split;Visible"]
+    for person in _TOPS:
+        for camera in "ab":
+            for frame in reversed(range(6)):
+                top = _TOPS[_SWAPPED.get(person, person) if camera == "b" else person]
+                PIL.Image.fromarray(dressed(top, (70, 80, 100), len(rows))).save(folder / f"{len(rows)}.png")
+                rows.append(f"{len(rows)}.png;{person};{camera};{frame};test;1,0")
+    rows += ["missing.png;green;a;7;test;0,3", "missing.png;green;a;8;train;1"]
+    (folder / "index.csv").write_text("\n".join(rows), "utf-8-sig")
+    return folder
