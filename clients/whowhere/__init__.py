@@ -1,4 +1,7 @@
-"""The whowhere SDK: typed values, and a client for each service."""
+"""This is the whowhere SDK. It has a client for each service, and typed values for what they exchange.
+
+A robot's own program should start with `Robot`. `docs/api.md` has examples.
+"""
 
 from whowhere.detector import DetectorClient
 from whowhere.errors import (

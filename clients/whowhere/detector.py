@@ -1,4 +1,4 @@
-"""The detector's client: frames in, boxes out."""
+"""The detector's client sends images, and gets a box around each person in them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -10,7 +10,7 @@ from whowhere.transport import Client
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
 
 
-def _message(image: Image | Pixels | None) -> sensors_pb2.Image | None:
+def _image_message(image: Image | Pixels | None) -> sensors_pb2.Image | None:
     return None if image is None else as_image(image).message
 
 
@@ -21,16 +21,18 @@ def request(
     calibrations: Iterable[Calibration] = (),
     background: Sequence[Image | Rgb] = (),
 ) -> detector_pb2.DetectRequest:
+    """Return the `Detect` request for these images. `DetectorClient.detect` describes the arguments."""
     return detector_pb2.DetectRequest(
-        color=_message(color),
-        depth=_message(depth),
-        thermal=_message(thermal),
+        color=_image_message(color),
+        depth=_image_message(depth),
+        thermal=_image_message(thermal),
         calibrations=[calibration.to_proto() for calibration in calibrations],
         background=as_messages(background),
     )
 
 
 def outcome(response: detector_pb2.DetectStreamResponse) -> Detections | Problem:
+    """Return the detections or the problem in one answer of `DetectStream`."""
     if response.HasField("detections"):
         return Detections.from_proto(response.detections)
     if response.HasField("problem"):
@@ -39,6 +41,8 @@ def outcome(response: detector_pb2.DetectStreamResponse) -> Detections | Problem
 
 
 class DetectorClient(Client):
+    """Calls the detector service, which finds people in colour, depth and thermal images."""
+
     service = "detector"
 
     def detect(
@@ -50,10 +54,13 @@ class DetectorClient(Client):
         calibrations: Iterable[Calibration] = (),
         background: Sequence[Image | Rgb] = (),
     ) -> Detections:
-        """Find the people in one moment's images, of which any one is enough.
+        """Find the people in the images of one moment. Any one image is enough.
 
-        Without `calibrations` the images are taken to show the same view. With `background`, one or
-        more frames of that view with nobody in it, people are what differs from it in `color`.
+        `color` is (height, width, 3) uint8 RGB. `depth` and `thermal` are (height, width), in the units that
+        `Frame` gives. Without `calibrations`, the images are assumed to show the same view.
+
+        `background` is one or more colour images of that view with nobody in it. If it is given, people are
+        found by background subtraction in `color`, and no network is used.
         """
         message = request(color, depth, thermal, calibrations, background)
         with self._calling():
@@ -61,7 +68,10 @@ class DetectorClient(Client):
         return Detections.from_proto(response.detections)
 
     def detect_stream(self, frames: Iterable[Frame]) -> Iterator[Detections | Problem]:
-        """One answer for each colour frame of a fixed camera. The first frames make the background."""
+        """Yield one answer for each colour frame of a fixed camera, by background subtraction.
+
+        The background is learned from the first frames.
+        """
         requests = (detector_pb2.DetectStreamRequest(color=frame.to_proto()) for frame in frames)
         return map(
             outcome, self._exchange(detector_pb2_grpc.DetectorStub(self._channel).DetectStream, requests)

@@ -1,10 +1,10 @@
-"""What can go wrong, and the gRPC status that carries each kind."""
+"""Defines the SDK's exceptions, and the gRPC status that carries each of them."""
 
 import grpc
 
 
 class WhowhereError(Exception):
-    """The base of every error. Its text is one line that names the cause."""
+    """This is the base class of every whowhere error. Its text is one line that names the cause."""
 
     status = grpc.StatusCode.INTERNAL
 
@@ -22,7 +22,7 @@ class LimitError(InvalidInputError):
 
 
 class NotFoundError(InvalidInputError):
-    """The gallery holds nobody of that name."""
+    """The gallery holds nobody of that name, or the track or its stream has ended."""
 
     status = grpc.StatusCode.NOT_FOUND
 
@@ -34,7 +34,7 @@ class UnavailableError(WhowhereError):
 
 
 class ReplacedError(WhowhereError):
-    """A newer live stream of the same robot took this one's place."""
+    """A newer live stream of the same robot has replaced this one."""
 
     status = grpc.StatusCode.ABORTED
 
@@ -51,7 +51,7 @@ class UnauthenticatedError(RefusedError):
     status = grpc.StatusCode.UNAUTHENTICATED
 
 
-_BY_STATUS: dict[grpc.StatusCode, type[WhowhereError]] = {
+_ERRORS_BY_STATUS: dict[grpc.StatusCode, type[WhowhereError]] = {
     kind.status: kind
     for kind in (
         InvalidInputError,
@@ -66,7 +66,8 @@ _BY_STATUS: dict[grpc.StatusCode, type[WhowhereError]] = {
 
 
 def from_rpc_error(error: grpc.RpcError, address: str) -> WhowhereError:
-    kind = _BY_STATUS.get(error.code(), WhowhereError)
+    """Return the exception for a failed call. `address` names the service in the message."""
+    kind = _ERRORS_BY_STATUS.get(error.code(), WhowhereError)
     if kind in (UnavailableError, WhowhereError):
         return kind(f"{address} answered {error.code().name}: {error.details()}")
     return kind(error.details())

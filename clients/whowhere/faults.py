@@ -1,4 +1,4 @@
-"""Faults in a robot's sensors, clocks, odometry and set-up. `docs/checks.md` describes each code."""
+"""Describes faults in a robot's sensors, clocks, odometry and set-up. `docs/checks.md` explains each code."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from whowhere.v1 import sensors_pb2
 
 
 class FaultCode(str, enum.Enum):
-    """The codes that this release knows. Each is equal to its text, such as "laser_no_data"."""
+    """Lists the fault codes that this release knows. Each equals its text, such as "laser_no_data"."""
 
     SENSOR_SILENT = "sensor_silent"
     INVALID_READING = "invalid_reading"
@@ -44,10 +44,10 @@ class FaultCode(str, enum.Enum):
 
 @dataclass(frozen=True)
 class Fault:
-    """Something that is wrong for as long as results carry it.
+    """Describes something that is wrong. Results carry it for as long as it lasts.
 
     `code` is one of `FaultCode`, or a code of a later release. `text` says what is wrong and then, after a
-    semicolon, how to fix it.
+    semicolon, how to fix it. `sensor` names the sensor that it concerns.
     """
 
     code: str
@@ -63,7 +63,10 @@ class Fault:
 
 
 def declared_faults(messages: Sequence[sensors_pb2.Fault]) -> tuple[Fault, ...]:
-    """Read the faults that a robot declares in a reading. They are bounded, since results repeat them."""
+    """Read the faults that a robot declares in a reading.
+
+    Their number and length are limited, because every result repeats them.
+    """
     if not messages:
         return ()
     limits.at_most(limits.DECLARED_FAULTS, len(messages), "faults in a reading")

@@ -1,4 +1,4 @@
-"""The gateway's client: readings in, people out."""
+"""The gateway's client sends a robot's readings, and gets results that say who is where."""
 
 from __future__ import annotations
 
@@ -17,16 +17,18 @@ from whowhere.transport import Client
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
 
 ROBOT_HEADER = "whowhere-robot"
+# A batch is sent as soon as it has this many bytes. Larger batches need fewer messages, and more memory.
 _BATCH_BYTES = 128 * 1024
 
 
 def routing(robot: str) -> tuple[tuple[str, str], ...]:
-    """The metadata by which an ingress keeps a robot, and those who watch it, on one gateway."""
+    """Return the gRPC metadata with which an ingress sends a robot and its watchers to the same gateway."""
     name = limits.checked_name(robot, "the robot's name")
     return ((ROBOT_HEADER, hashlib.sha256(name.encode()).hexdigest()),)
 
 
 def opening(robot: str, mode: Mode, record: bool = False) -> gateway_pb2.StreamRequest:
+    """Return the first request of a stream, which names the robot and the mode."""
     return gateway_pb2.StreamRequest(open=gateway_pb2.Open(robot=robot, mode=mode.value, record=record))
 
 
@@ -44,22 +46,24 @@ def _empty_batch() -> gateway_pb2.StreamRequest:
 
 
 def _batches(requests: Iterable[gateway_pb2.StreamRequest]) -> Iterator[gateway_pb2.StreamRequest]:
-    """If `requests` raises, those so far are sent first."""
-    held, size = _empty_batch(), 0
+    """Group requests into batches. If `requests` raises an error, the unfinished batch is yielded first."""
+    pending, size = _empty_batch(), 0
     try:
         for request in requests:
-            held.batch.requests.append(request)
+            pending.batch.requests.append(request)
             size += request.ByteSize()
-            if size >= _BATCH_BYTES or len(held.batch.requests) == limits.BATCH_READINGS:
-                yield held
-                held, size = _empty_batch(), 0
+            if size >= _BATCH_BYTES or len(pending.batch.requests) == limits.BATCH_READINGS:
+                yield pending
+                pending, size = _empty_batch(), 0
     except Exception:
-        yield held
+        yield pending
         raise
-    yield held
+    yield pending
 
 
 class GatewayClient(Client):
+    """Calls the gateway service. It does not reconnect, so a live robot should use `Robot`."""
+
     service = "gateway"
 
     def stream(
@@ -71,10 +75,11 @@ class GatewayClient(Client):
         record: bool = False,
         batched: bool = False,
     ) -> Iterator[People | Problem]:
-        """Send readings as they come, from a thread of gRPC's. It ends once they end and are answered.
+        """Send readings, and yield the results and problems until every reading has been answered.
 
-        With `record`, a replay's sightings and events are stored, as a live stream's always are. `batched`
-        makes a replay faster by holding small readings back, so `readings` must not wait for results.
+        gRPC iterates over `readings` on a thread of its own. With `record`, a replay's sightings and events
+        are stored, as those of a live stream always are. `batched` makes a replay faster by sending many
+        readings in one message. It holds readings back, so `readings` must then not wait for results.
         """
         requests: Iterable[gateway_pb2.StreamRequest] = map(to_request, readings)
         requests = chain([opening(robot, mode, record)], _batches(requests) if batched else requests)
@@ -85,22 +90,28 @@ class GatewayClient(Client):
     def open_call(
         self, robot: str, requests: Iterator[gateway_pb2.StreamRequest]
     ) -> grpc._CallIterator[gateway_pb2.StreamResponse]:
-        """The bare `Stream` call, which another thread can cancel."""
+        """Start a plain gRPC `Stream` call, which another thread can cancel."""
         return gateway_pb2_grpc.GatewayStub(self._channel).Stream(requests, metadata=routing(robot))
 
     def watch(self, robot: str = "") -> Iterator[People]:
-        """One robot's results, or every robot's, from the moment that this returns."""
+        """Return an iterator over one robot's results, or every robot's if `robot` is empty.
+
+        It starts with the first result after this call returns.
+        """
         return (People.from_proto(response.people) for response in self._watch(robot, with_scene=False))
 
     def watch_scenes(self, robot: str = "") -> Iterator[tuple[People, Scene | None]]:
-        """As `watch`, and up to ten times a second with what the robot's sensors show."""
+        """Watch like `watch`, and also get what the robot's sensors show, up to ten times a second."""
         return (
             (People.from_proto(each.people), Scene.from_proto(each.scene) if each.HasField("scene") else None)
             for each in self._watch(robot, with_scene=True)
         )
 
     def confirm(self, robot: str, stream_id: str, track: int, name: str, confidence: float = 1.0) -> int:
-        """Say who a track is; a new name enrols a new person. Returns how many of its crops were learned."""
+        """Tell the gateway who a track is, and return how many of the track's crops were learned.
+
+        A new name enrols a new person. `confidence` is the probability that the name is right.
+        """
         metadata, name = routing(robot), limits.checked_name(name, "the person's name")
         request = gateway_pb2.ConfirmRequest(
             robot=robot, stream_id=stream_id, track=track, name=name, confidence=confidence
@@ -113,6 +124,7 @@ class GatewayClient(Client):
         metadata = routing(robot) if robot else ()
         request = gateway_pb2.WatchRequest(robot=robot, with_scene=with_scene)
         call = gateway_pb2_grpc.GatewayStub(self._channel).Watch(request, metadata=metadata)
+        # The gateway sends its metadata once the watcher is registered, so no later result is missed.
         call.initial_metadata()
 
         def responses() -> Iterator[gateway_pb2.WatchResponse]:

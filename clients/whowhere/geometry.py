@@ -1,4 +1,4 @@
-"""Rigid transforms and image boxes. `protos/whowhere/v1/sensors.proto` defines the frames."""
+"""Defines rigid transforms and image boxes. `protos/whowhere/v1/sensors.proto` defines the frames."""
 
 from __future__ import annotations
 
@@ -15,13 +15,20 @@ from whowhere.v1 import sensors_pb2
 
 Floats = NDArray[np.float64]
 
-# Far past any map, and far short of overflow in a filter's arithmetic.
-_FARTHEST = 1e8
+# A translation of this many metres is refused. No map is that large, and smaller values cannot overflow in
+# the tracker's arithmetic.
+_MAX_TRANSLATION_M = 1e8
+# A quaternion whose length is further than this from 1 is refused. A nearer one is normalised.
+_QUATERNION_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
 class Transform:
-    """Where a child frame lies in a parent frame: metres, and a unit quaternion."""
+    """Gives the pose of a child frame in a parent frame: p_parent = rotation * p_child + translation.
+
+    The translation (x, y, z) is in metres, and the rotation (qx, qy, qz, qw) is a unit quaternion. If `a` is
+    frame B in frame A, and `b` is frame C in frame B, then `a @ b` is frame C in frame A.
+    """
 
     x: float = 0.0
     y: float = 0.0
@@ -33,11 +40,15 @@ class Transform:
 
     @classmethod
     def planar(cls, x: float, y: float, yaw: float, z: float = 0.0) -> Transform:
+        """Return the pose at (x, y, z) metres that is turned by `yaw` radians about the z axis."""
         return cls(x, y, z, 0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2))
 
     @classmethod
     def level_camera(cls, x: float, y: float, z: float, yaw: float = 0.0) -> Transform:
-        """The optical frame of an upright camera that looks along the floor."""
+        """Return the optical frame of an upright camera that looks horizontally.
+
+        The camera is at (x, y, z) metres, and is turned by `yaw` radians from the parent's x axis towards y.
+        """
         return cls.planar(x, y, yaw, z) @ cls(0.0, 0.0, 0.0, -0.5, 0.5, -0.5, 0.5)
 
     @property
@@ -50,11 +61,13 @@ class Transform:
 
     @property
     def yaw(self) -> float:
-        # The x axis, rotated.
+        """This is the heading of the child's x axis, in radians from the parent's x axis towards y."""
+        # This is `rotate(1, 0, 0)` written out, which is faster.
         qx, qy, qz, qw = self.qx, self.qy, self.qz, self.qw
         return math.atan2(qw * (2 * qz) - qx * (-2 * qy), 1 + qy * (-2 * qy) - qz * (2 * qz))
 
     def rotate(self, x: float, y: float, z: float) -> tuple[float, float, float]:
+        """Rotate a vector from the child frame into the parent frame, without the translation."""
         qx, qy, qz, qw = self.qx, self.qy, self.qz, self.qw
         tx, ty, tz = 2 * (qy * z - qz * y), 2 * (qz * x - qx * z), 2 * (qx * y - qy * x)
         return (
@@ -65,11 +78,14 @@ class Transform:
 
     @property
     def axes(self) -> Floats:
-        """The child frame's, as rows."""
+        """The rows of this (3, 3) array are the child's x, y and z axes in the parent frame."""
         return np.array([self.rotate(1, 0, 0), self.rotate(0, 1, 0), self.rotate(0, 0, 1)])
 
     def apply(self, points: Floats) -> Floats:
-        """Carry points from the child frame to the parent. Points with only x and y lie at z = 0."""
+        """Transform points from the child frame to the parent frame.
+
+        `points` is (..., 3) in metres, or (..., 2) for points at z = 0. The result is (..., 3).
+        """
         moved: Floats = points @ self.axes[: points.shape[-1]] + self.translation
         return moved
 
@@ -87,11 +103,16 @@ class Transform:
         )
 
     def inverse(self) -> Transform:
+        """Return the pose of the parent frame in the child frame."""
         back = Transform(0.0, 0.0, 0.0, -self.qx, -self.qy, -self.qz, self.qw)
         return Transform(*back.rotate(-self.x, -self.y, -self.z), *back.quaternion)
 
     def towards(self, other: Transform, share: float) -> Transform:
-        """Interpolate at a steady speed and rate of turn. A share outside 0 to 1 extrapolates."""
+        """Interpolate between this pose, at `share` 0, and `other`, at `share` 1.
+
+        The translation is interpolated linearly, and the rotation by spherical linear interpolation (slerp).
+        A share outside 0 to 1 extrapolates.
+        """
         x, y, z, w = (self.inverse() @ other).quaternion
         sine = math.hypot(x, y, z)
         half_angle = share * math.atan2(sine, abs(w))
@@ -107,24 +128,25 @@ class Transform:
 
     @classmethod
     def from_proto(cls, message: sensors_pb2.Transform, what: str) -> Transform:
+        """Read and check a transform, and normalise its quaternion. `what` names it in an error."""
         translation = message.x, message.y, message.z
         quaternion = message.qx, message.qy, message.qz, message.qw
-        if not math.hypot(*translation, *quaternion) < _FARTHEST:
-            raise InvalidInputError(f"{what} holds NaN, infinity or a value past {_FARTHEST:g}")
+        if not math.hypot(*translation, *quaternion) < _MAX_TRANSLATION_M:
+            raise InvalidInputError(f"{what} holds NaN, infinity or a value past {_MAX_TRANSLATION_M:g}")
         length = math.hypot(*quaternion)
-        if abs(length - 1) > 0.05:
+        if abs(length - 1) > _QUATERNION_TOLERANCE:
             raise InvalidInputError(f"{what} has a quaternion of length {length:.3g}, not 1")
         qx, qy, qz, qw = quaternion
         return cls(*translation, qx / length, qy / length, qz / length, qw / length)
 
     @classmethod
     def from_field(cls, message: Message, field: str, what: str) -> Transform | None:
-        """Of a field that may be absent."""
+        """Read the transform in a field of a message, or return None if the field is absent."""
         return cls.from_proto(getattr(message, field), what) if message.HasField(field) else None
 
 
 class Box(NamedTuple):
-    """Pixels from the top left corner; x1 and y1 lie just outside."""
+    """Marks a rectangle in an image, in pixels from the top left corner. x1 and y1 lie just outside it."""
 
     x0: float
     y0: float
@@ -144,12 +166,13 @@ class Box(NamedTuple):
         return self.width * self.height
 
     def intersection(self, other: Box) -> Box:
+        """Return the box that both cover. Its area is 0 if they do not overlap."""
         return Box(
             max(self.x0, other.x0), max(self.y0, other.y0), min(self.x1, other.x1), min(self.y1, other.y1)
         )
 
     def overlap(self, other: Box) -> float:
-        """Intersection over union."""
+        """Return the intersection over union (IoU) of the two boxes, from 0 to 1."""
         common = self.intersection(other).area
         return common and common / (self.area + other.area - common)
 

@@ -1,4 +1,8 @@
-"""The identity service's client: crops in, names out. A crop shows one upright person from head to feet."""
+"""The identity service's client names people in crops, and manages the gallery.
+
+A crop is a colour image of one upright person from head to feet. As an array, it is (height, width, 3) uint8
+RGB.
+"""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -14,12 +18,14 @@ from whowhere.v1 import identity_pb2, identity_pb2_grpc
 
 Outfit = identity_pb2.Outfit
 Crops = Iterable[Image | Rgb] | Image | Rgb
-"""Several crops, or one."""
+"""An argument of this type takes several crops, or a single one."""
 Who = str | int
-"""A person's name, or their id from `Profile.person`. An id stays right if the name passes to another."""
+"""This is a person's name, or their id from `Profile.person`. An id is still right after a rename."""
 
-_FULL_PAGE = 1000
-_RECONNECT_S = 0.5
+# This is the most people or audit records that the service returns in one call.
+_MAX_PAGE_SIZE = 1000
+# A broken stream of events is opened again after this many seconds.
+_RECONNECT_DELAY_S = 0.5
 
 
 def _name_and_id(who: Who) -> tuple[str, int]:
@@ -27,7 +33,7 @@ def _name_and_id(who: Who) -> tuple[str, int]:
 
 
 class IdentityClient(Client):
-    """A name that the gallery does not hold raises `NotFoundError`."""
+    """Calls the identity service. A name that the gallery does not hold raises `NotFoundError`."""
 
     service = "identity"
 
@@ -36,27 +42,27 @@ class IdentityClient(Client):
         return identity_pb2_grpc.IdentityStub(self._channel)
 
     def enroll(self, name: str, crops: Crops) -> int:
-        """Add a person, or more views of one. Returns how many different views the gallery holds of them."""
+        """Add a person or more views of them, and return how many different views the gallery has of them."""
         request = identity_pb2.EnrollRequest(name=name, crops=as_messages(crops))
         with self._calling():
             return self._stub.Enroll(request, self._timeout_s).views
 
     def identify(self, crops: Crops) -> list[Identification]:
-        """One answer for each crop, in order."""
+        """Return who each crop shows, in the order of the crops."""
         request = identity_pb2.IdentifyRequest(crops=as_messages(crops))
         with self._calling():
             response = self._stub.Identify(request, self._timeout_s)
         return [Identification.from_proto(each) for each in response.identifications]
 
     def verify(self, name: str, crops: Crops) -> list[Verification]:
-        """For each crop, whether it shows this person."""
+        """Return, for each crop, whether it shows this person."""
         request = identity_pb2.VerifyRequest(name=name, crops=as_messages(crops))
         with self._calling():
             response = self._stub.Verify(request, self._timeout_s)
         return [Verification(each.accepted, each.claimed.score) for each in response.verifications]
 
     def record(self, events: Iterable[Event] = (), sightings: Iterable[Sighting] = ()) -> None:
-        """Store what was seen, as a gateway does. A call may be repeated."""
+        """Store events and sightings, as a gateway does. It is safe to repeat a call."""
         request = identity_pb2.RecordRequest(
             events=[each.to_proto() for each in events], sightings=[each.to_proto() for each in sightings]
         )
@@ -64,7 +70,7 @@ class IdentityClient(Client):
             self._stub.Record(request, self._timeout_s)
 
     def locate(self, name: str) -> Sighting | None:
-        """Where a person was last seen, if they were."""
+        """Return where a person was last seen, or None if no sighting of them is stored."""
         with self._calling():
             response = self._stub.Locate(identity_pb2.LocateRequest(name=name), self._timeout_s)
         return Sighting.from_proto(response.sighting) if response.HasField("sighting") else None
@@ -72,9 +78,11 @@ class IdentityClient(Client):
     def events(
         self, after: int | None = None, *, latest: int | None = None, follow: bool = True
     ) -> Iterator[Event]:
-        """The events after a cursor, or the `latest` so many, or all; then, with `follow`, each new one.
+        """Yield the stored events and then, with `follow`, each new one as it is stored.
 
-        A stream that breaks is opened again where it stopped, until that has failed for `timeout_s`.
+        The stored events are those after the cursor `after`, or the newest `latest` of them, or else all. A
+        stream that breaks is opened again where it stopped. The error is raised once that has failed for the
+        client's `timeout_s`.
         """
         request = identity_pb2.WatchEventsRequest(after=after or 0, stored_only=not follow)
         if latest is not None:
@@ -90,16 +98,17 @@ class IdentityClient(Client):
                         was_open, lost_at, request.after = True, None, response.cursor
                         yield from map(Event.from_proto, response.events)
                 return
-            # The services and the file disagree about a token for a moment while it is renewed.
+            # While a token is renewed, the service may not know the one in the credentials file for a moment.
             except (UnavailableError, UnauthenticatedError):
                 lost_at = lost_at or time.monotonic()
                 if not was_open or time.monotonic() - lost_at > self._timeout_s:
                     raise
             finally:
                 call.cancel()
-            time.sleep(_RECONNECT_S)
+            time.sleep(_RECONNECT_DELAY_S)
 
     def people_page(self, token: str = "", size: int = 100) -> ProfilePage:
+        """Return one page of the enrolled people. `token` is the `next_token` of the page before."""
         request = identity_pb2.ListPeopleRequest(page_size=size, page_token=token)
         with self._calling():
             response = self._stub.ListPeople(request, self._timeout_s)
@@ -107,14 +116,15 @@ class IdentityClient(Client):
         return ProfilePage(people, response.next_page_token, response.enrolled)
 
     def people(self) -> Iterator[Profile]:
-        """Everybody, in the order of their names."""
-        page = self.people_page(size=_FULL_PAGE)
+        """Yield every enrolled person, in the order of their names."""
+        page = self.people_page(size=_MAX_PAGE_SIZE)
         yield from page.people
         while page.next_token:
-            page = self.people_page(page.next_token, _FULL_PAGE)
+            page = self.people_page(page.next_token, _MAX_PAGE_SIZE)
             yield from page.people
 
     def rename(self, name: Who, new_name: str) -> None:
+        """Give a person a new name, which nobody else may have."""
         name, person = _name_and_id(name)
         request = identity_pb2.RenamePersonRequest(name=name, person=person, new_name=new_name)
         with self._calling():
@@ -138,7 +148,7 @@ class IdentityClient(Client):
             )
 
     def export_outfits(self, names: Iterable[str] = ()) -> Iterator[Outfit]:
-        """The outfits of the named people, or of everybody."""
+        """Yield the outfits of the named people, or of everybody if `names` is empty."""
         names = [names] if isinstance(names, str) else names
         call = self._stub.ExportOutfits(identity_pb2.ExportOutfitsRequest(names=names))
         try:
@@ -148,15 +158,15 @@ class IdentityClient(Client):
             call.cancel()
 
     def import_outfits(self, outfits: Iterable[Outfit]) -> int:
-        """Add exported outfits, all or none. Returns how many were new."""
+        """Add exported outfits, and return how many were new. If one is refused, none is added."""
         request = identity_pb2.ImportOutfitsRequest(outfits=outfits)
         with self._calling():
             return self._stub.ImportOutfits(request, self._timeout_s).added
 
     def audit(self, after: int = 0) -> Iterator[AuditRecord]:
-        """Who changed or exported the gallery, oldest first, after the record of that number."""
+        """Yield who changed or exported the gallery, oldest first, from after record number `after`."""
         while True:
-            request = identity_pb2.ListAuditRequest(page_size=_FULL_PAGE, after=after)
+            request = identity_pb2.ListAuditRequest(page_size=_MAX_PAGE_SIZE, after=after)
             with self._calling():
                 records = self._stub.ListAudit(request, self._timeout_s).records
             if not records:

@@ -1,4 +1,4 @@
-"""Images as they travel: a picture file's bytes, or an array compressed without loss."""
+"""Encodes and decodes images, which travel as a picture file's bytes or as a losslessly compressed array."""
 
 from __future__ import annotations
 
@@ -21,47 +21,53 @@ from whowhere.errors import InvalidInputError, LimitError
 from whowhere.v1 import sensors_pb2
 
 Pixels = NDArray[Any]
+"""This is an image of shape (height, width) or (height, width, 3), in uint8, uint16 or float32."""
 Rgb = NDArray[np.uint8]
+"""This is a colour image of shape (height, width, 3), in the order red, green, blue."""
 
 FILE_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
-_ELEMENTS: dict[sensors_pb2.ElementType.ValueType, np.dtype[Any]] = {
+_DTYPES: dict[sensors_pb2.ElementType.ValueType, np.dtype[Any]] = {
     sensors_pb2.ELEMENT_TYPE_UINT8: np.dtype("u1"),
     sensors_pb2.ELEMENT_TYPE_UINT16: np.dtype("<u2"),
     sensors_pb2.ELEMENT_TYPE_FLOAT32: np.dtype("<f4"),
 }
-_ELEMENT_NAMES = {dtype: name for name, dtype in _ELEMENTS.items()}
+_ELEMENT_TYPES = {dtype: name for name, dtype in _DTYPES.items()}
+# Pictures in these modes of Pillow's are used as they are. All others are converted to RGB.
 _PLAIN_MODES = ("RGB", "L", "I;16", "I;16B", "F")
 
 
 @dataclass(frozen=True)
 class Image:
-    """An encoded image. It is decoded, and so checked, only when its pixels are asked for."""
+    """Holds an encoded image. It is decoded, and therefore checked, only when its pixels are needed."""
 
     message: sensors_pb2.Image = field(repr=False)
 
     @classmethod
     def from_file_bytes(cls, data: bytes) -> Image:
+        """Wrap the content of a file in one of `FILE_FORMATS`, without decoding it."""
         return cls(sensors_pb2.Image(file=data))
 
     @classmethod
     def jpeg(cls, rgb: Rgb, quality: int = 90) -> Image:
+        """Compress a uint8 RGB or grey image as JPEG. `quality` is on Pillow's scale, from 0 to 100."""
         if rgb.dtype != np.uint8:
             raise InvalidInputError(f"a JPEG is made of uint8, not {rgb.dtype}")
-        _channels(rgb)
+        _checked_channel_count(rgb)
         file = io.BytesIO()
         PIL.Image.fromarray(rgb).save(file, "JPEG", quality=quality)
         return cls.from_file_bytes(file.getvalue())
 
     @classmethod
     def lossless(cls, pixels: Pixels) -> Image:
+        """Compress an array with Zstandard, so that it is decoded bit for bit."""
         dtype = pixels.dtype.newbyteorder("<")
-        if dtype not in _ELEMENT_NAMES:
+        if dtype not in _ELEMENT_TYPES:
             raise InvalidInputError(f"pixels are uint8, uint16 or float32, not {pixels.dtype}")
         array = sensors_pb2.PixelArray(
-            channels=_channels(pixels),
+            channels=_checked_channel_count(pixels),
             height=pixels.shape[0],
             width=pixels.shape[1],
-            type=_ELEMENT_NAMES[dtype],
+            type=_ELEMENT_TYPES[dtype],
             zstd=zstandard.compress(pixels.astype(dtype, copy=False).tobytes(), 1),
         )
         return cls(sensors_pb2.Image(array=array))
@@ -73,26 +79,30 @@ class Image:
     @property
     def is_recognized(self) -> bool:
         """This is False if the image is empty, or is in an encoding that this release does not know."""
-        return self.message.HasField("file") or self.message.array.type in _ELEMENTS
+        return self.message.HasField("file") or self.message.array.type in _DTYPES
 
     def size(self) -> tuple[int, int]:
-        """The width and height that `pixels` gives, from the header alone."""
+        """Return the width and height of the decoded image. Only the header is read."""
         if self.message.HasField("array"):
             return self.message.array.width, self.message.array.height
         with _opened(self.message.file) as picture:
-            # The base class's: a PNG's own method decodes the pixels, to look for a tag behind them.
-            turn = PIL.Image.Image.getexif(picture).get(PIL.ExifTags.Base.Orientation)
-            # Pillow itself swaps a TIFF's sides.
-            is_on_side = turn in (5, 6, 7, 8) and picture.format != "TIFF"
+            # Call the base class's method. That of a PNG would decode the pixels, to find tags after them.
+            orientation = PIL.Image.Image.getexif(picture).get(PIL.ExifTags.Base.Orientation)
+            # These orientations swap the width and the height. For a TIFF, Pillow has already swapped them.
+            is_on_side = orientation in (5, 6, 7, 8) and picture.format != "TIFF"
             return picture.size[::-1] if is_on_side else picture.size
 
     def pixel_count(self) -> int:
         return math.prod(self.size())
 
     def pixels(self, enough: int | None = None) -> Pixels:
-        """Rows by columns, by 3 if in colour. A JPEG of far more than `enough` pixels is decoded smaller."""
+        """Decode the image to (height, width), or to (height, width, 3) if it is in colour.
+
+        `enough` is a number of pixels. A JPEG that has far more is decoded at a smaller size, which is
+        faster. A file's EXIF orientation is applied.
+        """
         if self.message.HasField("array"):
-            return _unpacked(self.message.array)
+            return _decompressed(self.message.array)
         with _opened(self.message.file) as picture:
             if enough:
                 scale = math.sqrt(enough / (picture.width * picture.height))
@@ -102,6 +112,7 @@ class Image:
         return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
     def rgb(self, enough: int | None = None) -> Rgb:
+        """Decode the image to (height, width, 3) uint8, even if it is grey. `pixels` explains `enough`."""
         pixels = self.pixels(enough)
         if pixels.dtype != np.uint8:
             raise InvalidInputError(f"a colour image has 8 bits a channel, but this one holds {pixels.dtype}")
@@ -109,11 +120,15 @@ class Image:
 
 
 def as_image(image: Image | Pixels) -> Image:
+    """Return an `Image` unchanged, or compress an array without loss."""
     return image if isinstance(image, Image) else Image.lossless(image)
 
 
 def as_messages(images: Iterable[Image | Pixels] | Image | Pixels) -> list[sensors_pb2.Image]:
-    """Encode several images, or one. An array is one image if it is rows by columns, or that by 3 or 4."""
+    """Encode several images, or a single one.
+
+    An array counts as a single image if its shape is (height, width), or (height, width, 3 or 4).
+    """
     if isinstance(images, Image) or (
         isinstance(images, np.ndarray) and (images.ndim < 3 or images.shape[2:] in ((3,), (4,)))
     ):
@@ -122,7 +137,10 @@ def as_messages(images: Iterable[Image | Pixels] | Image | Pixels) -> list[senso
 
 
 def decoded_rgb(messages: Sequence[sensors_pb2.Image], what: str) -> Iterator[Rgb]:
-    """Decode one call's images in turn, within the limits on a call. An error says which image it was."""
+    """Decode the images of one call, one at a time, and enforce the limits on a call.
+
+    An error names the image by `what` and its number, as in "crop 2".
+    """
     limits.at_most(limits.CALL_IMAGES, len(messages), "images in one call")
     total = 0
     for number, image in enumerate(map(Image, messages), 1):
@@ -134,7 +152,7 @@ def decoded_rgb(messages: Sequence[sensors_pb2.Image], what: str) -> Iterator[Rg
             raise type(error)(f"{what} {number}: {error}") from None
 
 
-def _channels(pixels: Pixels) -> int:
+def _checked_channel_count(pixels: Pixels) -> int:
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)) or not pixels.size:
         raise InvalidInputError(f"an image is rows x columns, or rows x columns x 3, not {pixels.shape}")
     return 1 if pixels.ndim == 2 else 3
@@ -142,6 +160,7 @@ def _channels(pixels: Pixels) -> int:
 
 @contextmanager
 def _opened(data: bytes) -> Iterator[PIL.Image.Image]:
+    """Open a picture file within the limit on pixels, and turn Pillow's errors into the SDK's."""
     try:
         with PIL.Image.open(io.BytesIO(data), formats=FILE_FORMATS) as picture:
             limits.at_most(limits.IMAGE_PIXELS, picture.width * picture.height, "pixels in an image")
@@ -156,16 +175,16 @@ def _opened(data: bytes) -> Iterator[PIL.Image.Image]:
         raise InvalidInputError(f"the image cannot be decoded: {error}") from None
 
 
-def _unpacked(array: sensors_pb2.PixelArray) -> Pixels:
+def _decompressed(array: sensors_pb2.PixelArray) -> Pixels:
     limits.at_most(limits.IMAGE_PIXELS, array.width * array.height, "pixels in an image")
-    if array.type not in _ELEMENTS or array.channels not in (1, 3) or not array.width * array.height:
+    if array.type not in _DTYPES or array.channels not in (1, 3) or not array.width * array.height:
         raise InvalidInputError("a pixel array needs a size, a known element type, and 1 or 3 channels")
-    dtype = _ELEMENTS[array.type]
+    dtype = _DTYPES[array.type]
     shape = (array.height, array.width) if array.channels == 1 else (array.height, array.width, 3)
     size = math.prod(shape) * dtype.itemsize
     limits.at_most(limits.IMAGE_BYTES, size, "bytes in a decoded image")
     try:
-        # A bounded read: the size that the data claims for itself is not trusted.
+        # The read is bounded, because the size that the compressed data declares cannot be trusted.
         data = zstandard.ZstdDecompressor().stream_reader(array.zstd).read(size + 1)
     except zstandard.ZstdError as error:
         raise InvalidInputError(f"the image cannot be decoded: {error}") from None

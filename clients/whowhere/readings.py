@@ -1,6 +1,7 @@
-"""What a robot sends. Stamps are nanoseconds on the robot's clock.
+"""Defines the readings that a robot sends. Stamps are nanoseconds on the robot's clock.
 
-Values are checked in `from_proto`, where they arrive, so that a bad one costs its sender only that reading.
+Values are not checked when a reading is built. A service checks them in `from_proto`, so that a bad value
+makes it skip that one reading, and the stream goes on.
 """
 
 from __future__ import annotations
@@ -23,13 +24,15 @@ from whowhere.v1 import gateway_pb2, sensors_pb2
 
 
 class SensorKind(OpenEnum):
+    """Says what a sensor measures."""
+
     LASER = sensors_pb2.SENSOR_KIND_LASER
     COLOR = sensors_pb2.SENSOR_KIND_COLOR
     DEPTH = sensors_pb2.SENSOR_KIND_DEPTH
     THERMAL = sensors_pb2.SENSOR_KIND_THERMAL
     ODOMETRY = sensors_pb2.SENSOR_KIND_ODOMETRY
 
-    # Kinds are keys at every reading, and Enum's own hash is a slow Python function.
+    # Every reading looks its kind up in dictionaries, and Enum's own hash is a slow Python function.
     __hash__ = object.__hash__
 
     def __str__(self) -> str:
@@ -37,19 +40,24 @@ class SensorKind(OpenEnum):
 
 
 CAMERAS = (SensorKind.COLOR, SensorKind.DEPTH, SensorKind.THERMAL)
+"""These are the kinds of camera, in order of preference."""
 IMAGE_FRAME = "image"
+"""Tracks in the coordinate frame of this name have boxes in pixels, and no position in metres."""
 MAP_FRAME = "map"
+
+# A range of this many metres or more is no return. Some drivers write the largest float for that.
+_NO_RETURN_M = 1e4
 
 
 def checked_frame(text: str) -> str:
-    """The name of a frame that is measured in metres."""
+    """Return the checked name of a coordinate frame that is measured in metres."""
     name = limits.checked_name(text, "the frame's name")
     if name == IMAGE_FRAME:
         raise InvalidInputError(f'the frame "{IMAGE_FRAME}" is kept for tracks in pixels')
     return name
 
 
-def _kind(value: int, allowed: tuple[SensorKind, ...]) -> SensorKind:
+def _checked_kind(value: int, allowed: tuple[SensorKind, ...]) -> SensorKind:
     for kind in allowed:
         if kind.value == value:
             return kind
@@ -63,7 +71,12 @@ def has_known_lens_model(calibration: sensors_pb2.Calibration) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """One sweep of a 2D laser: metres, and radians in the laser frame."""
+    """Holds one sweep of a 2D laser, like ROS's `LaserScan`.
+
+    `ranges` is (beams,) in metres. Beam i points at `angle_min + i * angle_increment` radians in the laser
+    frame. A range that is 0, NaN, under `range_min`, or not under `range_max` means that the beam hit
+    nothing.
+    """
 
     stamp_ns: int
     ranges: NDArray[np.floating[Any]] = field(repr=False)
@@ -74,22 +87,24 @@ class Scan:
     range_max: float = math.inf
     sensor: str = "laser"
     time_increment: float = 0.0
-    """Seconds from one beam to the next, as in ROS. `stamp_ns` is the first beam's."""
+    """This is the time from one beam to the next, in seconds. `stamp_ns` is that of the first beam."""
 
     kind = SensorKind.LASER
 
     def returns(self) -> tuple[Floats, Floats]:
-        """The angles and ranges of the beams that hit something."""
+        """Return the angles in radians and the ranges in metres of the beams that hit something.
+
+        Both arrays have the shape (returns,).
+        """
         with np.errstate(invalid="ignore"):
             ranges = self.ranges.astype(np.float64)
-        # Some drivers write the largest float, and not infinity, for no return.
         beams = np.flatnonzero(
-            (ranges > 0) & (ranges >= self.range_min) & (ranges < min(self.range_max, 1e4))
+            (ranges > 0) & (ranges >= self.range_min) & (ranges < min(self.range_max, _NO_RETURN_M))
         )
         return np.asarray(self.angle_min + self.angle_increment * beams, np.float64), ranges[beams]
 
     def points(self) -> Floats:
-        """The x and y of each return, in the laser frame."""
+        """Return the x and y of each return, as (returns, 2) metres in the laser frame."""
         angles, ranges = self.returns()
         return np.column_stack([ranges * np.cos(angles), ranges * np.sin(angles)])
 
@@ -126,13 +141,13 @@ class Scan:
             raise InvalidInputError("the scan's range_max must lie above its range_min")
         sensor = limits.checked_name(message.sensor, "the sensor's name")
         ranges = np.frombuffer(data, "<f4")
-        reach = message.range_min, message.range_max
-        return cls(message.stamp_ns, ranges, first, last, step, *reach, sensor, message.time_increment)
+        range_limits = message.range_min, message.range_max
+        return cls(message.stamp_ns, ranges, first, last, step, *range_limits, sensor, message.time_increment)
 
 
 @dataclass(frozen=True)
 class Frame:
-    """One picture from a colour, depth or thermal camera."""
+    """Holds one image from a colour, depth or thermal camera, with the time of its exposure."""
 
     stamp_ns: int
     image: Image
@@ -141,21 +156,31 @@ class Frame:
 
     @classmethod
     def color(cls, stamp_ns: int, rgb: Pixels, sensor: str = "color") -> Frame:
-        """From uint8 RGB or grey; it travels as JPEG."""
+        """Make a frame from (height, width, 3) uint8 RGB or (height, width) grey. It is sent as JPEG."""
         return cls(stamp_ns, Image.jpeg(rgb), SensorKind.COLOR, sensor)
 
     @classmethod
     def depth(cls, stamp_ns: int, depth: Pixels, sensor: str = "depth") -> Frame:
-        """From uint16 millimetres or float32 metres; it arrives bit for bit."""
+        """Make a frame from (height, width) uint16 millimetres or float32 metres. It is sent without loss.
+
+        Depth is measured along the optical frame's z axis. 0 and NaN mean that there is no measurement.
+        """
         return cls(stamp_ns, Image.lossless(depth), SensorKind.DEPTH, sensor)
 
     @classmethod
     def thermal(cls, stamp_ns: int, heat: Pixels, sensor: str = "thermal") -> Frame:
-        """From float32 degrees Celsius, or uint8 or uint16 counts; it arrives bit for bit."""
+        """Make a frame from (height, width) float32 degrees Celsius, or uint8 or uint16 counts.
+
+        It is sent without loss.
+        """
         return cls(stamp_ns, Image.lossless(heat), SensorKind.THERMAL, sensor)
 
     def pixels(self, enough: int | None = None) -> Pixels:
-        """Decode the image, and check that it suits the camera's kind. `enough` is for `Image.rgb`."""
+        """Decode the image, and check that it suits the camera's kind.
+
+        Colour is (height, width, 3), and the others are (height, width). `enough` applies only to colour, and
+        `Image.pixels` explains it.
+        """
         if self.kind is SensorKind.COLOR:
             return self.image.rgb(enough)
         pixels = self.image.pixels()
@@ -176,19 +201,23 @@ class Frame:
     @classmethod
     def from_proto(cls, message: sensors_pb2.Frame) -> Frame:
         sensor = limits.checked_name(message.sensor, "the sensor's name")
-        return cls(message.stamp_ns, Image(message.image), _kind(message.kind, CAMERAS), sensor)
+        return cls(message.stamp_ns, Image(message.image), _checked_kind(message.kind, CAMERAS), sensor)
 
 
 @dataclass(frozen=True)
 class Pose:
-    """The robot's base frame in the odometry frame, which `frame` names; and that frame in the map."""
+    """Says where odometry puts the robot at one moment.
+
+    `base` is the robot's base frame in the odometry frame, and `frame` is the odometry frame's name. `map` is
+    the odometry frame in the map frame, if the robot is localised.
+    """
 
     stamp_ns: int
     base: Transform
     frame: str = "odom"
     map: Transform | None = None
     faults: tuple[Fault, ...] = ()
-    """What the robot knows to be wrong with its odometry. Results repeat these."""
+    """These are the faults that the robot knows its odometry to have. Results repeat them."""
 
     kind = SensorKind.ODOMETRY
     sensor = "odometry"
@@ -212,7 +241,11 @@ class Pose:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Announces a sensor. `mount` is its laser frame or optical frame in the base frame."""
+    """Announces a sensor, and says what is known about it. A later calibration replaces an earlier one.
+
+    `mount` is the sensor's laser frame or optical frame in the robot's base frame, and `frame` is the name of
+    that sensor frame. It holds from `stamp_ns` on, or from the start if that is 0.
+    """
 
     sensor: str
     kind: SensorKind
@@ -221,7 +254,7 @@ class Calibration:
     frame: str = ""
     stamp_ns: int = 0
     faults: tuple[Fault, ...] = ()
-    """What the robot knows to be wrong with the sensor's set-up. Results repeat these."""
+    """These are the faults that the robot knows the sensor's set-up to have. Results repeat them."""
 
     def to_proto(self) -> sensors_pb2.Calibration:
         return sensors_pb2.Calibration(
@@ -240,7 +273,7 @@ class Calibration:
             raise InvalidInputError("the lens model must be radial-tangential or fisheye")
         return cls(
             limits.checked_name(message.sensor, "the sensor's name"),
-            _kind(message.kind, (SensorKind.LASER, *CAMERAS)),
+            _checked_kind(message.kind, (SensorKind.LASER, *CAMERAS)),
             Transform.from_field(message, "mount", "the mount"),
             Intrinsics.from_proto(message.intrinsics) if message.HasField("intrinsics") else None,
             message.frame and checked_frame(message.frame),
@@ -251,19 +284,21 @@ class Calibration:
 
 Reading = Scan | Frame | Pose | Calibration
 
-_BY_FIELD: dict[str, Any] = {"scan": Scan, "frame": Frame, "pose": Pose, "calibration": Calibration}
-_FIELDS = {kind: name for name, kind in _BY_FIELD.items()}
+_TYPES_BY_FIELD: dict[str, Any] = {"scan": Scan, "frame": Frame, "pose": Pose, "calibration": Calibration}
+_FIELDS_BY_TYPE = {kind: name for name, kind in _TYPES_BY_FIELD.items()}
 
 
 def to_request(reading: Reading) -> gateway_pb2.StreamRequest:
-    content: dict[str, Any] = {_FIELDS[type(reading)]: reading.to_proto()}
+    """Wrap a reading in a request of the gateway's `Stream`."""
+    content: dict[str, Any] = {_FIELDS_BY_TYPE[type(reading)]: reading.to_proto()}
     return gateway_pb2.StreamRequest(**content)
 
 
 def from_request(request: gateway_pb2.StreamRequest) -> Reading:
+    """Return the checked reading in a request, or raise `InvalidInputError`."""
     name = request.WhichOneof("content") or ""
-    if name not in _BY_FIELD:
+    if name not in _TYPES_BY_FIELD:
         raise InvalidInputError(
             "after `open`, a request holds a scan, frame, pose or calibration, or in a replay a batch"
         )
-    return cast("Reading", _BY_FIELD[name].from_proto(getattr(request, name)))
+    return cast("Reading", _TYPES_BY_FIELD[name].from_proto(getattr(request, name)))

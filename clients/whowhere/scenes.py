@@ -1,4 +1,4 @@
-"""What a robot's sensors show, for those who watch it."""
+"""Defines the scene, which shows a watcher what a robot's sensors see."""
 
 from __future__ import annotations
 
@@ -15,7 +15,13 @@ from whowhere.v1 import gateway_pb2, sensors_pb2
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """`points` are the x and y of the lasers' returns, in the result's frame. `color` is None unless new."""
+    """Holds the sensor data behind one result.
+
+    `points` is (returns, 2): the x and y of the lasers' returns, in metres in the result's frame. `color` is
+    the colour frame that the result's boxes are in, or None if it was sent before. `calibrations` describes
+    the lasers and cameras. Sensor kinds, lens models and image encodings that this release does not know are
+    left out.
+    """
 
     points: NDArray[np.float32] = field(repr=False)
     color: Frame | None

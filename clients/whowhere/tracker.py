@@ -1,4 +1,7 @@
-"""The tracker's client: scans, observations or boxes in, tracks out."""
+"""The tracker's client sends scans, observations or image boxes, and gets tracks.
+
+Stamps are nanoseconds on the robot's clock.
+"""
 
 from __future__ import annotations
 
@@ -15,22 +18,27 @@ from whowhere.results.problems import unrecognized_answer
 from whowhere.transport import Client
 from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
 
-# Far past any map, and far short of overflow in a filter's arithmetic.
-_LARGEST = 1e8
+# A coordinate or covariance of this size is refused. No map is that large, and smaller values cannot
+# overflow in the tracker's arithmetic.
+_MAX_MAGNITUDE = 1e8
 
 
 @dataclass(frozen=True)
 class PlacedScan:
-    """A scan, and where the laser then was in the frame to track in. `map` is that frame in the map."""
+    """Holds a scan together with the laser's pose at the scan's stamp.
+
+    `frame` names the coordinate frame to track in, and `laser` is the laser frame in it. `map` is that frame
+    in the map frame, if the robot is localised.
+    """
 
     scan: Scan
     frame: str
     laser: Transform
     map: Transform | None = None
     is_estimate: bool = False
-    """No odometry lies near the stamp, so the tracker should check `laser` by scan matching."""
+    """Set this if no odometry lies near the stamp. The tracker then checks `laser` by scan matching."""
     frame_is_on_robot: bool = False
-    """`frame` moves with the robot, as there is no odometry. The sensor's own frame implies this."""
+    """Set this if `frame` moves with the robot, for lack of odometry. The laser's own frame implies it."""
 
     @property
     def stamp_ns(self) -> int:
@@ -59,7 +67,11 @@ class PlacedScan:
 
 @dataclass(frozen=True)
 class Observation:
-    """One person's place in metres, its covariance, and how likely it is that this is a person."""
+    """Gives one person's position on the floor, as a sensor measured it.
+
+    `x` and `y` are metres in the frame of the enclosing `Observations`. `xx`, `xy` and `yy` are their
+    covariance, in square metres. `probability` is how likely it is that this is a person.
+    """
 
     x: float
     y: float
@@ -74,8 +86,8 @@ class Observation:
     @classmethod
     def from_proto(cls, message: tracker_pb2.Observation) -> Observation:
         values = x, y, xx, xy, yy = message.x, message.y, message.xx, message.xy, message.yy
-        if not all(abs(value) < _LARGEST for value in values):
-            raise InvalidInputError(f"an observation holds NaN, infinity or a value past {_LARGEST:g}")
+        if not all(abs(value) < _MAX_MAGNITUDE for value in values):
+            raise InvalidInputError(f"an observation holds NaN, infinity or a value past {_MAX_MAGNITUDE:g}")
         if xx <= 0 or xx * yy <= xy * xy:
             raise InvalidInputError("an observation's covariance must be positive definite")
         if not 0 <= message.probability <= 1:
@@ -85,7 +97,11 @@ class Observation:
 
 @dataclass(frozen=True)
 class Coverage:
-    """The sector of the floor in which a sensor at x, y would find a person: metres and radians."""
+    """Describes the sector of the floor in which a sensor would have found a person.
+
+    The sensor is at `x` and `y` metres in the frame of the enclosing `Observations`. The sector spans
+    `half_angle` radians to each side of `heading`, and reaches from `near` to `far` metres.
+    """
 
     x: float
     y: float
@@ -99,8 +115,8 @@ class Coverage:
 
     @classmethod
     def from_proto(cls, message: tracker_pb2.Coverage) -> Coverage:
-        if not all(abs(value) < _LARGEST for value in (message.x, message.y, message.heading)):
-            raise InvalidInputError(f"the coverage holds NaN, infinity or a value past {_LARGEST:g}")
+        if not all(abs(value) < _MAX_MAGNITUDE for value in (message.x, message.y, message.heading)):
+            raise InvalidInputError(f"the coverage holds NaN, infinity or a value past {_MAX_MAGNITUDE:g}")
         if not (0 <= message.half_angle <= math.tau and 0 <= message.near <= message.far):
             raise InvalidInputError("the coverage needs a half angle in radians, and 0 <= near <= far")
         return cls(message.x, message.y, message.heading, message.half_angle, message.near, message.far)
@@ -108,7 +124,11 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Observations:
-    """The people that a sensor other than a laser found at one moment. `map` is `frame` in the map."""
+    """Holds the people that a sensor other than a laser found at one moment.
+
+    `frame` names the coordinate frame to track in, and `map` is that frame in the map frame. Without
+    `coverage`, finding nobody is no evidence against a track.
+    """
 
     stamp_ns: int
     frame: str
@@ -143,7 +163,7 @@ class Observations:
 
 @dataclass(frozen=True)
 class ImageBoxes:
-    """The people found in one frame of a fixed camera."""
+    """Holds the people found in one image of a fixed camera. They are tracked in pixels."""
 
     stamp_ns: int
     boxes: Sequence[Box]
@@ -166,6 +186,7 @@ class ImageBoxes:
 
 
 def outcome(response: tracker_pb2.TrackResponse) -> Tracks | Problem:
+    """Return the tracks or the problem in one answer of `Track`."""
     if response.HasField("tracks"):
         return Tracks.from_proto(response.tracks)
     if response.HasField("problem"):
@@ -174,12 +195,14 @@ def outcome(response: tracker_pb2.TrackResponse) -> Tracks | Problem:
 
 
 class TrackerClient(Client):
+    """Calls the tracker service, which follows people over time."""
+
     service = "tracker"
 
     def track(
         self, readings: Iterable[Scan | PlacedScan | Observations | ImageBoxes]
     ) -> Iterator[Tracks | Problem]:
-        """One answer for each reading. A plain scan is tracked in its laser's frame."""
+        """Yield one answer for each reading, in order. A plain `Scan` is tracked in its laser's frame."""
         placed = (
             PlacedScan(each, each.sensor, Transform()) if isinstance(each, Scan) else each
             for each in readings

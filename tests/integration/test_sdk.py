@@ -302,7 +302,7 @@ def test_wrong_settings_are_refused_at_once(recorder, wrong):
 
 RECONNECTS = """
 import sys, whowhere.robot.link
-whowhere.robot.link._LONGEST_PAUSE_S = 0
+whowhere.robot.link._MAX_BACKOFF_S = 0
 with whowhere.robot.Robot("restless", sys.argv[1]):
     sys.stdin.read()
 """

@@ -1,4 +1,4 @@
-"""What the services answer. The `.proto` files give each field's unit, frame and clock."""
+"""Defines what the services answer. The `.proto` files give each field's unit, frame and clock."""
 
 from whowhere.results.detections import Detection, Detections
 from whowhere.results.identifications import Candidate, Identification

@@ -1,4 +1,4 @@
-"""What the detector answers."""
+"""Defines what the detector answers."""
 
 from __future__ import annotations
 
@@ -10,11 +10,15 @@ from whowhere.results.problems import Problem
 from whowhere.v1 import detector_pb2
 
 LIKELY = 0.5
+"""A detection with at least this score counts as a person."""
 
 
 class Position(NamedTuple):
-    """The middle of a body, in metres: in the base frame if the cameras' mounts were given, else in the
-    optical frame. `deviation` is the standard deviation along the camera's ray."""
+    """Gives the centre of a person's body, in metres.
+
+    It is in the robot's base frame if the cameras' mounts were given, and otherwise in the optical frame.
+    `deviation` is the standard deviation along the camera's ray, in metres.
+    """
 
     x: float
     y: float
@@ -30,14 +34,17 @@ class Position(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """Each sensor's part of a score, in log-odds that add up to its logit. None if the sensor has no say."""
+    """Splits a score by sensor, into natural log-odds that add up to the score's logit.
+
+    A part above 0 speaks for a person. It is None if that sensor was not given, or does not see the place.
+    """
 
     color: float | None = None
     depth: float | None = None
     thermal: float | None = None
 
     def parts(self) -> dict[str, float]:
-        """Of the sensors that have a say."""
+        """Return the parts that are not None, by the sensor's kind."""
         return {sensor: part for sensor, part in self._asdict().items() if part is not None}
 
     def to_proto(self) -> detector_pb2.Evidence:
@@ -50,6 +57,12 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Detection:
+    """Describes one possible person in an image.
+
+    `box` is in the pixels of the first image given, in the order colour, depth, thermal. `score` is the
+    probability that it is a person. `position` is known only where depth and intrinsics give it.
+    """
+
     box: Box
     score: float
     position: Position | None = None
@@ -73,10 +86,11 @@ class Detection:
 
 @dataclass(frozen=True)
 class Detections:
-    """The people in one frame, best first, down to unlikely ones.
+    """Lists the people in one moment's images, best first, including unlikely ones.
 
-    `score` is the probability that somebody is present, and `count` the number of likely people.
-    `blind` if no sensor could have seen anybody, or no background fits the view.
+    `score` is the probability that somebody is present, and `count` is the number of likely people. `blind`
+    means that an empty `people` proves nothing: no sensor could have seen anybody, or no background fits the
+    view.
     """
 
     present: bool
@@ -86,7 +100,7 @@ class Detections:
     score: float = 0.0
     evidence: Evidence = field(default_factory=Evidence)
     problems: tuple[Problem, ...] = ()
-    """The images that were left out, if the request allowed it. Each one's sensor is "depth" or "thermal"."""
+    """Each names an image that `skip_invalid_images` left out, by the sensor "depth" or "thermal"."""
 
     def to_proto(self) -> detector_pb2.Detections:
         return detector_pb2.Detections(

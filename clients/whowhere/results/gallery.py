@@ -1,4 +1,4 @@
-"""What the gallery holds about people."""
+"""Defines what the identity service answers about the people in its gallery."""
 
 from __future__ import annotations
 
@@ -10,7 +10,11 @@ from whowhere.v1 import identity_pb2
 
 @dataclass(frozen=True)
 class Profile:
-    """An enrolled person. `person` is their id, which never changes and never passes to somebody else."""
+    """Describes an enrolled person.
+
+    `views` counts their views in all `outfits` together. `person` is their id, which never changes and is
+    never given to somebody else.
+    """
 
     name: str
     outfits: int
@@ -26,7 +30,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class ProfilePage:
-    """`next_token` is empty on the last page. `enrolled` counts the people on all pages."""
+    """Holds one page of people. `next_token` is empty on the last, and `enrolled` counts all pages."""
 
     people: tuple[Profile, ...]
     next_token: str
@@ -35,7 +39,7 @@ class ProfilePage:
 
 @dataclass(frozen=True)
 class Verification:
-    """Whether a crop shows the claimed person. `score` is as a `Candidate`'s."""
+    """Says whether a crop shows the claimed person. `score` means the same as in `Candidate`."""
 
     accepted: bool
     score: float
@@ -43,7 +47,11 @@ class Verification:
 
 @dataclass(frozen=True)
 class AuditRecord:
-    """`name` is the present name of person number `person`, or None if they are no longer in the gallery."""
+    """Records who changed or exported the gallery.
+
+    `unix_ns` is nanoseconds since 1970 UTC on the identity service's clock. `person` is the id of the person
+    concerned, if there is one. `name` is their present name, or None if they are no longer in the gallery.
+    """
 
     number: int
     unix_ns: int

@@ -1,4 +1,4 @@
-"""What the identity service says of a crop."""
+"""Defines what the identity service answers about a crop."""
 
 from __future__ import annotations
 
@@ -12,20 +12,25 @@ from whowhere.v1 import identity_pb2
 
 @dataclass(frozen=True)
 class Candidate:
+    """Rates how much a crop resembles one enrolled person. `score` is from 0 to 1, but is no probability."""
+
     name: str
     score: float
     log_ratio: float = 0.0
-    """The natural logarithm of how much likelier the crop is to show this person than a stranger."""
+    """This is the log-likelihood ratio: ln(p(crop | this person) / p(crop | a stranger))."""
 
 
 @dataclass(frozen=True)
 class Identification:
-    """`name` is None for a stranger. Candidates come best first, also for a stranger."""
+    """Says who a crop shows. `name` is None for a stranger. `candidates` come best first in either case."""
 
     name: str | None
     candidates: tuple[Candidate, ...]
     signature: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)
-    """If asked for: a unit vector that no gallery affects. Crops of one person have a high dot product."""
+    """This is the crop's embedding, if it was asked for. It is a unit vector of shape (dimensions,).
+
+    Crops of one person have a high dot product. It does not depend on the gallery.
+    """
 
     def to_proto(self) -> identity_pb2.Identification:
         candidates = [

@@ -1,4 +1,4 @@
-"""What the gateway answers."""
+"""Defines what the gateway answers."""
 
 from __future__ import annotations
 
@@ -14,11 +14,19 @@ from whowhere.v1 import gateway_pb2
 
 
 class Mode(OpenEnum):
+    """Says how a stream is scheduled. LIVE drops old readings to keep up, and REPLAY drops none."""
+
     LIVE = gateway_pb2.MODE_LIVE
     REPLAY = gateway_pb2.MODE_REPLAY
 
 
 class Identity(enum.Enum):
+    """Says what the gateway has decided about who a track is.
+
+    KNOWN is an enrolled person, and STRANGER is somebody who is not enrolled. UNDECIDED claims neither. A
+    state that this release does not know also reads as UNDECIDED.
+    """
+
     UNDECIDED = gateway_pb2.IDENTITY_STATE_UNDECIDED
     KNOWN = gateway_pb2.IDENTITY_STATE_KNOWN
     STRANGER = gateway_pb2.IDENTITY_STATE_STRANGER
@@ -30,6 +38,8 @@ class Identity(enum.Enum):
 
 
 class SensorState(OpenEnum):
+    """Says whether a sensor works. SILENT sends nothing usable, and DEGRADED cannot be used in full."""
+
     OK = gateway_pb2.SENSOR_STATE_OK
     SILENT = gateway_pb2.SENSOR_STATE_SILENT
     DEGRADED = gateway_pb2.SENSOR_STATE_DEGRADED
@@ -37,7 +47,11 @@ class SensorState(OpenEnum):
 
 @dataclass(frozen=True)
 class Person:
-    """`name` is None unless `identity` is KNOWN."""
+    """Joins a track with who it is.
+
+    `name` is None unless `identity` is KNOWN. `confidence` is the probability of the identity and the name,
+    and is 0 while undecided. `label` is a stranger's anonymous label, such as "stranger 1".
+    """
 
     track: Track
     identity: Identity = Identity.UNDECIDED
@@ -65,6 +79,12 @@ class Person:
 
 @dataclass(frozen=True)
 class SensorStatus:
+    """Reports on one sensor.
+
+    `age_s` is the time in seconds since its last usable reading, or None if there has been none. It is on the
+    gateway's clock when live, and on the robot's in a replay. `cause` says why the sensor is degraded.
+    """
+
     sensor: str
     kind: SensorKind
     state: SensorState
@@ -88,7 +108,13 @@ class SensorStatus:
 
 @dataclass(frozen=True)
 class People:
-    """Who is where at one moment. When `blind`, an empty `people` does not mean that nobody is there."""
+    """Says who is where at one moment. If `blind`, an empty `people` does not mean that nobody is there.
+
+    Positions are in the coordinate frame that `frame` names. `base` is the robot's base frame in that frame,
+    and `map` is that frame in the map frame, where they are known. Boxes are in the colour image that has the
+    stamp `image_stamp_ns`. Both stamps are nanoseconds on the robot's clock. `degraded` names the services
+    that do not answer just now.
+    """
 
     robot: str
     stream_id: str
@@ -103,7 +129,7 @@ class People:
     base: Transform | None = None
     map: Transform | None = None
     faults: tuple[Fault, ...] = ()
-    """What is wrong with the sensors, clocks, odometry or set-up just now."""
+    """These say what is wrong with the sensors, clocks, odometry or set-up just now."""
 
     def to_proto(self) -> gateway_pb2.People:
         return gateway_pb2.People(

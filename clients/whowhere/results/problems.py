@@ -1,4 +1,4 @@
-"""A reading that could not be used."""
+"""Defines the problem, with which a stream reports a bad reading and goes on."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from whowhere.v1 import sensors_pb2
 
 @dataclass(frozen=True)
 class Problem:
-    """A reading that could not be used, or not in full; or the start of a fault. `code` is a `FaultCode`."""
+    """Reports a reading that could not be used in full, or the start of a fault.
+
+    `stamp_ns` is the reading's stamp, in nanoseconds on the robot's clock. `cause` is for people to read.
+    `code` is for programs, and is usually one of `FaultCode`.
+    """
 
     sensor: str
     stamp_ns: int

@@ -1,4 +1,4 @@
-"""Where people were seen, and what happened to their tracks."""
+"""Defines the records of where people were seen, and of what happened to their tracks."""
 
 from __future__ import annotations
 
@@ -10,7 +10,12 @@ from whowhere.v1 import identity_pb2
 
 @dataclass(frozen=True)
 class Sighting:
-    """A track at one moment. `stamp_ns` is on the robot's clock, and `unix_ns` on the servers'."""
+    """Records a track at one moment.
+
+    `stamp_ns` is nanoseconds on the robot's clock. `unix_ns` is nanoseconds since 1970 UTC, on the gateway's
+    clock or, in a replay, the recording's. `x` and `y` are metres in the coordinate frame that `frame` names.
+    They are None in the frame "image".
+    """
 
     robot: str
     stream_id: str
@@ -45,6 +50,8 @@ class Sighting:
 
 
 class EventKind(OpenEnum):
+    """Says what happened: a track began, got a name, was found to be a stranger, or ended."""
+
     APPEARED = identity_pb2.EVENT_KIND_APPEARED
     IDENTIFIED = identity_pb2.EVENT_KIND_IDENTIFIED
     STRANGER = identity_pb2.EVENT_KIND_STRANGER
@@ -53,7 +60,7 @@ class EventKind(OpenEnum):
 
 @dataclass(frozen=True)
 class Event:
-    """Keep the `cursor` of the last event that you dealt with, to go on from there."""
+    """Records what happened to a track. Give its `cursor` to `IdentityClient.events` to go on after it."""
 
     kind: EventKind
     sighting: Sighting

@@ -1,4 +1,4 @@
-"""What the tracker answers."""
+"""Defines what the tracker answers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ from whowhere.v1 import tracker_pb2
 
 @dataclass(frozen=True)
 class Motion:
-    """Metres and metres a second, with the 4x4 covariance of (x, y, vx, vy)."""
+    """Gives a track's position in metres and its velocity in metres a second.
+
+    Both are in the frame, and at the stamp, of the enclosing result. `covariance` is the (4, 4) covariance of
+    (x, y, vx, vy).
+    """
 
     x: float
     y: float
@@ -22,6 +26,7 @@ class Motion:
     covariance: Floats = field(repr=False, compare=False)
 
     def position_after(self, seconds: float) -> tuple[float, float]:
+        """Predict x and y after this many seconds, at constant velocity."""
         return self.x + self.vx * seconds, self.y + self.vy * seconds
 
     def to_proto(self) -> tracker_pb2.Motion:
@@ -36,9 +41,11 @@ class Motion:
 
 @dataclass(frozen=True)
 class Track:
-    """`seen` is false while the track is only predicted. In the frame "image" there is no `motion`.
+    """Describes one tracked person. A stream never uses a `number` twice.
 
-    `probability` is that of being a person, and `sensors` found this one in the last second.
+    `seen` is False while the track is only predicted. `motion` is None in the frame "image", and `box` is
+    None unless a camera sees the person. `probability` is how likely it is that this is a person. `sensors`
+    names the sensors that found them in the last second.
     """
 
     number: int
@@ -72,9 +79,11 @@ class Track:
 
 @dataclass(frozen=True)
 class Tracks:
-    """`matches` has, for each of the request's observations, the number of the track that took it, or 0.
+    """Holds the tracks after one reading, in the coordinate frame that `frame` names.
 
-    `doubtful` counts the candidates in a camera's last coverage that are neither reported nor ruled out.
+    `stamp_ns` is the reading's stamp, in nanoseconds on the robot's clock. `matches` gives, for each
+    observation in the request, the number of the track that it was associated with, or 0. `doubtful` counts
+    the tentative tracks in a camera's last coverage, which are neither reported nor ruled out.
     """
 
     stamp_ns: int
@@ -83,7 +92,7 @@ class Tracks:
     matches: tuple[int, ...] = ()
     doubtful: int = 0
     drift: Transform | None = None
-    """By how much the error of an estimated pose grew since the scan before, if scan matching could tell."""
+    """This is how much the error of an estimated pose grew since the last scan, if scan matching found it."""
     faults: tuple[Fault, ...] = ()
 
     def to_proto(self) -> tracker_pb2.Tracks:

@@ -1,4 +1,8 @@
-"""The client for a robot's own program: it never blocks a control loop, and outlives a lost link."""
+"""Provides the client for a robot's own program. It never blocks a control loop, and reconnects by itself.
+
+`link.py` keeps the stream open, `outgoing.py` queues the readings, `pacing.py` decides when each may be sent,
+and `incoming.py` holds the results.
+"""
 
 from __future__ import annotations
 
@@ -21,8 +25,8 @@ from whowhere.robot.link import Connection, Link
 __all__ = ["AsyncRobot", "Connection", "Robot"]
 
 
-class _AnyRobot:
-    """What never waits, and so is the same with and without asyncio. Any thread may call it."""
+class _RobotBase:
+    """Has the methods that never wait, which `Robot` and `AsyncRobot` share. Any thread may call them."""
 
     def __init__(
         self,
@@ -34,15 +38,16 @@ class _AnyRobot:
         timeout_s: float = 2.5,
         on_state: Callable[[Connection], object] | None = None,
     ) -> None:
-        """Start connecting.
+        """Start connecting to the gateway in the background.
 
-        A result expires `expiry_s` after its reading was given to `send`. After `timeout_s` of silence the
-        link counts as lost. `on_state` is called, on the SDK's thread, with each new `state`.
+        A result expires `expiry_s` seconds after its reading was given to `send`. The link counts as lost
+        once the gateway has been silent for `timeout_s` seconds. `on_state` is called with each new `state`,
+        on the SDK's thread.
         """
         if not (expiry_s > 0 and timeout_s >= 2):
             raise InvalidInputError("expiry_s must be above 0, and timeout_s at least 2")
         self.name = limits.checked_name(name, "the robot's name")
-        # A wrong file is an error here and now, not on the SDK's thread.
+        # Read the credentials now, so that a wrong file raises an error here and not on the SDK's thread.
         Credentials.find(credentials)
         self._connect = partial(GatewayClient, address, credentials=credentials)
         self._link = Link(self.name, self._connect, expiry_s, timeout_s, on_state)
@@ -53,31 +58,39 @@ class _AnyRobot:
 
     @property
     def error(self) -> WhowhereError | None:
-        """Why it is not connected."""
+        """This says why the robot is not connected, if there is a reason."""
         return self._link.error
 
     @property
     def dropped(self) -> dict[str, int]:
-        """How many readings of each sensor were never sent."""
+        """This counts the readings that were never sent, by the sensor's name."""
         return self._link.outgoing.dropped
 
     def send(self, *readings: Reading) -> None:
-        """Each sensor's newest calibration is kept, and sent again on every new connection."""
+        """Queue readings for sending. A newer scan or frame replaces one of its sensor that is still waiting.
+
+        Each sensor's newest calibration is kept, and is sent again on every new connection.
+        """
         for reading in readings:
             self._link.outgoing.add(reading)
 
     def send_color(self, stamp_ns: int, rgb: Pixels, sensor: str = "color") -> None:
-        """As `send(Frame.color(...))`, but the SDK's thread compresses it, and only if it is sent."""
+        """Queue a copy of a colour image, in a form that `Frame.color` takes.
+
+        The SDK's thread compresses the image, and only if it is going to be sent.
+        """
         self._link.outgoing.add_pixels(SensorKind.COLOR, sensor, stamp_ns, rgb)
 
     def send_depth(self, stamp_ns: int, depth: Pixels, sensor: str = "depth") -> None:
+        """Queue a copy of a depth image, in a form that `Frame.depth` takes."""
         self._link.outgoing.add_pixels(SensorKind.DEPTH, sensor, stamp_ns, depth)
 
     def send_thermal(self, stamp_ns: int, heat: Pixels, sensor: str = "thermal") -> None:
+        """Queue a copy of a thermal image, in a form that `Frame.thermal` takes."""
         self._link.outgoing.add_pixels(SensorKind.THERMAL, sensor, stamp_ns, heat)
 
     def people(self) -> People | None:
-        """The newest result, unless it has expired."""
+        """Return the newest result, or None if there is none or it has expired."""
         return self._link.incoming.newest()
 
     def _confirm(self, result: People, track: int, name: str, confidence: float) -> int:
@@ -85,18 +98,25 @@ class _AnyRobot:
             return gateway.confirm(self.name, result.stream_id, track, name, confidence)
 
 
-class Robot(_AnyRobot):
-    """Close it, or use it in a `with` block."""
+class Robot(_RobotBase):
+    """Streams a robot's readings to the gateway, and holds the results.
+
+    Close it, or use it in a `with` block. Iterating over it yields each result and problem in turn.
+    """
 
     def receive(self, timeout_s: float | None = None) -> People | Problem | None:
-        """The next outcome, or None if the time runs out. Once closed, it raises `error` or EOFError."""
+        """Wait for the next result or problem. Return None if `timeout_s` seconds pass first.
+
+        Once the robot is closed and nothing is left to read, this raises `error`, or EOFError if that is
+        None.
+        """
         deadline = None if timeout_s is None else time.monotonic() + timeout_s
-        news = threading.Event()
-        with self._link.incoming.waking(news.set):
+        wakeup = threading.Event()
+        with self._link.incoming.waking(wakeup.set):
             while (outcome := self._link.incoming.take()) is None:
-                if not news.wait(deadline and deadline - time.monotonic()):
+                if not wakeup.wait(deadline and deadline - time.monotonic()):
                     break
-                news.clear()
+                wakeup.clear()
         return outcome
 
     def __iter__(self) -> Iterator[People | Problem]:
@@ -105,10 +125,11 @@ class Robot(_AnyRobot):
                 yield outcome
 
     def confirm(self, result: People, track: int, name: str, confidence: float = 1.0) -> int:
-        """Say who a track of that result is. Returns how many of its crops were learned."""
+        """Tell the gateway who a track of this result is, and return how many of its crops were learned."""
         return self._confirm(result, track, name, confidence)
 
     def close(self) -> None:
+        """End the stream, and drop the readings that have not been sent."""
         self._link.close()
 
     def __enter__(self) -> Robot:
@@ -118,15 +139,16 @@ class Robot(_AnyRobot):
         self.close()
 
 
-class AsyncRobot(_AnyRobot):
-    """`Robot` for asyncio. Close it, or use it in an `async with` block."""
+class AsyncRobot(_RobotBase):
+    """Does for asyncio what `Robot` does. Close it, or use it in an `async with` block."""
 
     async def receive(self) -> People | Problem:
-        news = asyncio.Event()
-        with self._link.incoming.waking(partial(asyncio.get_running_loop().call_soon_threadsafe, news.set)):
+        """Wait for the next result or problem. Once closed, this raises what `Robot.receive` raises."""
+        wakeup = asyncio.Event()
+        with self._link.incoming.waking(partial(asyncio.get_running_loop().call_soon_threadsafe, wakeup.set)):
             while (outcome := self._link.incoming.take()) is None:
-                await news.wait()
-                news.clear()
+                await wakeup.wait()
+                wakeup.clear()
         return outcome
 
     async def __aiter__(self) -> AsyncIterator[People | Problem]:
@@ -135,9 +157,11 @@ class AsyncRobot(_AnyRobot):
                 yield await self.receive()
 
     async def confirm(self, result: People, track: int, name: str, confidence: float = 1.0) -> int:
+        """Tell the gateway who a track of this result is, and return how many of its crops were learned."""
         return await asyncio.to_thread(self._confirm, result, track, name, confidence)
 
     async def close(self) -> None:
+        """End the stream, and drop the readings that have not been sent."""
         await asyncio.to_thread(self._link.close)
 
     async def __aenter__(self) -> AsyncRobot:

@@ -1,4 +1,4 @@
-"""Readings on their way to the gateway: the newest of each sensor wins, and scans go before images."""
+"""Queues readings until the link has room for them. Times are seconds on the monotonic clock."""
 
 import threading
 import time
@@ -17,9 +17,10 @@ from whowhere.robot.incoming import Incoming
 from whowhere.robot.pacing import Pacer
 from whowhere.v1 import gateway_pb2, sensors_pb2
 
-# A scan is placed by the poses around it, so poses go first, and several may wait.
-_URGENCY = (SensorKind.ODOMETRY, SensorKind.LASER, *CAMERAS)
-_WAITING_POSES = 32
+# Readings are sent in this order. Poses go first, because the gateway needs them to place a scan.
+_PRIORITY = (SensorKind.ODOMETRY, SensorKind.LASER, *CAMERAS)
+# Up to this many poses wait, because the gateway interpolates between them. Other sensors keep one reading.
+_MAX_QUEUED_POSES = 32
 _COMPRESSORS: dict[SensorKind, Callable[[int, Pixels, str], Frame]] = {
     SensorKind.COLOR: Frame.color,
     SensorKind.DEPTH: Frame.depth,
@@ -27,23 +28,28 @@ _COMPRESSORS: dict[SensorKind, Callable[[int, Pixels, str], Frame]] = {
 }
 
 
-class _Waiting(NamedTuple):
+class _QueuedReading(NamedTuple):
+    """Holds a queued reading, its request, and the time at which it was given to `send`."""
+
     reading: Reading
     request: gateway_pb2.StreamRequest
     given_at: float
     pixels: Pixels | None = None
-    """Compressed only if the frame's turn comes."""
+    """These are the uncompressed pixels of a frame. They are compressed only if the frame is sent."""
 
 
 class Outgoing:
-    """Any thread may add to it. One connection at a time takes from it."""
+    """Keeps each sensor's newest reading, and sends the most urgent one first.
+
+    Any thread may add readings. One connection at a time takes them.
+    """
 
     def __init__(self, incoming: Incoming, expiry_s: float) -> None:
         self._incoming, self._expiry_s = incoming, expiry_s
         self._changed = threading.Condition()
-        self._lanes: dict[SensorKind, dict[str, deque[_Waiting]]] = {kind: {} for kind in _URGENCY}
-        self._calibrations: dict[str, _Waiting] = {}
-        self._unsent_calibrations: dict[str, _Waiting] = {}
+        self._queues: dict[SensorKind, dict[str, deque[_QueuedReading]]] = {kind: {} for kind in _PRIORITY}
+        self._calibrations: dict[str, _QueuedReading] = {}
+        self._unsent_calibrations: dict[str, _QueuedReading] = {}
         self._dropped: Counter[str] = Counter()
         self._pacer: Pacer | None = None
 
@@ -53,41 +59,46 @@ class Outgoing:
             return dict(self._dropped)
 
     def add(self, reading: Reading, pixels: Pixels | None = None) -> None:
-        waiting = _Waiting(reading, to_request(reading), time.monotonic(), pixels)
+        """Queue a reading. If its sensor's queue is full, the oldest reading there is dropped and counted."""
+        waiting = _QueuedReading(reading, to_request(reading), time.monotonic(), pixels)
         with self._changed:
             if isinstance(reading, Calibration):
                 self._calibrations[reading.sensor] = self._unsent_calibrations[reading.sensor] = waiting
             else:
-                size = _WAITING_POSES if reading.kind is SensorKind.ODOMETRY else 1
-                lane = self._lanes[reading.kind].setdefault(reading.sensor, deque(maxlen=size))
-                if len(lane) == size:
+                size = _MAX_QUEUED_POSES if reading.kind is SensorKind.ODOMETRY else 1
+                queue = self._queues[reading.kind].setdefault(reading.sensor, deque(maxlen=size))
+                if len(queue) == size:
                     self._dropped[reading.sensor] += 1
-                lane.append(waiting)
+                queue.append(waiting)
             self._changed.notify_all()
 
     def add_pixels(self, kind: SensorKind, sensor: str, stamp_ns: int, pixels: Pixels) -> None:
-        # A copy, since a driver may fill the same buffer with its next frame.
+        """Queue a frame whose pixels have not been compressed yet."""
+        # The pixels are copied, because a driver may fill the same buffer with its next frame.
         self.add(Frame(stamp_ns, Image(sensors_pb2.Image()), kind, sensor), np.array(pixels, order="C"))
 
     def begin(self) -> Iterator[gateway_pb2.StreamRequest]:
-        """The requests of a new connection, from every calibration on, until `end`."""
+        """Return the requests for a new connection. They start with every calibration, and stop at `end`."""
         with self._changed:
             self._pacer = Pacer()
             self._unsent_calibrations = dict(self._calibrations)
             return self._requests(self._pacer)
 
     def end(self) -> None:
+        """Stop the requests that `begin` returned."""
         with self._changed:
             self._pacer = None
             self._changed.notify_all()
 
     def received(self, receipt: int) -> None:
+        """Note a receipt from the gateway, which may make room for more readings."""
         with self._changed:
             if self._pacer:
                 self._pacer.received(receipt, time.monotonic())
                 self._changed.notify_all()
 
     def waited_s(self) -> float:
+        """Return how many seconds the oldest unanswered receipt has been awaited, or 0."""
         with self._changed:
             return self._pacer.waited_s(time.monotonic()) if self._pacer else 0.0
 
@@ -95,7 +106,7 @@ class Outgoing:
         while waiting := self._next(pacer):
             reading = waiting.reading
             try:
-                request = _finished(waiting)
+                request = _encoded(waiting)
             except InvalidInputError as error:
                 self._incoming.add(Problem(reading.sensor, reading.stamp_ns, str(error)))
                 continue
@@ -106,7 +117,8 @@ class Outgoing:
                 request.receipt = pacer.sending(kind, time.monotonic())
             yield request
 
-    def _next(self, pacer: Pacer) -> _Waiting | None:
+    def _next(self, pacer: Pacer) -> _QueuedReading | None:
+        """Wait for a reading that may be sent. Return None once this pacer's connection has ended."""
         with self._changed:
             while self._pacer is pacer:
                 if waiting := self._most_urgent(pacer, time.monotonic()):
@@ -114,24 +126,25 @@ class Outgoing:
                 self._changed.wait()
         return None
 
-    def _most_urgent(self, pacer: Pacer, now: float) -> _Waiting | None:
+    def _most_urgent(self, pacer: Pacer, now: float) -> _QueuedReading | None:
         if self._unsent_calibrations:
             return self._unsent_calibrations.pop(next(iter(self._unsent_calibrations)))
-        for kind, lanes in self._lanes.items():
-            for sensor, lane in lanes.items():
-                while lane and pacer.admits(kind, now):
-                    waiting = lane.popleft()
-                    # Any older, and its result would have little of its life left.
+        for kind, queues in self._queues.items():
+            for sensor, queue in queues.items():
+                while queue and pacer.admits(kind, now):
+                    waiting = queue.popleft()
+                    # The result of an older reading would expire soon after it arrived.
                     if now - waiting.given_at < self._expiry_s / 2:
                         return waiting
                     self._dropped[sensor] += 1
         return None
 
 
-def _finished(waiting: _Waiting) -> gateway_pb2.StreamRequest:
+def _encoded(waiting: _QueuedReading) -> gateway_pb2.StreamRequest:
+    """Return the request to send, with its pixels compressed and its size checked."""
     reading, request, _, pixels = waiting
     if pixels is not None:
         request = to_request(_COMPRESSORS[reading.kind](reading.stamp_ns, pixels, reading.sensor))
-    # A larger one would end the stream.
+    # The gateway would end the stream on a larger message.
     limits.at_most(limits.MESSAGE_BYTES, request.ByteSize(), "bytes in a message")
     return request
