@@ -1,6 +1,7 @@
-"""The checks on a robot's sensors, clocks, odometry and calibration. `docs/checks.md` describes them.
+"""Checks a robot's sensors, clocks, odometry and calibration. `docs/checks.md` describes each check.
 
-They do no I/O. `gateway/intake.py` applies them, for live streams, replays and `whowhere doctor` alike.
+The checks do no I/O. `common/reading_validator.py` applies them in the same way to live streams, replays and
+`whowhere doctor`.
 """
 
 from typing import NamedTuple
@@ -10,12 +11,15 @@ from whowhere.faults import FaultCode
 
 
 class Finding(NamedTuple):
-    """What a check found. `text` says what is wrong and then, after a semicolon, how to fix it."""
+    """Describes a fault that a check found.
+
+    `text` says what is wrong and then, after a semicolon, how to fix it.
+    """
 
     code: str
     text: str
     is_fatal: bool = False
-    """The sensor's readings must be left out for as long as this lasts."""
+    """If this is True, the sensor's readings are left out for as long as the fault lasts."""
 
 
 class FaultError(InvalidInputError):
@@ -27,4 +31,5 @@ class FaultError(InvalidInputError):
 
 
 def code_of(error: InvalidInputError) -> str:
+    """Return the fault code with which to report an error about a reading."""
     return error.code if isinstance(error, FaultError) else FaultCode.INVALID_READING

@@ -8,11 +8,14 @@ from whowhere.faults import FaultCode
 from whowhere.readings import Scan
 from whowhere_services.common.checks import Finding
 
-# Nearer returns come from the scanner's own window, or from something that covers it.
-_NEAREST_M = 0.1
-# No indoor scan has half of its returns further away than this.
-_FARTHEST_MEDIAN_M = 100.0
-_FEWEST_BEAMS, _SAMPLED_BEAMS = 3, 16
+# A range under this many metres is no measurement. It comes from the scanner's window, or from a cover.
+_MIN_RANGE_M = 0.1
+# A laser whose median range is over this many metres has the wrong unit, and is left out.
+_MAX_MEDIAN_RANGE_M = 100.0
+# A laser is left out if fewer than this many of its beams have a measurement.
+_MIN_BEAMS = 3
+# The quick first check looks at no more than this many beams.
+_SAMPLED_BEAMS = 16
 
 _NO_DATA = Finding(
     FaultCode.LASER_NO_DATA,
@@ -24,27 +27,27 @@ _NO_DATA = Finding(
 def check_scan(scan: Scan) -> Finding | None:
     """Return the fault that makes a scan useless, if it has one.
 
-    A beam at infinity, or at the scanner's maximum, has found open ground. That is a measurement (REP 117).
+    A beam at infinity, or at the scanner's maximum, shows free space. That is a measurement (REP 117).
     Zero, NaN and minus infinity are not.
     """
-    nearest = max(scan.range_min, _NEAREST_M)
-    # A few beams show that nearly every scan is sound, in a fraction of the time that all would take.
-    some = scan.ranges[:: len(scan.ranges) // _SAMPLED_BEAMS + 1].tolist()
-    near = [each for each in some if nearest <= each <= _FARTHEST_MEDIAN_M]
-    if len(near) >= _FEWEST_BEAMS and not any(_FARTHEST_MEDIAN_M < each < math.inf for each in some):
+    nearest = max(scan.range_min, _MIN_RANGE_M)
+    # For nearly every scan, a sample of the beams shows that it is good. That is much faster than using all.
+    sample = scan.ranges[:: len(scan.ranges) // _SAMPLED_BEAMS + 1].tolist()
+    near = [each for each in sample if nearest <= each <= _MAX_MEDIAN_RANGE_M]
+    if len(near) >= _MIN_BEAMS and not any(_MAX_MEDIAN_RANGE_M < each < math.inf for each in sample):
         return None
     with np.errstate(invalid="ignore"):
         ranges = scan.ranges[scan.ranges >= nearest]
-    if len(ranges) < min(_FEWEST_BEAMS, len(scan.ranges)):
+    if len(ranges) < min(_MIN_BEAMS, len(scan.ranges)):
         return _NO_DATA
-    if (longest := ranges.max()) <= _FARTHEST_MEDIAN_M:
+    if (longest := ranges.max()) <= _MAX_MEDIAN_RANGE_M:
         return None
     # Many drivers write one large number for "no return", so the longest range does not count.
     measured = ranges[ranges < longest]
-    is_far = measured > _FARTHEST_MEDIAN_M
+    is_far = measured > _MAX_MEDIAN_RANGE_M
     if 2 * np.count_nonzero(is_far) > len(measured) and np.ptp(measured[is_far]) > 0:
         text = f"its median range is {np.median(measured):.0f}, which cannot be metres indoors"
         return Finding(
-            FaultCode.WRONG_UNIT, f"{text}, so it is left out; make its driver publish metres", True
+            FaultCode.WRONG_UNIT, f"{text}, so it is left out; make its driver publish metres", is_fatal=True
         )
     return None
