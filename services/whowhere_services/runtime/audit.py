@@ -1,4 +1,4 @@
-"""Who is behind the call in progress, for the audit record."""
+"""Keeps track of who made the call in progress, for the audit record."""
 
 from contextvars import ContextVar
 
@@ -7,19 +7,24 @@ import structlog
 from whowhere_services.runtime.rights import LOCAL, Right
 
 CALLER = ContextVar("caller", default=LOCAL)
+"""This holds the caller of the call in progress. The interceptor sets it."""
 
 _log = structlog.get_logger()
 
 
 def caller_name(relayed_for: str = "") -> str:
-    """The name in the caller's credentials, or "local". It holds in `asyncio.to_thread` too.
+    """Return the name in the caller's credentials, or "local". This works in `asyncio.to_thread` too.
 
-    Only a service is believed when it says that it calls for somebody else.
+    `relayed_for` is the name for which the caller claims to act. It is believed only if the caller is a
+    service.
     """
     caller = CALLER.get()
     return relayed_for if relayed_for and Right.SERVICE in caller.rights else caller.name
 
 
 def log(method: str, status: str) -> None:
-    """Also of refused calls, which reach no gallery. It never says whom the call was about."""
+    """Log who called a method, and with what status.
+
+    This includes refused calls, which leave no record in the gallery. It never says whom the call was about.
+    """
     _log.info("audit", method=method, caller=caller_name(), status=status)

@@ -1,4 +1,4 @@
-"""Runs work on images off the event loop, without letting large images take all the memory."""
+"""Runs work on images outside the event loop, without letting large images take all the memory."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,11 +8,13 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 LARGE_PIXELS = 4_000_000
-# Decoding an image at the limit takes over 300 MB for a moment, so large ones take turns.
+"""Images of more than this many pixels are decoded one at a time."""
+
+# Decoding the largest allowed image takes over 300 MB for a moment, so large ones share a single thread.
 _ONE_AT_A_TIME = ThreadPoolExecutor(1, "large-images")
 
 
 async def in_thread(pixel_count: int, work: Callable[[], Result]) -> Result:
-    """Run work that decodes so many pixels."""
+    """Run `work` on another thread. `pixel_count` is the size of the image that it decodes."""
     threads = _ONE_AT_A_TIME if pixel_count > LARGE_PIXELS else None
     return await asyncio.get_running_loop().run_in_executor(threads, work)

@@ -14,19 +14,25 @@ from urllib.parse import unquote
 from whowhere_services.runtime.settings import split_address
 
 Endpoint = tuple[str, int]
-"""An IP address and a port."""
+"""This is an IP address and a port."""
 
-# From the kernel's linux/netlink.h, linux/sock_diag.h and linux/inet_diag.h; sock_diag(7) describes them.
-_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST, _TCP_ESTABLISHED = 4, 20, 1, 1
+# These values and layouts are from the kernel's linux/netlink.h, linux/sock_diag.h and linux/inet_diag.h.
+# The manual page sock_diag(7) describes them.
+_NETLINK_SOCK_DIAG = 4
+_SOCK_DIAG_BY_FAMILY = 20
+_NLM_F_REQUEST = 1
+_TCP_ESTABLISHED = 1
 _NO_COOKIE = b"\xff" * 8
+# This is `struct nlmsghdr`.
 _HEADER = struct.Struct("=IHHII")
+# This is `struct inet_diag_req_v2`.
 _REQUEST = struct.Struct("=BBxxI2s2s16s16sI8s")
-# Of `inet_diag_msg`, only the state, the owner's user id and the socket's inode are read.
+# This is `struct inet_diag_msg`. Only the state, the owner's user id and the socket's inode are read.
 _ANSWER = struct.Struct("=xBxx48x12xII")
 
 
 def _is_own_by_kernel(caller: Endpoint, service: Endpoint) -> bool:
-    """Ask Linux for the owner of the caller's end of a connection. It takes some microseconds."""
+    """Ask Linux whether this user owns the caller's end of a connection. It takes some microseconds."""
     family = socket.AF_INET6 if ":" in caller[0] else socket.AF_INET
     ports = (port.to_bytes(2, "big") for _, port in (caller, service))
     hosts = (socket.inet_pton(family, host) for host, _ in (caller, service))
@@ -60,7 +66,10 @@ def _is_own_by_processes(caller: Endpoint, service: Endpoint) -> bool:
 
 
 def _fastest_lookup() -> Callable[[Endpoint, Endpoint], bool]:
-    """Some kernels for embedded boards are built without sock_diag, and macOS has no netlink."""
+    """Return the kernel's lookup if it works on a connection to ourselves, and else the slow search.
+
+    Some kernels for embedded boards are built without sock_diag, and macOS has no netlink.
+    """
     with (
         suppress(OSError, AttributeError),
         socket.create_server(("127.0.0.1", 0)) as server,
@@ -72,13 +81,14 @@ def _fastest_lookup() -> Callable[[Endpoint, Endpoint], bool]:
 
 
 class OwnerCheck:
-    """Recognises this user's connections to one service. It knows none before `listening_on`."""
+    """Recognises this user's connections to one service. Until `listening_on` is called, it accepts none."""
 
     def __init__(self) -> None:
         self._is_own = _fastest_lookup()
         self._endpoints: Collection[Endpoint] = ()
 
     def listening_on(self, address: str) -> None:
+        """Note the HOST:PORT on which the service listens."""
         host, port = split_address(address)
         found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
         # gRPC takes "localhost" for both of these, whatever the system's hosts file says.
@@ -88,7 +98,7 @@ class OwnerCheck:
         self._endpoints = {(each, port) for each in hosts}
 
     def is_owner(self, peer: str) -> bool:
-        """`peer` is as gRPC gives it, such as "ipv4:127.0.0.1:50000"."""
+        """Say whether this user owns the caller's socket. `peer` looks like "ipv4:127.0.0.1:50000"."""
         host, port = split_address(unquote(peer).partition(":")[2])
         caller = host.strip("[]"), port
         same_family = (each for each in self._endpoints if (":" in each[0]) == (":" in caller[0]))

@@ -1,4 +1,4 @@
-"""What every service does with a bad reading on a stream."""
+"""Counts and reports a bad reading on a stream, in the same way for every service."""
 
 from typing import Protocol
 
@@ -9,6 +9,8 @@ from whowhere_services.runtime import metrics
 
 
 class Stamped(Protocol):
+    """Stands for any reading or message that names its sensor and has a stamp."""
+
     @property
     def sensor(self) -> str: ...
 
@@ -17,6 +19,6 @@ class Stamped(Protocol):
 
 
 def dropped_as_invalid(kind: str, reading: Stamped, error: InvalidInputError) -> Problem:
-    """Count the drop, and return what to tell the sender."""
+    """Count a reading as dropped, and return the problem to send back. `kind` labels the metric."""
     metrics.DROPS.labels(kind, "invalid").inc()
     return Problem(reading.sensor, reading.stamp_ns, str(error), code_of(error))

@@ -1,6 +1,6 @@
-"""What the `whowhere` command and a service both do as a program: set up the process, and report errors.
+"""Sets up the process and reports errors, for both the `whowhere` command and a service.
 
-This module imports nothing heavy, because the libraries read their settings as they load.
+This module imports nothing heavy, because the libraries read their environment variables as they load.
 """
 
 import os
@@ -11,11 +11,13 @@ from typing import NoReturn
 
 from whowhere_services.common.printable import printable
 
+# These variables are set unless the user has set them.
 _ENVIRONMENT = {
-    # Idle worker threads would spin.
+    # Each library gets one thread, because its idle worker threads would busy-wait and use the CPU.
     "OPENBLAS_NUM_THREADS": "1",
     "OPENCV_FOR_THREADS_NUM": "1",
-    # glibc would hand each frame's memory back to the kernel, and fault it in again for the next.
+    # glibc keeps this many spare bytes on the heap. Otherwise it would return each image's memory to the
+    # kernel, and the next image would cause page faults.
     "MALLOC_TOP_PAD_": str(16 * 2**20),
     # ONNX Runtime would report its use to its maker.
     "ORT_DISABLE_TELEMETRY": "1",

@@ -1,4 +1,4 @@
-"""Who may call what. It needs nothing but the standard library, since `--help` lists the rights."""
+"""Defines who may call which RPC. It imports only the standard library, because `--help` lists the rights."""
 
 import hashlib
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from enum import Enum
 
 
 class Right(str, Enum):
+    """Names something that a caller may do. `docs/security.md` describes each right."""
+
     STREAM = "stream"
     CONFIRM = "confirm"
     READ = "read"
@@ -15,7 +17,7 @@ class Right(str, Enum):
     SERVICE = "service"
 
 
-# Any one of a method's rights will do. A method that is not here is refused, even on loopback.
+# A caller needs any one of a method's rights. A method that is not listed is refused, even on loopback.
 NEEDS: dict[str, set[Right]] = {
     "Gateway/Stream": {Right.STREAM},
     "Gateway/Watch": {Right.READ, Right.SERVICE},
@@ -38,18 +40,21 @@ NEEDS: dict[str, set[Right]] = {
     "Identity/ListAudit": {Right.EXPORT},
 }
 AUDITED = {method for method, rights in NEEDS.items() if rights & {Right.CHANGE, Right.EXPORT}}
+"""Calls of these methods are logged with the caller's name."""
 
 
 @dataclass(frozen=True)
 class Caller:
+    """Holds a caller's name and rights, as the service's list of callers gives them."""
+
     name: str
     rights: frozenset[Right]
 
 
-# The user who started a service that runs on loopback without TLS.
+# This is the user who started a service that runs on loopback without TLS.
 LOCAL = Caller("local", frozenset(Right))
 
 
 def digest(token: str) -> str:
-    """Services hold this in place of the token. Tokens are random, so it needs no salt."""
+    """Return the SHA-256 of a token, which services store in its place. Random tokens need no salt."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

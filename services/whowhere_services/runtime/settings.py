@@ -1,4 +1,4 @@
-"""Settings that every service has. A flag wins over the environment."""
+"""Defines the settings that every service has. A flag takes precedence over the environment."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,6 +10,7 @@ LISTEN_HELP = "HOST:PORT for gRPC. Port 0 takes a free one."
 
 
 def split_address(address: str) -> tuple[str, int]:
+    """Split HOST:PORT, or raise ValueError."""
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise ValueError("it must be HOST:PORT")
@@ -17,9 +18,12 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 Address = Annotated[str, AfterValidator(lambda address: "{}:{}".format(*split_address(address)))]
+"""A setting of this type is a checked HOST:PORT."""
 
 
 class ServiceSettings(BaseSettings):
+    """Holds the settings that all services share. Each service adds its own in a subclass."""
+
     model_config = SettingsConfigDict(
         cli_kebab_case=True, cli_implicit_flags=True, cli_parse_none_str="none", cli_exit_on_error=False
     )
@@ -28,18 +32,28 @@ class ServiceSettings(BaseSettings):
     metrics: Address = Field(
         "127.0.0.1:0", description="HOST:PORT for Prometheus and probes. Port 0 takes a free one."
     )
-    tls: Path | None = Field(None, description="A folder with tls.crt and tls.key. Needed off loopback.")
-    callers: Path | None = Field(None, description="Who may call: callers.json. It goes with --tls.")
+    tls: Path | None = Field(
+        None, description="A folder with tls.crt and tls.key. Any address but loopback needs it."
+    )
+    callers: Path | None = Field(
+        None, description="The callers.json that lists who may call. It needs --tls."
+    )
     credentials: Path | None = Field(None, description="The file with which this service calls others.")
-    max_calls: int = Field(256, gt=0, description="Single calls in progress; more are refused.")
-    max_streams: int = Field(1000, gt=0, description="Open streams; more are refused.")
+    max_calls: int = Field(256, gt=0, description="How many single calls may run at once. More are refused.")
+    max_streams: int = Field(
+        1000, gt=0, description="How many streams may be open at once. More are refused."
+    )
     rebalance_s: float = Field(
         0, ge=0, description="Seconds after which callers reconnect, and so find new replicas. 0 is never."
     )
-    linger_s: float = Field(0, ge=0, description="Seconds after SIGTERM in which only /readyz fails.")
-    drain_s: float = Field(5.0, ge=0, description="Seconds that open calls then get to finish.")
+    linger_s: float = Field(
+        0, ge=0, description="Seconds after SIGTERM in which /readyz fails, but calls are still taken."
+    )
+    drain_s: float = Field(
+        5.0, ge=0, description="Seconds that open calls get to finish when the service stops."
+    )
     log_level: Literal["debug", "info", "warning", "error"] = Field(
-        "info", description="The least that is logged."
+        "info", description="The lowest level that is logged."
     )
     supervised: bool = Field(
         False,

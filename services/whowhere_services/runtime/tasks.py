@@ -1,4 +1,4 @@
-"""Work that runs in the background for as long as a service does."""
+"""Runs work in the background for as long as a service runs."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -10,7 +10,7 @@ _log = structlog.get_logger()
 
 
 class BackgroundTasks:
-    """Runs coroutines until the `with` block ends. One that fails is logged, and `have_failed` says so."""
+    """Runs coroutines until the `with` block ends. One that fails is logged, and sets `have_failed`."""
 
     def __init__(self, *coroutines: Coroutine[Any, Any, None]) -> None:
         self.have_failed = False

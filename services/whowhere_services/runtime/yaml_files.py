@@ -12,12 +12,14 @@ from whowhere.errors import InvalidInputError
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_FILE_BYTES = 2**20
+# A file of more than this many bytes is refused before it is read.
+_MAX_FILE_BYTES = 2**20
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return the content of a small file. One that is too large or unreadable raises `InvalidInputError`."""
     try:
-        limits.at_most(_FILE_BYTES, path.stat().st_size, f"bytes in {path}")
+        limits.at_most(_MAX_FILE_BYTES, path.stat().st_size, f"bytes in {path}")
         return path.read_bytes()
     except OSError as error:
         raise InvalidInputError(f"{path}: {error.strerror}") from None
