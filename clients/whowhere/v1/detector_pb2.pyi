@@ -21,7 +21,9 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class DetectRequest(_message.Message):
-    """One or more of color, depth and thermal. Boxes are in the pixels of the first of these that is given."""
+    """Holds one or more of `color`, `depth` and `thermal`. Boxes are in the pixels of the first of these that is
+    given.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -32,13 +34,15 @@ class DetectRequest(_message.Message):
     CALIBRATIONS_FIELD_NUMBER: _builtins.int
     SKIP_INVALID_IMAGES_FIELD_NUMBER: _builtins.int
     skip_invalid_images: _builtins.bool
-    """If an image other than the first is invalid, leave it out and list it in `problems`. Otherwise the call fails."""
+    """If this is set, an invalid image other than the first is left out, and is listed in
+    `Detections.problems`. Otherwise any invalid image fails the call.
+    """
     @_builtins.property
     def color(self) -> _sensors_pb2.Image: ...
     @_builtins.property
     def background(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
-        """The same view with nobody in it. If given, people are what differs from it in the colour image,
-        and no model is used. From several frames the camera's noise is learned too.
+        """These show the same view with nobody in it. If any is given, people are found by background subtraction
+        in `color`, and no model is used. From several images, the camera's noise is learned too.
         """
 
     @_builtins.property
@@ -47,7 +51,7 @@ class DetectRequest(_message.Message):
     def thermal(self) -> _sensors_pb2.Image: ...
     @_builtins.property
     def calibrations(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Calibration]:
-        """At most one for each kind of camera. Without them, the images are taken to show the same view."""
+        """Give at most one for each kind of camera. Without them, the images are assumed to show the same view."""
 
     def __init__(
         self,
@@ -94,7 +98,7 @@ class DetectStreamRequest(_message.Message):
     COLOR_FIELD_NUMBER: _builtins.int
     RESTART_FIELD_NUMBER: _builtins.int
     restart: _builtins.bool
-    """Learn the background anew, as after the camera has moved."""
+    """Set this to learn the background again, for example after the camera has moved."""
     @_builtins.property
     def color(self) -> _sensors_pb2.Frame: ...
     def __init__(
@@ -139,6 +143,8 @@ Global___DetectStreamResponse: _TypeAlias = DetectStreamResponse  # noqa: Y015
 
 @_typing.final
 class Detections(_message.Message):
+    """Lists the people in the images of one moment."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     PRESENT_FIELD_NUMBER: _builtins.int
@@ -149,23 +155,28 @@ class Detections(_message.Message):
     EVIDENCE_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
     present: _builtins.bool
+    """This says whether somebody is present."""
     blind: _builtins.bool
-    """That `people` is empty means nothing: every image is dark or blank, or no background fits the view."""
+    """If this is set, an empty `people` does not mean that nobody is there. For example, every image is dark or
+    blank, or no background fits the view.
+    """
     count: _builtins.int
-    """How many of `people` have a score of 0.5 or more. Against a background, all count."""
+    """This counts the `people` that have a score of 0.5 or more. With background subtraction, all of them
+    count.
+    """
     score: _builtins.float
-    """The probability that somebody is present."""
+    """This is the probability that somebody is present."""
     @_builtins.property
     def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Detection]:
-        """Best first, down to a score of 0.05."""
+        """These come best first, down to a score of 0.05."""
 
     @_builtins.property
     def evidence(self) -> Global___Evidence:
-        """Each sensor's part in `score`."""
+        """This gives each sensor's part of `score`."""
 
     @_builtins.property
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Problem]:
-        """One for each image that `skip_invalid_images` left out. Its sensor is "depth" or "thermal"."""
+        """There is one for each image that `skip_invalid_images` left out. Its sensor is "depth" or "thermal"."""
 
     def __init__(
         self,
@@ -188,6 +199,8 @@ Global___Detections: _TypeAlias = Detections  # noqa: Y015
 
 @_typing.final
 class Detection(_message.Message):
+    """Describes one possible person."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     BOX_FIELD_NUMBER: _builtins.int
@@ -195,16 +208,18 @@ class Detection(_message.Message):
     POSITION_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
     score: _builtins.float
-    """The probability that it is a person. Against a background, only how like one it is, from 0 to 1."""
+    """This is the probability that it is a person. With background subtraction, it is only a measure from 0 to
+    1 of how much it resembles one.
+    """
     @_builtins.property
     def box(self) -> _sensors_pb2.Box: ...
     @_builtins.property
     def position(self) -> Global___Position:
-        """Present where depth and intrinsics give it."""
+        """This is present where depth and intrinsics give it."""
 
     @_builtins.property
     def evidence(self) -> Global___Evidence:
-        """Each sensor's part in `score`."""
+        """This gives each sensor's part of `score`."""
 
     def __init__(
         self,
@@ -224,8 +239,8 @@ Global___Detection: _TypeAlias = Detection  # noqa: Y015
 
 @_typing.final
 class Evidence(_message.Message):
-    """The parts of a score, in natural log-odds: above 0 speaks for a person, and their sum is the score's logit.
-    A sensor that was not given, or does not see the place, has none.
+    """Splits a score by sensor, into natural log-odds that add up to the score's logit. A part above 0 speaks for
+    a person. A sensor that was not given, or that does not see the place, has no part.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -264,7 +279,9 @@ Global___Evidence: _TypeAlias = Evidence  # noqa: Y015
 
 @_typing.final
 class Position(_message.Message):
-    """The middle of a body: in the base frame if the cameras' mounts are given, else in the optical frame."""
+    """Gives the centre of a person's body. It is in the base frame if the cameras' mounts are given, and
+    otherwise in the optical frame.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -273,11 +290,11 @@ class Position(_message.Message):
     Z_FIELD_NUMBER: _builtins.int
     DEVIATION_FIELD_NUMBER: _builtins.int
     x: _builtins.float
-    """Metres."""
+    """x, y and z are in metres."""
     y: _builtins.float
     z: _builtins.float
     deviation: _builtins.float
-    """The standard deviation along the camera's ray, in metres."""
+    """This is the standard deviation along the camera's ray, in metres."""
     def __init__(
         self,
         *,

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class DetectorStub:
-    """Finds people in colour, depth and thermal frames.
+    """Finds people in colour, depth and thermal images.
     """
 
     def __init__(self, channel):
@@ -48,19 +48,20 @@ class DetectorStub:
 
 
 class DetectorServicer:
-    """Finds people in colour, depth and thermal frames.
+    """Finds people in colour, depth and thermal images.
     """
 
     def Detect(self, request, context):
-        """Fuses the images of one moment. UNAVAILABLE if it needs a model that the service lacks.
+        """Finds the people in the images of one moment, and fuses the evidence of all of them. It answers
+        UNAVAILABLE if it needs a model that the service does not have.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DetectStream(self, request_iterator, context):
-        """Finds what differs from a fixed camera's background, which it learns from the first frames.
-        Answers each request once, in order.
+        """Finds people by background subtraction, for a fixed camera. The background is learned from the first
+        frames. Each request gets one answer, in order.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -88,7 +89,7 @@ def add_DetectorServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Detector:
-    """Finds people in colour, depth and thermal frames.
+    """Finds people in colour, depth and thermal images.
     """
 
     @staticmethod

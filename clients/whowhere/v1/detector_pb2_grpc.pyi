@@ -27,33 +27,37 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class DetectorStub:
-    """Finds people in colour, depth and thermal frames."""
+    """Finds people in colour, depth and thermal images."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> DetectorAsyncStub: ...
     Detect: _grpc.UnaryUnaryMultiCallable[_detector_pb2.DetectRequest, _detector_pb2.DetectResponse]
-    """Fuses the images of one moment. UNAVAILABLE if it needs a model that the service lacks."""
+    """Finds the people in the images of one moment, and fuses the evidence of all of them. It answers
+    UNAVAILABLE if it needs a model that the service does not have.
+    """
     DetectStream: _grpc.StreamStreamMultiCallable[_detector_pb2.DetectStreamRequest, _detector_pb2.DetectStreamResponse]
-    """Finds what differs from a fixed camera's background, which it learns from the first frames.
-    Answers each request once, in order.
+    """Finds people by background subtraction, for a fixed camera. The background is learned from the first
+    frames. Each request gets one answer, in order.
     """
 
 @_typing.type_check_only
 class DetectorAsyncStub(DetectorStub):
-    """Finds people in colour, depth and thermal frames."""
+    """Finds people in colour, depth and thermal images."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Detect: _aio.UnaryUnaryMultiCallable[_detector_pb2.DetectRequest, _detector_pb2.DetectResponse]  # type: ignore[assignment]
-    """Fuses the images of one moment. UNAVAILABLE if it needs a model that the service lacks."""
+    """Finds the people in the images of one moment, and fuses the evidence of all of them. It answers
+    UNAVAILABLE if it needs a model that the service does not have.
+    """
     DetectStream: _aio.StreamStreamMultiCallable[_detector_pb2.DetectStreamRequest, _detector_pb2.DetectStreamResponse]  # type: ignore[assignment]
-    """Finds what differs from a fixed camera's background, which it learns from the first frames.
-    Answers each request once, in order.
+    """Finds people by background subtraction, for a fixed camera. The background is learned from the first
+    frames. Each request gets one answer, in order.
     """
 
 class DetectorServicer(metaclass=_abc_1.ABCMeta):
-    """Finds people in colour, depth and thermal frames."""
+    """Finds people in colour, depth and thermal images."""
 
     @_abc_1.abstractmethod
     def Detect(
@@ -61,7 +65,9 @@ class DetectorServicer(metaclass=_abc_1.ABCMeta):
         request: _detector_pb2.DetectRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_detector_pb2.DetectResponse, _abc.Awaitable[_detector_pb2.DetectResponse]]:
-        """Fuses the images of one moment. UNAVAILABLE if it needs a model that the service lacks."""
+        """Finds the people in the images of one moment, and fuses the evidence of all of them. It answers
+        UNAVAILABLE if it needs a model that the service does not have.
+        """
 
     @_abc_1.abstractmethod
     def DetectStream(
@@ -69,8 +75,8 @@ class DetectorServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_detector_pb2.DetectStreamRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_detector_pb2.DetectStreamResponse], _abc.AsyncIterator[_detector_pb2.DetectStreamResponse]]:
-        """Finds what differs from a fixed camera's background, which it learns from the first frames.
-        Answers each request once, in order.
+        """Finds people by background subtraction, for a fixed camera. The background is learned from the first
+        frames. Each request gets one answer, in order.
         """
 
 def add_DetectorServicer_to_server(servicer: DetectorServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

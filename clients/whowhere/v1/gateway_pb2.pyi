@@ -28,20 +28,25 @@ class _Mode:
 class _ModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Mode.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     MODE_UNSPECIFIED: _Mode.ValueType  # 0
-    """The same as MODE_LIVE."""
+    """This means the same as MODE_LIVE."""
     MODE_LIVE: _Mode.ValueType  # 1
-    """The newest reading wins, and a scan's result never waits for a camera."""
+    """A sensor's newest reading replaces one that is still waiting, and a scan's result never waits for a
+    camera.
+    """
     MODE_REPLAY: _Mode.ValueType  # 2
-    """Nothing is dropped and readings run in stamp order, so the results are the same every time."""
+    """Nothing is dropped, and readings are processed in stamp order, so the results are the same every time."""
 
-class Mode(_Mode, metaclass=_ModeEnumTypeWrapper): ...
+class Mode(_Mode, metaclass=_ModeEnumTypeWrapper):
+    """Says how a stream's readings are scheduled."""
 
 MODE_UNSPECIFIED: Mode.ValueType  # 0
-"""The same as MODE_LIVE."""
+"""This means the same as MODE_LIVE."""
 MODE_LIVE: Mode.ValueType  # 1
-"""The newest reading wins, and a scan's result never waits for a camera."""
+"""A sensor's newest reading replaces one that is still waiting, and a scan's result never waits for a
+camera.
+"""
 MODE_REPLAY: Mode.ValueType  # 2
-"""Nothing is dropped and readings run in stamp order, so the results are the same every time."""
+"""Nothing is dropped, and readings are processed in stamp order, so the results are the same every time."""
 Global___Mode: _TypeAlias = Mode  # noqa: Y015
 
 class _IdentityState:
@@ -52,15 +57,24 @@ class _IdentityStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Identit
     DESCRIPTOR: _descriptor.EnumDescriptor
     IDENTITY_STATE_UNSPECIFIED: _IdentityState.ValueType  # 0
     IDENTITY_STATE_UNDECIDED: _IdentityState.ValueType  # 1
+    """There is not enough evidence to say who this is."""
     IDENTITY_STATE_KNOWN: _IdentityState.ValueType  # 2
+    """This is a person in the gallery."""
     IDENTITY_STATE_STRANGER: _IdentityState.ValueType  # 3
+    """This is somebody who is not in the gallery."""
 
-class IdentityState(_IdentityState, metaclass=_IdentityStateEnumTypeWrapper): ...
+class IdentityState(_IdentityState, metaclass=_IdentityStateEnumTypeWrapper):
+    """Says what the gateway has decided about who a track is. A client should treat a value that it does not know
+    as IDENTITY_STATE_UNDECIDED.
+    """
 
 IDENTITY_STATE_UNSPECIFIED: IdentityState.ValueType  # 0
 IDENTITY_STATE_UNDECIDED: IdentityState.ValueType  # 1
+"""There is not enough evidence to say who this is."""
 IDENTITY_STATE_KNOWN: IdentityState.ValueType  # 2
+"""This is a person in the gallery."""
 IDENTITY_STATE_STRANGER: IdentityState.ValueType  # 3
+"""This is somebody who is not in the gallery."""
 Global___IdentityState: _TypeAlias = IdentityState  # noqa: Y015
 
 class _SensorState:
@@ -72,22 +86,25 @@ class _SensorStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SensorSta
     SENSOR_STATE_UNSPECIFIED: _SensorState.ValueType  # 0
     SENSOR_STATE_OK: _SensorState.ValueType  # 1
     SENSOR_STATE_SILENT: _SensorState.ValueType  # 2
-    """No usable reading for a second, or none yet."""
+    """There has been no usable reading for a second, or none at all."""
     SENSOR_STATE_DEGRADED: _SensorState.ValueType  # 3
-    """Readings arrive, but cannot be used in full; `cause` says why."""
+    """Readings arrive, but they cannot be used in full. `cause` says why."""
 
-class SensorState(_SensorState, metaclass=_SensorStateEnumTypeWrapper): ...
+class SensorState(_SensorState, metaclass=_SensorStateEnumTypeWrapper):
+    """Says whether a sensor works. A client must not treat a value that it does not know as SENSOR_STATE_OK."""
 
 SENSOR_STATE_UNSPECIFIED: SensorState.ValueType  # 0
 SENSOR_STATE_OK: SensorState.ValueType  # 1
 SENSOR_STATE_SILENT: SensorState.ValueType  # 2
-"""No usable reading for a second, or none yet."""
+"""There has been no usable reading for a second, or none at all."""
 SENSOR_STATE_DEGRADED: SensorState.ValueType  # 3
-"""Readings arrive, but cannot be used in full; `cause` says why."""
+"""Readings arrive, but they cannot be used in full. `cause` says why."""
 Global___SensorState: _TypeAlias = SensorState  # noqa: Y015
 
 @_typing.final
 class Open(_message.Message):
+    """Starts a stream."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     ROBOT_FIELD_NUMBER: _builtins.int
@@ -96,7 +113,7 @@ class Open(_message.Message):
     robot: _builtins.str
     mode: Global___Mode.ValueType
     record: _builtins.bool
-    """Store a replay's sightings and events too. A live stream's are always stored."""
+    """Set this to store a replay's sightings and events. Those of a live stream are always stored."""
     def __init__(
         self,
         *,
@@ -124,7 +141,9 @@ class StreamRequest(_message.Message):
     BATCH_FIELD_NUMBER: _builtins.int
     RECEIPT_FIELD_NUMBER: _builtins.int
     receipt: _builtins.int
-    """Live only. If not 0, it is sent back as soon as this arrives, so the robot can tell how slow its link is."""
+    """On a live stream, a number other than 0 is sent back as soon as this request arrives. The robot can then
+    measure the delay of its link.
+    """
     @_builtins.property
     def open(self) -> Global___Open: ...
     @_builtins.property
@@ -137,7 +156,7 @@ class StreamRequest(_message.Message):
     def frame(self) -> _sensors_pb2.Frame: ...
     @_builtins.property
     def batch(self) -> Global___StreamRequests:
-        """In a replay only. It is answered in batches."""
+        """Only a replay may send batches. It is then answered in batches."""
 
     def __init__(
         self,
@@ -169,7 +188,9 @@ class StreamResponse(_message.Message):
     RECEIPT_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
     receipt: _builtins.int
-    """That of a request that has arrived. It also stands for those before, whose own may be left out."""
+    """This is the `receipt` of a request that has arrived. It also confirms all earlier requests, whose own
+    receipts may be left out.
+    """
     @_builtins.property
     def people(self) -> Global___People: ...
     @_builtins.property
@@ -196,7 +217,7 @@ Global___StreamResponse: _TypeAlias = StreamResponse  # noqa: Y015
 
 @_typing.final
 class StreamRequests(_message.Message):
-    """Readings in one message, which costs far less than a message each. The results are the same."""
+    """Carries many readings in one message, which costs far less than a message each. The results are the same."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -243,9 +264,9 @@ class WatchRequest(_message.Message):
     ROBOT_FIELD_NUMBER: _builtins.int
     WITH_SCENE_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
-    """If empty, every robot."""
+    """If this is empty, every robot is watched."""
     with_scene: _builtins.bool
-    """Also send what the robot's sensors show."""
+    """Set this to also get what the robot's sensors see."""
     def __init__(
         self,
         *,
@@ -270,7 +291,7 @@ class WatchResponse(_message.Message):
     def people(self) -> Global___People: ...
     @_builtins.property
     def scene(self) -> Global___Scene:
-        """If asked for, up to ten times a second for each robot."""
+        """If it was asked for, this is present up to ten times a second for each robot."""
 
     def __init__(
         self,
@@ -288,20 +309,26 @@ Global___WatchResponse: _TypeAlias = WatchResponse  # noqa: Y015
 
 @_typing.final
 class Scene(_message.Message):
+    """Holds the sensor data behind a result."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     POINTS_FIELD_NUMBER: _builtins.int
     COLOR_FIELD_NUMBER: _builtins.int
     CALIBRATIONS_FIELD_NUMBER: _builtins.int
     points: _builtins.bytes
-    """The newest returns of every laser: metres in the result's frame, as little-endian float32 x and y."""
+    """These are the newest returns of every laser, as pairs of little-endian float32 x and y. They are in
+    metres in the result's frame.
+    """
     @_builtins.property
     def color(self) -> _sensors_pb2.Frame:
-        """The colour frame that the result's boxes are in, as the robot sent it. Absent if it was sent before."""
+        """This is the colour frame that the result's boxes are in, as the robot sent it. It is absent if this
+        watcher has had it before.
+        """
 
     @_builtins.property
     def calibrations(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Calibration]:
-        """Of every laser and camera."""
+        """There is one for every laser and camera."""
 
     def __init__(
         self,
@@ -332,7 +359,9 @@ class ConfirmRequest(_message.Message):
     track: _builtins.int
     name: _builtins.str
     confidence: _builtins.float
-    """Above 0, up to 1: how likely the caller is to be right. If absent, 1. Under 0.9, no outfit is learned."""
+    """This is the probability that the name is right, above 0 and at most 1. If it is absent, 1 is used. Under
+    0.9, no outfit is learned.
+    """
     def __init__(
         self,
         *,
@@ -358,7 +387,7 @@ class ConfirmResponse(_message.Message):
 
     LEARNED_FIELD_NUMBER: _builtins.int
     learned: _builtins.int
-    """How many of the track's crops were learned."""
+    """This counts the track's crops that were learned."""
     def __init__(
         self,
         *,
@@ -374,7 +403,7 @@ Global___ConfirmResponse: _TypeAlias = ConfirmResponse  # noqa: Y015
 
 @_typing.final
 class People(_message.Message):
-    """The result of one scan or, on a robot with no laser, of one camera frame."""
+    """Says who is where. It is the result of one scan or, on a robot with no laser, of one camera frame."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -393,35 +422,39 @@ class People(_message.Message):
     FAULTS_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     stream_id: _builtins.str
-    """New for each stream. A track's key is robot, stream id and number."""
+    """This is new for each stream. The robot, the stream id and a track's number together identify a track."""
     mode: Global___Mode.ValueType
     stamp_ns: _builtins.int
-    """Nanoseconds on the robot's clock."""
+    """This is the stamp of the reading, in nanoseconds on the robot's clock."""
     frame: _builtins.str
-    """The odometry frame's name; with no pose, a sensor's or "base"; with only an uncalibrated camera, "image"."""
+    """This names the coordinate frame of the tracks, which is usually the odometry frame. With no pose, it is a
+    sensor's frame or "base". With only an uncalibrated camera, it is "image".
+    """
     blind: _builtins.bool
-    """Nothing can be seen now, so an empty list does not mean that nobody is there."""
+    """If this is set, nothing can be seen now, so an empty `people` does not mean that nobody is there."""
     image_stamp_ns: _builtins.int
-    """The stamp of the colour frame that the boxes are in: nanoseconds on the robot's clock."""
+    """This is the stamp of the colour frame that the boxes are in, in nanoseconds on the robot's clock."""
     @_builtins.property
     def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Person]: ...
     @_builtins.property
     def sensors(self) -> _containers.RepeatedCompositeFieldContainer[Global___SensorStatus]: ...
     @_builtins.property
     def degraded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The services that do not answer just now, such as "identity"."""
+        """This names the services that do not answer just now, such as "identity"."""
 
     @_builtins.property
     def base(self) -> _sensors_pb2.Transform:
-        """The robot's base frame in `frame`, where that is known."""
+        """This is the robot's base frame in `frame`, if that is known."""
 
     @_builtins.property
     def map(self) -> _sensors_pb2.Transform:
-        """`frame` in the frame "map", where the robot is localised."""
+        """This is `frame` in the frame "map", if the robot is localised."""
 
     @_builtins.property
     def faults(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Fault]:
-        """What is wrong with the sensors, clocks, odometry or set-up just now. If there is any, trust `people` less."""
+        """These say what is wrong with the sensors, clocks, odometry or set-up just now. If there is any fault,
+        `people` is less reliable.
+        """
 
     def __init__(
         self,
@@ -452,6 +485,8 @@ Global___People: _TypeAlias = People  # noqa: Y015
 
 @_typing.final
 class Person(_message.Message):
+    """Joins a track with who it is."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TRACK_FIELD_NUMBER: _builtins.int
@@ -461,11 +496,11 @@ class Person(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     identity: Global___IdentityState.ValueType
     name: _builtins.str
-    """Present only for IDENTITY_STATE_KNOWN. No two people in a result share it."""
+    """This is present only for IDENTITY_STATE_KNOWN. No two people in a result have the same name."""
     confidence: _builtins.float
-    """From 0 to 1: the probability of `identity` and `name`. 0 while undecided."""
+    """This is the probability that `identity` and `name` are right, from 0 to 1. It is 0 while undecided."""
     label: _builtins.str
-    """For a stranger: an anonymous label, which is the same if they come back within minutes."""
+    """This is a stranger's anonymous label. They get the same one again if they come back within minutes."""
     @_builtins.property
     def track(self) -> _tracker_pb2.Track: ...
     def __init__(
@@ -489,6 +524,8 @@ Global___Person: _TypeAlias = Person  # noqa: Y015
 
 @_typing.final
 class SensorStatus(_message.Message):
+    """Reports on one sensor."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     SENSOR_FIELD_NUMBER: _builtins.int
@@ -500,7 +537,9 @@ class SensorStatus(_message.Message):
     kind: _sensors_pb2.SensorKind.ValueType
     state: Global___SensorState.ValueType
     age_s: _builtins.float
-    """Seconds since its last usable reading: on the gateway's clock when live, on the robot's in a replay."""
+    """This is the time since its last usable reading, in seconds. It is measured on the gateway's clock when
+    live, and on the robot's clock in a replay. It is absent if there has been no such reading.
+    """
     cause: _builtins.str
     def __init__(
         self,

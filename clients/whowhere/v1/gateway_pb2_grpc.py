@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class GatewayStub:
-    """Turns a robot's readings into people.
+    """Turns a robot's readings into results that say who is where.
     """
 
     def __init__(self, channel):
@@ -53,26 +53,27 @@ class GatewayStub:
 
 
 class GatewayServicer:
-    """Turns a robot's readings into people.
+    """Turns a robot's readings into results that say who is where.
     """
 
     def Stream(self, request_iterator, context):
-        """The first request is `open`. A newer live stream of a robot ends its older one with ABORTED.
-        A replay ends no other stream, and none ends it.
+        """Takes a robot's readings, and streams its results. The first request must be `open`. A newer live stream
+        of a robot ends its older one with ABORTED. A replay ends no other stream, and no other stream ends it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Watch(self, request, context):
-        """Results from now on. A watcher that reads slowly misses the oldest.
+        """Streams the results from now on. A watcher that reads too slowly misses the oldest ones.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Confirm(self, request, context):
-        """Says who a track is, and learns their present outfit from it. A new name enrols a new person.
+        """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
+        enrols a new person.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -105,7 +106,7 @@ def add_GatewayServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Gateway:
-    """Turns a robot's readings into people.
+    """Turns a robot's readings into results that say who is where.
     """
 
     @staticmethod

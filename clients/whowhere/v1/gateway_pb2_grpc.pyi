@@ -27,37 +27,41 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class GatewayStub:
-    """Turns a robot's readings into people."""
+    """Turns a robot's readings into results that say who is where."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> GatewayAsyncStub: ...
     Stream: _grpc.StreamStreamMultiCallable[_gateway_pb2.StreamRequest, _gateway_pb2.StreamResponse]
-    """The first request is `open`. A newer live stream of a robot ends its older one with ABORTED.
-    A replay ends no other stream, and none ends it.
+    """Takes a robot's readings, and streams its results. The first request must be `open`. A newer live stream
+    of a robot ends its older one with ABORTED. A replay ends no other stream, and no other stream ends it.
     """
     Watch: _grpc.UnaryStreamMultiCallable[_gateway_pb2.WatchRequest, _gateway_pb2.WatchResponse]
-    """Results from now on. A watcher that reads slowly misses the oldest."""
+    """Streams the results from now on. A watcher that reads too slowly misses the oldest ones."""
     Confirm: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]
-    """Says who a track is, and learns their present outfit from it. A new name enrols a new person."""
+    """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
+    enrols a new person.
+    """
 
 @_typing.type_check_only
 class GatewayAsyncStub(GatewayStub):
-    """Turns a robot's readings into people."""
+    """Turns a robot's readings into results that say who is where."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Stream: _aio.StreamStreamMultiCallable[_gateway_pb2.StreamRequest, _gateway_pb2.StreamResponse]  # type: ignore[assignment]
-    """The first request is `open`. A newer live stream of a robot ends its older one with ABORTED.
-    A replay ends no other stream, and none ends it.
+    """Takes a robot's readings, and streams its results. The first request must be `open`. A newer live stream
+    of a robot ends its older one with ABORTED. A replay ends no other stream, and no other stream ends it.
     """
     Watch: _aio.UnaryStreamMultiCallable[_gateway_pb2.WatchRequest, _gateway_pb2.WatchResponse]  # type: ignore[assignment]
-    """Results from now on. A watcher that reads slowly misses the oldest."""
+    """Streams the results from now on. A watcher that reads too slowly misses the oldest ones."""
     Confirm: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]  # type: ignore[assignment]
-    """Says who a track is, and learns their present outfit from it. A new name enrols a new person."""
+    """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
+    enrols a new person.
+    """
 
 class GatewayServicer(metaclass=_abc_1.ABCMeta):
-    """Turns a robot's readings into people."""
+    """Turns a robot's readings into results that say who is where."""
 
     @_abc_1.abstractmethod
     def Stream(
@@ -65,8 +69,8 @@ class GatewayServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_gateway_pb2.StreamRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_gateway_pb2.StreamResponse], _abc.AsyncIterator[_gateway_pb2.StreamResponse]]:
-        """The first request is `open`. A newer live stream of a robot ends its older one with ABORTED.
-        A replay ends no other stream, and none ends it.
+        """Takes a robot's readings, and streams its results. The first request must be `open`. A newer live stream
+        of a robot ends its older one with ABORTED. A replay ends no other stream, and no other stream ends it.
         """
 
     @_abc_1.abstractmethod
@@ -75,7 +79,7 @@ class GatewayServicer(metaclass=_abc_1.ABCMeta):
         request: _gateway_pb2.WatchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_gateway_pb2.WatchResponse], _abc.AsyncIterator[_gateway_pb2.WatchResponse]]:
-        """Results from now on. A watcher that reads slowly misses the oldest."""
+        """Streams the results from now on. A watcher that reads too slowly misses the oldest ones."""
 
     @_abc_1.abstractmethod
     def Confirm(
@@ -83,6 +87,8 @@ class GatewayServicer(metaclass=_abc_1.ABCMeta):
         request: _gateway_pb2.ConfirmRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.ConfirmResponse, _abc.Awaitable[_gateway_pb2.ConfirmResponse]]:
-        """Says who a track is, and learns their present outfit from it. A new name enrols a new person."""
+        """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
+        enrols a new person.
+        """
 
 def add_GatewayServicer_to_server(servicer: GatewayServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

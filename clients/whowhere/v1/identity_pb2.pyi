@@ -28,17 +28,26 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     DESCRIPTOR: _descriptor.EnumDescriptor
     EVENT_KIND_UNSPECIFIED: _EventKind.ValueType  # 0
     EVENT_KIND_APPEARED: _EventKind.ValueType  # 1
+    """The track began."""
     EVENT_KIND_IDENTIFIED: _EventKind.ValueType  # 2
+    """The track got a name."""
     EVENT_KIND_STRANGER: _EventKind.ValueType  # 3
+    """The track was found to be a stranger."""
     EVENT_KIND_LEFT: _EventKind.ValueType  # 4
+    """The track ended."""
 
-class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper): ...
+class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
+    """Says what happened to a track."""
 
 EVENT_KIND_UNSPECIFIED: EventKind.ValueType  # 0
 EVENT_KIND_APPEARED: EventKind.ValueType  # 1
+"""The track began."""
 EVENT_KIND_IDENTIFIED: EventKind.ValueType  # 2
+"""The track got a name."""
 EVENT_KIND_STRANGER: EventKind.ValueType  # 3
+"""The track was found to be a stranger."""
 EVENT_KIND_LEFT: EventKind.ValueType  # 4
+"""The track ended."""
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final
@@ -50,18 +59,20 @@ class EnrollRequest(_message.Message):
     CONFIRMATION_FIELD_NUMBER: _builtins.int
     KNOWN_ONLY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Unicode text without control characters. It is stored trimmed, in normal form C, and without invisible
-    characters.
+    """A name is Unicode text without control characters. It is stored trimmed, in normal form C, and without
+    invisible characters.
     """
     known_only: _builtins.bool
-    """Answer NOT_FOUND unless the person is in the gallery, so that a late call cannot undo ForgetPerson."""
+    """Set this to get NOT_FOUND unless the person is in the gallery. A late call then cannot undo ForgetPerson."""
     @_builtins.property
     def crops(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
-        """Colour images of the upright person, from head to feet."""
+        """These are crops of the person."""
 
     @_builtins.property
     def confirmation(self) -> Global___Confirmation:
-        """Set by a gateway for Gateway.Confirm. With no crops, the call then only leaves its audit record."""
+        """A gateway sets this when it calls for Gateway.Confirm. With no crops, the call then only leaves an audit
+        record.
+        """
 
     def __init__(
         self,
@@ -81,12 +92,14 @@ Global___EnrollRequest: _TypeAlias = EnrollRequest  # noqa: Y015
 
 @_typing.final
 class Confirmation(_message.Message):
+    """Says on whose behalf a gateway enrols a person."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     CALLER_FIELD_NUMBER: _builtins.int
     ROBOT_FIELD_NUMBER: _builtins.int
     caller: _builtins.str
-    """Who called Gateway.Confirm."""
+    """This names the caller of Gateway.Confirm."""
     robot: _builtins.str
     def __init__(
         self,
@@ -110,11 +123,13 @@ class EnrollResponse(_message.Message):
     PERSON_FIELD_NUMBER: _builtins.int
     IS_FULL_FIELD_NUMBER: _builtins.int
     views: _builtins.int
-    """How many different views of the person the gallery now holds."""
+    """This counts the different views of the person that the gallery now holds."""
     person: _builtins.int
-    """The person's id, or 0 if a confirmation named somebody who is not in the gallery."""
+    """This is the person's id. It is 0 if a confirmation named somebody who is not in the gallery."""
     is_full: _builtins.bool
-    """A confirmation's crops were not learned, because the person has as many outfits as the gallery allows."""
+    """If this is set, a confirmation's crops were not learned, because the person already has as many outfits
+    as the gallery allows.
+    """
     def __init__(
         self,
         *,
@@ -139,17 +154,18 @@ class IdentifyRequest(_message.Message):
     WITH_SIGNATURES_FIELD_NUMBER: _builtins.int
     PEOPLE_FIELD_NUMBER: _builtins.int
     with_signatures: _builtins.bool
+    """Set this to get each crop's `signature`."""
     @_builtins.property
     def crops(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
-        """Colour images, each of one upright person from head to feet. They need not be related."""
+        """The crops need not show the same person."""
 
     @_builtins.property
     def expected(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Names to rate for every crop, also when they are not among its five most alike."""
+        """These people are rated for every crop, even if they are not among its five best matches."""
 
     @_builtins.property
     def people(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The ids of people whose present names are wanted."""
+        """These are the ids of people whose present names the caller wants."""
 
     def __init__(
         self,
@@ -219,28 +235,28 @@ class IdentifyResponse(_message.Message):
     NEWEST_PERSON_FIELD_NUMBER: _builtins.int
     NEWEST_FORGOTTEN_FIELD_NUMBER: _builtins.int
     enrolled: _builtins.int
-    """How many people the gallery holds."""
+    """This counts the people in the gallery."""
     newest_person: _builtins.int
-    """The highest id that anybody has had. Ids rise, and none is used twice."""
+    """This is the highest id that anybody has had. Ids rise, and none is used twice."""
     newest_forgotten: _builtins.int
-    """The highest id of anybody who was forgotten, or 0."""
+    """This is the highest id of anybody who was forgotten, or 0."""
     @_builtins.property
     def identifications(self) -> _containers.RepeatedCompositeFieldContainer[Global___Identification]:
-        """One for each crop, in order."""
+        """There is one for each crop, in order."""
 
     @_builtins.property
     def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Those of `expected` that are not in the gallery."""
+        """These are the names in `expected` that are not in the gallery."""
 
     @_builtins.property
     def names(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
-        """The present name for each id in the request's `people`. Somebody who was merged has the name that stayed,
-        and somebody who was forgotten is left out.
+        """This gives the present name for each id in the request's `people`. Somebody who was merged has the name
+        that stayed, and somebody who was forgotten is left out.
         """
 
     @_builtins.property
     def ids(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """The id for each name in this response, and for each of `expected` that is in the gallery."""
+        """This gives the id for each name in this response, and for each name in `expected` that is in the gallery."""
 
     def __init__(
         self,
@@ -263,18 +279,22 @@ Global___IdentifyResponse: _TypeAlias = IdentifyResponse  # noqa: Y015
 
 @_typing.final
 class Identification(_message.Message):
+    """Says who one crop shows."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
     CANDIDATES_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Absent for a stranger."""
+    """This is absent for a stranger."""
     signature: _builtins.bytes
-    """If asked for: a unit vector of little-endian float32. Crops of one person have a high dot product."""
+    """If it was asked for, this is the crop's embedding, as a unit vector of little-endian float32. Crops of
+    one person have a high dot product.
+    """
     @_builtins.property
     def candidates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Candidate]:
-        """The five most alike, best first, also for a stranger."""
+        """These are the five best matches, best first. They are given for a stranger too."""
 
     def __init__(
         self,
@@ -295,6 +315,8 @@ Global___Identification: _TypeAlias = Identification  # noqa: Y015
 
 @_typing.final
 class Candidate(_message.Message):
+    """Rates how much a crop resembles one enrolled person."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -302,9 +324,11 @@ class Candidate(_message.Message):
     LOG_RATIO_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     score: _builtins.float
-    """From 0 to 1; higher is more alike. A name needs over 0.5, and a clear lead. It is not a probability."""
+    """This runs from 0 to 1, and higher is more alike. It is not a probability. To get the name, a crop needs a
+    score over 0.5 and a clear lead over the other candidates.
+    """
     log_ratio: _builtins.float
-    """The natural logarithm of how much likelier the crop is to show this person than a stranger."""
+    """This is the log-likelihood ratio: ln(p(crop | this person) / p(crop | a stranger))."""
     def __init__(
         self,
         *,
@@ -329,7 +353,7 @@ class VerifyRequest(_message.Message):
     name: _builtins.str
     @_builtins.property
     def crops(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
-        """Colour images, each of one upright person from head to feet."""
+        """Each crop is compared with the person of that name."""
 
     def __init__(
         self,
@@ -352,7 +376,7 @@ class VerifyResponse(_message.Message):
     VERIFICATIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def verifications(self) -> _containers.RepeatedCompositeFieldContainer[Global___Verification]:
-        """One for each crop, in order."""
+        """There is one for each crop, in order."""
 
     def __init__(
         self,
@@ -374,10 +398,10 @@ class Verification(_message.Message):
     ACCEPTED_FIELD_NUMBER: _builtins.int
     CLAIMED_FIELD_NUMBER: _builtins.int
     accepted: _builtins.bool
-    """Identify would give the crop the claimed name."""
+    """This is set if Identify would give the crop the claimed name."""
     @_builtins.property
     def claimed(self) -> Global___Candidate:
-        """How the claimed person rates."""
+        """This rates the crop against the claimed person."""
 
     def __init__(
         self,
@@ -395,8 +419,9 @@ Global___Verification: _TypeAlias = Verification  # noqa: Y015
 
 @_typing.final
 class RecordRequest(_message.Message):
-    """Every event is stored, and the last sighting of each known person on each track. What bears a name that
-    the gallery does not hold is left out, but for a "left" event, which is stored without the name.
+    """Holds what a gateway saw. Every event is stored, and so is the last sighting of each known person on each
+    track. Anything with a name that is not in the gallery is left out. The exception is a "left" event, which
+    is then stored without the name.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -438,7 +463,7 @@ Global___RecordResponse: _TypeAlias = RecordResponse  # noqa: Y015
 
 @_typing.final
 class Sighting(_message.Message):
-    """A track at one moment."""
+    """Records a track at one moment."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -457,21 +482,23 @@ class Sighting(_message.Message):
     stream_id: _builtins.str
     track: _builtins.int
     stamp_ns: _builtins.int
-    """Nanoseconds on the robot's clock."""
+    """This is the stamp of the result, in nanoseconds on the robot's clock."""
     name: _builtins.str
-    """Absent unless the person is known."""
+    """This is absent unless the person is known."""
     label: _builtins.str
-    """A stranger's anonymous label, or empty. A known person has one if they were first taken for that stranger."""
+    """This is a stranger's anonymous label, or it is empty. A known person has one if they were first taken for
+    that stranger.
+    """
     confidence: _builtins.float
-    """From 0 to 1."""
+    """This is the `confidence` of the person in the result, from 0 to 1."""
     frame: _builtins.str
-    """The frame of x and y: "map" where the robot is localised."""
+    """This names the coordinate frame of x and y. It is "map" if the robot is localised."""
     x: _builtins.float
-    """Metres. Absent in the frame "image"."""
+    """x and y are the position, in metres. They are absent in the frame "image"."""
     y: _builtins.float
     unix_ns: _builtins.int
-    """Nanoseconds since 1970 UTC: on the gateway's clock or, in a replay, the recording's.
-    If 0 or in the future, the time of storing is used.
+    """This is the time in nanoseconds since 1970 UTC, on the gateway's clock or, in a replay, the recording's.
+    If it is 0 or in the future, the time of storing is used.
     """
     def __init__(
         self,
@@ -509,6 +536,8 @@ Global___Sighting: _TypeAlias = Sighting  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
+    """Records something that happened to a track."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     KIND_FIELD_NUMBER: _builtins.int
@@ -516,7 +545,7 @@ class Event(_message.Message):
     CURSOR_FIELD_NUMBER: _builtins.int
     kind: Global___EventKind.ValueType
     cursor: _builtins.int
-    """Set by WatchEvents. Later events have higher cursors."""
+    """WatchEvents sets this. Later events have higher cursors."""
     @_builtins.property
     def sighting(self) -> Global___Sighting: ...
     def __init__(
@@ -560,7 +589,7 @@ class LocateResponse(_message.Message):
     SIGHTING_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def sighting(self) -> Global___Sighting:
-        """Absent if the person has not been seen, or the sightings have expired."""
+        """This is absent if the person has not been seen, or if their sightings have expired."""
 
     def __init__(
         self,
@@ -583,11 +612,11 @@ class WatchEventsRequest(_message.Message):
     LATEST_FIELD_NUMBER: _builtins.int
     STORED_ONLY_FIELD_NUMBER: _builtins.int
     after: _builtins.int
-    """The cursor of the last event or response that the caller has dealt with."""
+    """Start after this cursor, which is that of the last event or response that the caller has handled."""
     latest: _builtins.int
-    """Start with this many of the newest stored events; with 0, only new ones come."""
+    """Start with this many of the newest stored events. With 0, only new events come."""
     stored_only: _builtins.bool
-    """End the stream once the stored events are sent."""
+    """Set this to end the stream once the stored events have been sent."""
     def __init__(
         self,
         *,
@@ -612,7 +641,7 @@ class WatchEventsResponse(_message.Message):
     EVENTS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     cursor: _builtins.int
-    """The `after` with which to go on from here."""
+    """Give this as `after` to go on from here."""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
     def __init__(
@@ -636,9 +665,9 @@ class ListPeopleRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """100 if 0, and at most 1,000."""
+    """This is how many people to return, at most 1,000. 0 means 100."""
     page_token: _builtins.str
-    """Empty, or the last response's `next_page_token`."""
+    """This is empty for the first page, and then the last response's `next_page_token`."""
     def __init__(
         self,
         *,
@@ -661,9 +690,9 @@ class ListPeopleResponse(_message.Message):
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     ENROLLED_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """This is empty on the last page."""
     enrolled: _builtins.int
-    """How many people the gallery holds."""
+    """This counts the people in the gallery."""
     @_builtins.property
     def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Profile]: ...
     def __init__(
@@ -683,6 +712,8 @@ Global___ListPeopleResponse: _TypeAlias = ListPeopleResponse  # noqa: Y015
 
 @_typing.final
 class Profile(_message.Message):
+    """Describes an enrolled person."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -693,12 +724,12 @@ class Profile(_message.Message):
     name: _builtins.str
     outfits: _builtins.int
     views: _builtins.int
-    """In all outfits together."""
+    """This counts the views in all of their outfits together."""
     person: _builtins.int
-    """The person's id. Unlike a name, it never changes and never passes to somebody else."""
+    """This is the person's id. Unlike a name, it never changes and is never given to somebody else."""
     @_builtins.property
     def last_seen(self) -> Global___Sighting:
-        """As Locate gives it."""
+        """This is the sighting that Locate gives."""
 
     def __init__(
         self,
@@ -726,9 +757,9 @@ class RenamePersonRequest(_message.Message):
     PERSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     new_name: _builtins.str
-    """Nobody else may have it."""
+    """Nobody else may have this name."""
     person: _builtins.int
-    """If not 0, the person's id, in place of `name`."""
+    """If this is not 0, it is the person's id, and is used in place of `name`."""
     def __init__(
         self,
         *,
@@ -768,13 +799,13 @@ class MergePeopleRequest(_message.Message):
     PERSON_FIELD_NUMBER: _builtins.int
     INTO_PERSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """The name that goes."""
+    """This names the person who is removed."""
     into: _builtins.str
-    """The name that stays."""
+    """This names the person who stays."""
     person: _builtins.int
-    """If not 0, the id of the person who goes, in place of `name`."""
+    """If this is not 0, it is the id of the person who is removed, and is used in place of `name`."""
     into_person: _builtins.int
-    """If not 0, the id of the person who stays, in place of `into`."""
+    """If this is not 0, it is the id of the person who stays, and is used in place of `into`."""
     def __init__(
         self,
         *,
@@ -814,7 +845,7 @@ class ForgetPersonRequest(_message.Message):
     PERSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     person: _builtins.int
-    """If not 0, the person's id, in place of `name`."""
+    """If this is not 0, it is the person's id, and is used in place of `name`."""
     def __init__(
         self,
         *,
@@ -846,7 +877,7 @@ Global___ForgetPersonResponse: _TypeAlias = ForgetPersonResponse  # noqa: Y015
 
 @_typing.final
 class Outfit(_message.Message):
-    """One person's look in one set of clothes. It is personal data."""
+    """Describes one person's appearance in one set of clothes. It is personal data."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -859,19 +890,19 @@ class Outfit(_message.Message):
     PROTOTYPES_FIELD_NUMBER: _builtins.int
     SPACING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """The person's."""
+    """This is the person's name."""
     descriptor: _builtins.str
-    """What made the vectors."""
+    """This names the descriptor that made the vectors."""
     descriptor_version: _builtins.int
     weights_hash: _builtins.str
-    """Empty for a descriptor with no trained weights."""
+    """This identifies the descriptor's trained weights. It is empty for a descriptor that has none."""
     dimensions: _builtins.int
     views: _builtins.bytes
-    """Rows of `dimensions` little-endian float32, one for each view."""
+    """This holds one row for each view. A row is `dimensions` little-endian float32."""
     prototypes: _builtins.bytes
-    """Rows of the same kind, which sum the views up for matching."""
+    """This holds rows of the same form, which summarise the views for matching."""
     spacing: _builtins.float
-    """How far apart the views lie, in the descriptor's own units."""
+    """This says how far apart the views lie, in the descriptor's own units."""
     def __init__(
         self,
         *,
@@ -899,7 +930,7 @@ class ExportOutfitsRequest(_message.Message):
     NAMES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Everybody, if empty."""
+        """If this is empty, everybody is exported."""
 
     def __init__(
         self,
@@ -960,7 +991,7 @@ class ImportOutfitsResponse(_message.Message):
 
     ADDED_FIELD_NUMBER: _builtins.int
     added: _builtins.int
-    """How many of the outfits were new to the gallery."""
+    """This counts the outfits that were new to the gallery."""
     def __init__(
         self,
         *,
@@ -981,9 +1012,9 @@ class ListAuditRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """100 if 0, and at most 1,000."""
+    """This is how many records to return, at most 1,000. 0 means 100."""
     after: _builtins.int
-    """0, or the number of the last record that the caller has."""
+    """This is the number of the last record that the caller has, or 0 to start with the first."""
     def __init__(
         self,
         *,
@@ -1005,7 +1036,7 @@ class ListAuditResponse(_message.Message):
     RECORDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def records(self) -> _containers.RepeatedCompositeFieldContainer[Global___AuditRecord]:
-        """Empty past the last record."""
+        """This is empty once there are no more records."""
 
     def __init__(
         self,
@@ -1022,6 +1053,8 @@ Global___ListAuditResponse: _TypeAlias = ListAuditResponse  # noqa: Y015
 
 @_typing.final
 class AuditRecord(_message.Message):
+    """Records one change or export of the gallery."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NUMBER_FIELD_NUMBER: _builtins.int
@@ -1033,17 +1066,19 @@ class AuditRecord(_message.Message):
     DETAIL_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     unix_ns: _builtins.int
-    """Nanoseconds since 1970 UTC on the identity service's clock."""
+    """This is the time in nanoseconds since 1970 UTC, on the identity service's clock."""
     action: _builtins.str
-    """enroll, confirm, rename, merge, forget, export or import."""
+    """This is enroll, confirm, rename, merge, forget, export or import."""
     caller: _builtins.str
-    """Whose credentials made the call."""
+    """This is the name in the credentials that made the call."""
     person: _builtins.int
-    """A number that is never given to another person. It is 0 where the action is not about one person."""
+    """This is the person's id, which is never given to somebody else. It is 0 if the action is not about one
+    person.
+    """
     name: _builtins.str
-    """The person's present name; empty once they are forgotten or merged."""
+    """This is the person's present name. It is empty once they have been forgotten or merged."""
     detail: _builtins.str
-    """More about the action, with no person's name in it."""
+    """This says more about the action. It holds no person's name."""
     def __init__(
         self,
         *,

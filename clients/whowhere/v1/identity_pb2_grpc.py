@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class IdentityStub:
-    """Keeps the gallery, and tells people apart by their appearance. It stores no image.
+    """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
+    is a colour image of one upright person, from head to feet.
     """
 
     def __init__(self, channel):
@@ -103,18 +104,20 @@ class IdentityStub:
 
 
 class IdentityServicer:
-    """Keeps the gallery, and tells people apart by their appearance. It stores no image.
+    """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
+    is a colour image of one upright person, from head to feet.
     """
 
     def Enroll(self, request, context):
-        """Adds a person, or more views of one. A call is stored whole or not at all, and may be repeated.
+        """Adds a person, or more views of one. A call is stored whole or not at all, and is safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Identify(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Says who each crop shows.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -127,7 +130,7 @@ class IdentityServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Record(self, request, context):
-        """Stores what a gateway saw. A call may be repeated.
+        """Stores the events and sightings that a gateway saw. A call is safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -148,14 +151,15 @@ class IdentityServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListPeople(self, request, context):
-        """Lists people in the order of their names' code points.
+        """Lists people, sorted by the code points of their names.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RenamePerson(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Gives a person a new name.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -175,13 +179,14 @@ class IdentityServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ExportOutfits(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Streams the outfits of some people, or of everybody.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ImportOutfits(self, request, context):
-        """Adds exported outfits. A call is stored whole or not at all, and may be repeated.
+        """Adds exported outfits. A call is stored whole or not at all, and is safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -271,7 +276,8 @@ def add_IdentityServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Identity:
-    """Keeps the gallery, and tells people apart by their appearance. It stores no image.
+    """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
+    is a colour image of one upright person, from head to feet.
     """
 
     @staticmethod

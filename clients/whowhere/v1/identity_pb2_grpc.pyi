@@ -27,67 +27,79 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class IdentityStub:
-    """Keeps the gallery, and tells people apart by their appearance. It stores no image."""
+    """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
+    is a colour image of one upright person, from head to feet.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> IdentityAsyncStub: ...
     Enroll: _grpc.UnaryUnaryMultiCallable[_identity_pb2.EnrollRequest, _identity_pb2.EnrollResponse]
-    """Adds a person, or more views of one. A call is stored whole or not at all, and may be repeated."""
+    """Adds a person, or more views of one. A call is stored whole or not at all, and is safe to repeat."""
     Identify: _grpc.UnaryUnaryMultiCallable[_identity_pb2.IdentifyRequest, _identity_pb2.IdentifyResponse]
+    """Says who each crop shows."""
     Verify: _grpc.UnaryUnaryMultiCallable[_identity_pb2.VerifyRequest, _identity_pb2.VerifyResponse]
     """Says whether each crop shows one claimed person."""
     Record: _grpc.UnaryUnaryMultiCallable[_identity_pb2.RecordRequest, _identity_pb2.RecordResponse]
-    """Stores what a gateway saw. A call may be repeated."""
+    """Stores the events and sightings that a gateway saw. A call is safe to repeat."""
     Locate: _grpc.UnaryUnaryMultiCallable[_identity_pb2.LocateRequest, _identity_pb2.LocateResponse]
     """Says where a person was last seen."""
     WatchEvents: _grpc.UnaryStreamMultiCallable[_identity_pb2.WatchEventsRequest, _identity_pb2.WatchEventsResponse]
     """Streams events in the order in which they were stored. The first response comes at once."""
     ListPeople: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ListPeopleRequest, _identity_pb2.ListPeopleResponse]
-    """Lists people in the order of their names' code points."""
+    """Lists people, sorted by the code points of their names."""
     RenamePerson: _grpc.UnaryUnaryMultiCallable[_identity_pb2.RenamePersonRequest, _identity_pb2.RenamePersonResponse]
+    """Gives a person a new name."""
     MergePeople: _grpc.UnaryUnaryMultiCallable[_identity_pb2.MergePeopleRequest, _identity_pb2.MergePeopleResponse]
     """Gives one person's outfits, sightings and events to another, and removes the first."""
     ForgetPerson: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ForgetPersonRequest, _identity_pb2.ForgetPersonResponse]
     """Removes a person with their outfits, sightings and events."""
     ExportOutfits: _grpc.UnaryStreamMultiCallable[_identity_pb2.ExportOutfitsRequest, _identity_pb2.ExportOutfitsResponse]
+    """Streams the outfits of some people, or of everybody."""
     ImportOutfits: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ImportOutfitsRequest, _identity_pb2.ImportOutfitsResponse]
-    """Adds exported outfits. A call is stored whole or not at all, and may be repeated."""
+    """Adds exported outfits. A call is stored whole or not at all, and is safe to repeat."""
     ListAudit: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ListAuditRequest, _identity_pb2.ListAuditResponse]
     """Lists who changed or exported the gallery, oldest first."""
 
 @_typing.type_check_only
 class IdentityAsyncStub(IdentityStub):
-    """Keeps the gallery, and tells people apart by their appearance. It stores no image."""
+    """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
+    is a colour image of one upright person, from head to feet.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Enroll: _aio.UnaryUnaryMultiCallable[_identity_pb2.EnrollRequest, _identity_pb2.EnrollResponse]  # type: ignore[assignment]
-    """Adds a person, or more views of one. A call is stored whole or not at all, and may be repeated."""
+    """Adds a person, or more views of one. A call is stored whole or not at all, and is safe to repeat."""
     Identify: _aio.UnaryUnaryMultiCallable[_identity_pb2.IdentifyRequest, _identity_pb2.IdentifyResponse]  # type: ignore[assignment]
+    """Says who each crop shows."""
     Verify: _aio.UnaryUnaryMultiCallable[_identity_pb2.VerifyRequest, _identity_pb2.VerifyResponse]  # type: ignore[assignment]
     """Says whether each crop shows one claimed person."""
     Record: _aio.UnaryUnaryMultiCallable[_identity_pb2.RecordRequest, _identity_pb2.RecordResponse]  # type: ignore[assignment]
-    """Stores what a gateway saw. A call may be repeated."""
+    """Stores the events and sightings that a gateway saw. A call is safe to repeat."""
     Locate: _aio.UnaryUnaryMultiCallable[_identity_pb2.LocateRequest, _identity_pb2.LocateResponse]  # type: ignore[assignment]
     """Says where a person was last seen."""
     WatchEvents: _aio.UnaryStreamMultiCallable[_identity_pb2.WatchEventsRequest, _identity_pb2.WatchEventsResponse]  # type: ignore[assignment]
     """Streams events in the order in which they were stored. The first response comes at once."""
     ListPeople: _aio.UnaryUnaryMultiCallable[_identity_pb2.ListPeopleRequest, _identity_pb2.ListPeopleResponse]  # type: ignore[assignment]
-    """Lists people in the order of their names' code points."""
+    """Lists people, sorted by the code points of their names."""
     RenamePerson: _aio.UnaryUnaryMultiCallable[_identity_pb2.RenamePersonRequest, _identity_pb2.RenamePersonResponse]  # type: ignore[assignment]
+    """Gives a person a new name."""
     MergePeople: _aio.UnaryUnaryMultiCallable[_identity_pb2.MergePeopleRequest, _identity_pb2.MergePeopleResponse]  # type: ignore[assignment]
     """Gives one person's outfits, sightings and events to another, and removes the first."""
     ForgetPerson: _aio.UnaryUnaryMultiCallable[_identity_pb2.ForgetPersonRequest, _identity_pb2.ForgetPersonResponse]  # type: ignore[assignment]
     """Removes a person with their outfits, sightings and events."""
     ExportOutfits: _aio.UnaryStreamMultiCallable[_identity_pb2.ExportOutfitsRequest, _identity_pb2.ExportOutfitsResponse]  # type: ignore[assignment]
+    """Streams the outfits of some people, or of everybody."""
     ImportOutfits: _aio.UnaryUnaryMultiCallable[_identity_pb2.ImportOutfitsRequest, _identity_pb2.ImportOutfitsResponse]  # type: ignore[assignment]
-    """Adds exported outfits. A call is stored whole or not at all, and may be repeated."""
+    """Adds exported outfits. A call is stored whole or not at all, and is safe to repeat."""
     ListAudit: _aio.UnaryUnaryMultiCallable[_identity_pb2.ListAuditRequest, _identity_pb2.ListAuditResponse]  # type: ignore[assignment]
     """Lists who changed or exported the gallery, oldest first."""
 
 class IdentityServicer(metaclass=_abc_1.ABCMeta):
-    """Keeps the gallery, and tells people apart by their appearance. It stores no image."""
+    """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
+    is a colour image of one upright person, from head to feet.
+    """
 
     @_abc_1.abstractmethod
     def Enroll(
@@ -95,14 +107,15 @@ class IdentityServicer(metaclass=_abc_1.ABCMeta):
         request: _identity_pb2.EnrollRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_identity_pb2.EnrollResponse, _abc.Awaitable[_identity_pb2.EnrollResponse]]:
-        """Adds a person, or more views of one. A call is stored whole or not at all, and may be repeated."""
+        """Adds a person, or more views of one. A call is stored whole or not at all, and is safe to repeat."""
 
     @_abc_1.abstractmethod
     def Identify(
         self,
         request: _identity_pb2.IdentifyRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_identity_pb2.IdentifyResponse, _abc.Awaitable[_identity_pb2.IdentifyResponse]]: ...
+    ) -> _typing.Union[_identity_pb2.IdentifyResponse, _abc.Awaitable[_identity_pb2.IdentifyResponse]]:
+        """Says who each crop shows."""
 
     @_abc_1.abstractmethod
     def Verify(
@@ -118,7 +131,7 @@ class IdentityServicer(metaclass=_abc_1.ABCMeta):
         request: _identity_pb2.RecordRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_identity_pb2.RecordResponse, _abc.Awaitable[_identity_pb2.RecordResponse]]:
-        """Stores what a gateway saw. A call may be repeated."""
+        """Stores the events and sightings that a gateway saw. A call is safe to repeat."""
 
     @_abc_1.abstractmethod
     def Locate(
@@ -142,14 +155,15 @@ class IdentityServicer(metaclass=_abc_1.ABCMeta):
         request: _identity_pb2.ListPeopleRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_identity_pb2.ListPeopleResponse, _abc.Awaitable[_identity_pb2.ListPeopleResponse]]:
-        """Lists people in the order of their names' code points."""
+        """Lists people, sorted by the code points of their names."""
 
     @_abc_1.abstractmethod
     def RenamePerson(
         self,
         request: _identity_pb2.RenamePersonRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_identity_pb2.RenamePersonResponse, _abc.Awaitable[_identity_pb2.RenamePersonResponse]]: ...
+    ) -> _typing.Union[_identity_pb2.RenamePersonResponse, _abc.Awaitable[_identity_pb2.RenamePersonResponse]]:
+        """Gives a person a new name."""
 
     @_abc_1.abstractmethod
     def MergePeople(
@@ -172,7 +186,8 @@ class IdentityServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _identity_pb2.ExportOutfitsRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_identity_pb2.ExportOutfitsResponse], _abc.AsyncIterator[_identity_pb2.ExportOutfitsResponse]]: ...
+    ) -> _typing.Union[_abc.Iterator[_identity_pb2.ExportOutfitsResponse], _abc.AsyncIterator[_identity_pb2.ExportOutfitsResponse]]:
+        """Streams the outfits of some people, or of everybody."""
 
     @_abc_1.abstractmethod
     def ImportOutfits(
@@ -180,7 +195,7 @@ class IdentityServicer(metaclass=_abc_1.ABCMeta):
         request: _identity_pb2.ImportOutfitsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_identity_pb2.ImportOutfitsResponse, _abc.Awaitable[_identity_pb2.ImportOutfitsResponse]]:
-        """Adds exported outfits. A call is stored whole or not at all, and may be repeated."""
+        """Adds exported outfits. A call is stored whole or not at all, and is safe to repeat."""
 
     @_abc_1.abstractmethod
     def ListAudit(

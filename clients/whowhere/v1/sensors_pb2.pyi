@@ -32,7 +32,8 @@ class _SensorKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SensorKind
     SENSOR_KIND_THERMAL: _SensorKind.ValueType  # 4
     SENSOR_KIND_ODOMETRY: _SensorKind.ValueType  # 5
 
-class SensorKind(_SensorKind, metaclass=_SensorKindEnumTypeWrapper): ...
+class SensorKind(_SensorKind, metaclass=_SensorKindEnumTypeWrapper):
+    """Says what a sensor measures."""
 
 SENSOR_KIND_UNSPECIFIED: SensorKind.ValueType  # 0
 SENSOR_KIND_LASER: SensorKind.ValueType  # 1
@@ -53,7 +54,8 @@ class _ElementTypeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ElementTy
     ELEMENT_TYPE_UINT16: _ElementType.ValueType  # 2
     ELEMENT_TYPE_FLOAT32: _ElementType.ValueType  # 3
 
-class ElementType(_ElementType, metaclass=_ElementTypeEnumTypeWrapper): ...
+class ElementType(_ElementType, metaclass=_ElementTypeEnumTypeWrapper):
+    """Gives the type of the numbers in a PixelArray."""
 
 ELEMENT_TYPE_UNSPECIFIED: ElementType.ValueType  # 0
 ELEMENT_TYPE_UINT8: ElementType.ValueType  # 1
@@ -68,32 +70,37 @@ class _LensModel:
 class _LensModelEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_LensModel.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     LENS_MODEL_UNSPECIFIED: _LensModel.ValueType  # 0
-    """The same as LENS_MODEL_RADIAL_TANGENTIAL."""
+    """This means the same as LENS_MODEL_RADIAL_TANGENTIAL."""
     LENS_MODEL_RADIAL_TANGENTIAL: _LensModel.ValueType  # 1
-    """Up to eight coefficients, k1 k2 p1 p2 k3 k4 k5 k6: ROS's plumb_bob and rational_polynomial."""
+    """This is ROS's plumb_bob and rational_polynomial. It has up to eight coefficients: k1 k2 p1 p2 k3 k4 k5
+    k6.
+    """
     LENS_MODEL_FISHEYE: _LensModel.ValueType  # 2
-    """Up to four coefficients, k1 k2 k3 k4: ROS's equidistant."""
+    """This is ROS's equidistant. It has up to four coefficients: k1 k2 k3 k4."""
 
-class LensModel(_LensModel, metaclass=_LensModelEnumTypeWrapper): ...
+class LensModel(_LensModel, metaclass=_LensModelEnumTypeWrapper):
+    """Says how a lens distorts the image."""
 
 LENS_MODEL_UNSPECIFIED: LensModel.ValueType  # 0
-"""The same as LENS_MODEL_RADIAL_TANGENTIAL."""
+"""This means the same as LENS_MODEL_RADIAL_TANGENTIAL."""
 LENS_MODEL_RADIAL_TANGENTIAL: LensModel.ValueType  # 1
-"""Up to eight coefficients, k1 k2 p1 p2 k3 k4 k5 k6: ROS's plumb_bob and rational_polynomial."""
+"""This is ROS's plumb_bob and rational_polynomial. It has up to eight coefficients: k1 k2 p1 p2 k3 k4 k5
+k6.
+"""
 LENS_MODEL_FISHEYE: LensModel.ValueType  # 2
-"""Up to four coefficients, k1 k2 k3 k4: ROS's equidistant."""
+"""This is ROS's equidistant. It has up to four coefficients: k1 k2 k3 k4."""
 Global___LensModel: _TypeAlias = LensModel  # noqa: Y015
 
 @_typing.final
 class Transform(_message.Message):
-    """Frames are right-handed.
-      base frame:     fixed to the robot, origin on the floor, x forward, y left, z up.
-      odometry frame: fixed to the world, z up. It may drift, but never jumps.
-      laser frame:    beams lie in its x-y plane; angles run from x towards y.
-      optical frame:  x right, y down, z along the camera's view.
-    The robot's clock is any clock that all of one robot's sensors share.
+    """The messages of all four services use these coordinate frames, which are right-handed.
+    - The base frame is fixed to the robot. Its origin is on the floor, x is forward, y is left and z is up.
+    - The odometry frame is fixed to the world, and z is up. It may drift, but it never jumps.
+    - A laser frame has the beams in its x-y plane. Angles run from x towards y.
+    - An optical frame has x to the right, y down, and z along the camera's view.
+    "The robot's clock" means any clock that all of one robot's sensors share.
 
-    Where a child frame lies in a parent frame: p_parent = rotation * p_child + (x, y, z).
+    Gives the pose of a child frame in a parent frame: p_parent = rotation * p_child + (x, y, z).
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -106,13 +113,13 @@ class Transform(_message.Message):
     QZ_FIELD_NUMBER: _builtins.int
     QW_FIELD_NUMBER: _builtins.int
     x: _builtins.float
-    """Metres, in the parent frame."""
+    """This is the x of the child's origin, in metres in the parent frame."""
     y: _builtins.float
-    """Metres, in the parent frame."""
+    """This is the y of the child's origin, in metres in the parent frame."""
     z: _builtins.float
-    """Metres, in the parent frame."""
+    """This is the z of the child's origin, in metres in the parent frame."""
     qx: _builtins.float
-    """The rotation, as a unit quaternion."""
+    """The rotation is the unit quaternion (qx, qy, qz, qw)."""
     qy: _builtins.float
     qz: _builtins.float
     qw: _builtins.float
@@ -137,7 +144,7 @@ Global___Transform: _TypeAlias = Transform  # noqa: Y015
 
 @_typing.final
 class Scan(_message.Message):
-    """One sweep of a 2D laser."""
+    """Holds one sweep of a 2D laser."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -151,23 +158,27 @@ class Scan(_message.Message):
     RANGES_FIELD_NUMBER: _builtins.int
     TIME_INCREMENT_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
-    """The sensor's name, unique on its robot."""
+    """This is the sensor's name, which is unique on its robot."""
     stamp_ns: _builtins.int
-    """When it was measured: nanoseconds on the robot's clock."""
+    """This is when the first beam was measured, in nanoseconds on the robot's clock."""
     angle_min: _builtins.float
-    """The first beam: radians in the laser frame."""
+    """This is the angle of the first beam, in radians in the laser frame."""
     angle_max: _builtins.float
-    """The last beam: radians in the laser frame. It must agree with the number of ranges to within one beam."""
+    """This is the angle of the last beam, in radians in the laser frame. It must agree with the number of
+    ranges to within one beam.
+    """
     angle_increment: _builtins.float
-    """Radians from one beam to the next. It may be negative."""
+    """This is the angle from one beam to the next, in radians. It may be negative."""
     range_min: _builtins.float
-    """Metres. A shorter range means "no return"."""
+    """A range under this many metres means "no return"."""
     range_max: _builtins.float
-    """Metres. This range, or a longer one, means "no return"."""
+    """A range of this many metres or more means "no return"."""
     ranges: _builtins.bytes
-    """Metres from the laser, one little-endian float32 a beam. NaN, infinity and 0 mean "no return"."""
+    """This holds one little-endian float32 for each beam, in metres from the laser. NaN, infinity and 0 mean
+    "no return".
+    """
     time_increment: _builtins.float
-    """Seconds from one beam to the next, as in ROS. The stamp is that of the first beam. 0 means all at once."""
+    """This is the time from one beam to the next in seconds, as in ROS. 0 means that all were measured at once."""
     def __init__(
         self,
         *,
@@ -191,7 +202,7 @@ Global___Scan: _TypeAlias = Scan  # noqa: Y015
 
 @_typing.final
 class PixelArray(_message.Message):
-    """Pixels, bit for bit."""
+    """Holds an image's pixels, compressed without loss."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -201,14 +212,16 @@ class PixelArray(_message.Message):
     TYPE_FIELD_NUMBER: _builtins.int
     ZSTD_FIELD_NUMBER: _builtins.int
     width: _builtins.int
-    """Pixels."""
+    """This is the width in pixels."""
     height: _builtins.int
-    """Pixels."""
+    """This is the height in pixels."""
     channels: _builtins.int
-    """1, or 3 for red, green and blue."""
+    """This is 1, or 3 for red, green and blue."""
     type: Global___ElementType.ValueType
     zstd: _builtins.bytes
-    """One Zstandard frame of little-endian elements: top row first, channels interleaved, no padding."""
+    """This is one Zstandard frame of little-endian elements. The top row comes first, the channels are
+    interleaved, and there is no padding.
+    """
     def __init__(
         self,
         *,
@@ -228,10 +241,10 @@ Global___PixelArray: _TypeAlias = PixelArray  # noqa: Y015
 
 @_typing.final
 class Image(_message.Message):
-    """The sensor's kind and the element type give the unit.
-      colour:  uint8, RGB or grey.
-      depth:   along the optical frame's z; uint16 millimetres or float32 metres; 0 and NaN mean "no reading".
-      thermal: float32 degrees Celsius; uint8 or uint16 counts that rise with temperature.
+    """Holds an encoded image. The sensor's kind and the element type give the unit.
+    - Colour is uint8, in RGB or grey.
+    - Depth is uint16 millimetres or float32 metres along the optical frame's z. 0 and NaN mean "no reading".
+    - Thermal is float32 degrees Celsius, or uint8 or uint16 counts that rise with temperature.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -239,7 +252,7 @@ class Image(_message.Message):
     FILE_FIELD_NUMBER: _builtins.int
     ARRAY_FIELD_NUMBER: _builtins.int
     file: _builtins.bytes
-    """The bytes of a JPEG, PNG, WebP, BMP or TIFF file."""
+    """These are the bytes of a JPEG, PNG, WebP, BMP or TIFF file."""
     @_builtins.property
     def array(self) -> Global___PixelArray: ...
     def __init__(
@@ -260,7 +273,7 @@ Global___Image: _TypeAlias = Image  # noqa: Y015
 
 @_typing.final
 class Frame(_message.Message):
-    """One picture from a colour, depth or thermal camera."""
+    """Holds one image from a colour, depth or thermal camera."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -269,9 +282,9 @@ class Frame(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     IMAGE_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
-    """The sensor's name, unique on its robot."""
+    """This is the sensor's name, which is unique on its robot."""
     stamp_ns: _builtins.int
-    """When it was exposed: nanoseconds on the robot's clock."""
+    """This is when the image was exposed, in nanoseconds on the robot's clock."""
     kind: Global___SensorKind.ValueType
     @_builtins.property
     def image(self) -> Global___Image: ...
@@ -293,7 +306,7 @@ Global___Frame: _TypeAlias = Frame  # noqa: Y015
 
 @_typing.final
 class Pose(_message.Message):
-    """Where odometry puts the robot."""
+    """Says where odometry puts the robot."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -303,20 +316,20 @@ class Pose(_message.Message):
     MAP_FIELD_NUMBER: _builtins.int
     FAULTS_FIELD_NUMBER: _builtins.int
     stamp_ns: _builtins.int
-    """Nanoseconds on the robot's clock."""
+    """This is when the robot had this pose, in nanoseconds on the robot's clock."""
     frame: _builtins.str
-    """The odometry frame's name."""
+    """This is the name of the odometry frame."""
     @_builtins.property
     def base(self) -> Global___Transform:
-        """The base frame in the odometry frame."""
+        """This is the base frame in the odometry frame."""
 
     @_builtins.property
     def map(self) -> Global___Transform:
-        """The odometry frame in the frame "map", if the robot is localised. It may jump."""
+        """This is the odometry frame in the frame "map", if the robot is localised. It may jump."""
 
     @_builtins.property
     def faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fault]:
-        """What the robot knows to be wrong with its odometry. Results repeat these."""
+        """These are the faults that the robot knows its odometry to have. Results repeat them."""
 
     def __init__(
         self,
@@ -337,7 +350,9 @@ Global___Pose: _TypeAlias = Pose  # noqa: Y015
 
 @_typing.final
 class Intrinsics(_message.Message):
-    """How a camera maps its optical frame to pixels. It is scaled to frames of another size and the same shape."""
+    """Says how a camera projects its optical frame to pixels. The values are scaled for images that have another
+    size and the same aspect ratio.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -351,23 +366,25 @@ class Intrinsics(_message.Message):
     DISTORTION_FIELD_NUMBER: _builtins.int
     CROPPED_FIELD_NUMBER: _builtins.int
     width: _builtins.int
-    """Pixels."""
+    """This is the width of the calibrated image, in pixels."""
     height: _builtins.int
-    """Pixels."""
+    """This is the height of the calibrated image, in pixels."""
     fx: _builtins.float
-    """Focal length in pixels."""
+    """This is the horizontal focal length, in pixels."""
     fy: _builtins.float
-    """Focal length in pixels."""
+    """This is the vertical focal length, in pixels."""
     cx: _builtins.float
-    """Principal point in pixels from the left."""
+    """The principal point is this many pixels from the left edge."""
     cy: _builtins.float
-    """Principal point in pixels from the top."""
+    """The principal point is this many pixels from the top edge."""
     lens: Global___LensModel.ValueType
     cropped: _builtins.bool
-    """The frames are a region of a larger image, so the principal point may lie far from their middle."""
+    """Set this if the images are a region of a larger one. The principal point may then lie far from their
+    middle.
+    """
     @_builtins.property
     def distortion(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The lens model's coefficients, without unit. Those left out are 0."""
+        """These are the lens model's coefficients, which have no unit. Any that are left out are 0."""
 
     def __init__(
         self,
@@ -392,7 +409,7 @@ Global___Intrinsics: _TypeAlias = Intrinsics  # noqa: Y015
 
 @_typing.final
 class Calibration(_message.Message):
-    """Announces a sensor and says what is known of it. A later one replaces it."""
+    """Announces a sensor, and says what is known about it. A later calibration replaces an earlier one."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -405,21 +422,21 @@ class Calibration(_message.Message):
     FAULTS_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     stamp_ns: _builtins.int
-    """From when it holds: nanoseconds on the robot's clock. 0 means from the start."""
+    """It holds from this time, in nanoseconds on the robot's clock. 0 means from the start."""
     kind: Global___SensorKind.ValueType
     frame: _builtins.str
-    """The name of the sensor's own frame. If empty, the sensor's name."""
+    """This is the name of the sensor's own coordinate frame. If it is empty, the sensor's name is used."""
     @_builtins.property
     def mount(self) -> Global___Transform:
-        """The laser frame or optical frame in the base frame, if known."""
+        """This is the laser frame or optical frame in the base frame, if that is known."""
 
     @_builtins.property
     def intrinsics(self) -> Global___Intrinsics:
-        """For a camera, if known."""
+        """Only a camera has intrinsics. They are absent if they are not known."""
 
     @_builtins.property
     def faults(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fault]:
-        """What the robot knows to be wrong with the sensor's set-up, such as its tf. Results repeat these."""
+        """These are the faults that the robot knows the sensor's set-up to have, as in its tf. Results repeat them."""
 
     def __init__(
         self,
@@ -442,7 +459,7 @@ Global___Calibration: _TypeAlias = Calibration  # noqa: Y015
 
 @_typing.final
 class Box(_message.Message):
-    """Pixels from the top left corner of the colour image; x1 and y1 lie just outside the box."""
+    """Marks a rectangle, in pixels from the top left corner of the image. x1 and y1 lie just outside it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -472,7 +489,7 @@ Global___Box: _TypeAlias = Box  # noqa: Y015
 
 @_typing.final
 class Problem(_message.Message):
-    """A reading that could not be used, or not in full. The stream goes on."""
+    """Reports a reading that could not be used, or not in full. The stream goes on."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -482,10 +499,11 @@ class Problem(_message.Message):
     CODE_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     stamp_ns: _builtins.int
-    """The reading's stamp: nanoseconds on the robot's clock."""
+    """This is the reading's stamp, in nanoseconds on the robot's clock."""
     cause: _builtins.str
+    """This says what is wrong, for people to read."""
     code: _builtins.str
-    """The kind of problem, as in `Fault`."""
+    """This is the kind of problem, for programs. The codes are those of Fault."""
     def __init__(
         self,
         *,
@@ -504,7 +522,9 @@ Global___Problem: _TypeAlias = Problem  # noqa: Y015
 
 @_typing.final
 class Fault(_message.Message):
-    """Something that is wrong with a sensor, a clock, the odometry or the set-up, for as long as it lasts."""
+    """Describes something that is wrong with a sensor, a clock, the odometry or the set-up. Results carry it for
+    as long as it lasts.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -512,11 +532,11 @@ class Fault(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     SENSOR_FIELD_NUMBER: _builtins.int
     code: _builtins.str
-    """The kind of fault, for programs. docs/checks.md lists the codes, and later releases may add others."""
+    """This is the kind of fault, for programs. docs/checks.md lists the codes, and later releases may add more."""
     text: _builtins.str
-    """For people: what is wrong and then, after a semicolon, how to fix it."""
+    """This says what is wrong and then, after a semicolon, how to fix it."""
     sensor: _builtins.str
-    """The sensor that it concerns. A robot leaves this empty in its own readings."""
+    """This names the sensor that it concerns. A robot leaves it empty in its own readings."""
     def __init__(
         self,
         *,

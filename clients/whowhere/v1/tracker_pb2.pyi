@@ -30,7 +30,7 @@ class TrackRequest(_message.Message):
     RESTART_FIELD_NUMBER: _builtins.int
     SHIFT_FIELD_NUMBER: _builtins.int
     restart: _builtins.bool
-    """Forget every track first, as after a jump in time. A change of frame does the same."""
+    """Set this to delete every track first, for example after a jump in time. A change of frame does the same."""
     @_builtins.property
     def scan(self) -> Global___PlacedScan: ...
     @_builtins.property
@@ -39,11 +39,13 @@ class TrackRequest(_message.Message):
     def observations(self) -> Global___Observations: ...
     @_builtins.property
     def batch(self) -> Global___TrackRequests:
-        """It is answered by one batch."""
+        """A batch of requests is answered by one batch of responses."""
 
     @_builtins.property
     def shift(self) -> _sensors_pb2.Transform:
-        """Move every track by this first, as after a reset of the odometry: the frame's old axes in its new ones."""
+        """If this is present, every track is first moved by it, for example after a reset of the odometry. It is
+        the old frame in the new one.
+        """
 
     def __init__(
         self,
@@ -67,6 +69,8 @@ Global___TrackRequest: _TypeAlias = TrackRequest  # noqa: Y015
 
 @_typing.final
 class PlacedScan(_message.Message):
+    """Holds a scan together with the laser's pose."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     SCAN_FIELD_NUMBER: _builtins.int
@@ -76,22 +80,24 @@ class PlacedScan(_message.Message):
     IS_ESTIMATE_FIELD_NUMBER: _builtins.int
     FRAME_IS_ON_ROBOT_FIELD_NUMBER: _builtins.int
     frame: _builtins.str
-    """The name of the frame to track in. If empty, the sensor's name."""
+    """This names the coordinate frame to track in. If it is empty, the sensor's name is used."""
     is_estimate: _builtins.bool
-    """No odometry lies near the stamp, so `laser` is an estimate. The tracker then checks it by scan matching."""
+    """Set this if `laser` is an estimate, because no odometry lies near the stamp. The tracker then checks it
+    by scan matching.
+    """
     frame_is_on_robot: _builtins.bool
-    """The frame to track in moves with the robot, because there is no odometry. The tracker then finds the
-    robot's motion by scan matching. This is implied if `laser` is absent, or if the frame is the sensor's own.
+    """Set this if `frame` moves with the robot, because there is no odometry. The tracker then finds the
+    robot's motion by scan matching. It is implied if `laser` is absent, or if `frame` is the sensor's name.
     """
     @_builtins.property
     def scan(self) -> _sensors_pb2.Scan: ...
     @_builtins.property
     def laser(self) -> _sensors_pb2.Transform:
-        """The laser frame in that frame, at the scan's stamp. If absent, the two are the same."""
+        """This is the laser frame in `frame`, at the scan's stamp. If it is absent, the two frames are the same."""
 
     @_builtins.property
     def map(self) -> _sensors_pb2.Transform:
-        """That frame in the frame "map", if the robot is localised."""
+        """This is `frame` in the frame "map", if the robot is localised."""
 
     def __init__(
         self,
@@ -113,7 +119,7 @@ Global___PlacedScan: _TypeAlias = PlacedScan  # noqa: Y015
 
 @_typing.final
 class Observations(_message.Message):
-    """The people that a sensor other than a laser found at one moment. They may be up to a second late."""
+    """Holds the people that a sensor other than a laser found at one moment. They may arrive up to a second late."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -125,18 +131,20 @@ class Observations(_message.Message):
     MAP_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     stamp_ns: _builtins.int
-    """Nanoseconds on the robot's clock."""
+    """This is when the people were seen, in nanoseconds on the robot's clock."""
     frame: _builtins.str
-    """The name of the frame to track in. It must be the scans' frame, or the tracks start anew."""
+    """This names the coordinate frame to track in. It must be that of the scans, or the tracks start again."""
     @_builtins.property
     def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Observation]: ...
     @_builtins.property
     def coverage(self) -> Global___Coverage:
-        """Where the sensor would have found a person. If absent, finding nobody says nothing."""
+        """This is where the sensor would have found a person. If it is absent, finding nobody is no evidence
+        against a track.
+        """
 
     @_builtins.property
     def map(self) -> _sensors_pb2.Transform:
-        """That frame in the frame "map", if the robot is localised."""
+        """This is `frame` in the frame "map", if the robot is localised."""
 
     def __init__(
         self,
@@ -158,7 +166,7 @@ Global___Observations: _TypeAlias = Observations  # noqa: Y015
 
 @_typing.final
 class Observation(_message.Message):
-    """One person's place on the floor, in the frame of the enclosing message."""
+    """Gives one person's position on the floor, in the frame of the enclosing message."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -169,15 +177,15 @@ class Observation(_message.Message):
     YY_FIELD_NUMBER: _builtins.int
     PROBABILITY_FIELD_NUMBER: _builtins.int
     x: _builtins.float
-    """Metres."""
+    """This is the x of the position, in metres."""
     y: _builtins.float
-    """Metres."""
+    """This is the y of the position, in metres."""
     xx: _builtins.float
-    """The covariance of x and y, in square metres."""
+    """xx, xy and yy are the covariance of x and y, in square metres."""
     xy: _builtins.float
     yy: _builtins.float
     probability: _builtins.float
-    """From 0 to 1: how likely it is that this is a person."""
+    """This is the probability that it is a person, from 0 to 1."""
     def __init__(
         self,
         *,
@@ -198,7 +206,7 @@ Global___Observation: _TypeAlias = Observation  # noqa: Y015
 
 @_typing.final
 class Coverage(_message.Message):
-    """A sector of the floor, in the frame of the enclosing message."""
+    """Describes a sector of the floor, in the frame of the enclosing message."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -209,14 +217,14 @@ class Coverage(_message.Message):
     NEAR_FIELD_NUMBER: _builtins.int
     FAR_FIELD_NUMBER: _builtins.int
     x: _builtins.float
-    """The sensor's place, in metres."""
+    """x and y are the sensor's position, in metres."""
     y: _builtins.float
     heading: _builtins.float
-    """The sector's middle: radians from x towards y."""
+    """This is the direction of the sector's middle, in radians from x towards y."""
     half_angle: _builtins.float
-    """Radians from the middle to each side."""
+    """This is the angle from the middle to each side, in radians."""
     near: _builtins.float
-    """Metres from the sensor."""
+    """The sector reaches from `near` to `far`, in metres from the sensor."""
     far: _builtins.float
     def __init__(
         self,
@@ -238,7 +246,7 @@ Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
 
 @_typing.final
 class ImageBoxes(_message.Message):
-    """The people found in one camera frame. They are tracked in the frame "image"."""
+    """Holds the people found in one camera image. They are tracked in pixels, in the frame "image"."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -247,7 +255,7 @@ class ImageBoxes(_message.Message):
     BOXES_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     stamp_ns: _builtins.int
-    """Nanoseconds on the robot's clock."""
+    """This is when the image was exposed, in nanoseconds on the robot's clock."""
     @_builtins.property
     def boxes(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Box]: ...
     def __init__(
@@ -297,7 +305,7 @@ Global___TrackResponse: _TypeAlias = TrackResponse  # noqa: Y015
 
 @_typing.final
 class TrackRequests(_message.Message):
-    """Readings in one message, which costs far less than a message each. The answers are the same."""
+    """Carries many readings in one message, which costs far less than a message each. The answers are the same."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -339,6 +347,8 @@ Global___TrackResponses: _TypeAlias = TrackResponses  # noqa: Y015
 
 @_typing.final
 class Tracks(_message.Message):
+    """Holds the tracks after one reading."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     STAMP_NS_FIELD_NUMBER: _builtins.int
@@ -349,26 +359,29 @@ class Tracks(_message.Message):
     DRIFT_FIELD_NUMBER: _builtins.int
     FAULTS_FIELD_NUMBER: _builtins.int
     stamp_ns: _builtins.int
-    """The reading's stamp: nanoseconds on the robot's clock."""
+    """This is the reading's stamp, in nanoseconds on the robot's clock."""
     frame: _builtins.str
-    """The name of the frame that the tracks are in."""
+    """This names the coordinate frame that the tracks are in."""
     doubtful: _builtins.int
-    """How many candidates in a camera's last coverage are neither reported nor ruled out."""
+    """This counts the tentative tracks in a camera's last coverage, which are neither reported nor ruled out."""
     @_builtins.property
     def tracks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Track]: ...
     @_builtins.property
     def matches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """For each of the request's observations, the number of the track in `tracks` that took it, or 0."""
+        """For each of the request's observations, this is the number of the track in `tracks` that it was
+        associated with, or 0.
+        """
 
     @_builtins.property
     def drift(self) -> _sensors_pb2.Transform:
-        """For a scan whose pose was an estimate: by how much the estimate's error grew since the scan before, in
-        the frame to track in. The tracks were moved by it. Absent if scan matching could not tell.
+        """For a scan whose pose was an estimate, this is how much the estimate's error grew since the scan before.
+        It is in the frame to track in, and the tracks were moved by it. It is absent if scan matching could not
+        tell.
         """
 
     @_builtins.property
     def faults(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Fault]:
-        """What keeps the tracker from using all that it was given."""
+        """These say what keeps the tracker from using all that it was given."""
 
     def __init__(
         self,
@@ -391,6 +404,8 @@ Global___Tracks: _TypeAlias = Tracks  # noqa: Y015
 
 @_typing.final
 class Track(_message.Message):
+    """Describes one tracked person."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NUMBER_FIELD_NUMBER: _builtins.int
@@ -400,22 +415,22 @@ class Track(_message.Message):
     PROBABILITY_FIELD_NUMBER: _builtins.int
     SENSORS_FIELD_NUMBER: _builtins.int
     number: _builtins.int
-    """From 1. A stream never uses a number twice."""
+    """Numbers start at 1. A stream never uses a number twice."""
     seen: _builtins.bool
-    """False while the track is only predicted."""
+    """This is false while the track is only predicted."""
     probability: _builtins.float
-    """From 0 to 1: how likely it is that this is a person."""
+    """This is the probability that it is a person, from 0 to 1."""
     @_builtins.property
     def motion(self) -> Global___Motion:
-        """Absent in the frame "image"."""
+        """This is absent in the frame "image"."""
 
     @_builtins.property
     def box(self) -> _sensors_pb2.Box:
-        """Present where a camera sees the person."""
+        """This is present if a camera sees the person."""
 
     @_builtins.property
     def sensors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The sensors that found this person in the last second."""
+        """This names the sensors that found the person in the last second."""
 
     def __init__(
         self,
@@ -437,7 +452,7 @@ Global___Track: _TypeAlias = Track  # noqa: Y015
 
 @_typing.final
 class Motion(_message.Message):
-    """Position and velocity in the frame, and at the stamp, of the enclosing result."""
+    """Gives a track's position and velocity, in the frame and at the stamp of the enclosing result."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -447,15 +462,17 @@ class Motion(_message.Message):
     VY_FIELD_NUMBER: _builtins.int
     COVARIANCE_FIELD_NUMBER: _builtins.int
     x: _builtins.float
-    """Metres."""
+    """This is the x of the position, in metres."""
     y: _builtins.float
-    """Metres."""
+    """This is the y of the position, in metres."""
     vx: _builtins.float
-    """Metres a second."""
+    """This is the velocity along x, in metres a second."""
     vy: _builtins.float
-    """Metres a second."""
+    """This is the velocity along y, in metres a second."""
     covariance: _builtins.bytes
-    """Of (x, y, vx, vy), in products of their units: 16 little-endian float64, row by row."""
+    """This is the 4x4 covariance of (x, y, vx, vy), as 16 little-endian float64, row by row. Each entry's unit
+    is the product of the units of its two variables.
+    """
     def __init__(
         self,
         *,

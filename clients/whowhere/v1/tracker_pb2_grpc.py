@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class TrackerStub:
-    """Follows people through laser scans, or through boxes in a fixed camera's image.
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
+    fixed camera.
     """
 
     def __init__(self, channel):
@@ -43,11 +44,12 @@ class TrackerStub:
 
 
 class TrackerServicer:
-    """Follows people through laser scans, or through boxes in a fixed camera's image.
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
+    fixed camera.
     """
 
     def Track(self, request_iterator, context):
-        """Answers each request once, in order. Tracks last as long as the stream.
+        """Answers each request once, in order. The tracks last as long as the stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -70,7 +72,8 @@ def add_TrackerServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Tracker:
-    """Follows people through laser scans, or through boxes in a fixed camera's image.
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
+    fixed camera.
     """
 
     @staticmethod

@@ -27,25 +27,31 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class TrackerStub:
-    """Follows people through laser scans, or through boxes in a fixed camera's image."""
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
+    fixed camera.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> TrackerAsyncStub: ...
     Track: _grpc.StreamStreamMultiCallable[_tracker_pb2.TrackRequest, _tracker_pb2.TrackResponse]
-    """Answers each request once, in order. Tracks last as long as the stream."""
+    """Answers each request once, in order. The tracks last as long as the stream."""
 
 @_typing.type_check_only
 class TrackerAsyncStub(TrackerStub):
-    """Follows people through laser scans, or through boxes in a fixed camera's image."""
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
+    fixed camera.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Track: _aio.StreamStreamMultiCallable[_tracker_pb2.TrackRequest, _tracker_pb2.TrackResponse]  # type: ignore[assignment]
-    """Answers each request once, in order. Tracks last as long as the stream."""
+    """Answers each request once, in order. The tracks last as long as the stream."""
 
 class TrackerServicer(metaclass=_abc_1.ABCMeta):
-    """Follows people through laser scans, or through boxes in a fixed camera's image."""
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
+    fixed camera.
+    """
 
     @_abc_1.abstractmethod
     def Track(
@@ -53,6 +59,6 @@ class TrackerServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_tracker_pb2.TrackRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_tracker_pb2.TrackResponse], _abc.AsyncIterator[_tracker_pb2.TrackResponse]]:
-        """Answers each request once, in order. Tracks last as long as the stream."""
+        """Answers each request once, in order. The tracks last as long as the stream."""
 
 def add_TrackerServicer_to_server(servicer: TrackerServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
