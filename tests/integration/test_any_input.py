@@ -1,27 +1,22 @@
-"""Seeded properties of every RPC and decoder: whatever comes in, the answer is a result or a clear refusal.
+"""Tests that every RPC answers any request with a result or a clear refusal. The random draws are seeded.
 
-Wholly random requests would fail the first check, so most are good ones with a few fields made strange.
+A wholly random request would fail the first check, so most are good requests with a few fields changed.
 """
 
 import copy
-import io
-import math
 import os
-from contextlib import suppress
 
 import grpc
-import numpy as np
-import PIL.Image
 import pytest
-from google.protobuf.descriptor import FieldDescriptor as Field
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.helpers import dressed, health, metric
 from support.rpcs import RPCS, fields_within, parts_of, unknown_number
-from whowhere import Frame, InvalidInputError, Mode, SensorKind
+from support.strange_input import damaged, make_strange
+from whowhere import Mode, SensorKind
 from whowhere.gateway import opening
-from whowhere.images import Image, as_image
+from whowhere.images import as_image
 from whowhere.readings import to_request
 from whowhere.transport import open_channel
 from whowhere.v1 import identity_pb2, sensors_pb2
@@ -30,53 +25,8 @@ from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation
 
 EXAMPLES = int(os.environ.get("EXAMPLES", 40))
-PIXELS = dressed((40, 170, 70), (70, 80, 100))
-CROP = as_image(PIXELS).message
+CROP = as_image(dressed((40, 170, 70), (70, 80, 100))).message
 CLEAR = {grpc.StatusCode[name] for name in ("OK", "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "NOT_FOUND")}
-_FLOATS = st.sampled_from([0, -1, 0.5, 1e-38, 3e38, -3e38, math.nan, math.inf, -math.inf]) | st.floats(
-    -10, 10, width=32
-)
-_SCALARS = {
-    Field.CPPTYPE_BOOL: st.booleans(),
-    Field.CPPTYPE_ENUM: st.integers(-1, 7),
-    Field.CPPTYPE_FLOAT: _FLOATS,
-    Field.CPPTYPE_DOUBLE: _FLOATS | st.sampled_from([1e308, -1e308, 1e150, 5e-324]),
-    Field.CPPTYPE_INT64: st.sampled_from([0, -1, 1, 2**63 - 1, -(2**63)]) | st.integers(-(2**63), 2**63 - 1),
-    Field.CPPTYPE_UINT32: st.sampled_from([0, 1, 2, 3, 2**16, 2**31, 2**32 - 1]),
-    Field.CPPTYPE_UINT64: st.sampled_from([0, 1, 2**63, 2**64 - 1]),
-    Field.CPPTYPE_STRING: st.sampled_from(["", " ", "green", "blue", "\0", "'; --", "%s", "é" * 5000])
-    | st.text(max_size=5),
-}
-
-
-@st.composite
-def damaged(draw, data):
-    """Bytes with a stretch put in place of another, or with the rest cut off."""
-    start = draw(st.integers(0, min(len(data), 200)) | st.integers(0, len(data)))
-    patch = draw(st.sampled_from([b"\xff" * 4, b"\0" * 4, b"\0\0\x80\x7f"]) | st.binary(max_size=8))
-    return data[:start] + patch + draw(st.sampled_from([data[start + len(patch) :], b""]))
-
-
-def make_strange(message, draw):
-    """Change one field, at any depth, whether or not it is set."""
-    places = [(part, field) for part in parts_of(message) for field in part.DESCRIPTOR.fields]
-    part, field = places[draw(st.integers(0, len(places) - 1))]
-    old = getattr(part, field.name)
-    if field.message_type and draw(st.booleans()):
-        part.ClearField(field.name)
-    elif field.message_type:
-        new = old.add() if field.is_repeated else old
-        new.SetInParent()
-        if new.DESCRIPTOR.fields:
-            make_strange(new, draw)
-    elif field.is_repeated:
-        old.extend(draw(st.lists(_SCALARS[field.cpp_type], max_size=9)))
-    else:
-        setattr(
-            part,
-            field.name,
-            draw(damaged(old) if field.type == Field.TYPE_BYTES else _SCALARS[field.cpp_type]),
-        )
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +41,7 @@ def own_services(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def good(own_services):
-    """For each RPC, the requests of some good calls. One that is not here starts from an empty request."""
+    """Return the requests of some good calls, by RPC. Any other RPC starts from an empty request."""
     with open_channel(own_services["identity"].address) as channel:
         enroll, export = RPCS["Identity/Enroll"], RPCS["Identity/ExportOutfits"]
         for name in ("green", "blue"):
@@ -196,31 +146,3 @@ def test_a_strange_call_gets_a_result_or_a_clear_refusal(own_services, good, rpc
             assert status in (grpc.StatusCode.OK, grpc.StatusCode.NOT_FOUND), details
         check()
         assert rpc.outcome(channel, b"\xff")[0] == grpc.StatusCode.INVALID_ARGUMENT
-
-
-def encoded(kind):
-    PIL.Image.fromarray(PIXELS).save(file := io.BytesIO(), kind)
-    return file.getvalue()
-
-
-@pytest.mark.parametrize("kind", ["jpeg", "png", "webp", "bmp", "tiff"])
-@given(data=st.data())
-def test_a_damaged_image_file_is_decoded_or_refused(kind, data):
-    with suppress(InvalidInputError):
-        assert Image(sensors_pb2.Image(file=data.draw(damaged(encoded(kind))))).rgb().shape[2] == 3
-
-
-@pytest.mark.parametrize(
-    "frame",
-    [
-        Frame.depth(0, np.full((6, 8), 1500, "u2")),
-        Frame.depth(0, np.ones((6, 8), "f4")),
-        Frame.thermal(0, np.ones((6, 8), "u1")),
-    ],
-)
-@given(data=st.data())
-def test_a_strange_array_is_decoded_or_refused(frame, data):
-    message = copy.deepcopy(frame.to_proto())
-    make_strange(message.image.array, data.draw)
-    with suppress(InvalidInputError):
-        assert Frame.from_proto(message).pixels().size == 48

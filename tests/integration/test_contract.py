@@ -1,3 +1,5 @@
+"""Tests that the stubs match the protos, and that the protos give the unit and clock of every stamp."""
+
 import re
 import subprocess
 

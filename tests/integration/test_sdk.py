@@ -1,7 +1,6 @@
-"""The robot's client, against real services and through a link that misbehaves."""
+"""Tests the robot's client against real services, through a link that can be slowed, cut and broken."""
 
 import asyncio
-import hashlib
 import itertools
 import subprocess
 import sys
@@ -13,19 +12,16 @@ from dataclasses import replace
 
 import grpc
 import numpy as np
-import PIL.Image
 import psutil
 import pytest
 
+from support.fake_gateway import fake_gateway
 from support.helpers import eventually, legs_scan
 from support.links import link_to
 from whowhere import (
     AsyncRobot,
     Calibration,
     Connection,
-    Frame,
-    GatewayClient,
-    InvalidInputError,
     NotFoundError,
     People,
     Pose,
@@ -35,14 +31,12 @@ from whowhere import (
     SensorKind,
     Transform,
     UnavailableError,
-    WhowhereError,
 )
-from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
 
 SCAN = legs_scan(0, [(2.0, 0.0)])
 LASER = Calibration("laser", SensorKind.LASER, Transform(x=0.5, z=0.3))
 NOISE = np.random.default_rng(0).integers(0, 256, (240, 320, 3), "u1")
-# Long enough for a loaded machine.
+# These times are long enough for a loaded machine.
 PATIENT = {"expiry_s": 20, "timeout_s": 20}
 
 
@@ -54,7 +48,7 @@ def link(services):
 
 @contextmanager
 def scanning(robot, cameras=False):
-    """Readings at 10 Hz, stamped by the monotonic clock."""
+    """Send readings at 10 Hz within the block, stamped by the monotonic clock. Then close the robot."""
     stop = threading.Event()
 
     def run():
@@ -75,58 +69,8 @@ def scanning(robot, cameras=False):
 
 
 def sighted(outcomes):
+    """Yield only the results that have somebody in them."""
     return (each for each in outcomes if isinstance(each, People) and each.people)
-
-
-class Recorder(gateway_pb2_grpc.GatewayServicer):
-    """A gateway that keeps what it is sent, and ends each stream as it is told."""
-
-    def __init__(self):
-        self.requests, self.headers, self.status = [], [], None
-
-    def Stream(self, requests, context):
-        self.headers.append(dict(context.invocation_metadata()).get("whowhere-robot"))
-        if self.status:
-            context.abort(self.status, "as told")
-        for request in requests:
-            self.requests.append(request)
-            if request.receipt:
-                yield gateway_pb2.StreamResponse(receipt=request.receipt)
-
-    def Watch(self, request, context):
-        self.headers.append(dict(context.invocation_metadata()).get("whowhere-robot"))
-        yield from ()
-
-    def Confirm(self, request, context):
-        self.headers.append(dict(context.invocation_metadata()).get("whowhere-robot"))
-        self.requests.append(request)
-        return gateway_pb2.ConfirmResponse(learned=3)
-
-    def frames(self):
-        return [Frame.from_proto(each.frame) for each in self.requests if each.HasField("frame")]
-
-
-@pytest.fixture
-def recorder():
-    recorder, server = Recorder(), grpc.server(ThreadPoolExecutor(4))
-    gateway_pb2_grpc.add_GatewayServicer_to_server(recorder, server)
-    recorder.address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    server.start()
-    yield recorder
-    server.stop(0).wait()
-
-
-def test_calls_about_one_robot_carry_the_hash_of_its_checked_name(recorder):
-    with GatewayClient(recorder.address) as client:
-        list(client.stream(" Zoe\u0308 ", [], record=True))
-        list(client.watch("Zo\u00eb"))
-        list(client.watch_scenes("Zo\u00eb"))
-        assert client.confirm("Zo\u00eb", "stream", 7, "ann", 0.5) == 3
-        list(client.watch())
-    assert recorder.headers == [hashlib.sha256("Zo\u00eb".encode()).hexdigest()] * 4 + [None]
-    opening, confirmation = recorder.requests
-    assert opening.open.record
-    assert (confirmation.track, confirmation.name, confirmation.confidence) == (7, "ann", 0.5)
 
 
 def test_people_come_back_until_they_expire(link):
@@ -135,7 +79,7 @@ def test_people_come_back_until_they_expire(link):
         (person,) = next(sighted(robot)).people
         assert person.track.motion.x == pytest.approx(2.5, abs=0.15)
         assert eventually(robot.people).frame == "odom"
-        link.whole.clear()
+        link.is_up.clear()
         eventually(lambda: robot.people() is None)
         assert robot.receive(timeout_s=0) is None
     assert states == [Connection.CONNECTED, Connection.CLOSED]
@@ -161,27 +105,6 @@ def test_asyncio_gives_the_same(link):
     assert asyncio.run(main()) == pytest.approx(2, abs=0.15)
 
 
-def test_frames_are_copied_and_then_compressed_on_another_thread(recorder, monkeypatch):
-    threads, save = [], PIL.Image.Image.save
-    monkeypatch.setattr(
-        "PIL.Image.Image.save", lambda *args, **kw: (threads.append(threading.get_ident()), save(*args, **kw))
-    )
-    rgb, depth = np.full((48, 64, 3), 200, "u1"), np.arange(3072, dtype="u2").reshape(48, 64)
-    sent = depth.copy()
-    with Robot("camera", recorder.address, **PATIENT) as robot:
-        robot.send_color(1, rgb[..., ::-1])
-        robot.send_depth(1, depth)
-        robot.send_thermal(1, depth.astype("f4"), "ir")
-        rgb[:] = depth[:] = 0
-        eventually(lambda: len(recorder.frames()) == 3)
-    pixels = {frame.sensor: frame.pixels() for frame in recorder.frames()}
-    assert pixels["color"].mean() == pytest.approx(200, abs=2)
-    assert np.array_equal(pixels["depth"], sent)
-    assert np.array_equal(pixels["ir"], sent)
-    assert threads
-    assert threading.get_ident() not in threads
-
-
 def test_a_bad_reading_is_a_problem_and_a_warning_and_the_stream_goes_on(link, caplog):
     with scanning(Robot("clumsy", link.address, **PATIENT)) as robot:
         robot.send_depth(5, np.zeros((4, 4)))
@@ -204,16 +127,16 @@ def test_a_narrow_link_sheds_images_and_keeps_scans(link):
 def test_after_a_cut_link_the_robot_is_told_and_recovers_with_no_backlog(link, gateway):
     with scanning(Robot("cut", link.address), cameras=True) as robot:
         before = next(sighted(robot))
-        link.whole.clear()
+        link.is_up.clear()
         eventually(lambda: robot.state is Connection.RECONNECTING)
         assert isinstance(robot.error, UnavailableError)
         assert robot.people() is None
-        watch, mended_ns = gateway.watch("cut"), time.monotonic_ns()
-        link.whole.set()
+        watch, restored_ns = gateway.watch("cut"), time.monotonic_ns()
+        link.is_up.set()
         after = next(sighted(robot))
         first = next(each for each in watch if each.stream_id == after.stream_id and not each.blind)
     assert after.stream_id != before.stream_id
-    assert min(first.stamp_ns, after.stamp_ns) > mended_ns - 10**9
+    assert min(first.stamp_ns, after.stamp_ns) > restored_ns - 10**9
     # Only the calibration, sent again, can put the person half a metre past the laser's range.
     assert after.people[0].track.motion.x == pytest.approx(2.5, abs=0.15)
 
@@ -222,7 +145,7 @@ def test_the_robot_is_told_of_a_cut_link_also_while_a_write_is_stuck(link):
     noise = np.random.default_rng(0).random((2000, 2000), np.float32)
     with Robot("stuck", link.address, expiry_s=30) as robot:
         eventually(lambda: robot.state is Connection.CONNECTED)
-        link.whole.clear()
+        link.is_up.clear()
         robot.send_depth(1, noise)
         eventually(lambda: robot.state is Connection.RECONNECTING)
         assert "said nothing" in str(robot.error)
@@ -267,39 +190,6 @@ def test_its_own_opening_that_arrives_late_does_not_end_it(link):
         assert any(each.stream_id != first.stream_id for each in sighted(robot))
 
 
-@pytest.mark.parametrize("status", ["INVALID_ARGUMENT", "UNAUTHENTICATED", "PERMISSION_DENIED"])
-def test_a_refused_robot_stops(recorder, status):
-    recorder.status = grpc.StatusCode[status]
-    with (
-        Robot("refused", recorder.address, **PATIENT) as robot,
-        pytest.raises(WhowhereError, match="as told"),
-    ):
-        robot.receive()
-    assert len(recorder.headers) == 1
-
-
-@pytest.mark.parametrize("status", ["RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL"])
-def test_a_busy_or_failing_gateway_is_tried_again(recorder, status):
-    recorder.status = grpc.StatusCode[status]
-    with Robot("patient", recorder.address, **PATIENT):
-        eventually(lambda: len(recorder.headers) > 2)
-
-
-@pytest.mark.parametrize(
-    "wrong",
-    [
-        {"name": " "},
-        {"expiry_s": 0},
-        {"expiry_s": np.nan},
-        {"timeout_s": 0.5},
-        {"credentials": "missing.json"},
-    ],
-)
-def test_wrong_settings_are_refused_at_once(recorder, wrong):
-    with pytest.raises(InvalidInputError):
-        Robot(**{"name": "robot", "address": recorder.address} | wrong)
-
-
 RECONNECTS = """
 import sys, whowhere.robot.link
 whowhere.robot.link._MAX_BACKOFF_S = 0
@@ -308,13 +198,14 @@ with whowhere.robot.Robot("restless", sys.argv[1]):
 """
 
 
-def test_a_thousand_reconnects_leave_no_threads_or_sockets(recorder):
-    recorder.status = grpc.StatusCode.UNAVAILABLE
-    command = [sys.executable, "-c", RECONNECTS, recorder.address]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as child:
-        process, counts = psutil.Process(child.pid), []
-        for reconnects in (50, 1050):
-            eventually(lambda reconnects=reconnects: len(recorder.headers) > reconnects, seconds=100)
-            counts.append((process.num_threads(), process.num_fds(), process.memory_info().rss / 2**20))
+def test_a_thousand_reconnects_leave_no_threads_or_sockets():
+    with fake_gateway() as recorder:
+        recorder.status = grpc.StatusCode.UNAVAILABLE
+        command = [sys.executable, "-c", RECONNECTS, recorder.address]
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as child:
+            process, counts = psutil.Process(child.pid), []
+            for reconnects in (50, 1050):
+                eventually(lambda reconnects=reconnects: len(recorder.headers) > reconnects, seconds=100)
+                counts.append((process.num_threads(), process.num_fds(), process.memory_info().rss / 2**20))
     assert child.returncode == 0
     assert (np.diff(counts, axis=0) < [8, 8, 16]).all(), counts

@@ -1,4 +1,4 @@
-"""A network link that a test can narrow, cut and break, as a relay on loopback."""
+"""Provides a TCP relay on loopback, as a network link that a test can slow, cut and break."""
 
 import socket
 import socketserver
@@ -8,14 +8,18 @@ from contextlib import contextmanager, suppress
 
 
 class Link:
+    """Relays connections from `address` to `target`. With no target, it closes each one at once."""
+
     def __init__(self, target):
         self.target, self.address = target, ""
         self.bytes_per_s = None
-        """From the client to the target."""
+        """If set, this limits the bandwidth from the client to the target."""
         self.hold = None
         """The first connection to send these bytes is held back until `released` is set."""
-        self.whole, self.released = threading.Event(), threading.Event()
-        self.whole.set()
+        self.released = threading.Event()
+        self.is_up = threading.Event()
+        """While this is clear, nothing passes in either direction, but the connections stay open."""
+        self.is_up.set()
         self.connections = 0
         self._sockets = set()
 
@@ -26,6 +30,7 @@ class Link:
                 end.shutdown(socket.SHUT_RDWR)
 
     def carry(self, client):
+        """Relay one client's connection until it ends."""
         self.connections += 1
         if not self.target:
             return
@@ -40,17 +45,17 @@ class Link:
             answers.join()
             self._sockets -= {client, server}
 
-    def _pump(self, source, sink, upwards):
+    def _pump(self, source, sink, is_to_target):
         with suppress(OSError):
             while data := source.recv(8192):
-                self.whole.wait()
-                if upwards and self.hold and self.hold in data:
+                self.is_up.wait()
+                if is_to_target and self.hold and self.hold in data:
                     self.hold = None
                     self.released.wait()
                     sink.sendall(data)
                     time.sleep(3)
                     break
-                if upwards and self.bytes_per_s:
+                if is_to_target and self.bytes_per_s:
                     time.sleep(len(data) / self.bytes_per_s)
                 sink.sendall(data)
         with suppress(OSError):
@@ -59,6 +64,7 @@ class Link:
 
 @contextmanager
 def link_to(target):
+    """Run a `Link` to the HOST:PORT `target` within the block."""
     link = Link(target)
 
     class Handler(socketserver.BaseRequestHandler):
@@ -72,7 +78,7 @@ def link_to(target):
         try:
             yield link
         finally:
-            link.whole.set()
+            link.is_up.set()
             link.released.set()
             link.reset()
             server.shutdown()

@@ -1,4 +1,4 @@
-"""Every RPC of the protos, so that a new one is tested without being named."""
+"""Lists every RPC of the protos by reflection, so that a new one is tested without being named."""
 
 import asyncio
 from contextlib import suppress
@@ -15,6 +15,8 @@ from whowhere_services.runtime.owner import OwnerCheck
 
 
 class Rpc(NamedTuple):
+    """Calls one RPC with raw requests. `request` and `response` are its message classes."""
+
     service: str
     name: str
     request: type
@@ -24,12 +26,12 @@ class Rpc(NamedTuple):
         return self.name
 
     def start(self, channel, requests, timeout=60, **options):
-        """On the wire every call is a two-way stream of bytes."""
+        """Start a call with messages or raw bytes. On the wire, every call is a two-way stream of bytes."""
         data = (each if isinstance(each, bytes) else each.SerializeToString() for each in requests)
         return channel.stream_stream(f"/whowhere.v1.{self.name}")(data, timeout=timeout, **options)
 
     def outcome(self, channel, *requests, **options):
-        """The status and its details. A stream that the service keeps open counts as OK."""
+        """Make a call, and return its status and details. A stream that stays open counts as OK."""
         call = self.start(channel, requests, **options)
         if "Watch" in self.name and accepted(call):
             call.cancel()
@@ -40,6 +42,7 @@ class Rpc(NamedTuple):
 
 
 def accepted(call):
+    """Say whether the service has taken a streaming call without an error."""
     call.initial_metadata()
     with suppress(grpc.FutureTimeoutError):
         return call.exception(0.1) is None
@@ -84,7 +87,7 @@ def unknown_number(field):
 
 
 def intercepted(name, handler, *requests):
-    """The outcome of a call to a made-up method, behind the services' own interceptor."""
+    """Serve `handler` as the method `name` behind the real interceptor, call it, and return the outcome."""
     service, method = name.split("/")
 
     async def call():

@@ -1,3 +1,5 @@
+"""Tests transforms against SciPy, and projection through a lens against OpenCV."""
+
 import math
 
 import cv2

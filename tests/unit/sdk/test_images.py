@@ -1,3 +1,5 @@
+"""Tests how images are encoded and decoded, and the limits on their size."""
+
 import io
 
 import numpy as np

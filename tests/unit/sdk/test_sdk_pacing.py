@@ -1,4 +1,4 @@
-"""The pacing of readings, on a simulated link with its own clock."""
+"""Tests the pacing of readings, on a simulated link with its own clock."""
 
 from collections import Counter, deque
 
@@ -15,7 +15,10 @@ SIZES = {LASER: 3000, COLOR: 50_000, DEPTH: 250_000}
 
 
 def paced(bytes_per_s, round_trip_s=0.01, kinds=tuple(SIZES), seconds=60, stall=(0, 0)):
-    """For sensors at 10 Hz: the share of each one's readings that is sent, and how long each was queued."""
+    """Simulate sensors at 10 Hz on a link that carries nothing during the interval `stall`, in seconds.
+
+    Return, by sensor kind, the share of the readings that was sent, and the delay of each in seconds.
+    """
     pacer, receipts, free_at = Pacer(), deque(), 0.0
     waiting, sent, delays = {}, Counter(), {kind: [] for kind in kinds}
     for tick in range(seconds * 100):
@@ -68,6 +71,6 @@ def test_with_no_laser_colour_fills_the_link():
     assert max(delays[COLOR]) < 0.7
 
 
-def test_one_hiccup_costs_the_cameras_little():
+def test_one_short_stall_costs_the_cameras_little():
     shares, _ = paced(10e6, seconds=20, stall=(5, 6))
     assert min(shares.values()) > 0.8
