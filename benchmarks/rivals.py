@@ -22,7 +22,7 @@ from whowhere import DetectorClient, GatewayClient, Mode, Observation, Observati
 from whowhere_services.detector.models import DETR
 from whowhere_services.identity.recognition import Outfit, Recogniser
 from whowhere_services.runtime.models.fetch import weights_of
-from whowhere_services.tracker.laser.leg_network import SHIPPED, LegNetwork
+from whowhere_services.tracker.laser.leg_network import SHIPPED_WEIGHTS, LegNetwork
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
 from whowhere_services.tracker.session import TrackingSession
 from whowhere_services.tracker.static_map import StaticMap
@@ -74,7 +74,9 @@ def _walks(people: int, steps: int) -> np.ndarray:
 def _filters(python: Path, folder: Path) -> Iterator[Comparison]:
     for people, soup_steps in ((20, 40), (200, 9)):
         walks, site = _walks(people, 100), StaticMap(None, None)
-        tracking = TrackingSession(partial(ProbabilisticTracker, LegNetwork.load(SHIPPED), site), site)
+        tracking = TrackingSession(
+            partial(ProbabilisticTracker, LegNetwork.load(SHIPPED_WEIGHTS), site), site
+        )
         counts: list[int] = []
 
         def step(

@@ -20,7 +20,7 @@ from whowhere_services.runtime import metrics
 from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
-from whowhere_services.tracker.laser.leg_network import SHIPPED, LegNetwork
+from whowhere_services.tracker.laser.leg_network import SHIPPED_WEIGHTS, LegNetwork
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
 from whowhere_services.tracker.session import MethodFactory, TrackingSession
 from whowhere_services.tracker.static_map import OccupancyMap, StaticMap, Zones
@@ -50,7 +50,7 @@ class Settings(ServiceSettings):
 
 class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
     def __init__(self, settings: Settings) -> None:
-        self._site = StaticMap(
+        self._static_map = StaticMap(
             OccupancyMap(settings.map) if settings.map else None,
             Zones(settings.zones) if settings.zones else None,
         )
@@ -59,16 +59,16 @@ class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
             # filterpy takes a second to import.
             from whowhere_services.tracker.baselines.cielniak import CielniakTracker
 
-            self._new_method = partial(CielniakTracker, self._site)
+            self._new_method = partial(CielniakTracker, self._static_map)
         else:
             self._new_method = partial(
-                ProbabilisticTracker, LegNetwork.load(settings.weights or SHIPPED), self._site
+                ProbabilisticTracker, LegNetwork.load(settings.weights or SHIPPED_WEIGHTS), self._static_map
             )
 
     async def Track(
         self, requests: AsyncIterator[tracker_pb2.TrackRequest], context: object
     ) -> AsyncIterator[tracker_pb2.TrackResponse]:
-        tracking = TrackingSession(self._new_method, self._site)
+        tracking = TrackingSession(self._new_method, self._static_map)
         async for request in requests:
             if not request.HasField("batch"):
                 yield _answer(tracking, request)

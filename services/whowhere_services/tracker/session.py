@@ -41,7 +41,7 @@ MethodFactory = Callable[[Iterator[int]], Method]
 
 class TrackingSession:
     def __init__(self, new_method: MethodFactory, site: StaticMap) -> None:
-        self._new_method, self._site = new_method, site
+        self._new_method, self._static_map = new_method, site
         self._numbers = itertools.count(1)
         self._frame = ""
         self.restart()
@@ -52,7 +52,7 @@ class TrackingSession:
         self._first_ns = 0
 
     def shift(self, motion: Transform) -> None:
-        self._method.shift(Pose2D.of(motion))
+        self._method.shift(Pose2D.from_transform(motion))
 
     def step(self, reading: PlacedScan | Observations | ImageBoxes) -> Tracks:
         if reading.frame != self._frame:
@@ -66,7 +66,7 @@ class TrackingSession:
             tracks = self._method.take_scan(reading, stamp_s, list(self._stamps_ns))
         else:
             tracks = self._method.take_observations(reading, stamp_s, list(self._stamps_ns))
-        is_placed = self._site.is_placed(reading.frame, reading.map)
+        is_placed = self._static_map.is_placed(reading.frame, reading.map)
         return tracks if is_placed else replace(tracks, faults=(_MAP_UNUSED,))
 
     def _admit(self, sensor: str, stamp_ns: int) -> float:

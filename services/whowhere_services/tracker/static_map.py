@@ -57,7 +57,7 @@ class OccupancyMap:
         occupied = np.pad(occupancy > described.occupied_thresh, cells + 1)
         self._occupied = maximum_filter(occupied, 2 * cells + 1)
         self._border = (cells + 1) * (1 + 1j)
-        self._from_map = Pose2D.at(*described.origin).inverse()
+        self._from_map = Pose2D.from_xy_yaw(*described.origin).inverse()
         self._resolution = described.resolution
 
     def holds(self, places: Points) -> Flags:
@@ -110,4 +110,4 @@ class StaticMap:
 def _pose(wanted: str, frame: str, in_map: Transform | None) -> Pose2D | None:
     if wanted == frame:
         return Pose2D()
-    return Pose2D.of(in_map) if in_map and wanted == MAP_FRAME else None
+    return Pose2D.from_transform(in_map) if in_map and wanted == MAP_FRAME else None

@@ -85,7 +85,9 @@ def _of_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog) ->
             doubtful = [] if clip.label_source == "hand" else places_in(clip.ignore, index).tolist()
             moments.append(
                 Moment(
-                    in_region(people, Pose2D()), in_region(tracks, Pose2D.of(scans[index].laser)), doubtful
+                    in_region(people, Pose2D()),
+                    in_region(tracks, Pose2D.from_transform(scans[index].laser)),
+                    doubtful,
                 )
             )
     if not moments:

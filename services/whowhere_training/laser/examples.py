@@ -8,7 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from whowhere.geometry import Floats
-from whowhere_services.common.pose2d import Flags, Points, Singles
+from whowhere_services.common.pose2d import Flags, Floats32, Points
 from whowhere_services.tracker.laser import leg_network
 from whowhere_services.tracker.laser.polar_scan import PolarScan
 from whowhere_services.tracker.laser.scan_history import ScanHistory
@@ -27,7 +27,7 @@ _SHARE_SIMULATED = 0.5
 class Examples(NamedTuple):
     features: NDArray[np.float16]
     on_person: Flags
-    offsets: Singles
+    offsets: Floats32
     """To the person's centre, along and across the beam."""
 
 
@@ -37,8 +37,8 @@ class View(NamedTuple):
     clip: Clip
     scan: int
     anchors: Points
-    features: Singles
-    verdicts: Floats
+    features: Floats32
+    free_space: Floats
 
     def truth(self, points: Points) -> tuple[Points, Flags, Flags]:
         """For each point: the way to the nearest person, whether it is on them, and whether that is sure."""
@@ -75,14 +75,18 @@ def gather(rng: Generator, labelled: Iterable[Clip]) -> Examples:
 def views(rng: Generator, clip: Clip) -> Iterator[View]:
     history = ScanHistory()
     for index, reading in enumerate(clip.scans()):
-        sweep = PolarScan(reading.scan, reading.laser)
-        history.add(sweep, reading.stamp_ns / 1e9)
+        polar_scan = PolarScan(reading.scan, reading.laser)
+        history.add(polar_scan, reading.stamp_ns / 1e9)
         # The first scans have no past, which is rare in use.
         drawn = rng.random() < _SHARE_KEPT * (0.2 if index < 3 else 1)
         if clip.counts(index) and (drawn or index == len(clip.stamps) - 1):
             past = history.past()
             yield View(
-                clip, index, sweep.points[sweep.anchors], leg_network.features(sweep, past), past.verdicts
+                clip,
+                index,
+                polar_scan.points[polar_scan.anchors],
+                leg_network.features(polar_scan, past),
+                past.free_space,
             )
 
 

@@ -62,12 +62,12 @@ def fit(rng: Generator, examples: Examples, epochs: int, progress: Iterable[int]
 
 
 def calibrated(network: leg_network.LegNetwork, views: Iterable[View]) -> leg_network.LegNetwork:
-    """Logistic regression turns each elected person's measures into log-odds."""
+    """Logistic regression turns each clusters person's measures into log-odds."""
     measures, right = [], []
     for view in views:
-        elected = cluster_votes(view.anchors, network(view.features), view.verdicts)
-        _, on_person, known = view.truth(elected.places)
-        measures.append(elected.measures[known])
+        clusters = cluster_votes(view.anchors, network(view.features), view.free_space)
+        _, on_person, known = view.truth(clusters.places)
+        measures.append(clusters.measures[known])
         right.append(on_person[known])
     if len(np.unique(labels := np.concatenate(right))) < 2:
         raise InvalidInputError("the network has learned too little; give it more clips or epochs")

@@ -16,10 +16,16 @@ from support.laser_scenes import OFFICE, person, placed, scan, times
 from whowhere import PlacedScan, Scan, Transform
 from whowhere.tracker import Coverage, Observation, Observations
 from whowhere_services.common.pose2d import Pose2D
-from whowhere_services.tracker.filtering.kalman import PLANE, Filters, Measured, first_estimates, motion_model
+from whowhere_services.tracker.filtering.kalman import (
+    IDENTITY_2D,
+    KalmanFilters,
+    Measurements,
+    initial_estimates,
+    motion_model,
+)
 from whowhere_services.tracker.laser.leg_network import LegNetwork
 from whowhere_services.tracker.laser.polar_scan import PolarScan
-from whowhere_services.tracker.laser.scan_matcher import matched
+from whowhere_services.tracker.laser.scan_matcher import match_scans
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
 from whowhere_services.tracker.session import TrackingSession
 from whowhere_services.tracker.static_map import StaticMap
@@ -35,8 +41,8 @@ seeds = st.integers(0, 2**32).map(np.random.default_rng)
 @given(seeds, st.floats(0.01, 1), st.floats(0, 1))
 def test_the_array_filter_agrees_with_filterpy(rng, dt, lag):
     root = rng.normal(size=(2, 2))
-    found = Measured(rng.normal(size=2).view(complex), (root @ root.T + 0.01 * PLANE)[None], lag)
-    ours = Filters(*first_estimates(Measured(np.array([1j]), PLANE[None]), 1.0))
+    found = Measurements(rng.normal(size=2).view(complex), (root @ root.T + 0.01 * IDENTITY_2D)[None], lag)
+    ours = KalmanFilters(*initial_estimates(Measurements(np.array([1j]), IDENTITY_2D[None]), 1.0))
     theirs = KalmanFilter(4, 2)
     theirs.x, theirs.P = ours.states[0].copy(), ours.covariances[0].copy()
     ours.predict(dt, np.ones(1))
@@ -51,9 +57,9 @@ def test_the_array_filter_agrees_with_filterpy(rng, dt, lag):
 @given(seeds)
 def test_association_is_the_best_of_all_pairings(rng):
     tracks, found = (
-        Measured(rng.uniform(0, 1, 8).view(complex), np.tile(PLANE, (4, 1, 1))) for _ in range(2)
+        Measurements(rng.uniform(0, 1, 8).view(complex), np.tile(IDENTITY_2D, (4, 1, 1))) for _ in range(2)
     )
-    rows, columns = Filters(*first_estimates(tracks, 1.0)).associate(found, np.full((4, 4), 10.0))
+    rows, columns = KalmanFilters(*initial_estimates(tracks, 1.0)).associate(found, np.full((4, 4), 10.0))
     squares = np.abs(tracks.places[:, None] - found.places) ** 2
     best = min(squares[range(4), order].sum() for order in itertools.permutations(range(4)))
     assert squares[rows, columns].sum() == pytest.approx(best)
@@ -62,8 +68,11 @@ def test_association_is_the_best_of_all_pairings(rng):
 @given(st.floats(-0.15, 0.15), st.floats(-0.15, 0.15), st.floats(-0.1, 0.1))
 def test_scan_matching_finds_how_the_scanner_moved(x, y, yaw):
     before, after = (PolarScan(scan(0, OFFICE, pose), Transform()) for pose in ((0, 0, 0), (x, y, yaw)))
-    found = matched(after, before, Pose2D())
-    assert (found.shift, found.yaw) == (pytest.approx(complex(x, y), abs=0.03), pytest.approx(yaw, abs=0.01))
+    found = match_scans(after, before, Pose2D())
+    assert (found.translation, found.yaw) == (
+        pytest.approx(complex(x, y), abs=0.03),
+        pytest.approx(yaw, abs=0.01),
+    )
 
 
 @given(seeds)

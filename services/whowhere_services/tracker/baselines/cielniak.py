@@ -57,7 +57,7 @@ class CielniakTracker:
     """The paper tracks by laser alone, so observations move the tracks only while no scans come."""
 
     def __init__(self, site: StaticMap, numbers: Iterator[int]) -> None:
-        self._site, self._numbers = site, numbers
+        self._static_map, self._numbers = site, numbers
         self._targets: list[_Target] = []
         self._now_s, self._scanned_s = 0.0, -math.inf
 
@@ -66,7 +66,9 @@ class CielniakTracker:
         places = people[:, 0] + 1j * people[:, 1]
         where = places, reading.frame, reading.map
         self._step(
-            places[~(self._site.mapped(*where) | self._site.excluded(*where))], reading.scan.sensor, stamp_s
+            places[~(self._static_map.mapped(*where) | self._static_map.excluded(*where))],
+            reading.scan.sensor,
+            stamp_s,
         )
         self._scanned_s = stamp_s
         return Tracks(reading.stamp_ns, reading.frame, self._tracks(stamp_s))
@@ -74,7 +76,7 @@ class CielniakTracker:
     def take_observations(self, reading: Observations, stamp_s: float, sensors: Sequence[str]) -> Tracks:
         places = np.array([complex(each.x, each.y) for each in reading.people], complex)
         if stamp_s > self._scanned_s + _LONGEST_COAST_S:
-            allowed = ~self._site.excluded(places, reading.frame, reading.map)
+            allowed = ~self._static_map.excluded(places, reading.frame, reading.map)
             self._step(places[allowed], reading.sensor, stamp_s)
         numbers = {index: target.number for target, index in self._nearest_neighbours(places)}
         matches = tuple(numbers.get(index, 0) for index in range(len(places)))
@@ -83,7 +85,7 @@ class CielniakTracker:
     def shift(self, motion: Pose2D) -> None:
         for target in self._targets:
             place, velocity = target.filter.x.view(complex)
-            target.filter.x = np.array([motion.apply(place), motion.turn * velocity]).view(float)
+            target.filter.x = np.array([motion.apply(place), motion.rotation * velocity]).view(float)
 
     def _step(self, places: Points, sensor: str, stamp_s: float) -> None:
         self._predict(sensor, stamp_s)

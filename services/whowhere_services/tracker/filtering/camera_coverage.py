@@ -53,7 +53,7 @@ class StaticClutterMap:
     def holds(self, places: Points, now_s: float) -> Flags:
         return _near(places, self._spots[self._noted_s > now_s - _REMEMBERED_S])
 
-    def carry(self, motion: Pose2D) -> None:
+    def transform(self, motion: Pose2D) -> None:
         self._spots = motion.apply(self._spots)
 
 

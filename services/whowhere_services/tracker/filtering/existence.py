@@ -58,23 +58,23 @@ def add_finds(
     rows: TrackTable, hit: Indices, found: Found, clutter: float, now_s: float, elapsed: float
 ) -> None:
     """`found` has a detection for each of the rows hit. `clutter` is how many weak ones a scan has."""
-    travelled = np.abs(rows.places - rows.birthplaces)[hit]
+    travelled = np.abs(rows.places - rows.birth_positions)[hit]
     pace = np.minimum(np.abs(rows.velocities)[hit] / _PACE, travelled / _STEP)
     walking = np.maximum(found.arrived, 0) * np.minimum(pace, 1)
     left = hit[(walking > 0.5) & (travelled > _WALK)]
-    rows.walked[left] |= rows.numbers[left] > 0
+    rows.has_moved[left] |= rows.numbers[left] > 0
     rows.doubt[left] = 0
 
-    track_bars = np.where(rows.walked | (rows.vouched_s > -np.inf), _PROVEN_BAR, _TRACK_BAR)
+    track_bars = np.where(rows.has_moved | (rows.last_camera_hit_s > -np.inf), _PROVEN_BAR, _TRACK_BAR)
     bars = np.where(rows.numbers, track_bars, _BAR + _CLUTTER * math.log1p(clutter))[hit] - _WALKING * walking
     if rows.doubt.any():
-        bars += (rows.doubt * np.where(rows.walked, _WALKER_DOUBT, _DOUBT))[hit] * (1 - walking)
+        bars += (rows.doubt * np.where(rows.has_moved, _WALKER_DOUBT, _DOUBT))[hit] * (1 - walking)
     # A thing at rest shows the same side again and again.
     weights = _WEIGHT_AT_REST + (_WEIGHT_MOVING - _WEIGHT_AT_REST) * np.minimum(pace, 1)
     evidence = weights * (np.minimum(found.odds, _SUREST) - bars)
     # Legs that hardly show say nothing against somebody whom a camera sees.
-    evidence *= (evidence > 0) | (rows.vouched_s < now_s - _VOUCHED_S)[hit]
-    rows.odds[hit] += evidence * np.where(rows.born_s[hit] < now_s, _scan_share(elapsed), 1)
+    evidence *= (evidence > 0) | (rows.last_camera_hit_s < now_s - _VOUCHED_S)[hit]
+    rows.odds[hit] += evidence * np.where(rows.birth_s[hit] < now_s, _scan_share(elapsed), 1)
 
 
 def add_misses(rows: TrackTable, lost: Indices, in_view: Floats, elapsed: float) -> None:
@@ -86,17 +86,19 @@ def add_sightings(
 ) -> None:
     """`scores` are the probabilities that a sensor other than a laser gives for the rows hit."""
     odds = np.log(scores / (1 - scores))
-    has_moved = np.abs(rows.places - rows.birthplaces)[hit] > _STEP + 2 * rows.spreads(hit)
-    rows.beyond_doubt[hit] |= rows.walked[hit] | has_moved | (odds > _ALL_BUT_SURE)
+    is_displaced = np.abs(rows.places - rows.birth_positions)[hit] > _STEP + 2 * rows.position_std(hit)
+    rows.camera_confirmed[hit] |= rows.has_moved[hit] | is_displaced | (odds > _ALL_BUT_SURE)
     # A coat on a chair is half like a person in every frame, and that must not add up.
-    evidence = odds - np.where(rows.beyond_doubt[hit], _CAMERA_BAR, _STILL_BAR)
+    evidence = odds - np.where(rows.camera_confirmed[hit], _CAMERA_BAR, _STILL_BAR)
     # Being only half sure is no veto on what another sensor sees.
     is_shared = (rows.seen_by & ~(1 << sensor))[hit] > 0
     evidence[is_shared] = np.maximum(evidence, np.minimum(odds - _CAMERA_BAR, 0))[is_shared]
     sure = hit[evidence > 0]
     rows.odds[sure] = np.maximum(rows.odds[sure], FIRST_ODDS)
-    rows.odds[hit] += evidence * np.where(rows.vouched_s[hit] > now_s - _VOUCHED_S, _frame_share(elapsed), 1)
-    rows.vouched_s[sure], rows.doubt[sure] = now_s, 0
+    rows.odds[hit] += evidence * np.where(
+        rows.last_camera_hit_s[hit] > now_s - _VOUCHED_S, _frame_share(elapsed), 1
+    )
+    rows.last_camera_hit_s[sure], rows.doubt[sure] = now_s, 0
 
 
 def add_doubt(rows: TrackTable, missed: Flags, elapsed: float) -> None:

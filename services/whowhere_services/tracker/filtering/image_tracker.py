@@ -10,7 +10,12 @@ from whowhere.geometry import Box, Floats
 from whowhere.results import Track
 from whowhere.tracker import ImageBoxes
 from whowhere_services.common.pose2d import Indices, Points
-from whowhere_services.tracker.filtering.kalman import PLANE, Filters, Measured, first_estimates
+from whowhere_services.tracker.filtering.kalman import (
+    IDENTITY_2D,
+    KalmanFilters,
+    Measurements,
+    initial_estimates,
+)
 
 # In metres; a box's height stands for a person's.
 _PERSON_HEIGHT = 1.7
@@ -25,7 +30,7 @@ _LONGEST_COAST_S = 1.0
 
 
 @dataclass
-class _Table(Filters):
+class _Table(KalmanFilters):
     boxes: Floats
     """The last that was found."""
     found_s: Floats
@@ -35,7 +40,7 @@ class _Table(Filters):
     @classmethod
     def starting(cls, boxes: Floats, now_s: float) -> "_Table":
         count = len(boxes)
-        estimates = first_estimates(_measured(boxes), _FIRST_SPEED_SD * _scales(boxes))
+        estimates = initial_estimates(_measured(boxes), _FIRST_SPEED_SD * _scales(boxes))
         return cls(*estimates, boxes, np.full(count, now_s), np.ones(count, int), np.zeros(count, int))
 
 
@@ -48,8 +53,8 @@ def _centres(boxes: Floats) -> Points:
     return ((boxes[:, :2] + boxes[:, 2:]) / 2).view(complex)[:, 0]
 
 
-def _measured(boxes: Floats) -> Measured:
-    return Measured(_centres(boxes), (_POSITION_SD * _scales(boxes))[:, None, None] ** 2 * PLANE)
+def _measured(boxes: Floats) -> Measurements:
+    return Measurements(_centres(boxes), (_POSITION_SD * _scales(boxes))[:, None, None] ** 2 * IDENTITY_2D)
 
 
 class ImageTracker:

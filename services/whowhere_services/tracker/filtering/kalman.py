@@ -12,24 +12,24 @@ from whowhere_services.common.pose2d import Flags, Indices, Points, Pose2D
 
 # Squared Mahalanobis distance that holds 99.9 % of a 2D normal distribution.
 GATE = 13.8
-PLANE = np.eye(2)
+IDENTITY_2D = np.eye(2)
 _POSITION, _VELOCITY = np.diag([1.0, 1, 0, 0]), np.diag([0.0, 0, 1, 1])
 _STILL, _ADVANCE = np.eye(4), np.eye(4, k=2)
 _COUPLING = _ADVANCE + _ADVANCE.T
 _COFACTORS = np.array([[1.0, -1], [-1, 1]])
 
-Table = TypeVar("Table", bound="Filters")
+Table = TypeVar("Table", bound="KalmanFilters")
 
 
-class Measured(NamedTuple):
+class Measurements(NamedTuple):
     """Places with their 2x2 covariances, as they were `lag` seconds before the filters' time."""
 
     places: Points
     noise: Floats
     lag: float = 0.0
 
-    def only(self, wanted: Indices | Flags) -> "Measured":
-        return Measured(self.places[wanted], self.noise[wanted], self.lag)
+    def only(self, wanted: Indices | Flags) -> "Measurements":
+        return Measurements(self.places[wanted], self.noise[wanted], self.lag)
 
 
 @lru_cache(maxsize=64)
@@ -38,7 +38,7 @@ def motion_model(dt: float) -> tuple[Floats, Floats]:
     return _STILL + dt * _ADVANCE, dt**3 / 3 * _POSITION + dt**2 / 2 * _COUPLING + dt * _VELOCITY
 
 
-def first_estimates(found: Measured, speed_sd: float | Floats) -> tuple[Floats, Floats]:
+def initial_estimates(found: Measurements, speed_sd: float | Floats) -> tuple[Floats, Floats]:
     """The states and covariances of tracks that start from these measurements."""
     states, covariances = np.zeros((len(found.places), 4)), np.zeros((len(found.places), 4, 4))
     states[:, 0], states[:, 1] = found.places.real, found.places.imag
@@ -49,7 +49,7 @@ def first_estimates(found: Measured, speed_sd: float | Floats) -> tuple[Floats, 
 
 
 @dataclass
-class Filters:
+class KalmanFilters:
     """A state is (x, y, vx, vy). Subclasses add columns; every field has a row a track."""
 
     states: Floats
@@ -66,7 +66,7 @@ class Filters:
     def velocities(self) -> Points:
         return self.states.view(complex)[:, 1]
 
-    def spreads(self, rows: Indices) -> Floats:
+    def position_std(self, rows: Indices) -> Floats:
         """How far each may be from its place, in metres."""
         return np.asarray(np.sqrt(self.covariances[rows, 0, 0] + self.covariances[rows, 1, 1]))
 
@@ -79,30 +79,30 @@ class Filters:
         for name, column in vars(others).items():
             setattr(self, name, np.concatenate([getattr(self, name), column]))
 
-    def predict(self, dt: float, agility: Floats) -> None:
-        """x = F x, P = F P F' + q Q, where q is each track's agility."""
+    def predict(self, dt: float, process_noise: Floats) -> None:
+        """x = F x, P = F P F' + q Q, where q is each track's process_noise."""
         transition, noise = motion_model(dt)
         self._transform(transition)
-        self.covariances += agility[:, None, None] * noise
+        self.covariances += process_noise[:, None, None] * noise
 
-    def carry(self, motion: Pose2D) -> None:
+    def transform(self, motion: Pose2D) -> None:
         """Move every track rigidly."""
-        cos, sin = motion.turn.real, motion.turn.imag
+        cos, sin = motion.rotation.real, motion.rotation.imag
         self._transform(np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, cos, -sin], [0, 0, sin, cos]]))
-        self.places[:] += motion.shift
+        self.places[:] += motion.translation
 
     def _transform(self, matrix: Floats) -> None:
         self.states = self.states @ matrix.T
         self.covariances = matrix @ self.covariances @ matrix.T
 
-    def associate(self, found: Measured, prior: Floats) -> tuple[Indices, Indices]:
+    def associate(self, found: Measurements, prior: Floats) -> tuple[Indices, Indices]:
         """The gated pairs of track and measurement that are together the most likely.
 
         `prior` is the log of each pair's weight over the density of measurements that belong to no track.
         """
         spread = self.covariances[:, :2, :2]
         if found.lag:
-            view = _view(found.lag)
+            view = _measurement_matrix(found.lag)
             spread = view @ self.covariances @ view.T
         xx, xy, yy = (spread[:, i, j, None] + found.noise[:, i, j] for i, j in ((0, 0), (0, 1), (1, 1)))
         errors = found.places - (self.places - found.lag * self.velocities)[:, None]
@@ -114,9 +114,9 @@ class Filters:
         real = gains[rows, columns] > 0
         return rows[real], columns[real]
 
-    def update(self, rows: Indices, found: Measured) -> None:
+    def update(self, rows: Indices, found: Measurements) -> None:
         """K = P H' (H P H' + R)⁻¹, x += K (z - H x), P -= K H P. H looks back by the lag."""
-        view, states, covariances = _view(found.lag), self.states[rows], self.covariances[rows]
+        view, states, covariances = _measurement_matrix(found.lag), self.states[rows], self.covariances[rows]
         shared = covariances @ view.T
         spread = view @ shared + found.noise
         determinant = np.maximum(spread[:, 0, 0] * spread[:, 1, 1] - spread[:, 0, 1] ** 2, 1e-12)
@@ -128,5 +128,5 @@ class Filters:
 
 
 @lru_cache(maxsize=8)
-def _view(lag: float) -> Floats:
+def _measurement_matrix(lag: float) -> Floats:
     return np.array([[1.0, 0, -lag, 0], [0, 1, 0, -lag]])

@@ -1,4 +1,4 @@
-"""One filter a person, fed by every sensor. Each look runs: predict, associate, update, weigh, settle."""
+"""Keeps one Kalman filter for each person, and feeds it from every sensor."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from whowhere.tracker import Coverage, Observation
 from whowhere_services.common.pose2d import Indices, Pose2D
 from whowhere_services.tracker.filtering import camera_coverage, existence
 from whowhere_services.tracker.filtering.existence import Found
-from whowhere_services.tracker.filtering.kalman import PLANE, Measured
+from whowhere_services.tracker.filtering.kalman import IDENTITY_2D, Measurements
 from whowhere_services.tracker.filtering.track_table import FIRST_ODDS, TrackTable
 from whowhere_services.tracker.laser.polar_scan import PolarScan
 
@@ -42,40 +42,40 @@ class MultiSensorTracker:
 
     def __init__(self, numbers: Iterator[int]) -> None:
         self._numbers = numbers
-        self._rows = TrackTable.starting(Measured(np.empty(0, complex), np.empty((0, 2, 2))), 0)
+        self._rows = TrackTable.starting(Measurements(np.empty(0, complex), np.empty((0, 2, 2))), 0)
         self._furniture = camera_coverage.StaticClutterMap()
         self._coverages: dict[int, Coverage] = {}
         self._looked_s: dict[int, float] = {}
         self._now_s = 0.0
         self._clutter = 2.0
 
-    def carry(self, motion: Pose2D) -> None:
+    def transform(self, motion: Pose2D) -> None:
         """The world has moved so in the frame to track in."""
-        self._rows.carry(motion)
-        self._furniture.carry(motion)
+        self._rows.transform(motion)
+        self._furniture.transform(motion)
 
-    def take_scan(self, sensor: int, stamp_s: float, found: Found, sweep: PolarScan) -> None:
+    def take_scan(self, sensor: int, stamp_s: float, found: Found, polar_scan: PolarScan) -> None:
         lag, elapsed = self._advance(sensor, stamp_s)
         rows, now_s, known = self._rows, self._now_s, len(self._rows)
         scores = expit(found.odds)
         variances = (_LASER_SD + _WEAK_LASER_SD - _WEAK_LASER_SD * scores) ** 2 + _AGILITY * lag**3 / 3
-        measured = Measured(found.places, variances[:, None, None] * PLANE, lag)
-        hit, taken = self._absorb(sensor, measured, existence.likeness(rows, found, scores))
+        measured = Measurements(found.places, variances[:, None, None] * IDENTITY_2D, lag)
+        hit, taken = self._associate_and_update(sensor, measured, existence.likeness(rows, found, scores))
         if self._coverages and len(rows) > known:
             rows.doubt[known:] = self._furniture.holds(rows.places[known:], now_s)
 
         existence.add_finds(rows, hit, found.only(taken), self._clutter, now_s, elapsed)
         # Noise, as from sunlight, does not last, and is no sign of furniture.
-        lasting = (rows.numbers == 0) & (rows.born_s < now_s - _LASTING_S)
+        lasting = (rows.numbers == 0) & (rows.birth_s < now_s - _LASTING_S)
         clutter = np.count_nonzero(lasting[hit] & (scores[taken] < _CLUTTER_SCORE))
         self._clutter += (clutter - self._clutter) * min(elapsed, 1)
         # A scanner has no say on those whom another sensor sees, or saw when it did not.
-        lost = ~rows.seen & (rows.odds > FIRST_ODDS) & (rows.found_s[:, sensor] > rows.vouched_s)
+        lost = ~rows.seen & (rows.odds > FIRST_ODDS) & (rows.found_s[:, sensor] > rows.last_camera_hit_s)
         if len(which := lost.nonzero()[0]):
-            existence.add_misses(rows, which, sweep.in_view(rows.places[which]), elapsed)
+            existence.add_misses(rows, which, polar_scan.in_view(rows.places[which]), elapsed)
         if len(which := (~rows.seen & (rows.numbers > 0)).nonzero()[0]):
-            rows.stop_at(sweep.placed(sweep.walls), which, elapsed)
-        rows.keep(rows.settle(sensor, now_s, self._numbers))
+            rows.stop_at(polar_scan.placed(polar_scan.walls), which, elapsed)
+        rows.keep(rows.confirm_and_delete(sensor, now_s, self._numbers))
 
     def take_observations(
         self, sensor: int, stamp_s: float, people: Sequence[Observation], coverage: Coverage | None
@@ -84,30 +84,32 @@ class MultiSensorTracker:
         lag, elapsed = self._advance(sensor, stamp_s)
         rows, now_s = self._rows, self._now_s
         noise = np.array([(each.xx, each.xy, each.xy, each.yy) for each in people]).reshape(-1, 2, 2)
-        noise += (_BODY_TO_LEGS_SD**2 + _AGILITY * lag**3 / 3) * PLANE
-        measured = Measured(np.array([complex(each.x, each.y) for each in people], complex), noise, lag)
+        noise += (_BODY_TO_LEGS_SD**2 + _AGILITY * lag**3 / 3) * IDENTITY_2D
+        measured = Measurements(np.array([complex(each.x, each.y) for each in people], complex), noise, lag)
         scores = np.array([each.probability for each in people]).clip(0.01, 0.99)
-        weights = rows.probabilities * np.where(rows.vouched_s > now_s - _LONGEST_COAST_S, 1, 0.5)
+        weights = rows.probabilities * np.where(rows.last_camera_hit_s > now_s - _LONGEST_COAST_S, 1, 0.5)
         # What this sensor has lately found keeps its own detection, however unlike a person it is.
         weights = np.maximum(weights, _KEEPS_ITS_OWN * (rows.found_s[:, sensor] > now_s - _RECENT_S))
         # A vague observation's strays are as thinly spread as it is.
         vagueness = np.maximum(np.sqrt(noise[:, 0, 0] + noise[:, 1, 1]) / _VAGUE_SD, 1)
-        hit, taken = self._absorb(sensor, measured, np.log(weights[:, None] * (vagueness * scores)))
+        hit, taken = self._associate_and_update(
+            sensor, measured, np.log(weights[:, None] * (vagueness * scores))
+        )
 
         existence.add_sightings(rows, sensor, hit, scores[taken], now_s, elapsed)
         if coverage:
             self._coverages[sensor] = coverage
             self._doubt_the_unseen(sensor, coverage, measured, elapsed)
-        single = rows.settle(sensor, now_s, self._numbers)
+        single = rows.confirm_and_delete(sensor, now_s, self._numbers)
         matches = np.zeros(len(people), int)
         matches[taken] = rows.numbers[hit]
         rows.keep(single)
         return list(matches.tolist())
 
-    def _doubt_the_unseen(self, sensor: int, coverage: Coverage, found: Measured, elapsed: float) -> None:
+    def _doubt_the_unseen(self, sensor: int, coverage: Coverage, found: Measurements, elapsed: float) -> None:
         rows, now_s = self._rows, self._now_s
         then, hit = rows.places - found.lag * rows.velocities, rows.found_by(sensor)
-        missed = ~hit & camera_coverage.covered(coverage, then) & (rows.born_s <= now_s - found.lag)
+        missed = ~hit & camera_coverage.covered(coverage, then) & (rows.birth_s <= now_s - found.lag)
         missed[missed] = ~camera_coverage.hidden(coverage, then[missed], then[hit | (rows.numbers > 0)])
         existence.add_doubt(rows, missed, elapsed)
         things = missed & (rows.doubt == 1) & (rows.numbers == 0) & (np.abs(rows.velocities) < _AT_REST)
@@ -129,7 +131,9 @@ class MultiSensorTracker:
         rows.seen_by &= sum(1 << index for index in others)
         return now_s - stamp_s, elapsed
 
-    def _absorb(self, sensor: int, found: Measured, weights: Floats) -> tuple[Indices, Indices]:
+    def _associate_and_update(
+        self, sensor: int, found: Measurements, weights: Floats
+    ) -> tuple[Indices, Indices]:
         """Each measurement updates a row or starts one. Returns those rows, and their measurements."""
         rows = self._rows
         hit, taken = rows.associate(found, weights - math.log(_STRAYS_PER_M2))

@@ -12,11 +12,11 @@ import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Floats
-from whowhere_services.common.pose2d import Singles
+from whowhere_services.common.pose2d import Floats32
 from whowhere_services.tracker.laser.polar_scan import PolarScan
-from whowhere_services.tracker.laser.scan_history import Past
+from whowhere_services.tracker.laser.scan_history import HistoryFeatures
 
-SHIPPED = Path(__file__).with_name("laser.npz")
+SHIPPED_WEIGHTS = Path(__file__).with_name("laser.npz")
 # Raised whenever the features change, so that older weights are refused.
 _FORMAT = 1
 
@@ -30,23 +30,23 @@ DEPTHS, _VERDICTS, _UNREST = slice(0, 55), slice(55, 58), slice(58, 61)
 _TRAIL, _RIDING, _SPACING, _CLUTTER, _HIGH, FEATURES = range(61, 67)
 
 
-def features(sweep: PolarScan, past: Past) -> Singles:
+def features(polar_scan: PolarScan, past: HistoryFeatures) -> Floats32:
     """A row for each anchor. Windows have a fixed width in metres, whatever the range and resolution."""
-    ranges = sweep.ranges.astype(np.float32)
-    own = ranges[sweep.anchors, None]
+    ranges = polar_scan.ranges.astype(np.float32)
+    own = ranges[polar_scan.anchors, None]
     ring = len(ranges)
-    offsets = np.arctan(_ACROSS / own) * np.float32(1 / sweep.step)
-    beams = (offsets + (sweep.anchors[:, None] + (ring + 0.5)).astype(np.float32)).astype(np.intp)
+    offsets = np.arctan(_ACROSS / own) * np.float32(1 / polar_scan.step)
+    beams = (offsets + (polar_scan.anchors[:, None] + (ring + 0.5)).astype(np.float32)).astype(np.intp)
     depths = np.concatenate([ranges] * 3).take(beams) - own
     rows = np.empty((len(own), FEATURES), np.float32)
     rows[:, DEPTHS] = depths / (np.abs(depths) + _DEPTH_SCALE)
-    verdicts = past.verdicts
-    rows[:, _VERDICTS], rows[:, _TRAIL], rows[:, _RIDING] = verdicts.T, past.trails, past.riding
+    free_space = past.free_space
+    rows[:, _VERDICTS], rows[:, _TRAIL], rows[:, _RIDING] = free_space.T, past.vacated, past.self_hit
     # Where much seems to have moved, the alignment may be wrong.
-    rows[:, _UNREST] = (verdicts > 0).sum(axis=1) / ((verdicts != 0).sum(axis=1) + 1)
-    rows[:, _SPACING] = np.log(own[:, 0] * (sweep.step / 0.02)) / 2
+    rows[:, _UNREST] = (free_space > 0).sum(axis=1) / ((free_space != 0).sum(axis=1) + 1)
+    rows[:, _SPACING] = np.log(own[:, 0] * (polar_scan.step / 0.02)) / 2
     rows[:, _CLUTTER] = math.log((len(own) + 1) / 60) / 2
-    rows[:, _HIGH] = sweep.height > _WAIST_HIGH
+    rows[:, _HIGH] = polar_scan.height > _WAIST_HIGH
     return rows
 
 
@@ -54,12 +54,12 @@ def features(sweep: PolarScan, past: Past) -> Singles:
 class LegNetwork:
     """Dense layers with ReLU between. It gives log-odds, and an offset along and across the beam."""
 
-    layers: Sequence[tuple[Singles, Singles]]
+    layers: Sequence[tuple[Floats32, Floats32]]
     calibration: Floats
-    """Weights for an elected person's measures, and last a bias, that give their log-odds."""
+    """Weights for an clusters person's measures, and last a bias, that give their log-odds."""
 
     @classmethod
-    def load(cls, path: Path = SHIPPED) -> "LegNetwork":
+    def load(cls, path: Path = SHIPPED_WEIGHTS) -> "LegNetwork":
         try:
             with np.load(path) as file:
                 if file["format"] != _FORMAT:
@@ -79,7 +79,7 @@ class LegNetwork:
         with path.open("wb") as file:
             np.savez_compressed(file, **arrays)
 
-    def __call__(self, rows: Singles) -> Singles:
+    def __call__(self, rows: Floats32) -> Floats32:
         for index, (weights, biases) in enumerate(self.layers):
             rows = (np.maximum(rows, 0, out=rows) if index else rows) @ weights
             rows += biases

@@ -38,7 +38,7 @@ class PolarScan:
         # A scanner that hangs upside down sweeps the other way round.
         hand = math.copysign(1, (forward.conjugate() * left).imag)
         self._axes = forward, hand * left
-        self.pose = Pose2D.of(laser)
+        self.pose = Pose2D.from_transform(laser)
         self.height = laser.z
 
         span = scan.angle_increment * (len(scan.ranges) - 1)
@@ -81,7 +81,7 @@ class PolarScan:
     def placed(self, points: Points) -> Points:
         """From the ring's own axes to the frame to track in. Unlike `pose`, this allows for a tilt."""
         forward, left = self._axes
-        return points.real * forward + points.imag * left + self.pose.shift
+        return points.real * forward + points.imag * left + self.pose.translation
 
     def beyond(self, points: Points, across: Floats) -> Floats:
         """How far the beams go past each point, at each of a column of offsets to its side, in metres."""

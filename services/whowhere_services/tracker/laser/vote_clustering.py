@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from whowhere.geometry import Floats
-from whowhere_services.common.pose2d import Points, Singles
+from whowhere_services.common.pose2d import Floats32, Points
 
 _WEAKEST_VOTE = -2.5
 _MOST_VOTES = 800
@@ -24,7 +24,7 @@ class VoteClusters(NamedTuple):
     """The share of each that has just come into free space, less the share that has stood there a while."""
 
 
-def cluster_votes(points: Points, outputs: Singles, verdicts: Floats) -> VoteClusters:
+def cluster_votes(points: Points, outputs: Floats32, free_space: Floats) -> VoteClusters:
     """People are where votes gather. `points` are the anchors, and the places are in their axes."""
     odds, along, across = outputs.T.astype(float)
     voters = (odds > _WEAKEST_VOTE).nonzero()[0]
@@ -42,4 +42,4 @@ def cluster_votes(points: Points, outputs: Singles, verdicts: Floats) -> VoteClu
     on_it = np.abs(places[:, None] - points) < _BODY_RADIUS
     overall = (on_it @ odds + 0.1 * voted) / (on_it.sum(axis=1) + 0.1)
     measures = np.array([voted, overall, np.log(agreement[wins].sum(axis=1))]).T
-    return VoteClusters(places, measures, shares @ np.sign(np.maximum(verdicts[0], verdicts[1]))[voters])
+    return VoteClusters(places, measures, shares @ np.sign(np.maximum(free_space[0], free_space[1]))[voters])
