@@ -6,7 +6,6 @@ import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple
@@ -22,8 +21,8 @@ from whowhere import DetectorClient, GatewayClient, Mode, Observation, Observati
 from whowhere_services.detector.models import DETR
 from whowhere_services.identity.recognition import Outfit, Recogniser
 from whowhere_services.runtime.models.fetch import weights_of
-from whowhere_services.tracker.laser.leg_network import SHIPPED_WEIGHTS, LegNetwork
-from whowhere_services.tracker.pipeline import ProbabilisticTracker
+from whowhere_services.tracker.laser.leg_network import LegNetwork
+from whowhere_services.tracker.pipeline import learned_method
 from whowhere_services.tracker.session import TrackingSession
 from whowhere_services.tracker.static_map import StaticMap
 from whowhere_tools.operations.local_services import LocalService, local_services
@@ -74,9 +73,7 @@ def _walks(people: int, steps: int) -> np.ndarray:
 def _filters(python: Path, folder: Path) -> Iterator[Comparison]:
     for people, soup_steps in ((20, 40), (200, 9)):
         walks, site = _walks(people, 100), StaticMap(None, None)
-        tracking = TrackingSession(
-            partial(ProbabilisticTracker, LegNetwork.load(SHIPPED_WEIGHTS), site), site
-        )
+        tracking = TrackingSession(learned_method(LegNetwork.load(), site), site)
         counts: list[int] = []
 
         def step(

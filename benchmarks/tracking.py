@@ -15,14 +15,15 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.laser_scenes import OFFICE, person, placed, times
 from whowhere.tracker import Observation, Observations
 from whowhere_services.tracker.baselines.cielniak import CielniakTracker
+from whowhere_services.tracker.config import DEFAULT_CONFIG
 from whowhere_services.tracker.laser.leg_network import LegNetwork
-from whowhere_services.tracker.pipeline import ProbabilisticTracker
+from whowhere_services.tracker.pipeline import learned_method
 from whowhere_services.tracker.session import TrackingSession
 from whowhere_services.tracker.static_map import StaticMap
 
 METHODS = {
-    "learned": partial(ProbabilisticTracker, LegNetwork.load(), StaticMap()),
-    "minima": partial(CielniakTracker, StaticMap()),
+    "learned": learned_method(LegNetwork.load(), StaticMap()),
+    "minima": partial(CielniakTracker, StaticMap(), DEFAULT_CONFIG),
 }
 WALKS = [(4 - 3j, 0.6j), (-4 + 3j, 0.7), (5 + 3j, -0.5j), (-3.5 - 2j, 0.5j), (3 - 4j, -0.5)]
 

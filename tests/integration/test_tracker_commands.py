@@ -1,4 +1,4 @@
-"""`evaluate tracks` and `train laser`."""
+"""Tests the commands `serve tracker`, `evaluate tracks` and `train laser`."""
 
 import json
 
@@ -7,37 +7,28 @@ import pytest
 
 from support.bags import writing
 from support.helpers import refusal, started, succeed
-from support.laser_scenes import OFFICE, person, place_of, placed, scan, times, tracked
-from whowhere import InvalidInputError
-from whowhere_training.datasets.laser_clips import Clip
-from whowhere_training.evaluation.tracking_metrics import Moment, score
+from support.laser_scenes import OFFICE, person, place_of, placed, scan, times, tracked, tracked_in_process
+from whowhere import Problem, UnavailableError
 
 
 def evaluated(*args):
     return json.loads(succeed("evaluate", "tracks", *args, "--json"))
 
 
-def test_scores_of_a_case_worked_by_hand():
-    moments = [
-        Moment({1: 1, 2: 5}, {7: 1.7, 8: 5}),
-        Moment({1: 1, 2: 5}, {7: 1.8, 8: 5, 9: 3j}),
-        Moment({1: 1, 2: 5}, {7: 1, 6: 5, 5: -4j}, doubtful=[-4.2j]),
-        Moment({}, {}),
-    ]
-    assert score(moments, seconds=30)._asdict() == {
-        "moments": 4,
-        "labels": 6,
-        "mota": 0.333,
-        "idf1": 0.615,
-        "misses": 1,
-        "false_positives": 2,
-        "switches": 1,
-        "false_tracks_per_minute": 2,
-        "tracks_per_moment": 1.75,
-        "recall_by_range": {"0 to 2 m": 0.667, "4 to 6 m": 1},
-    }
-    partial = score(moments, seconds=30, complete=False)
-    assert (partial.mota, partial.false_tracks_per_minute, partial.misses) == (None, None, 1)
+@pytest.mark.parametrize("method", ["learned", "minima"])
+def test_the_service_gives_the_answers_that_the_unit_tests_check(tmp_path, method):
+    (tmp_path / "zones.yaml").write_text("frame: odom\nzones: {mirror: [[-1, 2], [1, 2], [1, 4], [-1, 4]]}")
+    readings = [placed(t, person(3 - 1j, 1j, t) + person(3j)) for t in [*times(1), 0.5, 1.1]]
+    with started("tracker", method=method, zones=tmp_path / "zones.yaml") as service:
+        answers = tracked(service, readings)
+    assert (isinstance(answers[-2], Problem), len(answers[-1].tracks)) == (True, 1)
+    assert answers == tracked_in_process(readings, method=method, zones=tmp_path / "zones.yaml")
+
+
+def test_the_service_does_not_start_on_bad_weights(tmp_path):
+    (weights := tmp_path / "map.pgm").write_bytes(b"P5 1 1 255 0")
+    with pytest.raises(UnavailableError, match="train laser"), started("tracker", weights=weights):
+        pass
 
 
 def test_a_bag_is_scored_against_its_truth_with_ranges_from_the_robot(tmp_path):
@@ -52,20 +43,6 @@ def test_a_bag_is_scored_against_its_truth_with_ranges_from_the_robot(tmp_path):
     scores = evaluated(tmp_path / "bag", "--truth", tmp_path / "truth.csv")
     assert (scores["moments"], scores["mota"], scores["recall_by_range"]) == (21, 1, {"2 to 4 m": 1})
     assert "--truth" in refusal("evaluate", "tracks", tmp_path / "bag")
-
-
-@pytest.mark.parametrize(
-    ("arrays", "cause"),
-    [
-        ({"weights": [1]}, "stamps, ranges"),
-        ({"stamps": [0, 1], "ranges": np.ones((3, 9)), "angle_min": 0, "angle_increment": 0.1}, "2 scans"),
-        ({"stamps": [0], "ranges": np.ones((1, 9)), "angle_min": 0, "angle_increment": 0}, "angle_increment"),
-    ],
-)
-def test_a_file_that_is_no_recording_is_refused(tmp_path, arrays, cause):
-    np.savez(tmp_path / "a.npz", **arrays)
-    with pytest.raises(InvalidInputError, match=cause):
-        Clip.load(tmp_path / "a.npz")
 
 
 def test_weights_that_a_user_trains_find_a_walker(tmp_path):

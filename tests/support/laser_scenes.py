@@ -1,11 +1,15 @@
-"""Scans of small scenes. They come from the simulator's shapes, on which the detector was not trained."""
+"""Makes scans of small scenes for tests. They share no scene with those that the detector was trained on."""
 
+import asyncio
 import cmath
 import math
 
 import numpy as np
 
 from whowhere import PlacedScan, Scan, TrackerClient, Transform
+from whowhere.tracker import outcome
+from whowhere_services.tracker.config import DEFAULT_CONFIG
+from whowhere_services.tracker.service import Settings, TrackerServicer
 from whowhere_tools.simulator.raycast import Solid, crossings
 
 
@@ -30,7 +34,7 @@ OFFICE = [*table(2, 2), *table(-2, 1.5), *table(1.5, -2.5), *table(3, -1, 0.4, 0
 
 
 def person(start, velocity=0j, seconds=0.0, build="legs"):
-    """Places are x + iy. Somebody who stands faces the origin."""
+    """Return a person's solids after some seconds. Positions are x + iy. One who stands faces the origin."""
     place = start + velocity * seconds
     swing = 0.22 * min(abs(velocity), 1) * math.sin(abs(velocity) * seconds * 5)
     parts = {
@@ -47,6 +51,7 @@ def person(start, velocity=0j, seconds=0.0, build="legs"):
 
 
 def scan(seconds, solids, pose=(0, 0, 0), degrees=0.5, field=360, sensor="laser", room=ROOM):
+    """Return a scan from a pose (x, y, yaw). `degrees` is the angle between beams, and `field` the view."""
     x, y, yaw = pose
     angles = np.radians(np.arange(-field / 2, field / 2, degrees))
     directions = np.c_[np.cos(angles + yaw), np.sin(angles + yaw)]
@@ -57,6 +62,7 @@ def scan(seconds, solids, pose=(0, 0, 0), degrees=0.5, field=360, sensor="laser"
 
 
 def placed(seconds, solids, pose=(0, 0, 0), height=0.0, **options):
+    """Return a scan with perfect odometry."""
     return PlacedScan(scan(seconds, solids, pose, **options), "odom", Transform.planar(*pose, height))
 
 
@@ -67,6 +73,22 @@ def times(seconds, hertz=10):
 def tracked(service, readings):
     with TrackerClient(service.address) as client:
         return list(client.track(readings))
+
+
+def tracked_in_process(readings, config=DEFAULT_CONFIG, **settings):
+    """Return what `tracked` does, from the same messages, but with no server."""
+
+    async def requests():
+        for each in readings:
+            yield (
+                PlacedScan(each, each.sensor, Transform()) if isinstance(each, Scan) else each
+            ).to_request()
+
+    async def answers():
+        servicer = TrackerServicer(Settings(**settings), config)
+        return [outcome(response) async for response in servicer.Track(requests(), None)]
+
+    return asyncio.run(answers())
 
 
 def place_of(track):

@@ -1,4 +1,4 @@
-"""The tracker's gRPC face."""
+"""Serves the tracker over gRPC."""
 
 import asyncio
 import time
@@ -20,12 +20,13 @@ from whowhere_services.runtime import metrics
 from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
+from whowhere_services.tracker.config import DEFAULT_CONFIG, TrackerConfig
 from whowhere_services.tracker.laser.leg_network import SHIPPED_WEIGHTS, LegNetwork
-from whowhere_services.tracker.pipeline import ProbabilisticTracker
+from whowhere_services.tracker.pipeline import learned_method
 from whowhere_services.tracker.session import MethodFactory, TrackingSession
 from whowhere_services.tracker.static_map import OccupancyMap, StaticMap, Zones
 
-# A batch lets live robots' scans go first this often.
+# While a batch is processed, other streams get a turn this often, so that live robots do not wait for it.
 _TURN_S = 0.003
 _KINDS = {"scan": "laser", "observations": "observations", "boxes": "color"}
 _READINGS = {field: metrics.READINGS.labels(kind) for field, kind in _KINDS.items()}
@@ -43,41 +44,47 @@ class Settings(ServiceSettings):
     method: Literal["learned", "minima"] = Field(
         "learned", description="The learned detector and probabilistic tracker, or the paper's local minima."
     )
-    weights: Path | None = Field(None, description="From `whowhere train laser`, in place of those shipped.")
-    map: Path | None = Field(None, description="A ROS occupancy map's YAML file. What it holds is nobody.")
+    weights: Path | None = Field(
+        None, description="A file from `whowhere train laser`, to use in place of the shipped weights."
+    )
+    map: Path | None = Field(
+        None, description="A ROS occupancy map's YAML file. Laser returns on occupied cells are ignored."
+    )
     zones: Path | None = Field(None, description="A YAML file of polygons in which nobody is found.")
 
 
 class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
-    def __init__(self, settings: Settings) -> None:
+    """Gives each stream its own `TrackingSession`. The weights, the map and the zones are shared."""
+
+    def __init__(self, settings: Settings, config: TrackerConfig = DEFAULT_CONFIG) -> None:
+        self._config = config
         self._static_map = StaticMap(
-            OccupancyMap(settings.map) if settings.map else None,
+            OccupancyMap(settings.map, config.map_margin_m) if settings.map else None,
             Zones(settings.zones) if settings.zones else None,
         )
         self._new_method: MethodFactory
         if settings.method == "minima":
-            # filterpy takes a second to import.
+            # This is imported only when it is needed, because filterpy takes a second to import.
             from whowhere_services.tracker.baselines.cielniak import CielniakTracker
 
-            self._new_method = partial(CielniakTracker, self._static_map)
+            self._new_method = partial(CielniakTracker, self._static_map, config)
         else:
-            self._new_method = partial(
-                ProbabilisticTracker, LegNetwork.load(settings.weights or SHIPPED_WEIGHTS), self._static_map
-            )
+            network = LegNetwork.load(settings.weights or SHIPPED_WEIGHTS)
+            self._new_method = learned_method(network, self._static_map, config)
 
     async def Track(
         self, requests: AsyncIterator[tracker_pb2.TrackRequest], context: object
     ) -> AsyncIterator[tracker_pb2.TrackResponse]:
-        tracking = TrackingSession(self._new_method, self._static_map)
+        session = TrackingSession(self._new_method, self._static_map, self._config)
         async for request in requests:
             if not request.HasField("batch"):
-                yield _answer(tracking, request)
+                yield _answer(session, request)
                 continue
             limits.at_most(limits.BATCH_READINGS, len(request.batch.requests), "readings in a batch")
             response, turn_ends = tracker_pb2.TrackResponse(), time.monotonic() + _TURN_S
             response.batch.SetInParent()
             for each in request.batch.requests:
-                response.batch.responses.append(_answer(tracking, each))
+                response.batch.responses.append(_answer(session, each))
                 if time.monotonic() > turn_ends:
                     await asyncio.sleep(0)
                     turn_ends = time.monotonic() + _TURN_S
@@ -85,18 +92,19 @@ class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
 
 
 @metrics.STAGE_SECONDS.labels("track").time()
-def _answer(tracking: TrackingSession, request: tracker_pb2.TrackRequest) -> tracker_pb2.TrackResponse:
+def _answer(session: TrackingSession, request: tracker_pb2.TrackRequest) -> tracker_pb2.TrackResponse:
+    """Return the tracks after one reading, or the problem for which that reading was dropped."""
     field = request.WhichOneof("reading") or "scan"
     if field == "batch":
         raise InvalidInputError("a batch holds readings, and no other batch")
     _READINGS[field].inc()
     if request.restart:
-        tracking.restart()
+        session.restart()
     message = getattr(request, field)
     try:
         if shift := Transform.from_field(request, "shift", "the shift"):
-            tracking.shift(shift)
-        tracks = tracking.step(_READERS[field](message))
+            session.shift(shift)
+        tracks = session.step(_READERS[field](message))
     except InvalidInputError as error:
         source = message.scan if field == "scan" else message
         return tracker_pb2.TrackResponse(problem=dropped_as_invalid(_KINDS[field], source, error).to_proto())
@@ -106,6 +114,7 @@ def _answer(tracking: TrackingSession, request: tracker_pb2.TrackRequest) -> tra
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
+    """Load the weights and the map, and yield the service for the runtime to serve."""
     yield Service(
         "whowhere.v1.Tracker",
         partial(tracker_pb2_grpc.add_TrackerServicer_to_server, TrackerServicer(settings)),

@@ -1,4 +1,4 @@
-"""What the user knows of a site: a ROS occupancy map, and zones in which nobody is to be reported."""
+"""Holds what the user knows of a site: a ROS occupancy map, and zones in which nobody is reported."""
 
 import math
 from dataclasses import dataclass
@@ -15,13 +15,11 @@ from whowhere.geometry import Transform
 from whowhere.readings import MAP_FRAME
 from whowhere_services.common.pose2d import Flags, Points, Pose2D
 from whowhere_services.runtime.yaml_files import read_mapping, validated
-
-# How far from an occupied cell a return still counts as part of it, in metres: localisation is not exact.
-_MARGIN = 0.1
+from whowhere_services.tracker.config import DEFAULT_CONFIG
 
 
 class _MapFile(BaseModel):
-    """As ROS's map_server reads it."""
+    """Describes a map's YAML file, as ROS's map_server reads it."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -41,7 +39,9 @@ class _ZonesFile(BaseModel):
 
 
 class OccupancyMap:
-    def __init__(self, path: Path) -> None:
+    """Holds the occupied cells of a ROS map, widened by a margin in metres."""
+
+    def __init__(self, path: Path, margin_m: float = DEFAULT_CONFIG.map_margin_m) -> None:
         described = validated(_MapFile, read_mapping(path), str(path))
         try:
             with PIL.Image.open(path.parent / described.image) as image:
@@ -52,7 +52,7 @@ class OccupancyMap:
             occupancy = np.where(shades <= 100, shades / 100, 0)
         else:
             occupancy = shades / 255 if described.negate else 1 - shades / 255
-        cells = math.ceil(_MARGIN / described.resolution)
+        cells = math.ceil(margin_m / described.resolution)
         # The border is free, and stands for everything outside the map.
         occupied = np.pad(occupancy > described.occupied_thresh, cells + 1)
         self._occupied = maximum_filter(occupied, 2 * cells + 1)
@@ -60,54 +60,64 @@ class OccupancyMap:
         self._from_map = Pose2D.from_xy_yaw(*described.origin).inverse()
         self._resolution = described.resolution
 
-    def holds(self, places: Points) -> Flags:
-        cells = self._from_map.apply(places) / self._resolution + self._border
+    def contains(self, positions: Points) -> Flags:
+        """Return for each position in the frame `map` whether it lies on an occupied cell."""
+        cells = self._from_map.apply(positions) / self._resolution + self._border
         height, width = self._occupied.shape
         rows, columns = cells.imag.clip(0, height - 1), cells.real.clip(0, width - 1)
         return np.asarray(self._occupied[rows.astype(int), columns.astype(int)])
 
 
 class Zones:
+    """Holds polygons on the floor, in the coordinate frame `frame_id`."""
+
     def __init__(self, path: Path) -> None:
         described = validated(_ZonesFile, read_mapping(path), str(path))
-        self.frame = described.frame
+        self.frame_id = described.frame
         corners = [np.array([complex(*corner) for corner in zone]) for zone in described.zones.values()]
         self._edges = [(each, np.roll(each, 1)) for each in corners]
 
-    def holds(self, places: Points) -> Flags:
-        """A polygon's edges go once round a place inside it."""
-        inside = np.zeros(len(places), bool)
+    def contains(self, positions: Points) -> Flags:
+        """Return for each position whether it lies in a polygon, by the polygon's winding number."""
+        inside = np.zeros(len(positions), bool)
         for starts, ends in self._edges:
-            turns = np.angle((ends - places[:, None]) * (starts - places[:, None]).conj())
+            turns = np.angle((ends - positions[:, None]) * (starts - positions[:, None]).conj())
             inside |= np.abs(turns.sum(axis=1)) > math.pi
         return inside
 
 
 @dataclass(frozen=True)
 class StaticMap:
-    """Places come in the frame to track in; `in_map` is that frame in the map, if the robot is localised."""
+    """Applies the occupancy map and the zones to positions in the frame to track in.
+
+    In each method, `frame_id` names that frame, and `in_map` is its pose in the frame `map` if the robot is
+    localised. A map or zones whose own frame cannot be reached from it apply to no position.
+    """
 
     occupancy: OccupancyMap | None = None
     zones: Zones | None = None
 
-    def is_placed(self, frame: str, in_map: Transform | None) -> bool:
-        """Whether all that is known can be used."""
+    def is_usable(self, frame_id: str, in_map: Transform | None) -> bool:
+        """Return whether both the map and the zones, if there are any, can be applied."""
         needed = [MAP_FRAME] if self.occupancy else []
-        needed += [self.zones.frame] if self.zones else []
-        return all(_pose(each, frame, in_map) for each in needed)
+        needed += [self.zones.frame_id] if self.zones else []
+        return all(_pose_in(each, frame_id, in_map) for each in needed)
 
-    def mapped(self, places: Points, frame: str, in_map: Transform | None) -> Flags:
-        if self.occupancy and (pose := _pose(MAP_FRAME, frame, in_map)):
-            return self.occupancy.holds(pose.apply(places))
-        return np.zeros(len(places), bool)
+    def is_occupied(self, positions: Points, frame_id: str, in_map: Transform | None) -> Flags:
+        """Return for each position whether the map has an obstacle there."""
+        if self.occupancy and (pose := _pose_in(MAP_FRAME, frame_id, in_map)):
+            return self.occupancy.contains(pose.apply(positions))
+        return np.zeros(len(positions), bool)
 
-    def excluded(self, places: Points, frame: str, in_map: Transform | None) -> Flags:
-        if self.zones and (pose := _pose(self.zones.frame, frame, in_map)):
-            return self.zones.holds(pose.apply(places))
-        return np.zeros(len(places), bool)
+    def is_excluded(self, positions: Points, frame_id: str, in_map: Transform | None) -> Flags:
+        """Return for each position whether it lies in a zone."""
+        if self.zones and (pose := _pose_in(self.zones.frame_id, frame_id, in_map)):
+            return self.zones.contains(pose.apply(positions))
+        return np.zeros(len(positions), bool)
 
 
-def _pose(wanted: str, frame: str, in_map: Transform | None) -> Pose2D | None:
-    if wanted == frame:
+def _pose_in(target: str, frame_id: str, in_map: Transform | None) -> Pose2D | None:
+    """Return the pose of the frame `frame_id` in the frame `target`, if it is known."""
+    if target == frame_id:
         return Pose2D()
-    return Pose2D.from_transform(in_map) if in_map and wanted == MAP_FRAME else None
+    return Pose2D.from_transform(in_map) if in_map and target == MAP_FRAME else None

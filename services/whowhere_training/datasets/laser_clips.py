@@ -82,7 +82,10 @@ class Clip:
         poses = np.zeros((len(stamps_ns), 3)) if self.odom is None else self.odom
         for stamp_ns, ranges, (x, y, yaw) in zip(stamps_ns, self.ranges, poses.tolist(), strict=True):
             scan, laser = Scan(stamp_ns, ranges, *geometry), Transform.planar(x, y, yaw, self.height)
-            yield PlacedScan(scan, scan.sensor if self.odom is None else "odom", laser)
+            if self.odom is None:
+                yield PlacedScan(scan, scan.sensor, laser, frame_is_on_robot=True)
+            else:
+                yield PlacedScan(scan, "odom", laser)
 
     def counts(self, scan: int) -> bool:
         """Whether the scan has labels, or the recording has none at all and is plain clutter."""

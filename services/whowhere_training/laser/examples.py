@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Flags, Floats32, Points
+from whowhere_services.tracker.config import DEFAULT_CONFIG
 from whowhere_services.tracker.laser import leg_network
 from whowhere_services.tracker.laser.polar_scan import PolarScan
 from whowhere_services.tracker.laser.scan_history import ScanHistory
@@ -73,19 +74,19 @@ def gather(rng: Generator, labelled: Iterable[Clip]) -> Examples:
 
 
 def views(rng: Generator, clip: Clip) -> Iterator[View]:
-    history = ScanHistory()
+    history = ScanHistory(DEFAULT_CONFIG.leg_detector)
     for index, reading in enumerate(clip.scans()):
         polar_scan = PolarScan(reading.scan, reading.laser)
         history.add(polar_scan, reading.stamp_ns / 1e9)
         # The first scans have no past, which is rare in use.
         drawn = rng.random() < _SHARE_KEPT * (0.2 if index < 3 else 1)
         if clip.counts(index) and (drawn or index == len(clip.stamps) - 1):
-            past = history.past()
+            past = history.features()
             yield View(
                 clip,
                 index,
                 polar_scan.points[polar_scan.anchors],
-                leg_network.features(polar_scan, past),
+                leg_network.network_inputs(polar_scan, past),
                 past.free_space,
             )
 

@@ -11,11 +11,12 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from whowhere.errors import InvalidInputError
+from whowhere_services.tracker.config import DEFAULT_CONFIG
 from whowhere_services.tracker.laser import leg_network
 from whowhere_services.tracker.laser.vote_clustering import cluster_votes
 from whowhere_training.laser.examples import Examples, View
 
-_WIDTHS = (leg_network.FEATURES, 160, 112, 80, 64, 3)
+_WIDTHS = (leg_network.INPUT_SIZE, 160, 112, 80, 64, 3)
 _BATCH = 4096
 _LEARNING_RATES = 0.016, 0.005
 _OFFSET_WEIGHT = 4.0
@@ -65,9 +66,11 @@ def calibrated(network: leg_network.LegNetwork, views: Iterable[View]) -> leg_ne
     """Logistic regression turns each clusters person's measures into log-odds."""
     measures, right = [], []
     for view in views:
-        clusters = cluster_votes(view.anchors, network(view.features), view.free_space)
-        _, on_person, known = view.truth(clusters.places)
-        measures.append(clusters.measures[known])
+        clusters = cluster_votes(
+            view.anchors, network(view.features), view.free_space, DEFAULT_CONFIG.leg_detector.votes
+        )
+        _, on_person, known = view.truth(clusters.positions)
+        measures.append(clusters.features[known])
         right.append(on_person[known])
     if len(np.unique(labels := np.concatenate(right))) < 2:
         raise InvalidInputError("the network has learned too little; give it more clips or epochs")

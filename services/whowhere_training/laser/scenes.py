@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Points
+from whowhere_services.tracker.config import DEFAULT_CONFIG
 from whowhere_services.tracker.laser.polar_scan import PolarScan
 from whowhere_services.tracker.laser.scan_history import ScanHistory
 from whowhere_training.datasets.laser_clips import Clip
@@ -85,7 +86,7 @@ def _following(rng: Generator, paths: walkers.Paths, hertz: float) -> tuple[Poin
 
 def peopled(rng: Generator, cutouts: Cutouts, clip: Clip) -> Clip:
     """Simulated furniture goes in with the people, so that looking simulated says nothing."""
-    history, poses = ScanHistory(), []
+    history, poses = ScanHistory(DEFAULT_CONFIG.leg_detector), []
     for reading in clip.scans():
         history.add(PolarScan(reading.scan, reading.laser), reading.stamp_ns / 1e9)
         poses.append(history.pose)

@@ -1,14 +1,12 @@
-"""The default tracker, on scans."""
+"""Tests the default tracker on scans."""
 
 import cmath
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
 
-from support.helpers import started
 from support.laser_scenes import (
     OFFICE,
     all_numbers,
@@ -20,16 +18,15 @@ from support.laser_scenes import (
     post,
     scan,
     times,
-    tracked,
+    tracked_in_process,
 )
 from whowhere import Box, ImageBoxes, PlacedScan, Problem, Transform, limits
 from whowhere.tracker import Coverage, Observation, Observations
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def track():
-    with started("tracker") as service:
-        yield partial(tracked, service)
+    return tracked_in_process
 
 
 def only_track(answers, near, within=0.2):
@@ -102,8 +99,37 @@ def test_a_standing_person_keeps_their_track_while_the_robot_drives_and_turns(tr
     assert (found.motion.vx, found.motion.vy) == pytest.approx((0, 0), abs=0.2)
 
 
+def driving_past_somebody(seconds):
+    return scan(seconds, OFFICE + person(3 + 0.5j), (0.3 * seconds, 0, 0.8 * seconds))
+
+
+@pytest.mark.parametrize("rounding", [0, 1e-12])
+def test_a_standing_person_keeps_their_track_while_the_odometry_is_frozen(track, rounding):
+    answers = track(PlacedScan(driving_past_somebody(t), "odom", Transform(x=rounding * t)) for t in times(3))
+    found = only_track(answers, (2.1 + 0.5j) * cmath.rect(1, -2.4))
+    assert (found.motion.vx, found.motion.vy) == pytest.approx((0, 0), abs=0.2)
+
+
+def test_a_frame_on_the_robot_is_known_by_its_flag_even_if_the_scanner_turns_in_it(track):
+    # The base drives straight on, and the scanner turns on it.
+    readings = [
+        PlacedScan(driving_past_somebody(t), "base", Transform.planar(0, 0, 0.8 * t)) for t in times(3)
+    ]
+    on_robot = only_track(track(replace(each, frame_is_on_robot=True) for each in readings), 2.1 + 0.5j)
+    assert on_robot.motion.vx == pytest.approx(0, abs=0.1)
+    # Without the flag, the poses are believed, and so the person seems to come towards the robot.
+    believed = min(track(readings)[-1].tracks, key=lambda each: abs(place_of(each) - (2.1 + 0.5j)))
+    assert believed.motion.vx == pytest.approx(-0.3, abs=0.1)
+
+
+def test_a_parked_robot_leaves_a_standing_person_where_they_are(track):
+    answers = track(placed(t, OFFICE + person(3 + 0.5j), (1, 0, 0.5)) for t in times(3))
+    found = only_track(answers, 3 + 0.5j, within=0.1)
+    assert (found.motion.vx, found.motion.vy) == pytest.approx((0, 0), abs=0.05)
+
+
 @pytest.mark.parametrize("velocity", [0j, 0.5j])
-def test_a_person_on_the_seam_is_one_person(track, velocity):
+def test_a_person_across_the_two_ends_of_a_scan_is_one_person(track, velocity):
     only_track(track(scan(t, person(-2 - velocity, velocity, t)) for t in times(2)), -2 + velocity)
 
 

@@ -1,4 +1,4 @@
-"""Other sensors' observations, the map and the zones."""
+"""Tests how the tracker uses other sensors' observations, the map and the zones."""
 
 import cmath
 import math
@@ -9,23 +9,31 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from support.helpers import started
-from support.laser_scenes import OFFICE, all_numbers, box, numbers, person, place_of, placed, times, tracked
-from whowhere import InvalidInputError, Transform, UnavailableError, limits
+from support.laser_scenes import (
+    OFFICE,
+    all_numbers,
+    box,
+    numbers,
+    person,
+    place_of,
+    placed,
+    times,
+    tracked_in_process,
+)
+from whowhere import InvalidInputError, Transform, limits
 from whowhere.tracker import Coverage, Observation, Observations
 from whowhere_services.tracker.static_map import OccupancyMap, Zones
 
 AHEAD = Coverage(0, 0, 0, 0.7, 0.5, 8)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def track():
-    with started("tracker") as service:
-        yield partial(tracked, service)
+    return tracked_in_process
 
 
 def look(seconds, *places, probability=0.97, along=0.1, coverage=AHEAD):
-    """`along` is the standard deviation along the ray."""
+    """Return a camera's observations from the origin. `along` is the standard deviation along the ray."""
     people = []
     for place in map(complex, places):
         ray = np.array([place.real, place.imag]) / abs(place)
@@ -154,7 +162,7 @@ IN_MAP = Transform.planar(10, 5, math.pi / 2)
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """The map holds what is at 3, 0 in the odometry frame; the zone, what is at 0, 3."""
+    """Write a map with an obstacle at (3, 0) in the odometry frame, and a zone around (0, 3)."""
     folder = tmp_path_factory.mktemp("site")
     cell = (10 + 8j - (9 + 6j)) * cmath.rect(1, -0.5) / 0.05
     shades = np.full((60, 80), 254, np.uint8)
@@ -171,10 +179,10 @@ def site(tmp_path_factory):
 @pytest.mark.parametrize("method", ["learned", "minima"])
 def test_a_map_and_zones_hide_what_they_hold_once_the_robot_is_localised(site, method):
     scans = [placed(t, person(3 + 0j) + person(3j) + person(-3j)) for t in times(1)]
-    with started("tracker", method=method, map=site / "map.yaml", zones=site / "zones.yaml") as service:
-        lost = tracked(service, scans)
-        localised = tracked(service, [replace(each, map=IN_MAP) for each in scans])
-        looks = tracked(service, [replace(look(t, 3, 3j), map=IN_MAP) for t in times(0.3)])
+    track = partial(tracked_in_process, method=method, map=site / "map.yaml", zones=site / "zones.yaml")
+    lost = track(scans)
+    localised = track([replace(each, map=IN_MAP) for each in scans])
+    looks = track([replace(look(t, 3, 3j), map=IN_MAP) for t in times(0.3)])
     assert len(lost[-1].tracks) == 3
     assert [place_of(each) for each in localised[-1].tracks] == [pytest.approx(-3j, abs=0.1)]
     # Somebody may sit at a desk that the map holds.
@@ -189,7 +197,7 @@ def test_only_a_maps_occupied_cells_count(tmp_path, settings, shades):
     PIL.Image.fromarray(np.array([shades], np.uint8).repeat(10, axis=1)).save(tmp_path / "m.png")
     (tmp_path / "m.yaml").write_text(f"image: m.png\nresolution: 0.1\norigin: [0, 0, 0]\n{settings}")
     places = np.array([0.5, 1.5, 2.5, -5, 0.5 + 9j])
-    assert OccupancyMap(tmp_path / "m.yaml").holds(places).tolist() == [True, False, False, False, False]
+    assert OccupancyMap(tmp_path / "m.yaml").contains(places).tolist() == [True, False, False, False, False]
 
 
 @pytest.mark.parametrize(
@@ -211,8 +219,3 @@ def test_a_bad_map_or_zones_file_is_refused_with_its_cause(tmp_path, kind, text,
     (tmp_path / "f.yaml").write_text(text)
     with pytest.raises(InvalidInputError, match=cause):
         kind(tmp_path / "f.yaml")
-
-
-def test_the_service_does_not_start_on_bad_weights(site):
-    with pytest.raises(UnavailableError, match="train laser"), started("tracker", weights=site / "map.pgm"):
-        pass

@@ -1,4 +1,4 @@
-"""The paper's method, `--method minima`."""
+"""Tests the paper's method, `--method minima`."""
 
 import math
 from dataclasses import replace
@@ -9,18 +9,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.helpers import TENTH, legs_scan, started
-from support.laser_scenes import numbers, tracked
+from support.helpers import TENTH, legs_scan
+from support.laser_scenes import numbers, tracked_in_process
 from whowhere import PlacedScan, Transform
 from whowhere.tracker import Observation, Observations
-from whowhere_services.tracker.laser.local_minima import find_people
+from whowhere_services.tracker.config import DEFAULT_CONFIG
+from whowhere_services.tracker.laser import local_minima
 from whowhere_tools.simulator.raycast import Solid
 
+find_people = partial(local_minima.find_people, config=DEFAULT_CONFIG.local_minima)
 
-@pytest.fixture(scope="module")
+
+@pytest.fixture
 def track():
-    with started("tracker", method="minima") as service:
-        yield partial(tracked, service)
+    return partial(tracked_in_process, method="minima")
 
 
 @given(st.floats(0.8, 4), st.floats(-math.pi, math.pi), st.sampled_from([720, 1440]))

@@ -1,10 +1,9 @@
-"""What holds for any input."""
+"""Tests what must be true of the tracker for any input."""
 
 import itertools
 import math
 import pickle
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -16,17 +15,20 @@ from support.laser_scenes import OFFICE, person, placed, scan, times
 from whowhere import PlacedScan, Scan, Transform
 from whowhere.tracker import Coverage, Observation, Observations
 from whowhere_services.common.pose2d import Pose2D
+from whowhere_services.tracker.config.filtering import GATE_99_9
+from whowhere_services.tracker.config.laser import ScanMatcherConfig
+from whowhere_services.tracker.filtering.data_association import assign
 from whowhere_services.tracker.filtering.kalman import (
     IDENTITY_2D,
     KalmanFilters,
     Measurements,
+    constant_velocity_model,
     initial_estimates,
-    motion_model,
 )
 from whowhere_services.tracker.laser.leg_network import LegNetwork
 from whowhere_services.tracker.laser.polar_scan import PolarScan
-from whowhere_services.tracker.laser.scan_matcher import match_scans
-from whowhere_services.tracker.pipeline import ProbabilisticTracker
+from whowhere_services.tracker.laser.scan_matcher import ScanMatcher
+from whowhere_services.tracker.pipeline import learned_method
 from whowhere_services.tracker.session import TrackingSession
 from whowhere_services.tracker.static_map import StaticMap
 from whowhere_tools.simulator.raycast import Solid, crossings
@@ -34,7 +36,7 @@ from whowhere_training.laser.shapes import Shapes, cast
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-LEARNED = partial(ProbabilisticTracker, LegNetwork.load(), StaticMap())
+LEARNED = learned_method(LegNetwork.load(), StaticMap())
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 
 
@@ -47,9 +49,9 @@ def test_the_array_filter_agrees_with_filterpy(rng, dt, lag):
     theirs.x, theirs.P = ours.states[0].copy(), ours.covariances[0].copy()
     ours.predict(dt, np.ones(1))
     ours.update(np.array([0]), found)
-    transition, noise = motion_model(dt)
+    transition, noise = constant_velocity_model(dt)
     theirs.predict(F=transition, Q=noise)
-    theirs.update(found.places.view(float), R=found.noise[0], H=motion_model(-lag)[0][:2])
+    theirs.update(found.positions.view(float), R=found.covariances[0], H=constant_velocity_model(-lag)[0][:2])
     assert ours.states[0] == pytest.approx(theirs.x)
     assert ours.covariances[0] == pytest.approx(theirs.P)
 
@@ -59,8 +61,10 @@ def test_association_is_the_best_of_all_pairings(rng):
     tracks, found = (
         Measurements(rng.uniform(0, 1, 8).view(complex), np.tile(IDENTITY_2D, (4, 1, 1))) for _ in range(2)
     )
-    rows, columns = KalmanFilters(*initial_estimates(tracks, 1.0)).associate(found, np.full((4, 4), 10.0))
-    squares = np.abs(tracks.places[:, None] - found.places) ** 2
+    rows, columns = assign(
+        KalmanFilters(*initial_estimates(tracks, 1.0)), found, np.full((4, 4), 10.0), GATE_99_9
+    )
+    squares = np.abs(tracks.positions[:, None] - found.positions) ** 2
     best = min(squares[range(4), order].sum() for order in itertools.permutations(range(4)))
     assert squares[rows, columns].sum() == pytest.approx(best)
 
@@ -68,7 +72,7 @@ def test_association_is_the_best_of_all_pairings(rng):
 @given(st.floats(-0.15, 0.15), st.floats(-0.15, 0.15), st.floats(-0.1, 0.1))
 def test_scan_matching_finds_how_the_scanner_moved(x, y, yaw):
     before, after = (PolarScan(scan(0, OFFICE, pose), Transform()) for pose in ((0, 0, 0), (x, y, yaw)))
-    found = match_scans(after, before, Pose2D())
+    found = ScanMatcher(ScanMatcherConfig()).match(after, before, Pose2D())
     assert (found.translation, found.yaw) == (
         pytest.approx(complex(x, y), abs=0.03),
         pytest.approx(yaw, abs=0.01),

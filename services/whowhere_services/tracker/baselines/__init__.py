@@ -1,1 +1,1 @@
-"""The papers' tracker, for comparison with the default."""
+"""Holds the paper's tracker, for comparison with the default."""

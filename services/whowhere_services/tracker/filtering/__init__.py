@@ -1,1 +1,1 @@
-"""Turns the detections of any sensor into tracks."""
+"""Turns the detections of any sensor into tracks. Start reading at `multi_sensor_tracker.py`."""

@@ -1,4 +1,4 @@
-"""Tracks in pixels, from the boxes of a camera that nothing places in the world."""
+"""Tracks boxes in pixels, for a camera whose place in the world is not known."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from whowhere.geometry import Box, Floats
 from whowhere.results import Track
 from whowhere.tracker import ImageBoxes
 from whowhere_services.common.pose2d import Indices, Points
+from whowhere_services.tracker.config.filtering import ImageTrackerConfig
+from whowhere_services.tracker.filtering.data_association import assign
 from whowhere_services.tracker.filtering.kalman import (
     IDENTITY_2D,
     KalmanFilters,
@@ -17,78 +19,84 @@ from whowhere_services.tracker.filtering.kalman import (
     initial_estimates,
 )
 
-# In metres; a box's height stands for a person's.
-_PERSON_HEIGHT = 1.7
-_POSITION_SD = 0.12
-_FIRST_SPEED_SD = 1.0
-_AGILITY = 0.5
-_STRAYS_PER_M2 = 0.002
-
-_LOG_HEIGHT_SD = 0.3
-_FRAMES_TO_CONFIRM = 3
-_LONGEST_COAST_S = 1.0
-
 
 @dataclass
-class _Table(KalmanFilters):
+class _BoxTable(KalmanFilters):
+    """Holds a filter for the centre of each track's box, in pixels."""
+
     boxes: Floats
-    """The last that was found."""
-    found_s: Floats
+    """This is the last box that was found, as left, top, right and bottom. The shape is (tracks, 4)."""
+    last_hit_s: Floats
     hits: Indices
     numbers: Indices
-
-    @classmethod
-    def starting(cls, boxes: Floats, now_s: float) -> "_Table":
-        count = len(boxes)
-        estimates = initial_estimates(_measured(boxes), _FIRST_SPEED_SD * _scales(boxes))
-        return cls(*estimates, boxes, np.full(count, now_s), np.ones(count, int), np.zeros(count, int))
-
-
-def _scales(boxes: Floats) -> Floats:
-    """Pixels in a metre, where each person stands."""
-    return (boxes[:, 3] - boxes[:, 1]) / _PERSON_HEIGHT
+    """A confirmed track has a number from 1. A tentative track has 0."""
 
 
 def _centres(boxes: Floats) -> Points:
     return ((boxes[:, :2] + boxes[:, 2:]) / 2).view(complex)[:, 0]
 
 
-def _measured(boxes: Floats) -> Measurements:
-    return Measurements(_centres(boxes), (_POSITION_SD * _scales(boxes))[:, None, None] ** 2 * IDENTITY_2D)
-
-
 class ImageTracker:
-    def __init__(self, numbers: Iterator[int]) -> None:
-        self._numbers = numbers
-        self._table = _Table.starting(np.empty((0, 4)), 0)
+    """Follows the centres of boxes with Kalman filters, and confirms a track after several hits in a row.
+
+    A box's height gives the scale in pixels a metre, so the same tuning holds for near and far people.
+    """
+
+    def __init__(self, config: ImageTrackerConfig, numbers: Iterator[int]) -> None:
+        self._config, self._numbers = config, numbers
+        self._table = self._tentative_tracks(np.empty((0, 4)), 0)
         self._now_s = 0.0
 
     def step(self, reading: ImageBoxes, now_s: float) -> tuple[Track, ...]:
-        table, boxes = self._table, np.array(reading.boxes, float).reshape(-1, 4)
-        table.keep(now_s - table.found_s <= _LONGEST_COAST_S)
-        scales = _scales(table.boxes)
-        table.predict(max(now_s - self._now_s, 0), _AGILITY * scales**2)
+        """Take in one image's boxes, and return the confirmed tracks. `now_s` is on the stream's clock."""
+        table, config, boxes = self._table, self._config, np.array(reading.boxes, float).reshape(-1, 4)
+        # Predict.
+        table.keep(now_s - table.last_hit_s <= config.max_coast_s)
+        scales = self._pixels_per_metre(table.boxes)
+        table.predict(max(now_s - self._now_s, 0), config.process_noise * scales**2)
         self._now_s = max(now_s, self._now_s)
-
-        found = _measured(boxes)
-        resized = np.log(_scales(boxes) / scales[:, None]) / _LOG_HEIGHT_SD
-        weights = np.where(table.numbers, 1, 0.2) * scales**2 / _STRAYS_PER_M2
-        rows, columns = table.associate(found, np.log(weights)[:, None] - np.minimum(resized**2 / 2, 4))
-        table.update(rows, found.only(columns))
-        table.boxes[rows], table.found_s[rows] = boxes[columns], now_s
+        # Associate, by position and by height.
+        measurements = self._measurements(boxes)
+        height_errors = np.log(self._pixels_per_metre(boxes) / scales[:, None]) / config.log_height_std
+        height_penalties = np.minimum(height_errors**2 / 2, config.max_height_penalty)
+        priors = np.where(table.numbers, 1, config.tentative_weight) * scales**2 / config.clutter_density
+        rows, taken = assign(table, measurements, np.log(priors)[:, None] - height_penalties, config.gate)
+        # Update.
+        table.update(rows, measurements.select(taken))
+        table.boxes[rows], table.last_hit_s[rows] = boxes[taken], now_s
         table.hits[rows] += 1
-        for row in ((table.hits >= _FRAMES_TO_CONFIRM) & (table.numbers == 0)).nonzero()[0]:
+        # Confirm, and delete the tentative tracks that were missed.
+        for row in ((table.hits >= config.hits_to_confirm) & (table.numbers == 0)).nonzero()[0]:
             table.numbers[row] = next(self._numbers)
-        table.keep((table.numbers > 0) | (table.found_s == now_s))
-        table.extend(_Table.starting(np.delete(boxes, columns, axis=0)[: limits.TRACKS - len(table)], now_s))
-        return self._report(reading.sensor, now_s)
+        table.keep((table.numbers > 0) | (table.last_hit_s == now_s))
+        # Initiate.
+        unassigned = np.delete(boxes, taken, axis=0)[: limits.TRACKS - len(table)]
+        table.extend(self._tentative_tracks(unassigned, now_s))
+        return self._tracks(reading.sensor, now_s)
 
-    def _report(self, sensor: str, now_s: float) -> tuple[Track, ...]:
+    def _pixels_per_metre(self, boxes: Floats) -> Floats:
+        return (boxes[:, 3] - boxes[:, 1]) / self._config.person_height_m
+
+    def _measurements(self, boxes: Floats) -> Measurements:
+        stds = self._config.position_std_m * self._pixels_per_metre(boxes)
+        return Measurements(_centres(boxes), stds[:, None, None] ** 2 * IDENTITY_2D)
+
+    def _tentative_tracks(self, boxes: Floats, now_s: float) -> _BoxTable:
+        speed_stds = self._config.initial_speed_std_mps * self._pixels_per_metre(boxes)
+        return _BoxTable(
+            *initial_estimates(self._measurements(boxes), speed_stds),
+            boxes=boxes,
+            last_hit_s=np.full(len(boxes), now_s),
+            hits=np.ones(len(boxes), int),
+            numbers=np.zeros(len(boxes), int),
+        )
+
+    def _tracks(self, sensor: str, now_s: float) -> tuple[Track, ...]:
         table = self._table
-        seen = table.found_s == now_s
-        # A box that was seen is given as found: crops are cut from it, and the filter's centre lags.
-        moved = np.where(seen, 0, table.places - _centres(table.boxes))
-        boxes = table.boxes + np.column_stack([moved.real, moved.imag] * 2)
+        seen = table.last_hit_s == now_s
+        # A box that was seen is given as it was found, because crops are cut from it and the filter lags.
+        offsets = np.where(seen, 0, table.positions - _centres(table.boxes))
+        boxes = table.boxes + np.column_stack([offsets.real, offsets.imag] * 2)
         rows = zip(table.numbers.tolist(), seen.tolist(), boxes.tolist(), strict=True)
         return tuple(
             Track(number, is_seen, box=Box(*box), sensors=(sensor,))

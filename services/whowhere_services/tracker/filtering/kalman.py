@@ -1,132 +1,137 @@
-"""Constant-velocity Kalman filters, as arrays with a row a track, and globally optimal association."""
+"""Implements constant-velocity Kalman filters as arrays, with one row for each track.
+
+Lengths are metres in the frame to track in, except in the image tracker, where they are pixels.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Flags, Indices, Points, Pose2D
 
-# Squared Mahalanobis distance that holds 99.9 % of a 2D normal distribution.
-GATE = 13.8
 IDENTITY_2D = np.eye(2)
-_POSITION, _VELOCITY = np.diag([1.0, 1, 0, 0]), np.diag([0.0, 0, 1, 1])
-_STILL, _ADVANCE = np.eye(4), np.eye(4, k=2)
-_COUPLING = _ADVANCE + _ADVANCE.T
-_COFACTORS = np.array([[1.0, -1], [-1, 1]])
+_IDENTITY_4D = np.eye(4)
+# These pick out the 2x2 blocks of a matrix over the state (x, y, vx, vy).
+_POSITION_BLOCK = np.diag([1.0, 1, 0, 0])
+_VELOCITY_BLOCK = np.diag([0.0, 0, 1, 1])
+_VELOCITY_TO_POSITION = np.eye(4, k=2)
+_CROSS_BLOCKS = _VELOCITY_TO_POSITION + _VELOCITY_TO_POSITION.T
+# These are the signs in the closed-form inverse of a 2x2 matrix.
+_COFACTOR_SIGNS = np.array([[1.0, -1], [-1, 1]])
+# A determinant is raised to this, so that nothing is divided by zero.
+MIN_DETERMINANT = 1e-12
 
 Table = TypeVar("Table", bound="KalmanFilters")
 
 
 class Measurements(NamedTuple):
-    """Places with their 2x2 covariances, as they were `lag` seconds before the filters' time."""
+    """Holds measured positions (n,) and their covariances (n, 2, 2), taken `lag_s` seconds ago."""
 
-    places: Points
-    noise: Floats
-    lag: float = 0.0
+    positions: Points
+    covariances: Floats
+    lag_s: float = 0.0
 
-    def only(self, wanted: Indices | Flags) -> "Measurements":
-        return Measurements(self.places[wanted], self.noise[wanted], self.lag)
+    def select(self, which: Indices | Flags) -> "Measurements":
+        return Measurements(self.positions[which], self.covariances[which], self.lag_s)
 
 
 @lru_cache(maxsize=64)
-def motion_model(dt: float) -> tuple[Floats, Floats]:
-    """For each axis, F = [1, dt; 0, 1], and Q = [dt³/3, dt²/2; dt²/2, dt] for white-noise acceleration."""
-    return _STILL + dt * _ADVANCE, dt**3 / 3 * _POSITION + dt**2 / 2 * _COUPLING + dt * _VELOCITY
+def constant_velocity_model(dt: float) -> tuple[Floats, Floats]:
+    """Return the transition matrix F and the process noise Q, both (4, 4), for a step of `dt` seconds.
+
+    For each axis, F = [1, dt; 0, 1], and Q = [dt³/3, dt²/2; dt²/2, dt] for white-noise acceleration with a
+    spectral density of 1.
+    """
+    transition = _IDENTITY_4D + dt * _VELOCITY_TO_POSITION
+    return transition, dt**3 / 3 * _POSITION_BLOCK + dt**2 / 2 * _CROSS_BLOCKS + dt * _VELOCITY_BLOCK
 
 
-def initial_estimates(found: Measurements, speed_sd: float | Floats) -> tuple[Floats, Floats]:
-    """The states and covariances of tracks that start from these measurements."""
-    states, covariances = np.zeros((len(found.places), 4)), np.zeros((len(found.places), 4, 4))
-    states[:, 0], states[:, 1] = found.places.real, found.places.imag
-    covariances[:, :2, :2] = found.noise
-    covariances[:, 2, 2] = covariances[:, 3, 3] = speed_sd**2
-    transition = _STILL + found.lag * _ADVANCE
+@lru_cache(maxsize=8)
+def measurement_matrix(lag_s: float) -> Floats:
+    """Return H (2, 4), which gives the position that a state had `lag_s` seconds earlier."""
+    return np.array([[1.0, 0, -lag_s, 0], [0, 1, 0, -lag_s]])
+
+
+def initial_estimates(measurements: Measurements, speed_std: float | Floats) -> tuple[Floats, Floats]:
+    """Return the states (n, 4) and covariances (n, 4, 4) of tracks that start at rest at the measurements."""
+    count = len(measurements.positions)
+    states, covariances = np.zeros((count, 4)), np.zeros((count, 4, 4))
+    states[:, 0], states[:, 1] = measurements.positions.real, measurements.positions.imag
+    covariances[:, :2, :2] = measurements.covariances
+    covariances[:, 2, 2] = covariances[:, 3, 3] = speed_std**2
+    transition = _IDENTITY_4D + measurements.lag_s * _VELOCITY_TO_POSITION
     return states, transition @ covariances @ transition.T
 
 
 @dataclass
 class KalmanFilters:
-    """A state is (x, y, vx, vy). Subclasses add columns; every field has a row a track."""
+    """Holds one filter in each row. A subclass may add fields, each of which has one row for each track."""
 
     states: Floats
+    """The shape is (tracks, 4), and a row is (x, y, vx, vy)."""
     covariances: Floats
+    """The shape is (tracks, 4, 4)."""
 
     def __len__(self) -> int:
         return len(self.states)
 
     @property
-    def places(self) -> Points:
+    def positions(self) -> Points:
+        """This is a view of the states as x + iy, so writing to it changes them."""
         return self.states.view(complex)[:, 0]
 
     @property
     def velocities(self) -> Points:
+        """This is a view of the states as vx + i vy, so writing to it changes them."""
         return self.states.view(complex)[:, 1]
 
     def position_std(self, rows: Indices) -> Floats:
-        """How far each may be from its place, in metres."""
+        """Return the root mean square error of each row's position: sqrt(var x + var y)."""
         return np.asarray(np.sqrt(self.covariances[rows, 0, 0] + self.covariances[rows, 1, 1]))
 
     def keep(self, wanted: Flags) -> None:
+        """Delete the other rows from every field."""
         if not wanted.all():
             rows = wanted.nonzero()[0]
             vars(self).update({name: column.take(rows, axis=0) for name, column in vars(self).items()})
 
     def extend(self: Table, others: Table) -> None:
+        """Append another table's rows to every field."""
         for name, column in vars(others).items():
             setattr(self, name, np.concatenate([getattr(self, name), column]))
 
     def predict(self, dt: float, process_noise: Floats) -> None:
-        """x = F x, P = F P F' + q Q, where q is each track's process_noise."""
-        transition, noise = motion_model(dt)
-        self._transform(transition)
-        self.covariances += process_noise[:, None, None] * noise
+        """Run the prediction step: x = F x, P = F P F' + q Q, where q (tracks,) is the process noise."""
+        transition, unit_noise = constant_velocity_model(dt)
+        self._multiply(transition)
+        self.covariances += process_noise[:, None, None] * unit_noise
+
+    def update(self, rows: Indices, measurements: Measurements) -> None:
+        """Run the update step on each row with its measurement.
+
+        S = H P H' + R, K = P H' S⁻¹, x += K (z - H x), P -= K H P. H allows for the measurements' lag.
+        """
+        h = measurement_matrix(measurements.lag_s)
+        states, covariances = self.states[rows], self.covariances[rows]
+        p_ht = covariances @ h.T
+        s = h @ p_ht + measurements.covariances
+        determinant = np.maximum(s[:, 0, 0] * s[:, 1, 1] - s[:, 0, 1] ** 2, MIN_DETERMINANT)
+        gain = p_ht @ (s[:, ::-1, ::-1] * _COFACTOR_SIGNS / determinant[:, None, None])
+        innovations = measurements.positions[:, None].view(float) - states @ h.T
+        self.states[rows] = states + (gain @ innovations[:, :, None])[:, :, 0]
+        covariances -= gain @ p_ht.transpose(0, 2, 1)
+        # Rounding errors would otherwise make the covariances asymmetric.
+        self.covariances[rows] = (covariances + covariances.transpose(0, 2, 1)) / 2
 
     def transform(self, motion: Pose2D) -> None:
         """Move every track rigidly."""
         cos, sin = motion.rotation.real, motion.rotation.imag
-        self._transform(np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, cos, -sin], [0, 0, sin, cos]]))
-        self.places[:] += motion.translation
+        self._multiply(np.array([[cos, -sin, 0, 0], [sin, cos, 0, 0], [0, 0, cos, -sin], [0, 0, sin, cos]]))
+        self.positions[:] += motion.translation
 
-    def _transform(self, matrix: Floats) -> None:
+    def _multiply(self, matrix: Floats) -> None:
         self.states = self.states @ matrix.T
         self.covariances = matrix @ self.covariances @ matrix.T
-
-    def associate(self, found: Measurements, prior: Floats) -> tuple[Indices, Indices]:
-        """The gated pairs of track and measurement that are together the most likely.
-
-        `prior` is the log of each pair's weight over the density of measurements that belong to no track.
-        """
-        spread = self.covariances[:, :2, :2]
-        if found.lag:
-            view = _measurement_matrix(found.lag)
-            spread = view @ self.covariances @ view.T
-        xx, xy, yy = (spread[:, i, j, None] + found.noise[:, i, j] for i, j in ((0, 0), (0, 1), (1, 1)))
-        errors = found.places - (self.places - found.lag * self.velocities)[:, None]
-        x, y, determinant = errors.real, errors.imag, np.maximum(xx * yy - xy * xy, 1e-12)
-        distance = (x * (x * yy - 2 * y * xy) + y * y * xx) / determinant
-        gains = prior - (distance + np.log(determinant * (2 * np.pi) ** 2)) / 2
-        gains = np.maximum(gains, 0) * (distance < GATE)
-        rows, columns = linear_sum_assignment(gains, maximize=True)
-        real = gains[rows, columns] > 0
-        return rows[real], columns[real]
-
-    def update(self, rows: Indices, found: Measurements) -> None:
-        """K = P H' (H P H' + R)⁻¹, x += K (z - H x), P -= K H P. H looks back by the lag."""
-        view, states, covariances = _measurement_matrix(found.lag), self.states[rows], self.covariances[rows]
-        shared = covariances @ view.T
-        spread = view @ shared + found.noise
-        determinant = np.maximum(spread[:, 0, 0] * spread[:, 1, 1] - spread[:, 0, 1] ** 2, 1e-12)
-        gain = shared @ (spread[:, ::-1, ::-1] * _COFACTORS / determinant[:, None, None])
-        errors = found.places[:, None].view(float) - states @ view.T
-        self.states[rows] = states + (gain @ errors[:, :, None])[:, :, 0]
-        covariances -= gain @ shared.transpose(0, 2, 1)
-        self.covariances[rows] = (covariances + covariances.transpose(0, 2, 1)) / 2
-
-
-@lru_cache(maxsize=8)
-def _measurement_matrix(lag: float) -> Floats:
-    return np.array([[1.0, 0, -lag, 0], [0, 1, 0, -lag]])

@@ -1,134 +1,83 @@
-"""Everything that may be a person, with a row each. Those with a number are the tracks."""
+"""Holds the state of every track as a table, on which each step of the tracker works.
 
-from collections.abc import Iterator
+Everything that a sensor detects has a row, furniture too. A row with a number is a confirmed track, and is
+reported. Any other row is a tentative track. In this package, "camera" stands for any sensor that sends
+observations instead of scans, and a "hit" is a detection that was given to a track.
+"""
+
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Flags, Indices, Points, Pose2D
-from whowhere_services.tracker.filtering.kalman import KalmanFilters, Measurements, initial_estimates
+from whowhere_services.tracker.filtering.kalman import KalmanFilters
 
-SENSORS = 16
+MAX_SENSORS = 16
 
-# Log-odds of being a person.
-FIRST_ODDS = -1.0
-_LEAST_ODDS, _MOST_ODDS = -3.0, 6.0
-_TO_REPORT, _TO_DROP = 0.5, -1.5
 
-_FIRST_SPEED_SD = 0.9
-# Metres.
-_SAME_PERSON = 0.45
-_FARTHEST_RETURN = 1.3
-_BODY_RADIUS = 0.25
+class Step(NamedTuple):
+    """Says which sensor's reading is being processed, and when. Times are seconds on the stream's clock."""
+
+    sensor: int
+    """This is the sensor's index, which is less than `MAX_SENSORS`."""
+    now_s: float
+    """This is the filters' time: the newest stamp of any sensor so far."""
+    lag_s: float
+    """The reading's own stamp is this much earlier."""
+    period_s: float
+    """The filters' time has advanced by this much since this sensor's last reading."""
 
 
 @dataclass
 class TrackTable(KalmanFilters):
-    """Times are seconds on the stream's clock."""
+    """Adds to each Kalman filter what is needed to decide whether it follows a person.
 
-    odds: Floats
+    A field has the shape (tracks,) unless it says otherwise. Times are seconds on the stream's clock, and
+    minus infinity means never.
+    """
+
+    log_odds: Floats
+    """These are the log-odds of the existence probability: that the track is a person."""
     numbers: Indices
-    found_s: Floats
-    """By sensor: when its last find arrived."""
-    last_s: Floats
+    """A confirmed track has a number from 1. A tentative track has 0."""
+    sensor_hit_s: Floats
+    """This is the time of each sensor's last hit. The shape is (tracks, MAX_SENSORS)."""
+    last_hit_s: Floats
+    """This is the time of the last hit by any sensor."""
     seen_by: Indices
-    """A bit for each sensor that found it in its latest look."""
+    """This has a bit for each sensor that hit the track in its latest reading."""
     last_camera_hit_s: Floats
-    """When a sensor other than a laser last found it."""
+    """This is when a camera last gave evidence in the track's favour."""
     birth_s: Floats
     birth_positions: Points
     has_moved: Flags
+    """A range sensor has seen the confirmed track walk into free space, away from where it started."""
     camera_confirmed: Flags
-    """A sensor other than a laser has seen it move, or has been all but sure of it."""
-    doubt: Floats
-    """From 0 to 1, as cameras look at it and see nobody."""
-
-    @classmethod
-    def starting(cls, found: Measurements, now_s: float) -> "TrackTable":
-        count = len(found.places)
-        return cls(
-            *initial_estimates(found, _FIRST_SPEED_SD),
-            odds=np.full(count, FIRST_ODDS),
-            numbers=np.zeros(count, np.intp),
-            found_s=np.full((count, SENSORS), -np.inf),
-            last_s=np.full(count, now_s),
-            seen_by=np.zeros(count, np.intp),
-            last_camera_hit_s=np.full(count, -np.inf),
-            birth_s=np.full(count, now_s),
-            birth_positions=found.places,
-            has_moved=np.zeros(count, bool),
-            camera_confirmed=np.zeros(count, bool),
-            doubt=np.zeros(count),
-        )
+    """A camera has found the track after it moved, or has once been almost certain of it."""
+    camera_doubt: Floats
+    """This rises from 0 to 1 while cameras look at the track and see nobody."""
 
     @property
     def probabilities(self) -> Floats:
-        return np.asarray(expit(self.odds))
+        """These are the existence probabilities."""
+        return np.asarray(expit(self.log_odds))
 
     @property
     def seen(self) -> Flags:
+        """This says for each track whether any sensor hit it in its latest reading."""
         return self.seen_by > 0
 
-    def found_by(self, sensor: int) -> Flags:
+    def hit_by(self, sensor: int) -> Flags:
+        """Return for each track whether this sensor hit it in its latest reading."""
         return (self.seen_by & (1 << sensor)) > 0
+
+    def record_hits(self, rows: Indices, step: Step) -> None:
+        self.sensor_hit_s[rows, step.sensor] = self.last_hit_s[rows] = step.now_s
+        self.seen_by[rows] |= 1 << step.sensor
 
     def transform(self, motion: Pose2D) -> None:
         super().transform(motion)
         self.birth_positions = motion.apply(self.birth_positions)
-
-    def stop_at(self, walls: Points, rows: Indices, dt: float) -> None:
-        """Halt those of the rows whose next step would end in a wall."""
-        velocities = self.velocities[rows, None]
-        speeds = np.abs(velocities) + 1e-9
-        ahead = (walls - self.places[rows, None]) * (velocities.conj() / speeds)
-        blocked = (np.abs(ahead.imag) < 0.1) & (ahead.real > 0) & (ahead.real < _BODY_RADIUS + speeds * dt)
-        self.velocities[rows[blocked.any(axis=1)]] = 0
-
-    def confirm_and_delete(self, sensor: int, now_s: float, numbers: Iterator[int]) -> Flags:
-        """Give and take numbers by the odds after a sensor's look. Returns the rows that are not doubles."""
-        self.odds = np.minimum(np.maximum(self.odds, _LEAST_ODDS), _MOST_ODDS)
-        self.numbers[self.odds < _TO_DROP] = 0
-        found = self.found_by(sensor)
-        likely = found & (self.odds > _TO_REPORT)
-        single = np.ones(len(self), bool)
-        if len(missed := ((self.numbers > 0) & ~found).nonzero()[0]):
-            single[self._merge_duplicates(missed, likely.nonzero()[0], sensor, now_s)] = False
-        for row in (likely & (self.numbers == 0)).nonzero()[0]:
-            others = self.places[found & (self.numbers > 0)]
-            if np.abs(others - self.places[row]).min(initial=np.inf) > _SAME_PERSON:
-                self.numbers[row] = next(numbers)
-        return single
-
-    def _merge_duplicates(self, missed: Indices, heirs: Indices, sensor: int, now_s: float) -> list[int]:
-        """A track that the sensor missed lives on in a row that it found, if they are the same person.
-
-        That is a newcomer within its reach, or a track on the same spot that no sensor sees beside it.
-        """
-        apart = np.abs(self.places[missed, None] - self.places[heirs])
-        reach = np.minimum(_SAME_PERSON + self.position_std(missed) * ~self.seen[missed], _FARTHEST_RETURN)[
-            :, None
-        ]
-        pairs = (apart < np.where(self.numbers[heirs], _SAME_PERSON, reach)).nonzero()
-        gone: dict[int, int] = {}
-        for nearest in apart[pairs].argsort():
-            old, new = int(missed[pairs[0][nearest]]), int(heirs[pairs[1][nearest]])
-            if self.numbers[new]:
-                together = np.minimum(self.found_s[old], self.found_s[new]).max() > now_s - 1
-                distinct = together or abs(self.velocities[old] - self.velocities[new]) > 0.7
-            else:
-                distinct = self.found_s[old, sensor] > self.birth_s[new] + 0.3
-            if not distinct and old not in gone and new not in gone.values():
-                gone[old] = new
-                self.seen_by[new] |= self.seen_by[old]
-                self.numbers[new] = min(self.numbers[old], self.numbers[new] or self.numbers[old])
-                for column in (
-                    self.odds,
-                    self.found_s,
-                    self.last_camera_hit_s,
-                    self.has_moved,
-                    self.camera_confirmed,
-                ):
-                    column[new] = np.maximum(column[old], column[new])
-        return list(gone)

@@ -1,4 +1,4 @@
-"""One scanner's last few seconds, aligned, to tell what stands still from what has come into free space."""
+"""Compares a scan with those of the last few seconds, to tell what stands still from what has just come."""
 
 import math
 from typing import NamedTuple
@@ -7,142 +7,128 @@ import numpy as np
 from scipy.ndimage import minimum_filter1d
 
 from whowhere.geometry import Floats
-from whowhere_services.common.pose2d import Pose2D
-from whowhere_services.tracker.laser.polar_scan import OPEN, PolarScan
-from whowhere_services.tracker.laser.scan_matcher import match_scans
+from whowhere_services.common.pose2d import Points, Pose2D
+from whowhere_services.tracker.config.laser import LegDetectorConfig
+from whowhere_services.tracker.laser.ego_motion import EgoMotionEstimator, Keyframe
+from whowhere_services.tracker.laser.polar_scan import NO_RETURN_M, PolarScan
 
-_KEEP_EVERY_S = 0.19
-_LONGEST_PAUSE_S = 1.5
-# Which of the kept sweeps are compared, counting back from the last.
-_LOOKS_BACK = np.array([1, 4, 12])
-_KEPT = _LOOKS_BACK.max() + 1
+# The values in this file define inputs of the trained network, so they are not tunable.
+
+_KEYFRAME_PERIOD_S = 0.19
+# These keyframes are compared with the scan, counting back from the newest: about 0.4, 1 and 2.6 s ago.
+_KEYFRAMES_BACK = np.array([1, 4, 12])
+_KEYFRAME_SLOTS = _KEYFRAMES_BACK.max() + 1
+
+# A keyframe's ranges are stored in bins of bearing.
 _BINS = 720
-_BEARINGS = np.linspace(-math.pi, math.pi, _BINS, endpoint=False) + math.pi / _BINS
-# A place was free only if so many bins around it were, since alignment is never exact.
-_FAR_BINS, _NEAR_BINS, _NEAR_M = 7, 17, 1.8
-# By how far an earlier beam went past a place: it was hidden, taken, free, or gave no return.
-_OVERSHOOTS_M = np.array([-0.12, 0.12, OPEN / 2])
-_VERDICTS = np.array([0.0, -1.0, 1.0, 0.5])
-_SLIP_MEMORY_S = 0.08
-# Less motion than this between two scans is the scan matcher's noise: metres, and radians.
-_LEAST_SHIFT, _LEAST_TURN = 0.008, 0.003
+_BIN_BEARINGS = np.linspace(-math.pi, math.pi, _BINS, endpoint=False) + math.pi / _BINS
+# Alignment is never exact, so a position was free only if this many bins around it were.
+_FAR_WINDOW_BINS = 7
+# Near the scanner the same error spans more bins, so the window is wider within this distance.
+_NEAR_WINDOW_BINS = 17
+_NEAR_M = 1.8
+
+# An earlier beam that ended within this distance of a position shows that it was occupied.
+_OCCUPIED_M = 0.12
+# These limits on how far the beam went past the position separate: hidden, occupied, free and no return.
+_OVERSHOOT_LIMITS_M = np.array([-_OCCUPIED_M, _OCCUPIED_M, NO_RETURN_M / 2])
+_FREE_SPACE_VALUES = np.array([0.0, -1.0, 1.0, 0.5])
+
+# An earlier anchor has been vacated if the beams now pass it at all of these offsets to its side.
 _VACATED_ACROSS_M = np.linspace(-0.07, 0.07, 5)[:, None]
-_MOST_VACATED = 200
-_STRIDE_M, _RIDING_M = 0.6, 0.05
-
-
-def _is_motion(step: Pose2D) -> bool:
-    return abs(step.translation) > _LEAST_SHIFT or abs(step.yaw) > _LEAST_TURN
+_MAX_VACATED = 200
+# `vacated` falls to 1/e at this distance from a vacated anchor, which is about one stride.
+_VACATED_SCALE_M = 0.6
+# `self_hit` falls to one half when a return has moved this far relative to the scanner.
+_SELF_HIT_SCALE_M = 0.05
 
 
 class HistoryFeatures(NamedTuple):
+    """Says what earlier scans show about each anchor of the newest scan."""
+
     free_space: Floats
-    """Earlier sweeps by anchors: 1 if the anchor's place was free, -1 if it was taken, 0 if unknown."""
+    """The shape is (3 keyframes, anchors). It is 1 if the anchor's position was free, -1 if it was occupied,
+    0.5 if the beam through it had no return, and 0 if it was hidden."""
     vacated: Floats
-    """From 0 to 1: how near each anchor is to a place that something has just left."""
+    """This says from 0 to 1 how near each anchor is to a position that something has just left."""
     self_hit: Floats
-    """From 0 to 1: how closely each keeps its place beside the scanner, as the robot's own parts do."""
+    """This says from 0 to 1 how closely each anchor moves with the scanner, as the robot's own parts do."""
 
 
 class ScanHistory:
-    """Odometry gives a first guess at each pose, and scan matching corrects it, or does without it."""
+    """Keeps one scanner's recent keyframes, aligned with each other."""
 
-    def __init__(self) -> None:
-        self._last: PolarScan | None = None
-        self._last_s, self._last_pose, self._was_estimate = -math.inf, Pose2D(), False
-        self._nearest = np.zeros((_KEPT, 2, _BINS))
-        self._origins = np.zeros(_KEPT, complex)
-        self._keyframes: dict[int, tuple[PolarScan, Pose2D]] = {}
-        self._restart()
+    def __init__(self, config: LegDetectorConfig) -> None:
+        self._max_pause_s = config.max_pause_s
+        self._ego_motion = EgoMotionEstimator(config.ego_motion)
+        self._newest: PolarScan | None = None
+        self._newest_s = -math.inf
+        # The next three are ring buffers, with one slot for each keyframe.
+        self._keyframes: dict[int, Keyframe] = {}
+        self._origins = np.zeros(_KEYFRAME_SLOTS, complex)
+        # This holds the least range around each bin, for the far window and for the near one.
+        self._min_ranges = np.zeros((_KEYFRAME_SLOTS, 2, _BINS))
+        self._keyframe_count, self._last_keyframe_s = 0, -math.inf
 
-    def _restart(self) -> None:
-        self.pose = Pose2D()
-        # Motion a second that odometry did not report: x + iy, and yaw.
-        self._slip = 0j, 0.0
-        # The scanner's whole motion a second, in the same form.
-        self._velocity = 0j, 0.0
-        self._kept, self._kept_s = 0, -math.inf
+    @property
+    def pose(self) -> Pose2D:
+        """This is the newest scan's estimated pose, relative to that of the history's first scan."""
+        return self._ego_motion.pose
 
     def shift(self, motion: Pose2D) -> None:
-        """The axes of the frame to track in have moved so."""
-        self._last_pose = motion @ self._last_pose
+        """Allow for a reset of the odometry. `motion` is the frame's old axes in its new ones."""
+        self._ego_motion.shift(motion)
 
-    def add(self, polar_scan: PolarScan, now_s: float, is_estimate: bool = False) -> Pose2D | None:
-        """Return the scanner's motion since its last scan that its poses lack, if they cannot be trusted.
-
-        They cannot if they stand still, as with no odometry, or if either of the two is an estimate.
-        """
-        last, last_pose, elapsed = self._last, self._last_pose, now_s - self._last_s
-        is_doubtful, self._was_estimate = is_estimate or self._was_estimate, is_estimate
-        if last is None or elapsed > _LONGEST_PAUSE_S:
-            self._restart()
-            last = None
-        elif self._last_s - self._kept_s >= _KEEP_EVERY_S:
-            self._keep(last)
-        self._last, self._last_s, self._last_pose = polar_scan, now_s, polar_scan.pose
-        if last is None:
+    def add(
+        self, scan: PolarScan, stamp_s: float, is_estimate: bool = False, frame_is_on_robot: bool = False
+    ) -> Pose2D | None:
+        """Take in the next scan, and return the result of `EgoMotionEstimator.update` for it."""
+        previous, previous_s = self._newest, self._newest_s
+        self._newest, self._newest_s = scan, stamp_s
+        if previous is None or stamp_s - previous_s > self._max_pause_s:
+            self._keyframe_count, self._last_keyframe_s = 0, -math.inf
+            self._ego_motion.start(scan.pose, is_estimate)
             return None
-        before, reported = self.pose, self.pose @ (last_pose.inverse() @ polar_scan.pose)
-        found = self._matched_without_odometry(polar_scan, elapsed) if is_doubtful else None
-        self.pose = found or self._corrected(polar_scan, reported, elapsed)
-        step = before.inverse() @ self.pose
-        if elapsed:
-            self._velocity = step.translation / elapsed, step.yaw / elapsed
-        if found:
-            return reported.inverse() @ (found if _is_motion(step) else before)
-        moved = reported.inverse() @ self.pose
-        return moved if polar_scan.pose == last_pose and _is_motion(moved) else None
+        if previous_s - self._last_keyframe_s >= _KEYFRAME_PERIOD_S:
+            self._add_keyframe(previous, previous_s)
+        keyframe = self._keyframes[(self._keyframe_count - 1) % _KEYFRAME_SLOTS]
+        return self._ego_motion.update(scan, keyframe, stamp_s - previous_s, is_estimate, frame_is_on_robot)
 
-    def _matched_without_odometry(self, polar_scan: PolarScan, elapsed: float) -> Pose2D | None:
-        """An estimated pose may leap, so the scanner's own last motion is the better first guess."""
-        earlier, earlier_pose = self._keyframes[(self._kept - 1) % _KEPT]
-        shift, yaw = self._velocity[0] * elapsed, self._velocity[1] * elapsed
-        found = match_scans(
-            polar_scan,
-            earlier,
-            earlier_pose.inverse() @ self.pose @ Pose2D.from_xy_yaw(shift.real, shift.imag, yaw),
-        )
-        self._slip = 0j, 0.0
-        return earlier_pose @ found if found else None
+    def _add_keyframe(self, scan: PolarScan, stamp_s: float) -> None:
+        slot, pose = self._keyframe_count % _KEYFRAME_SLOTS, self.pose
+        ranges = scan.ranges[scan.beams_at(_BIN_BEARINGS - pose.yaw)]
+        for window, bins in enumerate((_FAR_WINDOW_BINS, _NEAR_WINDOW_BINS)):
+            minimum_filter1d(ranges, bins, output=self._min_ranges[slot, window], mode="wrap")
+        self._origins[slot] = pose.translation
+        self._keyframes[slot] = Keyframe(scan, pose)
+        self._keyframe_count, self._last_keyframe_s = self._keyframe_count + 1, stamp_s
 
-    def _corrected(self, polar_scan: PolarScan, reported: Pose2D, elapsed: float) -> Pose2D:
-        earlier, earlier_pose = self._keyframes[(self._kept - 1) % _KEPT]
-        shift, yaw = (rate * elapsed for rate in self._slip)
-        guess = reported @ Pose2D.from_xy_yaw(shift.real, shift.imag, yaw.real)
-        found = match_scans(polar_scan, earlier, earlier_pose.inverse() @ guess)
-        pose = earlier_pose @ found if found else reported
-        slipped, memory = reported.inverse() @ pose, _SLIP_MEMORY_S
-        self._slip = (
-            (0.8 * memory * self._slip[0] + slipped.translation) / (memory + elapsed),
-            (0.8 * memory * self._slip[1] + slipped.yaw) / (memory + elapsed),
-        )
-        return pose
+    def features(self) -> HistoryFeatures:
+        """Return the features of the newest scan's anchors. They are all 0 until there are two keyframes."""
+        scan = self._newest
+        assert scan
+        anchors = scan.points[scan.anchors]
+        if self._keyframe_count < 2:
+            return HistoryFeatures(
+                np.zeros((len(_KEYFRAMES_BACK), len(anchors))), *np.zeros((2, len(anchors)))
+            )
+        slots = np.maximum(self._keyframe_count - 1 - _KEYFRAMES_BACK, 0) % _KEYFRAME_SLOTS
 
-    def _keep(self, polar_scan: PolarScan) -> None:
-        slot = self._kept % _KEPT
-        ranges = polar_scan.ranges[polar_scan.beams_at(_BEARINGS - self.pose.yaw)]
-        for row, bins in enumerate((_FAR_BINS, _NEAR_BINS)):
-            minimum_filter1d(ranges, bins, output=self._nearest[slot, row], mode="wrap")
-        self._origins[slot] = self.pose.translation
-        self._keyframes[slot] = polar_scan, self.pose
-        self._kept, self._kept_s = self._kept + 1, self._last_s
-
-    def past(self) -> HistoryFeatures:
-        """Of the last polar_scan's anchors."""
-        assert self._last
-        polar_scan, points = self._last, self._last.points[self._last.anchors]
-        if self._kept < 2:
-            return HistoryFeatures(np.zeros((len(_LOOKS_BACK), len(points))), *np.zeros((2, len(points))))
-        slots = (np.maximum(self._kept - 1 - _LOOKS_BACK, 0) % _KEPT)[:, None]
-        rays = self.pose.apply(points) - self._origins[slots]
+        rays = self.pose.apply(anchors) - self._origins[slots[:, None]]
         distances = np.abs(rays)
         bins = ((np.angle(rays) + math.pi) * (_BINS / math.tau - 1e-9)).astype(np.intp)
-        nearest = self._nearest.take((2 * slots + (distances < _NEAR_M)) * _BINS + bins)
-        free_space = _VERDICTS[_OVERSHOOTS_M.searchsorted(nearest - distances)]
+        # This is `_min_ranges[slot, is_near, bin]`, with one flat index because that is faster.
+        min_ranges = self._min_ranges.take((2 * slots[:, None] + (distances < _NEAR_M)) * _BINS + bins)
+        free_space = _FREE_SPACE_VALUES[_OVERSHOOT_LIMITS_M.searchsorted(min_ranges - distances)]
 
-        (recent, recent_pose), (older, _) = self._keyframes[slots[0, 0]], self._keyframes[slots[1, 0]]
-        earlier = (self.pose.inverse() @ recent_pose).apply(recent.points[recent.anchors])
-        vacated = earlier[polar_scan.beyond(earlier, _VACATED_ACROSS_M).min(axis=0) > _OVERSHOOTS_M[1]]
-        gaps = np.abs(vacated[:_MOST_VACATED, None] - points).min(axis=0, initial=np.inf)
-        shifts = np.abs(older.points[older.beams_at(np.angle(points))] - points)
-        return HistoryFeatures(free_space, np.exp(gaps / -_STRIDE_M), _RIDING_M / (_RIDING_M + shifts))
+        # A part of the robot gives the same return at the same bearing, wherever the robot has gone.
+        older = self._keyframes[slots[1]].scan
+        displacements = np.abs(older.points[older.beams_at(np.angle(anchors))] - anchors)
+        self_hit = _SELF_HIT_SCALE_M / (_SELF_HIT_SCALE_M + displacements)
+        return HistoryFeatures(free_space, self._vacated(scan, anchors, self._keyframes[slots[0]]), self_hit)
+
+    def _vacated(self, scan: PolarScan, anchors: Points, keyframe: Keyframe) -> Floats:
+        earlier = (self.pose.inverse() @ keyframe.pose).apply(keyframe.scan.points[keyframe.scan.anchors])
+        vacated = earlier[scan.overshoots(earlier, _VACATED_ACROSS_M).min(axis=0) > _OCCUPIED_M]
+        distances = np.abs(vacated[:_MAX_VACATED, None] - anchors).min(axis=0, initial=np.inf)
+        return np.asarray(np.exp(distances / -_VACATED_SCALE_M))
