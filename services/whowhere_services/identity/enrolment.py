@@ -1,4 +1,8 @@
-"""Enrolling. Its slow parts run on threads of their own and hold no lock, so other calls go on."""
+"""Carries out Enroll calls.
+
+The slow parts, which describe the crops and learn outfits, run on threads of their own and hold no lock. So
+other calls go on meanwhile.
+"""
 
 import asyncio
 from collections.abc import Iterable
@@ -23,7 +27,10 @@ def _count_views(outfits: Iterable[Outfit]) -> int:
 
 
 class Enrolment:
-    """One Enroll call."""
+    """Carries out one Enroll call, which reads a person's outfits, learns, and stores the result.
+
+    The call comes from a user, or from a gateway that relays the confirmation of a track's name.
+    """
 
     _threads = ThreadPoolExecutor(2)
 
@@ -45,7 +52,8 @@ class Enrolment:
                 views, learned = await asyncio.wrap_future(self._threads.submit(self._learn, stored_outfits))
                 return await database.write(self._store, person, stored_outfits, views, learned)
             except TooManyOutfitsError:
-                # A confirmation must still name its track. Its answer says that nothing was learned.
+                # A confirmation must not fail, since the gateway still has to name its track. `is_full`
+                # tells the gateway that nothing was learned.
                 if self._action == "enroll":
                     raise
                 is_full = True
@@ -72,12 +80,13 @@ class Enrolment:
         views: Vectors,
         learned: list[Outfit],
     ) -> identity_pb2.EnrollResponse:
+        """Store the learned outfits, under the writers' lock, after checking what changed since the read."""
         if person_before not in (None, find(connection, self._request.name)):
             raise NotFoundError("the person was forgotten, renamed or merged during the call")
         person = find_or_add(connection, self._request.name)
         stored_outfits = outfit_rows.load_for_person(connection, person, outfits_before)
         if stored_outfits != outfits_before:
-            # Another call came between. Learning again, now under the lock, keeps the views of both.
+            # Another call changed the outfits meanwhile. Learning again keeps the views of both calls.
             learned = self._recogniser.learn(views, list(stored_outfits.values()))
         outfit_rows.replace(connection, person, stored_outfits, learned)
         audit.record(connection, self._caller, self._action, person, self._detail)

@@ -1,4 +1,4 @@
-"""The gallery in memory, ready to match. Naming a crop needs no database."""
+"""Keeps the gallery in memory, ready for matching, so that naming a crop needs no database."""
 
 import asyncio
 import gc
@@ -20,7 +20,9 @@ from whowhere_services.identity.storage.async_database import POLL_PERIOD_S, Asy
 from whowhere_services.identity.storage.people import stored_spelling
 from whowhere_services.identity.storage.schema import outfits, people, state
 
+# The cache counts as in use for this long after a call.
 _IN_USE_S = 5
+# A call waits at most this long for a refresh that may bring a person whom it asks about.
 _MAX_LOOKUP_WAIT_S = 1
 _REST_AFTER_REBUILD_S = 0.5
 
@@ -29,12 +31,12 @@ _PEOPLE = Gauge("whowhere_enrolled_people", "People whom this replica can name."
 
 @dataclass(frozen=True)
 class Roster:
-    """Who is in the gallery at one moment, and what became of those who have left it."""
+    """Lists who is in the gallery at one moment, and what became of the people who have left it."""
 
     names: dict[int, str] = field(default_factory=dict)
-    """The name for each id."""
+    """This maps each id to its name."""
     removed: dict[int, int | None] = field(default_factory=dict)
-    """For the id of somebody who has left: that of the person they were merged into, or None."""
+    """This maps a removed id to the id that it was merged into, or to None if the person was forgotten."""
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -42,14 +44,16 @@ class Roster:
 
     @cached_property
     def newest_person(self) -> int:
+        """Return the highest id that is known here, or 0. Ids only rise, so a higher one is newer."""
         return max([0, *self.names, *self.removed])
 
     @cached_property
     def newest_forgotten(self) -> int:
+        """Return the highest id of a forgotten person, or 0."""
         return max([0, *(person for person, into in self.removed.items() if into is None)])
 
     def current_name(self, person: int) -> str | None:
-        """Follow an id through merges. Returns None for somebody who was forgotten."""
+        """Return the name that an id has after any merges, or None if the person was forgotten."""
         while into := self.removed.get(person):
             person = into
         return self.names.get(person)
@@ -57,6 +61,8 @@ class Roster:
 
 @dataclass(frozen=True)
 class _Snapshot:
+    """Holds what was read from the database at one value of its change counter."""
+
     changes: int = -1
     stored_outfits: outfit_rows.OutfitsById = field(default_factory=dict)
     people: dict[str, list[Outfit]] = field(default_factory=dict)
@@ -65,6 +71,7 @@ class _Snapshot:
 
 
 def _read_snapshot(connection: sa.Connection, old: _Snapshot) -> _Snapshot:
+    """Return `old` itself if nothing has changed. Otherwise read only the outfits that it lacks."""
     changes = connection.execute(sa.select(state.c.changes)).scalar_one()
     if changes == old.changes:
         return old
@@ -81,10 +88,13 @@ def _read_snapshot(connection: sa.Connection, old: _Snapshot) -> _Snapshot:
 
 
 class GalleryCache:
+    """Holds one replica's matcher and roster, and rebuilds them when the database changes."""
+
     def __init__(self, database: AsyncDatabase, recogniser: Recogniser) -> None:
         self._database, self._recogniser = database, recogniser
         self._snapshot, self._matcher = _Snapshot(), recogniser.matcher({})
-        # One at a time, or an older reading could replace a newer one, and bring back a forgotten person.
+        # Refreshes take turns. Otherwise an older snapshot could replace a newer one, and so bring back a
+        # forgotten person.
         self._lock = asyncio.Lock()
         self._used_at = -math.inf
         self._own_changes = self._own_changes_read = 0
@@ -92,6 +102,7 @@ class GalleryCache:
         self._lookup_deadline = 0.0
 
     async def refresh(self) -> None:
+        """Read any changes from the database, and rebuild the matcher if there are some."""
         async with self._lock:
             own_changes = self._own_changes
             snapshot = await self._database.read(_read_snapshot, self._snapshot)
@@ -101,7 +112,8 @@ class GalleryCache:
                 self._snapshot = snapshot
                 _PEOPLE.set(len(snapshot.people))
                 if has_lost_a_name:
-                    # Garbage in cycles, such as an old query's, may still hold the name.
+                    # A forgotten name must leave memory, but reference cycles, such as those of an old
+                    # query, may still hold it.
                     gc.collect()
             self._own_changes_read = own_changes
 
@@ -110,10 +122,11 @@ class GalleryCache:
             await self.refresh()
 
     async def after_write(self) -> None:
-        """After a write here, so that the writer's next call sees it.
+        """Make sure that the next call sees a write that this replica has just made.
 
-        A rebuild takes a while. If robots are asking, the writer waits for it and they do not. If not, the
-        next one to ask waits, and enrolling a thousand people does not rebuild a thousand times.
+        A rebuild takes a while. If robots are identifying crops, the writer waits for it, so that they do
+        not. Otherwise the rebuild is put off until the next call that needs it, so that enrolling a thousand
+        people does not rebuild a thousand times.
         """
         if time.monotonic() - self._used_at < _IN_USE_S:
             await self._try_refreshing()
@@ -123,7 +136,7 @@ class GalleryCache:
     async def current(
         self, expected: Collection[str], person_ids: Collection[int] = ()
     ) -> tuple[Matcher, Roster]:
-        """Return the matcher and the roster, after a look for any of these people who are new to it."""
+        """Return the matcher and the roster. If any of these names or ids is unknown, refresh them first."""
         self._database.check_file()
         self._used_at = time.monotonic()
         roster = self._snapshot.roster
@@ -140,6 +153,7 @@ class GalleryCache:
         return self._matcher, self._snapshot.roster
 
     async def refresh_forever(self) -> None:
+        """Follow the changes that other replicas make."""
         while True:
             await asyncio.sleep(POLL_PERIOD_S / 2)
             if self._database.changes != self._snapshot.changes:

@@ -1,4 +1,4 @@
-"""The networks that the identity service loads."""
+"""Lists the networks that the identity service loads."""
 
 from pathlib import Path
 
@@ -12,7 +12,8 @@ RESNET18 = Source(
 )
 WEIGHTS = Path(__file__).parent / "recognition" / "body_parts" / "weights"
 
-# Outfits record its digest. Other weights make another descriptor, and users' galleries still need this one.
+# Every outfit records this model's digest, and matches only under it. So these weights must never change.
+# New weights have to ship as a further descriptor.
 BODY_PARTS = Model(
     "body-parts",
     RESNET18,

@@ -1,4 +1,4 @@
-"""The identity service's settings, and what it runs."""
+"""Defines the identity service's settings, and puts its parts together."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -43,12 +43,16 @@ class Settings(ModelSettings):
         description="How long sightings and events are kept. The gallery remembers it; at first it is 30.",
     )
     audit_days: float | None = Field(
-        None, gt=0, le=_MAX_DAYS, description="The same for audit records; at first it is 365."
+        None,
+        gt=0,
+        le=_MAX_DAYS,
+        description="How long audit records are kept. The gallery remembers it; at first it is 365.",
     )
 
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
+    """Open the gallery, load it into memory, and yield the service with its background tasks running."""
     with closing(Database(settings.gallery, settings.access)) as blocking:
         database = AsyncDatabase(blocking)
         recogniser = Recogniser(settings.method, settings.engine)

@@ -1,4 +1,4 @@
-"""The identity service's gRPC face."""
+"""Implements the identity service's RPCs, which `identity.proto` documents."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -24,7 +24,7 @@ _MAX_EXPECTED = 5000
 _WATCH_PERIOD_S = 0.05
 
 _EVENTS = Counter("whowhere_stored_events", "Events that this replica stored.", ["kind"])
-# Made now, so that the first event of a kind shows as an increase.
+# The counters start at 0 now, so that Prometheus sees the first event of a kind as an increase.
 _EVENTS_BY_KIND = {kind: _EVENTS.labels(kind.name.lower()) for kind in EventKind}
 
 
@@ -34,6 +34,8 @@ def _verification(answer: Identification, name: str) -> pb.Verification:
 
 
 class IdentityServicer(identity_pb2_grpc.IdentityServicer):
+    """Answers Identify and Verify from the cache in memory, and every other call from the database."""
+
     def __init__(self, database: AsyncDatabase, cache: GalleryCache, recogniser: Recogniser) -> None:
         self._database, self._cache, self._recogniser = database, cache, recogniser
 
@@ -94,7 +96,8 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
             cursor = response.cursor
             if request.stored_only and not has_more:
                 return
-            # A change to people brings a response too: the last one, still held here, may bear a lost name.
+            # A change to the people also ends the wait. `response` may hold a name that was just forgotten,
+            # and the next one replaces it in memory.
             while not has_more and database.last_cursor <= cursor and database.changes == changes:
                 await asyncio.sleep(_WATCH_PERIOD_S)
                 database.check()
@@ -116,7 +119,8 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
         try:
             await self._database.write(gallery.forget, caller_name(), request)
         except NotFoundError:
-            # Repeating a call that broke off must finish it. After a mistyped name, this does nothing.
+            # An earlier call may have deleted the person and failed before it rewrote the files. Repeating
+            # the call must finish that. If the name is only mistyped, there is nothing to do.
             await self._database.scrub()
             raise
         await self._cache.refresh()
@@ -135,7 +139,7 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
                 is_everybody=not request.names,
             )
         )
-        # One person at a time, so that a slow caller holds no transaction open.
+        # Each person is read separately, so that a slow caller holds no transaction open.
         for person in person_ids:
             for outfit in await self._database.read(gallery.export_person, person):
                 yield pb.ExportOutfitsResponse(outfit=outfit)

@@ -1,4 +1,8 @@
-"""Telling people apart by their appearance. Nothing here stores anything."""
+"""Tells people apart by their appearance (person re-identification). Nothing here stores anything.
+
+Start at `recogniser.py`. A crop goes to `matcher.py`, where each cue (`cues.py`) describes and scores it.
+`stranger_rule.py` decides between a name and a stranger.
+"""
 
 from whowhere_services.identity.recognition.descriptor import Outfit, Vectors
 from whowhere_services.identity.recognition.matcher import Matcher

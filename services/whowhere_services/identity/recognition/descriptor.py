@@ -1,4 +1,7 @@
-"""What the gallery keeps of a person in one set of clothes, and the interface of the code that makes it."""
+"""Defines outfits, and the interfaces of the descriptors that make them and the scorers that match them.
+
+A view is the vector that a descriptor gives for one crop.
+"""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -16,16 +19,20 @@ Vectors = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class Outfit:
-    """Its vectors are as the descriptor gave them, before any learned metric. It never changes."""
+    """Holds what the gallery keeps of one person in one set of clothes. It never changes.
+
+    Its vectors are as the descriptor gave them, before any whitening.
+    """
 
     descriptor: str
     version: int
     weights_hash: str | None
     prototypes: Vectors
+    """These cluster centres summarise the views. The shape is (prototypes, dimensions)."""
     views: Vectors
-    """A bounded sample of the views that made the prototypes, in the order in which they came."""
+    """This bounded sample of the views is in their order of arrival. The shape is (views, dimensions)."""
     spacing: float
-    """How much the looks vary: the median distance from a view to the nearest distinct one."""
+    """This says how much the views vary; see `median_spacing`."""
 
     @property
     def dimensions(self) -> int:
@@ -33,51 +40,65 @@ class Outfit:
 
     @cached_property
     def mean(self) -> Vectors:
+        """Return the mean of the views, of shape (dimensions,)."""
         return np.asarray(self.views.mean(axis=0))
 
     @property
     def made_by(self) -> tuple[str, int, str | None]:
+        """Return the descriptor's name, its version and the hash of its weights, which identify it."""
         return self.descriptor, self.version, self.weights_hash
 
 
 People = Mapping[str, Sequence[Outfit]]
+"""This maps each name to the person's outfits."""
 
 
 class Scores(NamedTuple):
-    """Of one crop, for each of a rater's names."""
+    """Holds a scorer's result for one crop. The arrays have shape (people,), in the order of its names."""
 
     scores: Vectors
+    """Each lies from 0 to 1, and is 0.5 at the threshold for a name. It is not a probability."""
     log_ratios: Vectors
+    """Each is the log-likelihood ratio ln(p(crop | person) / p(crop | stranger))."""
     is_known: bool
-    """Whether the best score earns a name."""
+    """This is true if the crop gets the best person's name, and false if it is a stranger."""
 
 
 class Scorer(Protocol):
+    """Scores vectors of one descriptor against a fixed set of people."""
+
     @property
     def names(self) -> Sequence[str]: ...
 
-    def rate(self, vector: Vectors) -> Scores: ...
+    def rate(self, vector: Vectors) -> Scores:
+        """Score one crop's vector, of shape (dimensions,), against every person."""
 
 
 class Descriptor(Protocol):
-    """One way to turn crops into vectors, with the ways to learn and to match those."""
+    """Turns crops into vectors, learns outfits from those vectors, and makes scorers for the outfits."""
 
     made_by: tuple[str, int, str | None]
+    """Each outfit records this name, version and hash of the weights."""
     dimensions: int
     max_views: int
     prototype_counts: range
+    """An outfit of this descriptor has one of these numbers of prototypes."""
 
     def describe(self, crop: Rgb) -> Vectors | None:
         """Return a vector of shape (dimensions,), or None to abstain, if the crop shows nothing to go by."""
 
     def is_plausible(self, rows: Vectors) -> bool:
-        """Say whether some crop could have given each of these vectors."""
+        """Say whether some crop could have given each of these vectors, of shape (n, dimensions)."""
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
-        """All of `outfits` are of this descriptor. One that does not change is given back itself."""
+        """Return a person's outfits after adding these views, of shape (n, dimensions).
+
+        All of `outfits` are of this descriptor. An outfit that does not change is returned as the same
+        object.
+        """
 
     def rater(self, people: People) -> Scorer:
-        """Everybody has at least one outfit, and only outfits of this descriptor."""
+        """Return a scorer for these people. Each has at least one outfit, and only of this descriptor."""
 
 
 def squared_norms(rows: Vectors) -> Vectors:
@@ -85,29 +106,37 @@ def squared_norms(rows: Vectors) -> Vectors:
 
 
 def distances(these: Vectors, those: Vectors, those_squared_norms: Vectors | None = None) -> Vectors:
-    known = squared_norms(those) if those_squared_norms is None else those_squared_norms
-    return np.asarray(np.sqrt((squared_norms(these)[:, None] - 2 * these @ those.T + known).clip(0)))
+    """Return the Euclidean distances between rows of shapes (n, d) and (m, d), with shape (n, m)."""
+    if those_squared_norms is None:
+        those_squared_norms = squared_norms(those)
+    squared = squared_norms(these)[:, None] - 2 * these @ those.T + those_squared_norms
+    return np.asarray(np.sqrt(squared.clip(0)))
 
 
 def neighbour_mask(count: int) -> NDArray[np.bool_]:
-    """Views that are close in order are often near copies from one walk."""
+    """Return a (count, count) mask of the pairs of views within a quarter of the sequence of each other."""
     return np.triu(np.tri(count, k=count // 4, dtype=bool), -(count // 4))
 
 
 def median_spacing(views: Vectors) -> float:
+    """Return the median distance from a view to the nearest other one.
+
+    Views that are close in order are skipped, since they are often near copies from one walk.
+    """
     apart = np.where(neighbour_mask(len(views)), np.inf, distances(views, views))
     return float(np.median(apart.min(axis=1))) if len(views) > 1 else 0.0
 
 
 def unique_rows(*parts: Vectors) -> Vectors:
-    """Equal views count once, so a repeated call changes nothing."""
-    return np.array(list({row.tobytes(): row for row in np.concatenate(parts, dtype=np.float32)}.values()))
+    """Concatenate the rows without repeats, so that enrolling the same crops again changes nothing."""
+    by_content = {row.tobytes(): row for row in np.concatenate(parts, dtype=np.float32)}
+    return np.array(list(by_content.values()))
 
 
-def stable_sample(views: Vectors, most: int) -> Vectors:
-    """Keep the views with the lowest checksums, in their order.
+def stable_sample(views: Vectors, limit: int) -> Vectors:
+    """Keep the `limit` views with the lowest checksums, in their order (bottom-k sampling).
 
     Old and new views have the same chance, and views that were dropped before cannot change the result.
     """
     checksums = [zlib.crc32(view.tobytes()) for view in views]
-    return np.asarray(views[np.sort(np.argsort(checksums, kind="stable")[:most])])
+    return np.asarray(views[np.sort(np.argsort(checksums, kind="stable")[:limit])])

@@ -1,4 +1,4 @@
-"""The one way in: learn outfits from crops, and match crops against outfits."""
+"""Provides the entry point of recognition, which learns outfits from crops and makes matchers for them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -28,7 +28,10 @@ class TooManyOutfitsError(LimitError):
 
 
 class Recogniser:
-    """Several threads may use it. Outfits come oldest first, here and in what it gives back."""
+    """Learns, merges and checks outfits, and prepares galleries for matching.
+
+    Several threads may use it. A person's outfits are always in order of age, with the oldest first.
+    """
 
     def __init__(
         self,
@@ -53,28 +56,28 @@ class Recogniser:
         self._descriptors = {each.made_by: each for cue in self._cues for each in cue.descriptors}
 
     def describe(self, crops: Iterable[Rgb]) -> Vectors:
-        """The slow half of enrolling, which needs no gallery."""
+        """Return the crops' views, of shape (crops, dimensions). This slow step needs no gallery."""
         views = [self.descriptor.describe(crop) for crop in crops]
         if not views:
             raise InvalidInputError("enrolling needs at least one crop")
         return np.array(views)
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
-        """A person's outfits after more views. One that does not change is given back itself."""
+        """Return a person's outfits after adding views. An unchanged outfit is returned as the same object."""
         own = [outfit for outfit in outfits if outfit.made_by == self.descriptor.made_by]
         return self._within_limit(
             [each for each in outfits if each not in own] + self.descriptor.learn(views, own)
         )
 
     def merged(self, outfits: Sequence[Outfit]) -> list[Outfit]:
-        """The outfits of two people as one person's, each once."""
+        """Return the outfits without repeats, as those of one person."""
         kept: dict[object, Outfit] = {}
         for outfit in outfits:
             kept.setdefault((outfit.made_by, outfit.views.tobytes()), outfit)
         return self._within_limit(list(kept.values()))
 
     def check(self, outfit: Outfit) -> None:
-        """Refuse an outfit from outside that no descriptor here could have made."""
+        """Refuse an imported outfit that none of the descriptors could have made."""
         descriptor = self._descriptors.get(outfit.made_by)
         what = f"an outfit of descriptor {outfit.descriptor[:40]!r}, version {outfit.version},"
         if descriptor is None:

@@ -1,1 +1,1 @@
-"""The gallery's database."""
+"""Stores the gallery, the sightings, the events and the audit records in SQLite or PostgreSQL."""

@@ -1,4 +1,4 @@
-"""The service's way to its database: it knows whether that is up, and lets no call hang on it."""
+"""Gives the service asynchronous access to its database, and makes calls fail quickly during an outage."""
 
 import asyncio
 from collections.abc import Callable
@@ -26,24 +26,33 @@ Result = TypeVar("Result")
 
 
 class AsyncDatabase:
-    """`changes` and `last_cursor` are the database's, as of the last look."""
+    """Runs each job in a transaction on a worker thread, and polls whether the database is up.
+
+    A job is a function whose first argument is the connection. `changes` and `last_cursor` hold the
+    database's change counter and its newest event's cursor, as of the last poll.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self.changes = self.last_cursor = 0
-        # Threads of their own: a database that hangs must not take those that name crops.
+        # These threads are separate, so that a database that hangs cannot block those that name crops.
         self._poller, self._readers = ThreadPoolExecutor(1), ThreadPoolExecutor(4)
         # Writers queue here, in order, and not on the database's lock, which times out.
         self._writer = ThreadPoolExecutor(1)
+        # During an outage this future is done, and its result is the cause.
         self._outage: asyncio.Future[str] = asyncio.Future()
         _UP.set(1)
 
     def check(self) -> None:
+        """Raise UnavailableError if the database is down."""
         if self._outage.done():
             raise UnavailableError(self._outage.result())
 
     def check_file(self) -> None:
-        """A server comes back by itself, and naming goes on meanwhile. A broken file does not."""
+        """Raise UnavailableError if the gallery is a SQLite file that cannot be read.
+
+        A PostgreSQL server comes back by itself, so naming goes on during its outage. A broken file does not.
+        """
         if self._database.is_file:
             self.check()
 
@@ -53,6 +62,7 @@ class AsyncDatabase:
         *args: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Result:
+        """Run a job in a transaction that only reads."""
         return await self._run(self._readers, partial(self._transact, False, job, *args, **options))
 
     async def write(
@@ -61,6 +71,7 @@ class AsyncDatabase:
         *args: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Result:
+        """Run a job as the only writer among all replicas."""
         if self._database.access != "write":
             raise RefusedError("this service has opened the gallery for reading only")
         return await self._run(self._writer, partial(self._transact, True, job, *args, **options))
@@ -71,12 +82,13 @@ class AsyncDatabase:
             await self._run(self._writer, partial(self._transact, True, job))
 
     async def scrub(self) -> None:
-        """Finish any forgetting. It returns at once if none is unfinished."""
+        """Rewrite the files if they may still hold a forgotten person. Otherwise return at once."""
         if self._database.access == "write":
             await self._run(self._writer, partial(scrubbing.scrub, self._database))
 
     async def poll_forever(self) -> None:
-        # A file is silent only while it is locked, as in a scrub.
+        """Keep reading the database's counters, and note when an outage begins and ends."""
+        # A SQLite file fails to answer only while it is locked, as in a scrub. That is no outage.
         timeout_s = None if self._database.is_file else _POLL_TIMEOUT_S
         while True:
             poll = asyncio.wrap_future(self._poller.submit(self._transact, False, _read_counters))
@@ -86,7 +98,7 @@ class AsyncDatabase:
             try:
                 self.changes, self.last_cursor = await poll
             except LockedError:
-                # A forgetting rewrites the file, which can take minutes. Naming needs no database meanwhile.
+                # Forgetting a person rewrites the file, which can take minutes. Naming goes on meanwhile.
                 pass
             except UnavailableError as error:
                 self._mark_down(error)
@@ -111,6 +123,7 @@ class AsyncDatabase:
             return job(connection, *args, **options)
 
     async def _run(self, threads: Executor, job: Callable[[], Result]) -> Result:
+        """Wait for a job, but give up as soon as an outage begins."""
         self.check()
         work, outage = asyncio.wrap_future(threads.submit(job)), self._outage
         either: list[asyncio.Future[Any]] = [work, outage]

@@ -1,4 +1,4 @@
-"""Who changed or exported the gallery. A record is stored in the same transaction as what it tells of."""
+"""Records who changed or exported the gallery, in the same transaction as the change itself."""
 
 import time
 from typing import Literal
@@ -19,6 +19,7 @@ _MERGED_INTO = "into person "
 def record(
     connection: sa.Connection, caller: str, action: Action, person: int | None, detail: str = ""
 ) -> None:
+    """Store an audit record. `detail` must hold no person's name, since the record outlives the person."""
     row = {"action": action, "caller": caller, "person": person, "detail": detail}
     connection.execute(audit.insert().values(stored_ns=time.time_ns(), **row))
 
@@ -28,7 +29,7 @@ def record_merge(connection: sa.Connection, caller: str, person: int, into: int)
 
 
 def removals(connection: sa.Connection, after: int) -> tuple[dict[int, int | None], int]:
-    """Say who left the gallery after the record of that number, and return the number of the last record.
+    """Return who left the gallery after the record numbered `after`, and the number of the last record.
 
     Each id maps to that of the person whom they were merged into, or to None if they were forgotten.
     """
@@ -43,6 +44,7 @@ def removals(connection: sa.Connection, after: int) -> tuple[dict[int, int | Non
 
 
 def page(connection: sa.Connection, request: identity_pb2.ListAuditRequest) -> identity_pb2.ListAuditResponse:
+    """Return one page of records. Each has its person's name, if the person is still in the gallery."""
     own = (column for column in audit.c if column is not audit.c.stored_ns)
     rows = connection.execute(
         sa.select(*own, audit.c.stored_ns.label("unix_ns"), people.c.name)

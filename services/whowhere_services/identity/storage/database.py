@@ -24,11 +24,11 @@ Access = Literal["write", "read", "export"]
 
 
 class LockedError(UnavailableError):
-    """Another writer has held a SQLite file for a long time. The file itself is sound."""
+    """Says that another writer has held a SQLite file for too long. The file itself is not damaged."""
 
 
 class Database:
-    """The gallery's tables, always in the present format."""
+    """Gives blocking access to the gallery's tables, which are always in the present format."""
 
     def __init__(self, location: str | Path, access: Access = "write") -> None:
         """`location` is a SQLite file, or a postgresql:// URL."""
@@ -39,6 +39,7 @@ class Database:
         self.is_file = self._path is not None
         self._config = alembic.config.Config()
         self._config.set_main_option("script_location", "whowhere_services.identity.storage:migrations")
+        # The newest format comes first.
         self._formats = [each.revision for each in ScriptDirectory.from_config(self._config).walk_revisions()]
         with self.transaction() as connection:
             is_current = self._format(connection) == self._formats[0]
@@ -57,6 +58,7 @@ class Database:
         self._cleanup.close()
 
     def unavailable(self, cause: str) -> UnavailableError:
+        """Return the error to raise for this cause. It shows no password."""
         return UnavailableError(f"cannot use the gallery {self._display_name}: {cause}")
 
     def copies_before_migrations(self) -> list[Path]:
@@ -65,7 +67,10 @@ class Database:
 
     @contextmanager
     def transaction(self, *, writes: bool = False) -> Iterator[sa.Connection]:
-        """A reader sees one moment of the database. A writer is the only one, among all replicas."""
+        """Yield a connection in a transaction.
+
+        A reader sees a snapshot of the database. A writer is the only writer among all replicas.
+        """
         with self._errors_translated(), self._dialect.engine.begin() as connection:
             for statement in self._dialect.begin_writing if writes else [self._dialect.begin_reading]:
                 connection.exec_driver_sql(statement)
@@ -84,7 +89,8 @@ class Database:
 
     def _may_write(self) -> bool:
         if self._path:
-            # SQLite writes its journal beside the file. Root passes the first test whatever the file's mode.
+            # The folder must be writable too, since SQLite writes its journal there. The mode is checked as
+            # well, since os.access always says yes to root.
             places = self._path, self._path.resolve().parent
             return all(os.access(each, os.W_OK) and each.stat().st_mode & 0o222 for each in places)
         with self.transaction() as connection:
@@ -96,20 +102,20 @@ class Database:
         try:
             yield
         except (sa.exc.DBAPIError, sqlite3.Error) as error:
-            # The lines after the first may quote a row.
+            # Only the first line is kept, since the others may quote a row with personal data.
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             failure = self.unavailable(cause)
             raise (LockedError(failure) if cause == "database is locked" else failure) from None
 
     def _format(self, connection: sa.Connection) -> str | None:
-        """Return None for an empty database."""
+        """Return the database's Alembic revision, or None if the database is empty."""
         found = MigrationContext.configure(connection).get_current_revision()
         if found not in self._formats and sa.inspect(connection).get_table_names():
             raise InvalidInputError(f"{self._display_name} is not a gallery, or is one from a newer whowhere")
         return found
 
     def _switch_to_private_copy(self) -> None:
-        """An older format is read through a copy, which can be migrated."""
+        """Switch to a temporary copy, since a file of an older format must not be changed."""
         if not self.is_file:
             raise InvalidInputError(f"{self._display_name} holds no gallery yet; `whowhere enroll` makes one")
         copy = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "gallery.db")
@@ -133,7 +139,8 @@ class Database:
             alembic.command.upgrade(self._config, "head")
 
     def _keep_copy(self, path: Path, old_format: str) -> None:
-        # A name of its own, so that it replaces no earlier copy. Only its owner can read such a file.
+        """Back up a SQLite file before it is migrated."""
+        # mkstemp gives a new name, so no earlier copy is replaced, and a file that only its owner can read.
         descriptor, name = tempfile.mkstemp(".db", f"{path.name}.format-{old_format}-", path.parent)
         os.close(descriptor)
         try:

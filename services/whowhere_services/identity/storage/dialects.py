@@ -1,4 +1,4 @@
-"""What differs between a gallery in SQLite and one in PostgreSQL."""
+"""Holds what differs between a gallery in SQLite and one in PostgreSQL."""
 
 import re
 from collections.abc import Sequence
@@ -10,11 +10,13 @@ import sqlalchemy as sa
 
 from whowhere.errors import InvalidInputError
 
-# Names must not show in logged errors, nor live on as the first parameters of a cached statement.
+# People's names must not show in logged errors. Nor may they stay in memory in SQLAlchemy's cache of
+# statements, which keeps the parameters of each statement's first use.
 _PRIVACY_OPTIONS: dict[str, Any] = {"hide_parameters": True, "query_cache_size": 0}
 _LOCK_WAIT_S = 30
 
-# Each may be changed in the URL. Without them, a link that drops every packet holds a thread for minutes.
+# The URL may override each of these. Without the timeouts, a network that drops every packet would block a
+# thread for minutes.
 _LIBPQ_OPTIONS = {
     "application_name": "whowhere",
     "client_encoding": "utf8",
@@ -23,23 +25,29 @@ _LIBPQ_OPTIONS = {
     "keepalives_interval": "2",
     "tcp_user_timeout": "10000",
 }
+# This is the key of the PostgreSQL advisory lock that every writer takes.
 _WRITERS_LOCK = int.from_bytes(b"whowhere", "big")
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """Writers take turns: each reads what the last one wrote, and cursors rise in the order of commits."""
+    """Holds a database's engine, and the statements that begin its transactions.
+
+    `begin_writing` takes a lock, so writers take turns. Each then reads what the last one wrote, and events'
+    cursors rise in the order of the commits.
+    """
 
     engine: sa.Engine
     display_name: str
-    """For messages. It holds no password."""
+    """Messages show this as the location. It holds no password."""
     begin_reading: str
     begin_writing: Sequence[str]
     path: Path | None = None
-    """The SQLite file, or None for PostgreSQL."""
+    """This is the SQLite file, or None for PostgreSQL."""
 
 
 def open_dialect(location: str, *, is_read_only: bool = False) -> Dialect:
+    """Return the dialect for a postgresql:// URL, or for the path of a SQLite file, which may be new."""
     if re.match(r"\s*[\w+]+:/", location):
         return _postgresql(location, is_read_only)
     return _sqlite(Path(location), is_read_only)
@@ -65,7 +73,8 @@ def _sqlite(path: Path, is_read_only: bool) -> Dialect:
 
 
 def _postgresql(text: str, is_read_only: bool) -> Dialect:
-    # No message here quotes the text. Where it is ambiguous, part of a password could pass for the host.
+    # No message here quotes the URL. An ambiguous URL is refused, since part of its password could be taken
+    # for the host, which messages do show.
     if re.search(r"[@?].*@", text):
         raise InvalidInputError("in the gallery's URL, write an @ in a user or password as %40, and ? as %3F")
     try:
@@ -84,7 +93,7 @@ def _postgresql(text: str, is_read_only: bool) -> Dialect:
             "the gallery's URL must be postgresql://USER:PASSWORD@HOST:PORT/NAME"
         ) from None
     writing = (
-        # A replica that hangs with the lock loses it.
+        # If a replica hangs while it holds the lock, the server ends its session, which frees the lock.
         f"SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_WAIT_S // 2}s'; "
         f"SET LOCAL lock_timeout = '{_LOCK_WAIT_S}s'; "
         f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"

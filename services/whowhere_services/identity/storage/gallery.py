@@ -1,4 +1,4 @@
-"""Changes to people and their outfits, and the list of them. Each function runs in one transaction."""
+"""Renames, merges, forgets, exports, imports and lists people. Each function runs in one transaction."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -37,6 +37,7 @@ def rename(connection: sa.Connection, caller: str, request: identity_pb2.RenameP
 def merge(
     connection: sa.Connection, recogniser: Recogniser, caller: str, request: identity_pb2.MergePeopleRequest
 ) -> None:
+    """Give one person's outfits and history to another, and remove the first."""
     person = require_id(connection, request.name, request.person)
     kept = require_id(connection, request.into, request.into_person)
     if person == kept:
@@ -83,6 +84,7 @@ def record_export(
 
 
 def export_person(connection: sa.Connection, person: int) -> list[identity_pb2.Outfit]:
+    """Return a person's outfits as messages. There are none if the person has just been removed."""
     name = connection.scalar(sa.select(people.c.name).where(people.c.id == person))
     stored_outfits = outfit_rows.load_for_person(connection, person).values()
     return [identity_pb2.Outfit(name=name, **outfit_rows.fields_of(outfit)) for outfit in stored_outfits]
@@ -91,7 +93,7 @@ def export_person(connection: sa.Connection, person: int) -> list[identity_pb2.O
 def import_outfits(
     connection: sa.Connection, recogniser: Recogniser, caller: str, messages: Sequence[identity_pb2.Outfit]
 ) -> int:
-    """Returns how many outfits were new."""
+    """Add the people and outfits that the gallery lacks, and return how many outfits were new."""
     limits.at_most(_MAX_ITEMS_PER_CALL, len(messages), "outfits in one call")
     offered: dict[str, list[Outfit]] = defaultdict(list)
     for message in messages:
@@ -111,13 +113,14 @@ def import_outfits(
 
 
 def _sortable_name(connection: sa.Connection) -> sa.ColumnElement[str]:
-    """By code point, whatever the server's locale."""
+    """Return the column of names, sorted by code point whatever the server's locale is."""
     return people.c.name.collate("BINARY" if connection.dialect.name == "sqlite" else "C")
 
 
 def page(
     connection: sa.Connection, request: identity_pb2.ListPeopleRequest
 ) -> identity_pb2.ListPeopleResponse:
+    """Return one page of people in order of name, each with their counts and their last sighting."""
     size = page_size(request.page_size)
     # The token is the last name, so a change between pages repeats or skips nobody else.
     after = request.page_token and limits.exact_name(request.page_token, "the page token")

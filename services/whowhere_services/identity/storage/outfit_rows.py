@@ -1,4 +1,4 @@
-"""Outfits as rows of the database, and as messages."""
+"""Reads and writes outfits as rows of the database, and converts them to and from messages."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,11 +12,12 @@ from whowhere_services.identity.recognition import Outfit, Vectors
 from whowhere_services.identity.storage.schema import outfits, state
 
 OutfitsById = dict[int, Outfit]
-"""By row id, and so oldest first."""
+"""The outfits are in order of their rows' ids, so the oldest comes first."""
 
 _MAX_IDS_PER_QUERY = 200
 _FLOAT_BYTES = 4
 
+# This SQL expression gives the number of an outfit's views.
 VIEW_COUNT = sa.func.length(outfits.c.views, type_=sa.Integer) // (_FLOAT_BYTES * outfits.c.dimensions)
 
 
@@ -38,7 +39,7 @@ def outfit_from(stored: sa.Row[Any] | identity_pb2.Outfit) -> Outfit:
 
 
 def fields_of(outfit: Outfit) -> dict[str, Any]:
-    """The table and the message have the same ones."""
+    """Return an outfit's values by name. The table's columns and the message's fields have these names."""
     return {
         "descriptor": outfit.descriptor,
         "descriptor_version": outfit.version,
@@ -51,7 +52,7 @@ def fields_of(outfit: Outfit) -> dict[str, Any]:
 
 
 def load(connection: sa.Connection, ids: Sequence[int], loaded: Mapping[int, Outfit]) -> OutfitsById:
-    """Those that are `loaded` already are not read again."""
+    """Return the outfits with these ids. Those that are in `loaded` are not read again."""
     stored_outfits, new = dict(loaded), [each for each in ids if each not in loaded]
     for start in range(0, len(new), _MAX_IDS_PER_QUERY):
         rows = connection.execute(
@@ -64,6 +65,7 @@ def load(connection: sa.Connection, ids: Sequence[int], loaded: Mapping[int, Out
 def load_for_person(
     connection: sa.Connection, person: int | None, loaded: OutfitsById | None = None
 ) -> OutfitsById:
+    """Return a person's outfits. Those that are in `loaded` are not read again."""
     own = sa.select(outfits.c.id).where(outfits.c.person_id == person).order_by(outfits.c.id)
     return load(connection, connection.scalars(own).all(), loaded or {})
 
@@ -71,7 +73,7 @@ def load_for_person(
 def replace(
     connection: sa.Connection, person: int, stored_outfits: OutfitsById, wanted: Sequence[Outfit]
 ) -> int:
-    """Returns how many outfits are new. An outfit that is in both keeps its row."""
+    """Make `wanted` the person's outfits, and return how many are new. An unchanged outfit keeps its row."""
     gone = [row for row, outfit in stored_outfits.items() if outfit not in wanted]
     new = [
         fields_of(outfit) | {"person_id": person}
@@ -88,4 +90,5 @@ def replace(
 
 
 def bump_change_counter(connection: sa.Connection) -> None:
+    """Raise the counter that tells every replica to read the people and outfits again."""
     connection.execute(state.update().values(changes=state.c.changes + 1))

@@ -1,4 +1,4 @@
-"""People's names and numbers."""
+"""Normalises people's names, and finds a person's id from their name."""
 
 from collections.abc import Container
 from contextlib import suppress
@@ -19,9 +19,10 @@ def normalised_name(name: str) -> str:
 
 
 def possible_spellings(name: str) -> list[str]:
-    """Return the forms under which a gallery may hold a name, the likelier first.
+    """Return the forms in which a gallery may hold a name: first as it is given, and then normalised.
 
-    A gallery of format 0001 or 0002 can hold names with invisible characters, and those must stay in reach.
+    A gallery of format 0001 or 0002 can hold names with invisible characters, and users must still be able to
+    find those people.
     """
     forms = [limits.exact_name(name, "the person's name")]
     with suppress(InvalidInputError):
@@ -41,11 +42,12 @@ def importable_name(name: str) -> str:
 
 
 def stored_spelling(names: Container[str], name: str) -> str | None:
-    """Return the form in which `names` holds this name, if it does."""
+    """Return the form in which `names` holds this name, or None."""
     return next((form for form in possible_spellings(name) if form in names), None)
 
 
 def find(connection: sa.Connection, name: str) -> int | None:
+    """Return the id of the person with this name, or None."""
     rows = connection.execute(people.select().where(people.c.name.in_(possible_spellings(name))))
     ids: dict[str, int] = {row.name: row.id for row in rows}
     return ids.get(stored_spelling(ids, name) or "")
@@ -77,5 +79,6 @@ def find_or_add(connection: sa.Connection, name: str) -> int:
 
 
 def page_size(asked: int) -> int:
+    """Return the size of a page. A request of 0 gives the default, and one that is too large is refused."""
     limits.at_most(_MAX_PAGE_SIZE, asked, "entries on a page")
     return asked or _DEFAULT_PAGE_SIZE

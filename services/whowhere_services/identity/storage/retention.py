@@ -1,4 +1,4 @@
-"""Deletes sightings, events and audit records once they are old, and finishes interrupted forgettings."""
+"""Deletes old sightings, events and audit records, and finishes any scrub that was interrupted."""
 
 import asyncio
 import time
@@ -12,13 +12,14 @@ from whowhere_services.identity.storage.schema import audit, events, sightings, 
 
 _DAY_S = 86_400
 _MAX_PAUSE_S = 60
-# A backlog goes in pieces, between which others can write.
+# A backlog is deleted in batches, so that other writers get the lock in between.
 _MAX_ROWS_PER_DELETE = 5000
 
 _log = structlog.get_logger()
 
 
 def set_days(connection: sa.Connection, days: dict[str, float]) -> None:
+    """Store `keep_days`, `audit_days` or both in the gallery, for all replicas."""
     connection.execute(state.update().values(days))
 
 
@@ -41,7 +42,7 @@ def _delete_some(connection: sa.Connection, table: sa.Table, days: float) -> Non
 
 
 async def delete_expired(database: AsyncDatabase) -> float:
-    """Returns the seconds until the next sweep is due."""
+    """Delete the rows that have expired, and return the seconds until this should run again."""
     try:
         kept = await database.read(_days)
         for table, days in kept.items():
@@ -50,10 +51,13 @@ async def delete_expired(database: AsyncDatabase) -> float:
     except UnavailableError as error:
         _log.warning("old rows could not be deleted", cause=str(error))
         return _MAX_PAUSE_S
-    return min(max(min(kept.values()) * _DAY_S / 10, 1), _MAX_PAUSE_S)
+    # A row should not outlive its time by much more than a tenth.
+    shortest_retention_s = min(kept.values()) * _DAY_S
+    return min(max(shortest_retention_s / 10, 1), _MAX_PAUSE_S)
 
 
 async def delete_expired_forever(database: AsyncDatabase, pause_s: float) -> None:
+    """Delete expired rows at intervals, and finish any scrub. The first pause is `pause_s`."""
     while True:
         await asyncio.sleep(pause_s)
         pause_s = await delete_expired(database)

@@ -1,4 +1,4 @@
-"""The gallery's tables. A change here needs a migration in `migrations/versions`."""
+"""Defines the gallery's tables. A change here needs a migration in `migrations/versions`."""
 
 import sqlalchemy as sa
 
@@ -7,14 +7,15 @@ metadata = sa.MetaData()
 # SQLite numbers rows by itself only in a column of type INTEGER, which has 64 bits there.
 _SERIAL = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
-# It has one row.
+# This table has one row, which all replicas share.
 state = sa.Table(
     "state",
     metadata,
-    # Rises with each change to people or outfits, which tells replicas to read those again.
+    # This rises with each change to people or outfits, which tells replicas to read those again.
     sa.Column("changes", sa.BigInteger, nullable=False),
     sa.Column("last_cursor", sa.BigInteger, nullable=False),
-    # Here and not in settings alone, or a command run with the defaults would delete what a service keeps.
+    # These are stored here and not only in the settings. Otherwise a command that runs with the defaults
+    # would delete rows that a service is set to keep.
     sa.Column("keep_days", sa.Float, nullable=False),
     sa.Column("audit_days", sa.Float, nullable=False),
 )
@@ -43,7 +44,7 @@ outfits = sa.Table(
     ),
     sa.Column("descriptor", sa.Text, nullable=False),
     sa.Column("descriptor_version", sa.Integer, nullable=False),
-    # Null for a descriptor with no trained weights.
+    # This is null for a descriptor with no trained weights.
     sa.Column("weights_hash", sa.Text),
     sa.Column("dimensions", sa.Integer, nullable=False),
     # Both are rows of `dimensions` little-endian float32; see recognition.Outfit.
@@ -55,6 +56,11 @@ outfits = sa.Table(
 
 
 def _sighting_table(name: str, *own: sa.schema.SchemaItem) -> sa.Table:
+    """Return a table with the columns of a sighting, and with `own` besides.
+
+    `x` and `y` are metres in the coordinate frame `frame`. `stamp_ns` is on the robot's clock, and `unix_ns`
+    on the gateway's or the recording's.
+    """
     return sa.Table(
         name,
         metadata,
@@ -68,13 +74,13 @@ def _sighting_table(name: str, *own: sa.schema.SchemaItem) -> sa.Table:
         sa.Column("x", sa.Float),
         sa.Column("y", sa.Float),
         sa.Column("unix_ns", sa.BigInteger, nullable=False),
-        # On the identity service's clock. Rows expire by it.
+        # This is on the identity service's clock, and decides when the row expires.
         sa.Column("stored_ns", sa.BigInteger, nullable=False, index=True),
         *own,
     )
 
 
-# The last sighting of each person on each track.
+# This table holds the last sighting of each person on each track.
 sightings = _sighting_table(
     "sightings",
     sa.Column("person_id", sa.Integer, sa.ForeignKey("people.id", name="fk_sightings_person")),
@@ -90,7 +96,7 @@ events = _sighting_table(
     sa.UniqueConstraint("robot", "stream_id", "track", "stamp_ns", "kind", name="uq_events_once"),
 )
 
-# It holds no name of an enrolled person, so forgetting one need not touch it.
+# This table holds no name of an enrolled person, so it need not change when somebody is forgotten.
 audit = sa.Table(
     "audit",
     metadata,

@@ -1,7 +1,8 @@
-"""Rewrites the gallery's files after a forgetting, since a deleted row's bytes stay in them until then.
+"""Rewrites the gallery's files after a person is forgotten, since they keep the bytes of deleted rows.
 
-The need for a rewrite is stored in the same transaction as the deletion, so one that was cut short is
-finished later. It is kept outside the tables, and so is no part of the gallery's format.
+Such a rewrite is called a scrub. The need for one is stored in the same transaction as the deletion, so a
+scrub that was interrupted is finished later. It is stored outside the tables, and so is no part of the
+gallery's format.
 """
 
 import time
@@ -12,11 +13,12 @@ import structlog
 from whowhere_services.identity.storage.database import Database
 
 _TABLES = "people, outfits, sightings, events"
-# A rewrite locks readers out. If it will take long, other replicas first get time to read the deletion.
-_LARGE_BYTES, _REPLICAS_WAIT_S = 50 * 2**20, 1.0
+# A rewrite locks readers out. Before that of a large gallery, other replicas get time to read the deletion.
+_LARGE_BYTES = 50 * 2**20
+_REPLICAS_WAIT_S = 1.0
 _OLD_READERS_WAIT_S = 20.0
-# The transactions that keep the rows of a deletion alive: older readers of this database, and older writers
-# of any database on the server. Autovacuum, which has no user, keeps none.
+# This query counts the transactions that keep deleted rows alive. They are older readers of this database,
+# and older writers of any database on the server. Autovacuum, which has no user, keeps none alive.
 _OLD_READERS = sa.text(
     "SELECT count(*) FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND usesysid IS NOT NULL "
     "AND greatest(CASE WHEN datname = current_database() THEN age(backend_xmin) END, age(backend_xid)) "
@@ -29,7 +31,7 @@ def _is_sqlite(connection: sa.Connection) -> bool:
 
 
 def request(connection: sa.Connection, person: int) -> None:
-    """Note that this person's bytes are still in the files. 0 notes that nobody's are."""
+    """Note that the bytes of the person with this id are still in the files. An id of 0 clears the note."""
     if _is_sqlite(connection):
         connection.exec_driver_sql(f"PRAGMA user_version = {person:d}")
     else:
@@ -45,7 +47,7 @@ def pending(connection: sa.Connection) -> int:
 
 
 def scrub(database: Database) -> None:
-    """Rewrite the files, if a forgetting has asked for that."""
+    """Rewrite the files, if they may still hold a forgotten person's bytes."""
     with database.transaction() as connection:
         if not (person := pending(connection)):
             return

@@ -1,4 +1,4 @@
-"""Stores and reads what the gateways saw."""
+"""Stores and reads the sightings and events that gateways record."""
 
 import math
 import time
@@ -31,6 +31,7 @@ def _insert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postg
 
 
 def _row(message: identity_pb2.Sighting, now_ns: int) -> Row:
+    """Check a sighting, and return it as a row. A time that is missing or in the future becomes `now_ns`."""
     if not (math.isfinite(message.x) and math.isfinite(message.y) and 0 <= message.confidence <= 1):
         raise InvalidInputError("a sighting needs a finite x and y, and a confidence from 0 to 1")
     if message.track >= 2**63:
@@ -56,7 +57,7 @@ def _sighting(row: sa.Row[Any]) -> identity_pb2.Sighting:
 
 
 def record(connection: sa.Connection, request: identity_pb2.RecordRequest) -> list[EventKind]:
-    """Returns the kinds of the events that were new."""
+    """Store the sightings and events, and return the kinds of the events that were not stored before."""
     limits.at_most(_MAX_ROWS_PER_CALL, len(request.events) + len(request.sightings), "events and sightings")
     if any(event.kind not in _KINDS for event in request.events):
         raise InvalidInputError("an event's kind must be appeared, identified, stranger or left")
@@ -68,7 +69,8 @@ def record(connection: sa.Connection, request: identity_pb2.RecordRequest) -> li
         names = [row.pop("name") for row in rows]
         sought = {form for name in set(names) if name for form in possible_spellings(name)}
     except LimitError as error:
-        # A gateway sends a call again after RESOURCE_EXHAUSTED, which also means "too busy".
+        # LimitError becomes RESOURCE_EXHAUSTED, which also means "too busy", so a gateway would
+        # send the same call again.
         raise InvalidInputError(str(error)) from None
     ids = {
         each.name: each.id for each in connection.execute(people.select().where(people.c.name.in_(sought)))
@@ -76,7 +78,8 @@ def record(connection: sa.Connection, request: identity_pb2.RecordRequest) -> li
     for row, name in zip(rows, names, strict=True):
         row["person_id"] = ids.get(stored_spelling(ids, name)) if name else None
     _upsert_sightings(connection, [row for row in rows if row["person_id"]])
-    # A name that the gallery lacks was just forgotten or renamed. Watchers must still see its track end.
+    # A name that the gallery lacks was just forgotten or renamed, so its events are dropped. Only `left` is
+    # kept, without the name, since watchers must still see the track end.
     happened = [
         row | {"kind": event.kind}
         for event, row, name in zip(request.events, rows, names, strict=False)
@@ -86,6 +89,7 @@ def record(connection: sa.Connection, request: identity_pb2.RecordRequest) -> li
 
 
 def _upsert_sightings(connection: sa.Connection, rows: Sequence[Row]) -> None:
+    """Store sightings, keeping only the latest of each person on each track."""
     key = *_TRACK_KEY, "person_id"
     last = {itemgetter(*key)(row): row for row in sorted(rows, key=itemgetter("stamp_ns"))}
     insert = _insert(connection, sightings)
@@ -103,6 +107,7 @@ def _last_cursor(connection: sa.Connection) -> int:
 
 
 def _append_events(connection: sa.Connection, rows: Sequence[Row]) -> list[EventKind]:
+    """Give the events the next cursors, store those that are new, and return their kinds."""
     numbered = [row | {"cursor": cursor} for cursor, row in enumerate(rows, _last_cursor(connection) + 1)]
     insert = _insert(connection, events).on_conflict_do_nothing().returning(events.c.cursor, events.c.kind)
     new = connection.execute(insert, numbered).all()
@@ -112,8 +117,9 @@ def _append_events(connection: sa.Connection, rows: Sequence[Row]) -> list[Event
 
 
 def last_seen(connection: sa.Connection, person_ids: Sequence[int]) -> dict[int, identity_pb2.Sighting]:
+    """Return the latest sighting of each of these people who has one, by id."""
     own = sightings.alias()
-    # Robots' clocks do not compare, so their stamps only break ties.
+    # Different robots' clocks cannot be compared, so `stamp_ns` only breaks ties.
     newest = (
         sa.select(sa.func.max(own.c.unix_ns)).where(own.c.person_id == people.c.id).correlate(people)
     ).scalar_subquery()
@@ -132,6 +138,7 @@ def locate(connection: sa.Connection, name: str) -> identity_pb2.LocateResponse:
 
 
 def first_cursor(connection: sa.Connection, request: identity_pb2.WatchEventsRequest) -> int:
+    """Return the cursor after which a new watcher starts."""
     last = _last_cursor(connection)
     if request.after > last:
         raise InvalidInputError(f"the cursor {request.after} is not this gallery's, whose last is {last}")
@@ -142,7 +149,7 @@ def first_cursor(connection: sa.Connection, request: identity_pb2.WatchEventsReq
 
 
 def events_after(connection: sa.Connection, cursor: int) -> tuple[identity_pb2.WatchEventsResponse, bool]:
-    """The next events, and whether more are waiting."""
+    """Return the next events after a cursor, and whether more may be waiting."""
     rows = connection.execute(
         sa.select(events, people.c.name)
         .outerjoin(people)
@@ -160,23 +167,24 @@ def events_after(connection: sa.Connection, cursor: int) -> tuple[identity_pb2.W
 
 
 def reassign(connection: sa.Connection, person: int, to: int) -> None:
+    """Give one person's events and sightings to another."""
     connection.execute(events.update().where(events.c.person_id == person).values(person_id=to))
     own = sightings.delete().where(sightings.c.person_id == person).returning(sightings)
     _upsert_sightings(connection, [row._asdict() | {"person_id": to} for row in connection.execute(own)])
 
 
 def erase(connection: sa.Connection, person: int) -> None:
-    """Delete a person's rows, and the nameless events that are theirs too.
+    """Delete a person's sightings and events, including the nameless events that are theirs.
 
-    Those are the events of the tracks on which they were named, such as their appearing before they had a
-    name, and the events of every track on which they were the same stranger before that.
+    A nameless event is theirs if it is on a track on which they were named, such as the event of appearing.
+    It is also theirs if it is on an earlier track on which they had the same stranger's label.
     """
     tracks = sa.select(*sightings.c[_TRACK_KEY]).where(sightings.c.person_id == person)
     on_own_track = sa.tuple_(*events.c[_TRACK_KEY]).in_(tracks)
     labels = connection.execute(
         sa.select(*events.c[_LABEL_KEY]).where(on_own_track, events.c.label != "").distinct()
     ).all()
-    # As `person_id IS NULL`, SQLite would walk the index of all nameless events.
+    # If this were written as `person_id IS NULL`, SQLite would scan the index of all nameless events.
     is_nameless = sa.func.coalesce(events.c.person_id, 0) == 0
     for robot, stream_id, label in labels:
         in_stream = events.c.robot == robot, events.c.stream_id == stream_id

@@ -1,4 +1,4 @@
-"""Convolutional networks as ONNX graphs, in float32 or in eight bits."""
+"""Builds convolutional networks as ONNX graphs, in float32 or quantised to eight bits."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,16 +12,22 @@ from whowhere_services.runtime.models.registry import OnnxRuntime
 
 Weights = Mapping[str, NDArray[Any]]
 Ranges = Mapping[str, Sequence[float]]
-"""The lowest and the highest value of each named step."""
+"""This maps the name of a step to its lowest and its highest value."""
 
 INPUT = "pixels"
-# With all eight bits, sums overflow on x86 without VNNI, and results would depend on the machine.
+# Weights use seven bits. With all eight, sums overflow on x86 without VNNI, so results would depend on the
+# machine.
 _MAX_QUANTISED_WEIGHT = 63
-_OPSET, _IR_VERSION = 17, 8
+_OPSET = 17
+_IR_VERSION = 8
 
 
 def _rounded_kernels(exact: NDArray[Any]) -> NDArray[np.int8]:
-    """Each kernel also keeps its sum, which is most of its answer to a smooth image."""
+    """Round weights of shape (out, in, rows, columns) to integers, keeping the sum of each 2D kernel.
+
+    The sum decides most of a kernel's response to a smooth image. To keep it, the weights with the largest
+    rounding errors are rounded the other way.
+    """
     nearest = np.rint(exact)
     errors = (exact - nearest).reshape(*exact.shape[:2], -1)
     total_error = np.rint(errors.sum(axis=-1, keepdims=True))
@@ -32,7 +38,11 @@ def _rounded_kernels(exact: NDArray[Any]) -> NDArray[np.int8]:
 
 
 class Graph:
-    """Each method adds a step and returns its tensor's name. A step that has a range is quantised."""
+    """Collects ONNX nodes. Each method that adds some returns the name of their output tensor.
+
+    A step is a named output, such as that of a convolution. A step with an entry in `ranges` is quantised to
+    eight bits, in ONNX's QDQ form. The others stay in float32.
+    """
 
     def __init__(self, ranges: Ranges | None = None) -> None:
         self.steps: list[str] = []
@@ -42,20 +52,27 @@ class Graph:
         self._constants: list[onnx.TensorProto] = []
 
     def node(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        """Any ONNX operator with one output. An input is a tensor's name, or a numpy constant."""
+        """Add any ONNX operator with one output. An input is a tensor's name, or a numpy constant."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         name = name or f"{kind}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(kind, names, [name], **attributes))
         return name
 
     def normalised(self, mean: Sequence[float], deviation: Sequence[float]) -> str:
-        """The input, which is images by rows by columns by RGB in uint8, with channels first."""
+        """Normalise the input, and put its channels first.
+
+        The input is RGB in uint8, with shape (images, rows, columns, 3). `mean` and `deviation` are on a
+        scale from 0 to 1.
+        """
         planes = self.node("Cast", self.node("Transpose", INPUT, perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
         centre, scale = (255 * np.array(each, np.float32).reshape(3, 1, 1) for each in (mean, deviation))
         return self._step("normalised", self.node("Mul", self.node("Sub", planes, centre), 1 / scale))
 
     def centred(self, grey: int) -> str:
-        """The input less a grey level, with channels first. In eight bits, that is no work at all."""
+        """Subtract a grey level from the input, and put its channels first.
+
+        The grey level becomes the zero point, so the subtraction costs nothing in a quantised network.
+        """
         quantisation = self._quantisations["centred"] = np.float32(1), np.uint8(grey)
         planes = self.node("Transpose", INPUT, perm=[0, 3, 1, 2])
         return self.node("DequantizeLinear", planes, *quantisation, name="centred")
@@ -63,10 +80,10 @@ class Graph:
     def conv(
         self, name: str, x: str, weight: NDArray[Any], bias: NDArray[Any], stride: int = 1, relu: bool = True
     ) -> str:
-        """`weight` is laid out as torch's. The padding keeps the size."""
+        """Add a convolution with "same" padding. `weight` has shape (out, in, rows, columns), as in PyTorch."""
         parts: tuple[Any, Any] = weight.astype(np.float32), bias.astype(np.float32)
         if x in self._quantisations and name in self._ranges:
-            # The floor keeps the bias of a dead channel within 32 bits.
+            # The lower limit on a scale keeps the bias of a channel with no weights within 32 bits.
             scales = (
                 (np.abs(weight).max(axis=(1, 2, 3)) / _MAX_QUANTISED_WEIGHT).clip(1e-6).astype(np.float32)
             )
@@ -80,16 +97,17 @@ class Graph:
         return self._step(name, self.node("Relu", y) if relu else y)
 
     def add(self, name: str, x: str, y: str, relu: bool = True) -> str:
+        """Add the sum of two tensors as a step, as in a residual connection."""
         total = self.node("Add", x, y)
         return self._step(name, self.node("Relu", total) if relu else total)
 
     def same_range(self, kind: str, x: str, *inputs: Any, **attributes: Any) -> str:
-        """An operator that makes no new values, such as MaxPool or a nearest-neighbour Resize."""
+        """Add an operator that makes no new values, such as MaxPool, and so keeps its input's quantisation."""
         y = self.node(kind, x, *inputs, **attributes)
         return self._quantised(f"{y}_out", y, self._quantisations[x]) if x in self._quantisations else y
 
     def model(self, outputs: Sequence[str]) -> onnx.ModelProto:
-        """It takes any number of images of any one size. The outputs are float32."""
+        """Return the network. It takes any number of images of any one size, and its outputs are float32."""
         graph = helper.make_graph(
             self._nodes,
             "whowhere",
@@ -102,7 +120,11 @@ class Graph:
         )
 
     def measure_ranges(self, batches: Iterable[NDArray[np.uint8]], share: float = 0.99999) -> Ranges:
-        """The ranges that hold this share of each step's values, averaged over the batches."""
+        """Calibrate the quantisation, and return a range for each step.
+
+        A range runs between the quantiles `1 - share` and `share` of the step's values, averaged over the
+        batches.
+        """
         session = OnnxRuntime("cpu").open(self.model(self.steps).SerializeToString())
         ends = [
             [np.quantile(values, [1 - share, share]) for values in session.run(None, {INPUT: batch})]
@@ -126,7 +148,10 @@ class Graph:
         return self._quantised(name, x, (np.float32(scale), np.uint8(round(-low / scale))))
 
     def _quantised(self, name: str, x: str, quantisation: tuple[np.float32, np.uint8]) -> str:
-        """onnxruntime fuses an operator between such pairs into its eight-bit form."""
+        """Add a QuantizeLinear and a DequantizeLinear with this scale and zero point.
+
+        onnxruntime fuses an operator between two such pairs into its eight-bit form.
+        """
         self._quantisations[name] = quantisation
         return self.node(
             "DequantizeLinear", self.node("QuantizeLinear", x, *quantisation), *quantisation, name=name

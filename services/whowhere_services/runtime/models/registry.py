@@ -1,4 +1,4 @@
-"""Networks as the services see them: what each is made from, where its file lies, and how it is loaded."""
+"""Describes what each network is made from and where its file lies, and loads it with onnxruntime."""
 
 from __future__ import annotations
 
@@ -86,11 +86,13 @@ class Model:
 
 
 def folder() -> Path:
+    """Return the models' folder, which is $WHOWHERE_MODELS or else `whowhere` in the user's cache."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     return Path(os.environ.get(FOLDER_VARIABLE) or cache / "whowhere").expanduser()
 
 
 def models_of(service: str) -> tuple[Model, ...]:
+    """Return the models that the named service loads."""
     if service not in SERVICES_WITH_MODELS:
         return ()
     return tuple(importlib.import_module(f"whowhere_services.{service}.models").MODELS)
@@ -98,13 +100,13 @@ def models_of(service: str) -> tuple[Model, ...]:
 
 @dataclass(frozen=True)
 class OnnxRuntime:
-    """How networks are run."""
+    """Opens ONNX networks on a device, with a number of threads for each run."""
 
     device: Device = "auto"
     threads: int = 1
 
     def load(self, model: Model) -> InferenceSession:
-        """It never downloads."""
+        """Open a model's file from the models' folder. This never downloads anything."""
         if not model.path.is_file():
             raise UnavailableError(
                 f"the model {model.path} is missing: run `whowhere models fetch`, "
@@ -122,8 +124,8 @@ class OnnxRuntime:
             raise UnavailableError(f"{error}; delete it, and run `whowhere models fetch`") from None
 
     def open(self, network: Path | bytes) -> InferenceSession:
-        """Any ONNX file. Several threads may run the session."""
-        # It would otherwise report to its makers, and keep an id for this device.
+        """Open any ONNX network. Several threads may run the session."""
+        # onnxruntime would otherwise report to its makers, and keep an id for this device.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
@@ -137,7 +139,7 @@ class OnnxRuntime:
             return onnxruntime.InferenceSession(
                 network, options, [each for each in _PROVIDERS[self.device] if each in present]
             )
-        # onnxruntime's errors share no narrower base.
+        # onnxruntime's errors share no narrower base class.
         except Exception as error:
             what = network if isinstance(network, Path) else "the network"
             cause = str(error).partition("\n")[0]

@@ -1,4 +1,4 @@
-"""The ResNet-18 backbone, from weights under timm's names."""
+"""Holds what the networks that start from a pretrained ResNet share. Weights have timm's names."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 
 from whowhere_services.runtime.models.onnx_graph import Weights
 
+# These are ImageNet's mean and standard deviation of R, G and B, on a scale from 0 to 1.
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _NORM_EPSILON = 1e-5
 
 Convolutions = Mapping[str, tuple[NDArray[Any], NDArray[Any]]]
-"""Weight and bias, by names such as conv1, layer1.0.conv2 and layer2.0.downsample.0."""
+"""This maps names such as conv1, layer1.0.conv2 and layer2.0.downsample.0 to a weight and a bias."""
 
 
 def folded(weights: Weights) -> Convolutions:
-    """Each convolution, with the batch normalisation that follows it folded in."""
+    """Return each convolution, with the batch normalisation that follows it folded into it."""
     convolutions = {}
     for name in sorted(key.removesuffix(".weight") for key, array in weights.items() if array.ndim == 4):
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")

@@ -1,1 +1,1 @@
-"""The papers' descriptor and classifiers, for comparison with the default."""
+"""Implements Cielniak and Duckett's descriptor and classifiers, for comparison with the default."""

@@ -1,4 +1,4 @@
-"""The paper's descriptor and classifiers as the service uses them, with an answer for strangers."""
+"""Adapts Cielniak and Duckett's descriptor and classifiers to the service, and adds a rule for strangers."""
 
 from collections.abc import Sequence
 
@@ -24,6 +24,8 @@ _REPEATS_PER_CROP = 4
 
 
 class HsvMomentsDescriptor:
+    """Implements `Descriptor` with the paper's 18 colour features. The prototypes are the units of a map."""
+
     made_by: tuple[str, int, str | None] = hsv_moments.NAME, hsv_moments.VERSION, None
     dimensions = hsv_moments.LENGTH
     prototype_counts = range(esom.UNITS, esom.UNITS + 1)
@@ -35,11 +37,11 @@ class HsvMomentsDescriptor:
 
     @staticmethod
     def is_plausible(rows: Vectors) -> bool:
-        """Means and variances lie from 0 to 1. A map's units may overshoot that a little."""
+        """Say whether the values lie near 0 to 1, as the features do. A map's units may overshoot a little."""
         return bool(rows.min() >= -1 and rows.max() <= 2)
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
-        """As in the paper, one map covers all of a person's clothes."""
+        """Return one outfit with all of the person's clothes, since the paper has one map for each person."""
         kept = stable_sample(unique_rows(*(outfit.views for outfit in outfits), views), self.max_views)
         if len(outfits) == 1 and np.array_equal(kept, outfits[0].views):
             return list(outfits)

@@ -1,4 +1,4 @@
-"""Cielniak and Duckett's ensemble of self-organising maps: one map a person, and the nearest unit wins."""
+"""Implements Cielniak and Duckett's ensemble of self-organising maps (ESOM), one for each person."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _TRAINING_STEPS = 1000
 
 
 def train_map(views: Vectors, seed: int = 0) -> Vectors:
-    """A 5x5 hexagonal map, one row a unit. The same views give the same map."""
+    """Train a 5x5 hexagonal map, and return its units with shape (25, 18). Equal views give equal maps."""
     som = MiniSom(_SIDE, _SIDE, LENGTH, topology="hexagonal", random_seed=seed)
     som.random_weights_init(views)
     som.train(views, _TRAINING_STEPS, random_order=True)
@@ -22,6 +22,8 @@ def train_map(views: Vectors, seed: int = 0) -> Vectors:
 
 
 class Ensemble:
+    """Finds each person's nearest unit, for all people at once."""
+
     def __init__(self, units: Sequence[Vectors]) -> None:
         """`units` holds, for each person, the units of their maps."""
         self._units = np.concatenate(units)
@@ -29,5 +31,5 @@ class Ensemble:
         self._starts = np.cumsum([0, *map(len, units[:-1])])
 
     def distances(self, vectors: Vectors) -> Vectors:
-        """From each vector to each person's nearest unit."""
+        """Return the distance from each vector to each person's nearest unit, with shape (vectors, people)."""
         return np.minimum.reduceat(distances(vectors, self._units, self._squared_norms), self._starts, axis=1)

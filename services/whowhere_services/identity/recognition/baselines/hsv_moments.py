@@ -1,4 +1,4 @@
-"""Cielniak and Duckett's descriptor: the mean and variance of H, S and V in head, torso and legs."""
+"""Computes Cielniak and Duckett's features: the mean and variance of H, S and V in head, torso and legs."""
 
 import cv2
 import numpy as np
@@ -6,18 +6,22 @@ import numpy as np
 from whowhere.images import Rgb
 from whowhere_services.identity.recognition.descriptor import Vectors
 
-# Stored with each outfit. Any change to `describe` needs a new version, since no image is kept.
+# Each outfit records these. Any change to `describe` needs a new version, since no image is kept.
 NAME = "hsv-moments"
 VERSION = 1
 LENGTH = 18
 
-# One size for all, so that a near person's variance is not larger merely by finer detail.
+# Every crop is resized to this, since a near person's finer detail would otherwise raise the variances.
 _WIDTH, _HEIGHT = 24, 96
+# The head is the top sixth, the torso the next two sixths, and the legs the lower half.
 _PART_ENDS = (_HEIGHT * 1 // 6, _HEIGHT * 3 // 6)
 
 
 def describe(crop: Rgb) -> Vectors:
-    """For each body part, the means and then the variances of H, S and V, each channel from 0 to 1."""
+    """Return 18 features: for each body part, the means and then the variances of H, S and V.
+
+    Each channel is scaled to lie from 0 to 1.
+    """
     # The sides of a person's box are mostly background.
     margin = crop.shape[1] // 4
     small = cv2.resize(

@@ -1,4 +1,4 @@
-"""The paper's two neural networks. Elman's is the feedforward one with a context layer."""
+"""Implements the paper's two neural networks. Elman's is the feedforward one with a context layer added."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +10,10 @@ from whowhere_services.identity.recognition.descriptor import Vectors
 
 _LEARNING_RATE = 0.3
 _STEPS = 5000
-# Sequences that are shown side by side, each from a random view on, and how long each runs.
-_BATCH_SIZE, _SEQUENCE_LENGTH = 8, 10
+# Training shows this many sequences side by side. Each starts at a random view of a random person.
+_BATCH_SIZE = 8
+# A sequence has this many views for Elman's network, and one for the feedforward network.
+_SEQUENCE_LENGTH = 10
 
 
 def _sigmoid(x: NDArray[np.floating[Any]]) -> Vectors:
@@ -19,7 +21,11 @@ def _sigmoid(x: NDArray[np.floating[Any]]) -> Vectors:
 
 
 class MultilayerPerceptron:
-    """One hidden layer of sigmoid units, and one output a person, trained by back-propagation to 1-of-c."""
+    """Has one hidden layer of sigmoid units, and one output for each person.
+
+    It is trained by back-propagation towards one-hot targets. If it is recurrent, the hidden layer also gets
+    its own previous output, which is called the context.
+    """
 
     def __init__(self, people: Sequence[Vectors], seed: int, hidden: int, is_recurrent: bool) -> None:
         rng = np.random.default_rng(seed)
@@ -28,7 +34,7 @@ class MultilayerPerceptron:
         self._context_size = hidden if is_recurrent else 0
         self._hidden_weights = rng.uniform(-0.3, 0.3, (views.shape[1] + self._context_size, hidden))
         self._output_weights = rng.uniform(-0.3, 0.3, (hidden, len(people)))
-        # Outputs that start near 1 / c spare the first steps.
+        # With c people, the outputs start near 1 / c, so that no steps are spent on learning that.
         self._hidden_bias, self._output_bias = np.zeros(hidden), np.full(len(people), -np.log(len(people)))
 
         counts = np.array([len(own) for own in people])
@@ -51,7 +57,10 @@ class MultilayerPerceptron:
         return inputs, hidden, hidden @ self._output_weights + self._output_bias
 
     def _learn(self, views: Vectors, context: Vectors, targets: NDArray[np.int64]) -> Vectors:
-        """One step down the squared error. As with Elman, no error flows back through the context."""
+        """Take one gradient step on the squared error, and return the next context.
+
+        As in Elman's network, no error flows back through the context.
+        """
         inputs, hidden, logits = self._forward(views, context)
         outputs = _sigmoid(logits)
         errors = outputs.copy()
@@ -65,7 +74,7 @@ class MultilayerPerceptron:
         return hidden[:, : self._context_size]
 
     def decide(self, sequence: Vectors) -> Vectors:
-        """The logarithms of the outputs."""
+        """Return the logarithms of the outputs, with shape (views, people)."""
         context, rows = np.zeros((1, self._context_size), np.float32), []
         for view in sequence:
             _, hidden, logits = self._forward(view[None], context)

@@ -1,1 +1,1 @@
-"""The default appearance descriptor, which describes five parts of the body."""
+"""Implements the default appearance descriptor, which describes five parts of the body."""

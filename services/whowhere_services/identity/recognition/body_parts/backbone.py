@@ -5,7 +5,10 @@ from whowhere_services.runtime.models.resnet import DEVIATION, MEAN, Convolution
 
 
 def resnet18(graph: Graph, convolutions: Convolutions, layers: int = 4) -> list[str]:
-    """The output of each of the first layers: strides 4, 8, 16 and 32, with 64, 128, 256 and 512 channels."""
+    """Add the first `layers` of ResNet-18's four layers to the graph, and return the output of each.
+
+    The four have strides of 4, 8, 16 and 32 pixels, and 64, 128, 256 and 512 channels.
+    """
 
     def conv(name: str, x: str, stride: int = 1, relu: bool = True) -> str:
         return graph.conv(name, x, *convolutions[name], stride, relu)

@@ -1,4 +1,4 @@
-"""The default descriptor: a network finds five body parts, and describes each without its background."""
+"""Describes a crop with a network that finds five body parts, and learns outfits from such vectors."""
 
 import threading
 from collections.abc import Sequence
@@ -39,6 +39,8 @@ _KMEANS_ITERATIONS = 10
 
 
 class BodyPartsDescriptor:
+    """Implements the default `Descriptor`. A vector has 128 principal components for each of 5 body parts."""
+
     dimensions = PARTS * COMPONENTS
 
     def __init__(self, runtime: OnnxRuntime, config: RecognitionConfig) -> None:
@@ -54,21 +56,28 @@ class BodyPartsDescriptor:
 
     @property
     def is_ready(self) -> bool:
+        """Say whether the network is loaded, or its file is there to load."""
         return self._session is not None or BODY_PARTS.path.is_file()
 
     def _network(self) -> "InferenceSession":
-        """A model that is fetched after the start needs no restart."""
+        """Load the network on first need, so that a model that is fetched later needs no restart."""
         with self._loading:
             self._session = self._session or self._runtime.load(BODY_PARTS)
             return self._session
 
     def describe(self, crop: Rgb) -> Vectors:
+        """Return the crop's vector, of shape (640,), as the mean over its two network inputs."""
         (parts,) = self._network().run(None, {"pixels": network_inputs(crop)})
         return np.asarray(parts.mean(axis=0).ravel())
 
     @staticmethod
     def embedding(vector: Vectors) -> Vectors:
-        return unit((vector @ generic_whitening()).reshape(PARTS, -1)[:, :_EMBEDDING_COMPONENTS].ravel())
+        """Reduce a vector to a unit vector of shape (240,) that no gallery affects.
+
+        The API calls this a signature. The gateway uses it to compare crops with each other.
+        """
+        by_part = (vector @ generic_whitening()).reshape(PARTS, -1)
+        return unit(by_part[:, :_EMBEDDING_COMPONENTS].ravel())
 
     @staticmethod
     def is_plausible(rows: Vectors) -> bool:

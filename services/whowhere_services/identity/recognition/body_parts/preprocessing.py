@@ -1,27 +1,31 @@
-"""Crops as the default descriptor's network takes them."""
+"""Prepares crops for the default descriptor's network."""
 
 import cv2
 import numpy as np
 
 from whowhere.images import Rgb
 
+# The network's input has this size, in pixels.
 WIDTH, HEIGHT = 64, 128
-# Head, chest, belly, thighs and shins.
+# The parts are the head, the chest, the belly, the thighs and the shins.
 PARTS = 5
-# For each part.
+# Each part is described by this many principal components.
 COMPONENTS = 128
 
-# A crop of nearly one colour keeps it.
+# A channel counts as spanning at least this many levels, which limits the stretch of a crop of one colour.
 _MIN_SPAN = 80
 
 
 def resized(crop: Rgb) -> Rgb:
-    how = cv2.INTER_AREA if crop.shape[0] > HEIGHT else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(crop, (WIDTH, HEIGHT), interpolation=how))
+    interpolation = cv2.INTER_AREA if crop.shape[0] > HEIGHT else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(crop, (WIDTH, HEIGHT), interpolation=interpolation))
 
 
 def stretch_contrast(crop: Rgb) -> Rgb:
-    """Each channel stretched from dark to light, which takes out most of a camera's cast and haze."""
+    """Stretch each channel from its 2nd and 98th percentiles to the levels 10 and 245.
+
+    This removes most of a camera's colour cast and haze.
+    """
     values = np.sort(crop[::4, ::4].reshape(-1, 3), axis=0, kind="stable").astype(np.float32)
     low, high = values[len(values) // 50], values[-len(values) // 50]
     table = 10 + (np.arange(256)[:, None] - low) * 235 / np.maximum(high - low, _MIN_SPAN)
@@ -29,6 +33,9 @@ def stretch_contrast(crop: Rgb) -> Rgb:
 
 
 def network_inputs(crop: Rgb) -> Rgb:
-    """The two images whose mean describes a crop: as it is, and levelled and mirrored."""
+    """Return the two images that describe a crop, with shape (2, HEIGHT, WIDTH, 3).
+
+    The first is the crop as it is. The second is mirrored, and has its contrast stretched.
+    """
     plain = resized(crop)
     return np.stack([plain, cv2.flip(stretch_contrast(plain), 1)])

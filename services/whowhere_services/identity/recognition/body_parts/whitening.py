@@ -1,4 +1,8 @@
-"""Which differences between two crops matter: those that views of one person do not show."""
+"""Provides the metric in which vectors are compared (within-class covariance normalisation).
+
+Whitening by the covariance of one person's views shrinks the directions in which pose, light and background
+move a vector. A Euclidean distance after whitening is a Mahalanobis distance before it.
+"""
 
 from functools import cache
 
@@ -7,15 +11,16 @@ import numpy as np
 from whowhere_services.identity.models import WEIGHTS
 from whowhere_services.identity.recognition.descriptor import Vectors
 
-# The variance that every direction is taken to have at least.
+# This variance is added in every direction. It is part of the shipped metric and no tuning value, since every
+# whitened distance in the configuration is measured with it.
 _VARIANCE_FLOOR = 0.3
-# Whitened, crops of people have lengths of 10 to 20, and harsh test patterns reach 35.
+# No crop gives a longer whitened vector. Crops of people give 10 to 20, and harsh test patterns reach 35.
 MAX_WHITENED_LENGTH = 60
 
 
 @cache
 def _generic_covariance() -> Vectors:
-    """Of one person's views anywhere: other poses, light, cameras and backgrounds."""
+    """Return the shipped covariance of one person's views over poses, light, cameras and backgrounds."""
     with np.load(WEIGHTS / "metric.npz") as shipped:
         nuisances = shipped["nuisances"].astype(np.float32)
     return np.asarray(
@@ -24,13 +29,17 @@ def _generic_covariance() -> Vectors:
 
 
 def _inverse_root(covariance: Vectors) -> Vectors:
-    """Triangular, so a whitened vector's first components depend only on the first components given."""
+    """Return the matrix W with W' C W = I, from the Cholesky factor of the covariance C.
+
+    W is upper triangular, so a whitened vector's first components depend only on the input's first
+    components.
+    """
     return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance.astype(float))).T, np.float32)
 
 
 @cache
 def generic_whitening() -> Vectors:
-    """A matrix to multiply rows by. No gallery affects it."""
+    """Return the whitening matrix that no gallery affects. Its shape is (640, 640); use it as `rows @ W`."""
     return _inverse_root(_generic_covariance())
 
 
@@ -45,5 +54,5 @@ def gallery_whitening(deviations: Vectors, half_weight_views: int) -> Vectors:
 
 
 def whitened_lengths(rows: Vectors) -> Vectors:
-    """Return how far each row lies from the average person, by a measure that no gallery affects."""
+    """Return the distance of each row from the average person, after the generic whitening."""
     return np.asarray(np.linalg.norm(rows @ generic_whitening(), axis=-1))

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `database.py` hands it an open transaction."""
+"""Runs the migrations for Alembic, in the open transaction that `database.py` provides."""
 
 from alembic import context
 

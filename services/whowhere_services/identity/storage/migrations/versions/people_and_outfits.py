@@ -1,4 +1,4 @@
-"""People and their outfits."""
+"""Creates format 0001, with people and their outfits."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Sightings, events, audit records and the state that replicas share."""
+"""Migrates to format 0002, which adds sightings, events, audit records and the state that replicas share."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -29,7 +29,7 @@ def _create_seen(name: str, *own: sa.schema.SchemaItem) -> None:
 
 def upgrade() -> None:
     if op.get_bind().dialect.name == "sqlite":
-        # Copies the table into one that never reuses an id, as PostgreSQL's does not.
+        # This copies the table into one that never reuses an id. PostgreSQL's table already behaves so.
         with op.batch_alter_table("people", recreate="always", table_kwargs={"sqlite_autoincrement": True}):
             pass
     else:
