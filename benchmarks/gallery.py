@@ -22,6 +22,7 @@ from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_tools.gallery.outfit_files import outfit_batches
 from whowhere_tools.operations.local_services import local_services
 
+# Each size is a number of people and a number of events.
 SIZES = (100, 10_000), (1000, 100_000)
 RNG = np.random.default_rng(0)
 TRACKS = itertools.count()
@@ -33,7 +34,7 @@ def crops(count):
 
 
 def variant(outfit, name):
-    """Somebody else's outfit, without the time that enrolling takes."""
+    """Return a changed copy of an outfit under another name, which is much quicker than enrolling."""
     other = Outfit()
     other.MergeFrom(outfit)
     other.name, shift = name, RNG.uniform(0.5, 1.5, outfit.dimensions).astype("<f4")
@@ -50,7 +51,7 @@ def events(count, people):
 
 
 def calls(client, people):
-    """What to time, and how often. Each call gets its turn's number."""
+    """Yield each call's title, how often to make it, and a function that takes the number of the turn."""
     one = crops(1)
     yield "`Record`, 10 events", 50, lambda _: client.record(events(10, people))
     yield "`Locate`", 50, lambda k: client.locate(f"person {k}")

@@ -45,7 +45,7 @@ def replicas(location):
 
 @pytest.fixture
 def one(replicas):
-    """A replica of a gallery with nobody in it."""
+    """Return a replica of a gallery with nobody in it."""
     first, _ = replicas
     for person in list(first.people()):
         first.forget(person.name)
@@ -65,7 +65,7 @@ def stub(one):
 
 @pytest.fixture
 def start(one):
-    """The cursor at which this test's events begin."""
+    """Return the cursor at which this test's events begin."""
     one.record([event()])
     return next(one.events(latest=1)).cursor
 

@@ -1,4 +1,4 @@
-"""The gallery when processes die, PostgreSQL is away, and replicas start together."""
+"""The gallery stays whole when processes die, PostgreSQL is away, or replicas start together."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -46,7 +46,7 @@ def test_replicas_that_start_together_migrate_once(location):
         replicas = [LocalService("identity", None) for _ in range(2)]
         for replica in replicas:
             stack.callback(replica.stop)
-        # Held until both have found the database empty, and wait for the lock.
+        # The writers' lock is held until both replicas have opened the empty database.
         dialect = open_dialect(str(location))
         stack.callback(dialect.engine.dispose)
         with dialect.engine.begin() as connection:

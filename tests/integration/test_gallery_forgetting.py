@@ -18,7 +18,7 @@ BACKWARDS = "nettogrof yletelpmoC"
 
 
 def name():
-    """Made anew each time, so that no test keeps it in memory."""
+    """Return the name as a new string each time, so that no test keeps it in memory."""
     return BACKWARDS[::-1]
 
 
@@ -39,7 +39,7 @@ def test_no_byte_of_theirs_stays_in_the_file_or_beside_it(tmp_path, journal):
     with serving_here(path) as client, closing(sqlite3.connect(path)) as other_program:
         other_program.execute(f"pragma journal_mode = {journal}")
         fill(client)
-        # As an older release did where SQLite was built without secure_delete.
+        # This leaves copies in free pages, as an older release did where SQLite lacked secure_delete.
         other_program.executescript(
             "pragma secure_delete = off; create table t as select * from outfits, people; drop table t"
         )
@@ -57,7 +57,7 @@ def test_no_byte_of_theirs_stays_in_the_file_or_beside_it(tmp_path, journal):
 
 
 def in_memory():
-    """How many live objects hold the name, and how many outfits there are."""
+    """Return how many live objects hold the name, and how many outfits there are."""
     gc.collect()
     holders = gc.get_objects()
     # Python does not track a tuple or dict that holds only text and numbers.

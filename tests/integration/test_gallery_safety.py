@@ -25,7 +25,7 @@ def contents(folder):
 
 @pytest.fixture
 def backup(tmp_path):
-    """A gallery whose history is from 1970."""
+    """Return a gallery whose history is from 1970."""
     with serving_here(path := tmp_path / "backup.db") as client:
         client.enroll("green", views(GREEN))
         client.record([event("identified", "green")])

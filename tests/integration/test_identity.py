@@ -1,4 +1,4 @@
-"""The identity service as it starts on a file. test_gallery*.py have its RPCs."""
+"""The identity service starts on a file of any released format. test_gallery*.py test its RPCs."""
 
 import shutil
 import stat
@@ -71,7 +71,7 @@ def test_the_second_formats_history_opens_whole(path):
 def test_the_first_formats_outfits_score_as_they_did_then_and_need_no_model(path, tmp_path, monkeypatch):
     monkeypatch.setenv("WHOWHERE_MODELS", str(tmp_path / "none"))
     shutil.copy(RELEASES[0], path)
-    # Not through a command, which would fetch the model.
+    # The service is started directly, since a command would fetch the model.
     with started("identity", gallery=path) as service, IdentityClient(service.address) as client:
         answers = client.identify(views(GREEN, 1, 50) + views(YELLOW, 1, 50))
         assert [answer.name for answer in answers] == ["green", None]

@@ -29,7 +29,7 @@ def simulated(default, crops):
 
 @pytest.fixture(scope="module")
 def unseen():
-    """The simulated people in other rooms."""
+    """Return crops of the simulated people in other rooms."""
     return pixels(crops_by_person(*introductions([*ENROLLED, NO_ONE], seed=5, views=4), report=pytest.fail))
 
 

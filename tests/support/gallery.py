@@ -1,4 +1,4 @@
-"""What the gallery's test files share."""
+"""Holds what the gallery's tests share."""
 
 import asyncio
 import itertools
@@ -24,15 +24,17 @@ _numbers = itertools.count(1)
 
 
 def views(top, count=10, start=0):
+    """Return drawn crops of a person whose top has this colour."""
     return [dressed(top, GREY, seed) for seed in range(start, start + count)]
 
 
 def named(client, *tops):
+    """Return the name that the service gives to a new crop in each of these tops."""
     return [answer.name for answer in client.identify(dressed(top, GREY, 50) for top in tops)]
 
 
 def sighting(name=None, **fields):
-    """On a track of its own, unless one is given."""
+    """Return a sighting, which is on a new track unless one is given."""
     usual = {"robot": "guard", "stream_id": "s", "track": next(_numbers), "stamp_ns": 1, "frame": "map"}
     return Sighting(**usual | {"name": name, "x": 1.0, "y": 2.0, "unix_ns": time.time_ns()} | fields)
 
@@ -42,6 +44,7 @@ def event(kind="appeared", name=None, **fields):
 
 
 def stored(location, query):
+    """Run SQL directly on a gallery, and return any rows."""
     with closing(Database(location)) as database, database.transaction(writes=True) as connection:
         result = connection.exec_driver_sql(query)
         return result.all() if result.returns_rows else None
@@ -49,7 +52,7 @@ def stored(location, query):
 
 @contextmanager
 def serving(location, **settings):
-    """A client with the service's process as `.process`, and its `.metrics_address`."""
+    """Start an identity service, and yield a client that also has its `.process` and `.metrics_address`."""
     changes = [f"identity.{key.replace('_', '-')}={value}" for key, value in settings.items()]
     with ExitStack() as stack:
         child = stack.enter_context(local_services(["identity"], location, changes=changes))["identity"]
@@ -60,7 +63,7 @@ def serving(location, **settings):
 
 @contextmanager
 def serving_here(location, **settings):
-    """A client of a server in this process, which starts much sooner."""
+    """Yield a client of a service that runs in this process, which starts much sooner."""
     started = Future()
 
     async def serve():

@@ -1,4 +1,4 @@
-"""A real PostgreSQL in a temporary folder."""
+"""Runs a real PostgreSQL server in a temporary folder."""
 
 import itertools
 import os
@@ -20,7 +20,7 @@ _NOT_ROOT = ["unshare", "--map-user=65534", "--map-group=65534"] if os.geteuid()
 
 
 class Postgres:
-    """`url` names an empty database, with the password in it; `new_database()` gives another."""
+    """Controls one server. `url` names an empty database and has the password; `new_database()` adds one."""
 
     def __init__(self, folder):
         self.password = secrets.token_hex(8)
@@ -53,7 +53,7 @@ class Postgres:
         return self._url(name)
 
     def start(self):
-        """On the same port each time. It returns once the server answers."""
+        """Start the server, on the same port each time, and return once it answers."""
         settings = [f"--port={self.port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories="]
         # Tests kill processes, never the machine, so the kernel's cache is as good as the disk.
         settings += ["--fsync=off", "--shared_buffers=16MB"]
@@ -67,7 +67,7 @@ class Postgres:
             return True
 
     def stop(self):
-        """As in a crash: with no checkpoint, so the next start recovers from the write-ahead log."""
+        """Stop as in a crash, with no checkpoint, so that the next start recovers from the write-ahead log."""
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()
 
@@ -77,7 +77,7 @@ class Postgres:
 
     @contextmanager
     def frozen(self):
-        """Connections stay open, and nothing answers."""
+        """Suspend the server, so that connections stay open and nothing answers."""
         server = psutil.Process(self._process.pid)
         server.suspend()
         children = server.children()

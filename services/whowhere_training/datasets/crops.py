@@ -1,4 +1,4 @@
-"""Crops whose people are known, to train and to score on."""
+"""Reads folders of crops whose people are known, for training and evaluation."""
 
 import re
 import zipfile
@@ -16,26 +16,31 @@ from whowhere_tools.gallery.labels import number_in, read_rows
 from whowhere_tools.sources.image_files import paths_by_person, read_image
 
 INDEX, ARCHIVE = "index.csv", "crops.zip"
-# With less of it in sight, a crop often shows somebody else.
+# If a smaller share of the person is visible, a crop often shows mostly somebody else.
 _MIN_VISIBLE = Decimal("0.7")
 _MIN_CROPS_PER_PERSON = 2
 
 
 class Crop(NamedTuple):
+    """Holds one labelled crop. `camera` is empty if it is not known."""
+
     person: str
     camera: str
     pixels: Rgb
 
 
 def read_crops(folder: Path, split: str | None) -> Iterator[Crop]:
-    """In order of person, camera and time. `folder` has an index, or a subfolder for each name."""
+    """Yield the crops in order of person, camera and time.
+
+    `folder` has an index.csv, or else a subfolder for each name.
+    """
     if (folder / INDEX).is_file():
         yield from _indexed(folder, split)
     elif split:
         raise InvalidInputError(f"--split needs {folder / INDEX}, with a column `split`")
     else:
         for person, paths in paths_by_person(folder).items():
-            # So that 9.jpg comes before 10.jpg.
+            # Shorter names sort first, so that 9.jpg comes before 10.jpg.
             for path in sorted(paths, key=lambda path: (path.parent, len(path.name), path.name)):
                 yield Crop(person, "", read_image(path).rgb())
 
@@ -51,11 +56,11 @@ def group_by_person(crops: Sequence[Crop], folder: Path) -> dict[str, list[Rgb]]
 
 
 def _rows(index: Path, split: str | None) -> list[tuple[str, str, Decimal, str]]:
-    """Person, camera, frame and file."""
+    """Return the person, camera, frame number and file of each usable row, in order."""
     found = []
     for line, row in read_rows(index, ("file", "person"), ("camera", "frame", "split", "visible")):
         where = f"{index}: line {line}:"
-        # 1,200 could be a decimal, and would then silently come before 9.
+        # "1,200" is refused, since it could be read as 1.2, and would then come before 9 with no warning.
         if not re.fullmatch(r"(\d{1,20}([.,]0)?)?", row["frame"]):
             raise InvalidInputError(
                 f"{where} frame is {row['frame'][:40]!r}, not a whole number in plain digits"

@@ -1,4 +1,4 @@
-"""The work of `whowhere evaluate identity` and `whowhere train identity`."""
+"""Does the work of `whowhere evaluate identity`, which scores each method on labelled crops."""
 
 import io
 import json
@@ -25,7 +25,7 @@ from whowhere_training.evaluation.reid_protocols import Labels, Outcome, Trial
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The paper's Table 2: nine people before a web camera.
+# These accuracies, in percent, are from Cielniak and Duckett's Table 2, for nine people before a web camera.
 _PUBLISHED = {
     "minimum-distance": "69.06 ± 1.64",
     "bayes": "80.01 ± 2.44",
@@ -35,7 +35,7 @@ _PUBLISHED = {
 }
 
 Outcomes = Mapping[str, Mapping[str, Outcome]]
-"""By protocol, then by method."""
+"""The outcomes are keyed by protocol, and then by method."""
 
 
 def _methods(names: Sequence[str] | None) -> list[Method]:
@@ -53,6 +53,7 @@ def evaluate(
     pictures: Path | None,
     as_json: bool,
 ) -> None:
+    """Print the scores of the chosen methods, or of all. `repeats` is the number of random splits."""
     methods, crops = _methods(chosen), list(read_crops(folder, split))
     people = group_by_person(crops, folder)
     if pictures:
@@ -101,11 +102,12 @@ def _save(figure: "Figure", path: Path) -> None:
 
 
 def _summary(scores: Sequence[float]) -> tuple[float, float, int]:
+    """Return the mean, the sample standard deviation and the count."""
     return float(np.mean(scores)), float(np.std(scores, ddof=1)), len(scores)
 
 
 def _p_value(these: Sequence[float], those: Sequence[float]) -> float:
-    """Student's two-sided t-test. Scores that never vary and are equal do not differ."""
+    """Return the p-value of Student's two-sided t-test. Scores that are all equal give 1."""
     return float(np.nan_to_num(ttest_ind_from_stats(*_summary(these), *_summary(those)).pvalue, nan=1))
 
 

@@ -1,4 +1,4 @@
-"""Confusion matrices and open-set curves."""
+"""Draws the confusion matrices and the open-set curves of `whowhere evaluate identity`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,12 +8,14 @@ from matplotlib.ticker import PercentFormatter
 
 from whowhere_training.evaluation.reid_protocols import Outcome
 
-_MAX_LABELS, _LABEL_CHARACTERS = 40, 14
+# With more people than this, the axes show no names.
+_MAX_LABELS = 40
+_LABEL_CHARACTERS = 14
 _COLUMNS = 3
 
 
 def confusion(protocol: str, outcomes: Mapping[str, Outcome], names: Sequence[str]) -> Figure:
-    """One matrix for each method."""
+    """Draw one confusion matrix for each method, with everybody enrolled."""
     columns, rows = min(len(outcomes), _COLUMNS), -(-len(outcomes) // _COLUMNS)
     figure = Figure((4.6 * columns + 1, 4.6 * rows + 0.4), layout="constrained")
     figure.suptitle(f"Who is taken for whom: {protocol}")
@@ -34,7 +36,7 @@ def confusion(protocol: str, outcomes: Mapping[str, Outcome], names: Sequence[st
 
 
 def open_set(outcomes: Mapping[str, Mapping[str, Outcome]]) -> Figure:
-    """For each protocol and method, what every threshold on the score would give."""
+    """Plot the people named against the strangers named, for every threshold on the score."""
     figure = Figure((5.5 * len(outcomes) + 1.5, 4.6), layout="constrained")
     figure.suptitle("Half of the people enrolled. A dot is the service's own threshold.")
     for place, (protocol, by_method) in enumerate(outcomes.items(), 1):

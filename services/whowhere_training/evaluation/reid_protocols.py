@@ -1,4 +1,4 @@
-"""Ways to split labelled views into those that are enrolled and those that are asked about."""
+"""Splits labelled crops into those to enrol and those to query, and scores a method on such splits."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,18 +20,23 @@ _ENROLLED_SHARE = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """The number of each crop's person and camera. Crops are in order of person, camera and time."""
+    """Holds the number of each crop's person and camera, in arrays of shape (crops,).
+
+    The crops are in order of person, camera and time. Each split is given as masks over the crops.
+    """
 
     people: Numbers
     cameras: Numbers
 
     def random_split(self, seed: int) -> Flags:
+        """Return a mask that enrols a random 30 % of each person's crops, as the paper does."""
         rng, enrolled = np.random.default_rng(seed), np.zeros(len(self.people), bool)
         for own in _groups(self.people):
             enrolled[_first_share(rng.permutation(own))] = True
         return enrolled
 
     def later_frames(self) -> Iterator[tuple[Flags, Flags]]:
+        """Yield masks to enrol and to query for each camera: each person's first 30 %, and the rest."""
         early = np.zeros(len(self.people), bool)
         for own in _groups(self.people * len(self.cameras) + self.cameras):
             early[_first_share(own)] = True
@@ -39,6 +44,7 @@ class Labels:
             yield (self.cameras == camera) & early, (self.cameras == camera) & ~early
 
     def another_camera(self) -> Iterator[tuple[Flags, Flags]]:
+        """Yield masks to enrol and to query for each camera: its own crops, and its people's other crops."""
         for camera in np.unique(self.cameras):
             enrolled = self.cameras == camera
             yield enrolled, ~enrolled & np.isin(self.people, self.people[enrolled])
@@ -53,7 +59,7 @@ def _first_share(rows: Numbers) -> Numbers:
 
 
 class Answers(NamedTuple):
-    """One entry for each crop that was asked about."""
+    """Holds the result of each query, in arrays of shape (queries,). `truth` and `best` number people."""
 
     truth: Numbers
     best: Numbers
@@ -62,15 +68,21 @@ class Answers(NamedTuple):
     is_enrolled: Flags
 
 
+def _concatenated(answers: Sequence[Answers]) -> Answers:
+    return Answers(*(np.concatenate(column) for column in zip(*answers, strict=True)))
+
+
 @dataclass(frozen=True)
 class Outcome:
+    """Holds one method's answers under one protocol."""
+
     closed: Answers
-    """With everybody enrolled."""
+    """These are the closed-set answers, with everybody enrolled."""
     open: Answers
-    """With each half of the people enrolled in turn."""
+    """These are the open-set answers, with each half of the people enrolled in turn."""
 
     def figures(self) -> dict[str, float]:
-        """In percent."""
+        """Return the rank-1 accuracy, the enrolled people named rightly and the strangers named, in percent."""
         truth, best, _, is_named, is_enrolled = self.open
         shares = {
             "rank1": self.closed.truth == self.closed.best,
@@ -82,7 +94,7 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One method on one set of crops."""
+    """Scores one method on one set of crops, whose vectors have shape (crops, dimensions)."""
 
     method: Method
     descriptor: Descriptor
@@ -90,7 +102,7 @@ class Trial:
     labels: Labels
 
     def random_split_accuracy(self, seed: int) -> float:
-        """Percent right on a random split. Each person's crops are asked about as one sequence."""
+        """Return the percentage right on a random split. Each person's crops are queried as one sequence."""
         enrolled, people = self.labels.random_split(seed), self.labels.people
         if self.method == "body-parts":
             best = self._query(self._gallery(enrolled), ~enrolled).best
@@ -102,14 +114,14 @@ class Trial:
         return 100 * float(np.mean(best == people[~enrolled]))
 
     def as_served(self, splits: Sequence[tuple[Flags, Flags]]) -> Outcome:
-        """Crop by crop, as the service answers."""
+        """Query each crop by itself, as the service does, on each pair of masks to enrol and to query."""
         closed, halves = [], []
         for enrolled, queried in splits:
             gallery = self._gallery(enrolled)
             closed.append(self._query(gallery, queried))
             for half in filter(None, (list(gallery)[::2], list(gallery)[1::2])):
                 halves.append(self._query({name: gallery[name] for name in half}, queried))
-        return Outcome(*(Answers(*map(np.concatenate, zip(*each, strict=True))) for each in (closed, halves)))
+        return Outcome(_concatenated(closed), _concatenated(halves))
 
     def _gallery(self, enrolled: Flags) -> People:
         people = self.labels.people

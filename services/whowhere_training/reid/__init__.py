@@ -1,1 +1,1 @@
-"""Fitting the default descriptor. This needs the `train` extra, and the service never imports it."""
+"""Trains the default appearance descriptor. This needs the `train` extra, and no service imports it."""

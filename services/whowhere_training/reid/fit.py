@@ -1,4 +1,4 @@
-"""From crops of a few people to the two files in `weights`."""
+"""Trains the default descriptor on crops of a few people, and gives the arrays of its two weight files."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -25,32 +25,38 @@ Arrays = dict[str, NDArray[Any]]
 _PEOPLE_PER_STEP = 32
 _TEMPERATURE = 0.08
 _PARTS_LOSS_WEIGHT = 2
-# Layer 3 varies most, and would drown the colour and texture of the layers below.
+# Layer 3's 256 channels vary most. At full weight they would hide the colour and texture of layers 1 and 2.
 _CHANNEL_WEIGHTS = np.repeat([1, 0.75], [CHANNELS - 256, 256])
+# The within-person covariance is estimated from this many views of each synthetic person.
 _METRIC_VIEWS = 4
+# metric.npz keeps this many directions in which one person's views vary.
 _NUISANCES = 128
-# Real cameras and poses count for more than made-up ones.
+# The variation between real views counts for this much more than that between synthetic ones.
 _REAL_WEIGHT = 1.5
 
 
 def fit(
     people: Sequence[Sequence[Rgb]], steps: int, progress: Callable[[range], Iterable[int]]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Train the descriptor. Returns the arrays of network.npz, and those of metric.npz."""
+    """Train the descriptor, and return the arrays of network.npz, and those of metric.npz."""
     pretrained = weights_of(RESNET18)
     torch.manual_seed(0)
     network = BodyPartsNetwork(folded(pretrained))
-    # Every second crop, since neighbours are near copies.
+    # Only every second crop is used, since consecutive ones are near copies.
     people = [own[::2] for own in people]
     generator = PersonGenerator(cut_out(people, folded(pretrained)), seed=0)
     _train(network, generator, steps, progress)
-    # A look for each step, so that a short trial is short here too.
+    # The export uses one synthetic person for each step, so that a short trial is short there too.
     return _export(network, pretrained, generator, people, steps)
 
 
 def _views(
     generator: PersonGenerator, people_count: int, views_per_person: int
 ) -> tuple[Rgb, NDArray[np.uint8]]:
+    """Render views of new synthetic people, one person after the other.
+
+    Return the crops, with shape (n, HEIGHT, WIDTH, 3), and their parts, with shape (n, HEIGHT, WIDTH).
+    """
     crops, parts = zip(
         *(
             generator.render(person)
@@ -68,7 +74,11 @@ def _train(
     steps: int,
     progress: Callable[[range], Iterable[int]],
 ) -> None:
-    """Each cell is to name its body part, and each view is to find the other view of its look."""
+    """Minimise the sum of two losses.
+
+    One is the cross-entropy of each cell's body part. The other is a contrastive loss (InfoNCE), in which
+    each view must pick the other view of its person from the batch.
+    """
     head = ProjectionHead()
     rates = [
         (network.backbone.parameters(), 2e-3),
@@ -80,6 +90,7 @@ def _train(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, [rate for _, rate in rates], steps, pct_start=0.1
     )
+    # Views 0 and 1 show one person, views 2 and 3 the next, and so on.
     partners = torch.arange(2 * _PEOPLE_PER_STEP) ^ 1
     for _ in progress(range(steps)):
         crops, parts = map(torch.tensor, _views(generator, _PEOPLE_PER_STEP, 2))
@@ -105,6 +116,7 @@ def _export(
     people: Sequence[Sequence[Rgb]],
     people_count: int,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Calibrate the quantisation, fit the principal components, and estimate the within-person covariance."""
     crops, _ = _views(generator, people_count, _METRIC_VIEWS)
     trained: Arrays = {name: value.half().numpy() for name, value in network.arrays().items()}
     graph = Graph()
@@ -124,9 +136,9 @@ def _export(
     components = _CHANNEL_WEIGHTS[:, None] * _principal_axes(_covariance(weighted), COMPONENTS)[0].T
     trained |= {"mean": parts.mean(axis=0).astype(np.float16), "components": components.astype(np.float16)}
 
-    made_up = _within_person_covariance(np.split(centred @ components, people_count))
+    synthetic = _within_person_covariance(np.split(centred @ components, people_count))
     real = _within_person_covariance([described(own) @ components for own in people])
-    axes, deviations = _principal_axes(made_up + _REAL_WEIGHT**2 * real, _NUISANCES)
+    axes, deviations = _principal_axes(synthetic + _REAL_WEIGHT**2 * real, _NUISANCES)
     return trained, {"nuisances": (axes * deviations[:, None]).astype(np.float16)}
 
 
@@ -139,6 +151,6 @@ def _within_person_covariance(people: Iterable[NDArray[Any]]) -> NDArray[Any]:
 
 
 def _principal_axes(covariance: NDArray[Any], count: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The axes of most variance, and the deviation along each."""
+    """Return the `count` axes of most variance as rows, and the standard deviation along each."""
     variances, axes = np.linalg.eigh(covariance)
     return axes.T[::-1][:count], np.sqrt(variances[::-1][:count].clip(0))

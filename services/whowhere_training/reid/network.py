@@ -1,4 +1,4 @@
-"""The default descriptor's network in torch. `building.py` makes the same one in ONNX."""
+"""Defines the default descriptor's network in PyTorch. The service's `onnx_build.py` has it in ONNX."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,9 @@ from torch.nn import functional
 from whowhere_services.identity.recognition.body_parts.preprocessing import HEIGHT, PARTS, WIDTH
 from whowhere_services.runtime.models.resnet import DEVIATION, MEAN, Convolutions
 
+# A cell has the channels of the backbone's first three layers.
 CHANNELS = 64 + 128 + 256
+# A cell is this many pixels wide and high.
 STRIDE = 8
 _TRAINED_LAYERS = ("layer2", "layer3")
 _RANK = 16
@@ -16,7 +18,7 @@ _HEAD_WIDTH = 128
 
 
 class _LowRankAdaptedConv(nn.Module):
-    """A pretrained convolution with a change of low rank, which is all that has to ship."""
+    """Adds a trained change of low rank (LoRA) to a frozen convolution. Only the change has to ship."""
 
     def __init__(self, weight: Tensor, bias: Tensor, learns: bool) -> None:
         super().__init__()
@@ -33,6 +35,8 @@ class _LowRankAdaptedConv(nn.Module):
 
 
 class BodyPartsNetwork(nn.Module):
+    """Computes features for each 8x8 cell of a crop, and predicts which body part the cell shows."""
+
     def __init__(self, pretrained: Convolutions) -> None:
         super().__init__()
         self.convolutions = {
@@ -48,7 +52,11 @@ class BodyPartsNetwork(nn.Module):
         self.places = nn.Parameter(torch.zeros(_HIDDEN, HEIGHT // STRIDE, WIDTH // STRIDE))
 
     def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
-        """Each cell's channels, and its logits for background and each part."""
+        """Map crops of shape (n, 128, 64, 3), with values from 0 to 255, to features and logits.
+
+        The features have shape (n, CHANNELS, 16, 8). The logits have shape (n, 1 + PARTS, 16, 8), with the
+        background first.
+        """
         x = ((crops / 255 - torch.tensor(MEAN)) / torch.tensor(DEVIATION)).permute(0, 3, 1, 2)
         x = functional.max_pool2d(self.convolutions["conv1"](x, 2).relu(), 3, 2, 1)
         first = self._layer("layer1", x, 1)
@@ -60,7 +68,7 @@ class BodyPartsNetwork(nn.Module):
         return cells, self.parts((self.hidden(cells) + self.places).relu())
 
     def arrays(self) -> dict[str, Tensor]:
-        """What was learned, under the names that `building.py` reads."""
+        """Return the trained weights, under the names that `onnx_build.py` reads."""
         found = {name: value for name, value in self.state_dict().items() if not name.startswith("backbone")}
         for name, each in self.convolutions.items():
             if each.up.requires_grad:
@@ -79,7 +87,10 @@ class BodyPartsNetwork(nn.Module):
 
 
 class ProjectionHead(nn.Module):
-    """Used only by the loss. It takes up what is peculiar to made-up people, and spares the backbone."""
+    """Projects the parts to the unit vector that the contrastive loss compares. It does not ship.
+
+    It learns what is peculiar to synthetic people, so that the backbone does not have to.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -94,7 +105,10 @@ class ProjectionHead(nn.Module):
 
 
 def pooled(cells: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """For each part, the root of its cells' mean, and how many cells it covers."""
+    """Return each part's features, with shape (n, PARTS, CHANNELS), and its area, with shape (n, PARTS, 1).
+
+    The features are the square root of the weighted mean of the part's cells. The area is counted in cells.
+    """
     shares = logits.float().softmax(1)[:, 1:].flatten(2)
     areas = shares.sum(2, keepdim=True)
     return (shares @ cells.float().flatten(2).mT / (areas + 1e-3) + 0.01).sqrt(), areas

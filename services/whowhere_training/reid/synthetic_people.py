@@ -1,4 +1,4 @@
-"""Any number of made-up people, from a few real ones: cut out, dressed anew, and put before other scenes."""
+"""Makes any number of synthetic people from a few real ones, with new colours and new backgrounds."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,8 +18,9 @@ from whowhere_services.identity.recognition.body_parts.preprocessing import (
 Floats = NDArray[np.float32]
 Labels = NDArray[np.uint8]
 
-# The rows at which the head, the chest, the belly and the thighs end.
+# The head, the chest, the belly and the thighs end at these rows of a crop.
 _PART_ENDS = (23, 45, 67, 93)
+# The top lies between the first two of these rows, and the trousers between the last two.
 _NECK, _WAIST, _ANKLES = 22, 67, 115
 _PART_OF_ROW = (1 + np.digitize(np.arange(HEIGHT), _PART_ENDS)).astype(np.uint8)[:, None]
 _SCENES = 300
@@ -27,29 +28,41 @@ assert len(_PART_ENDS) + 1 == PARTS
 
 
 class Cutout(NamedTuple):
+    """Holds a real crop, of shape (HEIGHT, WIDTH, 3), and a mask that is 1 on its person."""
+
     pixels: Rgb
     mask: Labels
 
 
 class Garment(NamedTuple):
+    """Names the real person whose top or trousers are used, and says how they are recoloured."""
+
     wearer: int
     dye: Floats | None
-    """A colour for each pixel of the crop; None keeps the wearer's own."""
+    """This gives an RGB colour for each pixel of the crop. None keeps the wearer's own colours."""
 
 
 class SyntheticPerson(NamedTuple):
+    """Defines one identity for training, by a top and a pair of trousers."""
+
     top: Garment
     bottom: Garment
 
 
 class PersonGenerator:
+    """Samples synthetic people, and renders random views of them."""
+
     def __init__(self, people: Sequence[Sequence[Cutout]], seed: int) -> None:
         self._people = people
         self._rng = np.random.default_rng(seed)
         self._scenes = [self._scene() for _ in range(_SCENES)]
 
     def sample_people(self, count: int) -> list[SyntheticPerson]:
-        """Many share a wearer or a dye with the one before, so that neither alone tells them apart."""
+        """Return new people.
+
+        Many share a wearer or a dye with the person before, so that the network needs both to tell them
+        apart.
+        """
         rng, people = self._rng, list[SyntheticPerson]()
         for wearer in rng.permutation(count * len(self._people))[:count] % len(self._people):
             legs = wearer if rng.random() < 0.6 else int(rng.integers(len(self._people)))
@@ -65,7 +78,10 @@ class PersonGenerator:
         return people
 
     def render(self, person: SyntheticPerson) -> tuple[Rgb, Labels]:
-        """A crop, and for each pixel the number of its body part, or 0."""
+        """Return a random crop of the person, and for each pixel the number of its body part, or 0.
+
+        The view may have a drawn background, a neighbour, an obstacle, or a mirror flip.
+        """
         rng = self._rng
         figure, mask = self._figure(person)
         homography = self._random_homography()
@@ -85,12 +101,13 @@ class PersonGenerator:
         return self._with_camera_effects(crop), parts
 
     def _colour(self) -> Floats:
-        """Most clothes and most rooms are dull, and many clothes are dark."""
+        """Return a random RGB colour. Dull and dark ones are the most likely, as in real clothes and rooms."""
         hue, saturation, value = self._rng.uniform(0, 360), self._rng.beta(0.8, 1.6), self._rng.beta(0.9, 1.4)
         hsv = np.array([[(hue, saturation, 20 + 225 * value)]], np.float32)
         return np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)[0, 0])
 
     def _dye(self, chance: float) -> Floats | None:
+        """With this probability, return a plain, striped or printed dye. Otherwise return None."""
         rng = self._rng
         if rng.random() > chance:
             return None
@@ -103,6 +120,7 @@ class PersonGenerator:
         return dye
 
     def _figure(self, person: SyntheticPerson) -> tuple[Rgb, Labels]:
+        """Join one wearer's upper body to another's legs, dye both, and return the pixels and the mask."""
         upper, lower = (self._people[each.wearer] for each in person)
         first = upper[int(self._rng.integers(len(upper)))]
         second = first if upper is lower else lower[int(self._rng.integers(len(lower)))]
@@ -116,7 +134,7 @@ class PersonGenerator:
         return pixels, mask
 
     def _random_homography(self) -> NDArray[Any]:
-        """As a box that is a little off would cut the person; at times it misses the legs."""
+        """Return a homography that imitates a detector's inexact box, which at times misses the legs."""
         rng = self._rng
         corners = np.array([(0, 0), (WIDTH, 0), (WIDTH, HEIGHT), (0, HEIGHT)], np.float32)
         size = np.exp(rng.normal((-0.1, 0), (0.17, 0.06)))
@@ -127,6 +145,7 @@ class PersonGenerator:
         return cv2.getPerspectiveTransform(cut.astype(np.float32), corners)
 
     def _with_neighbour(self, crop: Rgb, parts: Labels) -> tuple[Rgb, Labels]:
+        """Add another person at one side, in front or behind. That person counts as background."""
         rng = self._rng
         is_nearer = rng.random() < 0.5
         x, y = (
@@ -140,7 +159,7 @@ class PersonGenerator:
         return _blend(crop, other, covered * (parts == 0)), parts
 
     def _scene(self) -> Rgb:
-        """Patches and lines that cover each other, from a bare wall to a cluttered room."""
+        """Draw a background of random rectangles and lines, from a bare wall to a cluttered room."""
         rng, base = self._rng, self._colour() / 2 + self._rng.uniform(0, 130)
         scene = np.full((HEIGHT + WIDTH, 2 * WIDTH, 3), base, np.uint8)
         largest, variety = rng.choice((10, 30, 80)), rng.uniform(0.2, 1)
@@ -156,7 +175,7 @@ class PersonGenerator:
         return np.asarray(cv2.GaussianBlur((scene + grain).clip(0, 255).astype(np.uint8), (3, 3), 0))
 
     def _with_camera_effects(self, crop: Rgb) -> Rgb:
-        """Through another camera: its gain, cast, gamma, haze, sharpness and noise."""
+        """Apply a random camera's gain, colour cast, gamma, haze, blur and JPEG noise."""
         rng = self._rng
         strength = rng.choice((0.4, 1.0))
         tones = np.linspace(0, 1, 256)[:, None] ** np.exp(strength * rng.normal(0, 0.2))
@@ -180,5 +199,6 @@ def _warped(pixels: Rgb, labels: Labels, homography: NDArray[Any]) -> tuple[Rgb,
 
 
 def _blend(background: Rgb, foreground: Rgb, where: Labels) -> Rgb:
+    """Paste the foreground where the mask is not 0, with a soft edge."""
     share = cv2.GaussianBlur((where > 0).astype(np.float32), (3, 3), 0)
     return np.asarray(cv2.blendLinear(foreground, background, share, 1 - share))
