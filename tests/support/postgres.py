@@ -67,7 +67,7 @@ class Postgres:
             return True
 
     def stop(self):
-        """Stop as in a crash, with no checkpoint, so that the next start recovers from the write-ahead log."""
+        """Stop as in a crash, so that the next start recovers from the write-ahead log."""
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()
 

@@ -82,7 +82,7 @@ class Outcome:
     """These are the open-set answers, with each half of the people enrolled in turn."""
 
     def figures(self) -> dict[str, float]:
-        """Return the rank-1 accuracy, the enrolled people named rightly and the strangers named, in percent."""
+        """Return the rank-1 accuracy, the enrolled named rightly and the strangers named, in percent."""
         truth, best, _, is_named, is_enrolled = self.open
         shares = {
             "rank1": self.closed.truth == self.closed.best,

@@ -101,7 +101,7 @@ class PersonGenerator:
         return self._with_camera_effects(crop), parts
 
     def _colour(self) -> Floats:
-        """Return a random RGB colour. Dull and dark ones are the most likely, as in real clothes and rooms."""
+        """Return a random RGB colour. Dull and dark ones are the most likely, as in real clothes."""
         hue, saturation, value = self._rng.uniform(0, 360), self._rng.beta(0.8, 1.6), self._rng.beta(0.9, 1.4)
         hsv = np.array([[(hue, saturation, 20 + 225 * value)]], np.float32)
         return np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)[0, 0])

@@ -63,7 +63,7 @@ class Recogniser:
         return np.array(views)
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
-        """Return a person's outfits after adding views. An unchanged outfit is returned as the same object."""
+        """Return a person's outfits after adding views. An unchanged outfit stays the same object."""
         own = [outfit for outfit in outfits if outfit.made_by == self.descriptor.made_by]
         return self._within_limit(
             [each for each in outfits if each not in own] + self.descriptor.learn(views, own)

@@ -80,7 +80,7 @@ class Graph:
     def conv(
         self, name: str, x: str, weight: NDArray[Any], bias: NDArray[Any], stride: int = 1, relu: bool = True
     ) -> str:
-        """Add a convolution with "same" padding. `weight` has shape (out, in, rows, columns), as in PyTorch."""
+        """Add a convolution with "same" padding. `weight` has shape (out, in, rows, columns)."""
         parts: tuple[Any, Any] = weight.astype(np.float32), bias.astype(np.float32)
         if x in self._quantisations and name in self._ranges:
             # The lower limit on a scale keeps the bias of a channel with no weights within 32 bits.
@@ -102,7 +102,7 @@ class Graph:
         return self._step(name, self.node("Relu", total) if relu else total)
 
     def same_range(self, kind: str, x: str, *inputs: Any, **attributes: Any) -> str:
-        """Add an operator that makes no new values, such as MaxPool, and so keeps its input's quantisation."""
+        """Add an operator that makes no new values, such as MaxPool. It keeps its input's quantisation."""
         y = self.node(kind, x, *inputs, **attributes)
         return self._quantised(f"{y}_out", y, self._quantisations[x]) if x in self._quantisations else y
 

@@ -37,7 +37,7 @@ class HsvMomentsDescriptor:
 
     @staticmethod
     def is_plausible(rows: Vectors) -> bool:
-        """Say whether the values lie near 0 to 1, as the features do. A map's units may overshoot a little."""
+        """Say whether the values lie near the features' range of 0 to 1. A map's units may overshoot."""
         return bool(rows.min() >= -1 and rows.max() <= 2)
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:

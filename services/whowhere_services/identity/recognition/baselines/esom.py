@@ -31,5 +31,5 @@ class Ensemble:
         self._starts = np.cumsum([0, *map(len, units[:-1])])
 
     def distances(self, vectors: Vectors) -> Vectors:
-        """Return the distance from each vector to each person's nearest unit, with shape (vectors, people)."""
+        """Return the distances to each person's nearest unit, with shape (vectors, people)."""
         return np.minimum.reduceat(distances(vectors, self._units, self._squared_norms), self._starts, axis=1)
