@@ -65,6 +65,7 @@ class Enrolment:
     def _read_person(self, connection: sa.Connection) -> tuple[int | None, outfit_rows.OutfitsById]:
         person = (require_id if self._request.known_only else find)(connection, self._request.name)
         if person is None:
+            # This refuses a bad new name now, before the slow work.
             normalised_name(self._request.name)
         return person, outfit_rows.load_for_person(connection, person)
 

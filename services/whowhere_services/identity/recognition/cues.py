@@ -1,7 +1,8 @@
 """Defines cues, which are independent kinds of evidence about who a crop shows, and adds up their evidence.
 
-The only cue today is the clothes. To add one, write a `Descriptor` and give `Recogniser` a `Cue` with it. The
-gallery stores a cue's vectors as outfits of that descriptor, so the stored format stays the same.
+The only cue today is the clothes. To match with another, write a `Descriptor` and give `Recogniser` a `Cue`
+with it. The gallery stores a cue's vectors as outfits of that descriptor, so the stored format stays the
+same. `Recogniser.learn` makes outfits only for the clothes, so a new cue also needs a way to enrol.
 """
 
 from collections.abc import Mapping, Sequence

@@ -86,8 +86,8 @@ class Recogniser:
         for rows, allowed in zip((outfit.prototypes, outfit.views), counts, strict=True):
             if rows.shape[1:] != (descriptor.dimensions,) or len(rows) not in allowed:
                 raise InvalidInputError(f"{what} has vectors of the wrong number or length")
-            is_finite = np.abs(rows).max() <= _MAX_VALUE and 0 <= outfit.spacing <= _MAX_VALUE
-            if not (is_finite and descriptor.is_plausible(rows)):
+            is_in_range = np.abs(rows).max() <= _MAX_VALUE and 0 <= outfit.spacing <= _MAX_VALUE
+            if not (is_in_range and descriptor.is_plausible(rows)):
                 raise InvalidInputError(f"{what} holds a number that is out of range")
 
     def matcher(self, people: People) -> Matcher:
