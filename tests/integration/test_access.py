@@ -29,7 +29,7 @@ NOBODY = 65534
 # This program imports its modules before it changes user, since the other user may not be able to read them.
 OTHER_USER = f"""
 import json, os, sys
-from rpcs import RPCS
+from support.rpcs import RPCS
 from whowhere.transport import open_channel
 os.setuid({NOBODY})
 addresses = json.loads(sys.argv[1])
