@@ -24,9 +24,9 @@ Row = tuple[str, str, bool, dict[str, Pixels]]
 
 def _write(folder: Path, rows: Iterable[Row]) -> None:
     lines = ["frame,recording,present"]
-    for frame, recording, present, pictures in rows:
+    for frame, recording, present, images in rows:
         lines.append(f"{frame},{recording},{present:d}")
-        for name, pixels in pictures.items():
+        for name, pixels in images.items():
             (folder / name).mkdir(parents=True, exist_ok=True)
             suffix = "jpg" if name == "rgb" else "tif"
             PIL.Image.fromarray(pixels).save(folder / name / f"{frame}.{suffix}", quality=90)
@@ -44,12 +44,12 @@ def _drive(seed: int, count: int) -> Iterator[Row]:
         shown = np.isin(view.solid, [index for index, solid in enumerate(solids) if solid.person >= 0]).mean()
         if not 0 < shown < 0.003:
             kept += 1
-            pictures = {
+            images = {
                 "rgb": sensors.color(solids, view, rng),
                 "depth": sensors.depth(view, rng),
                 "thermal": sensors.thermal(solids, view, rng),
             }
-            yield f"{seed}-{kept:03}", f"seed {seed}", bool(shown), pictures
+            yield f"{seed}-{kept:03}", f"seed {seed}", bool(shown), images
 
 
 @app.command()
@@ -78,10 +78,10 @@ def tiles(mfnet_rgbt: Path, folder: Path) -> None:
 def answer(model: Path) -> None:
     """CPU time for decoded simulated frames, with colour and depth at 640x480."""
     loaded, times = Multiclassifier.load(model), []
-    for *_, pictures in _drive(9, 50):
-        pictures["depth"] = pictures["depth"].repeat(2, axis=0).repeat(2, axis=1)
+    for *_, images in _drive(9, 50):
+        images["depth"] = images["depth"].repeat(2, axis=0).repeat(2, axis=1)
         started = time.process_time()
-        loaded.present(dict(zip(CAMERAS, pictures.values(), strict=True)))
+        loaded.present(dict(zip(CAMERAS, images.values(), strict=True)))
         times.append(1e3 * (time.process_time() - started))
     print(f"median {np.median(times):.2f} ms, slowest {max(times):.2f} ms")
 

@@ -17,9 +17,9 @@ from whowhere_services.runtime.models.registry import OnnxRuntime
 from whowhere_training.datasets.detection import read_set
 from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector import losses
-from whowhere_training.detector.augmentation import Piece, placed
-from whowhere_training.detector.layers import Head, Run
-from whowhere_training.detector.pruning import Layer, Survey, pruned
+from whowhere_training.detector.augmentation import Example, random_crop
+from whowhere_training.detector.layers import Head, TorchGraph
+from whowhere_training.detector.pruning import Layer, StatisticsGraph, pruned
 from whowhere_training.detector.scenes import scene
 from whowhere_training.detector.train import train
 from whowhere_training.evaluation import detection_metrics
@@ -62,14 +62,14 @@ def test_a_trained_network_is_served(tmp_path, scenes, capsys):
 
 def test_the_served_network_computes_what_was_trained(scenes):
     torch.manual_seed(0)
-    detr, pictures = weights_of(DETR), scenes[0].images[SensorKind.COLOR][None, :96, :128].copy()
-    run = Run({"pixels": torch.tensor(pictures)})
-    features = [run.values[name] for name in resnet50(run, backbone_of(detr))]
+    detr, images = weights_of(DETR), scenes[0].images[SensorKind.COLOR][None, :96, :128].copy()
+    graph = TorchGraph({"pixels": torch.tensor(images)})
+    features = [graph.values[name] for name in resnet50(graph, backbone_of(detr))]
     head = Head(features)
     trained = head(features).detach().numpy()
     session = OnnxRuntime().open(network(detr, head.arrays()).SerializeToString())
     assert trained.std(axis=(2, 3)).min() > 0.02
-    np.testing.assert_allclose(session.run(None, {"pixels": pictures})[0], trained, atol=0.005)
+    np.testing.assert_allclose(session.run(None, {"pixels": images})[0], trained, atol=0.005)
 
 
 def test_pruning_takes_the_channels_that_others_stand_in_for_and_keeps_the_answer():
@@ -81,22 +81,22 @@ def test_pruning_takes_the_channels_that_others_stand_in_for_and_keeps_the_answe
         name: Layer(weight, torch.zeros(len(weight)), *map(torch.arange, weight.shape[:2]))
         for name, weight in weights.items()
     }
-    pictures, survey = torch.randn(8, 8, 20, 20), Survey()
+    images, statistics = torch.randn(8, 8, 20, 20), StatisticsGraph()
 
-    def answer(run, layers):
-        run.values = {"input": pictures}
-        return run.values[
-            run.conv(
-                "cells", run.conv("wide", "input", *layers["wide"][:2]), *layers["cells"][:2], relu=False
+    def answer(graph, layers):
+        graph.values = {"input": images}
+        return graph.values[
+            graph.conv(
+                "cells", graph.conv("wide", "input", *layers["wide"][:2]), *layers["cells"][:2], relu=False
             )
         ]
 
-    whole = answer(survey, layers)
+    whole = answer(statistics, layers)
     whole.backward(torch.randn_like(whole))
-    slim = pruned(layers, survey, most=0)
+    slim = pruned(layers, statistics, max_cost=0)
     assert sorted((slim["wide"].outputs % 32).tolist()) == list(range(16))
     assert torch.equal(slim["cells"].inputs, slim["wide"].outputs)
-    assert (answer(Run({}), slim) - whole).std() < 0.02 * whole.std()
+    assert (answer(TorchGraph({}), slim) - whole).std() < 0.02 * whole.std()
 
 
 def test_descending_the_loss_finds_the_box_and_leaves_an_ignored_place_alone():
@@ -105,11 +105,11 @@ def test_descending_the_loss_finds_the_box_and_leaves_an_ignored_place_alone():
     optimiser = torch.optim.Adam([cells], 0.05)
     for _ in range(150):
         optimiser.zero_grad()
-        losses.loss(cells, truth).backward()
+        losses.detection_loss(cells, truth).backward()
         optimiser.step()
     row, column = divmod(cells[0, 0].argmax().item(), 8)
-    logit, *reach = cells[0, :, row, column].tolist()
-    box = 8 * (np.array([column, row] * 2) + 0.5 + np.exp(reach) * (-1, -1, 1, 1))
+    logit, *distances = cells[0, :, row, column].tolist()
+    box = 8 * (np.array([column, row] * 2) + 0.5 + np.exp(distances) * (-1, -1, 1, 1))
     assert box.tolist() == pytest.approx([4, 8, 30, 60], abs=2)
     assert logit > 0
     assert cells[0, 0, 7, 7] < cells[0, 0, 0, 7] == -2
@@ -119,8 +119,8 @@ def test_descending_the_loss_finds_the_box_and_leaves_an_ignored_place_alone():
 def test_a_box_follows_its_pixels_through_any_warp(seed, scale):
     rows, columns = np.indices((120, 160)) + 0.5
     oval = np.hypot((columns - 70) / 12, (rows - 60) / 40) < 1
-    piece = Piece(oval.astype("u1"), np.array([(58.0, 20, 82, 100, 1)]))
-    pixels, boxes = placed(piece, (160, 120), scale, np.random.default_rng(seed), smooth=False)
+    example = Example(oval.astype("u1"), np.array([(58.0, 20, 82, 100, 1)]))
+    pixels, boxes = random_crop(example, (160, 120), scale, np.random.default_rng(seed), smooth=False)
     down, across = np.nonzero(pixels)
     if len(down) > 50:
         (x0, y0, x1, y1, _), slack = boxes[0], 3 * scale

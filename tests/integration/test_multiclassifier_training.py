@@ -18,7 +18,7 @@ from whowhere_tools.simulator.simulation import Simulation
 from whowhere_tools.sources.recording import open_recording
 from whowhere_training.multiclassifier.datasets.folder import folder_samples
 from whowhere_training.multiclassifier.datasets.recording import laser_tracks, recording_samples
-from whowhere_training.multiclassifier.samples import gathered
+from whowhere_training.multiclassifier.samples import gather_samples
 
 THINGS = ["person", "radiator", "person", "nothing"] * 6
 
@@ -129,7 +129,7 @@ def relabel(*changes):
 def test_a_bad_folder_is_refused_with_the_cause(copy, spoil, cause):
     spoil(copy)
     with pytest.raises(InvalidInputError, match=cause):
-        gathered(folder_samples(copy, [], None, None))
+        gather_samples(folder_samples(copy, [], None, None))
 
 
 def test_a_refusal_is_one_line_and_leaves_the_earlier_model(copy):

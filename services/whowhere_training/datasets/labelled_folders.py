@@ -19,8 +19,8 @@ _SUBFOLDERS = {
     "depth": SensorKind.DEPTH,
     "thermal": SensorKind.THERMAL,
 }
-_WORDS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False, "": None}
-_MOST_UNPACKED_BYTES = 16 * 2**30
+_FLAG_WORDS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False, "": None}
+_MAX_UNPACKED_BYTES = 16 * 2**30
 
 
 def labels_path(folder: Path) -> Path | None:
@@ -34,8 +34,8 @@ def frame_name(name: str) -> str:
 
 
 def flag_in(cell: str, what: str) -> bool | None:
-    if cell.casefold() in _WORDS:
-        return _WORDS[cell.casefold()]
+    if cell.casefold() in _FLAG_WORDS:
+        return _FLAG_WORDS[cell.casefold()]
     if (number := number_in(cell, what)) not in (0, 1):
         raise InvalidInputError(f"{what} is {cell[:40]!r}, not 1, 0 or empty")
     return number == 1
@@ -52,7 +52,7 @@ def unpacked(folder: Path) -> Iterator[Path]:
         try:
             with zipfile.ZipFile(archive) as packed:
                 size = sum(member.file_size for member in packed.infolist())
-                limits.at_most(_MOST_UNPACKED_BYTES, size, f"bytes in {archive}")
+                limits.at_most(_MAX_UNPACKED_BYTES, size, f"bytes in {archive}")
                 packed.extractall(scratch)
         except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise InvalidInputError(f"{archive} cannot be unpacked: {error}") from None

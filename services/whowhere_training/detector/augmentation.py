@@ -14,39 +14,39 @@ from whowhere_services.detector.boxes import areas, intersection_areas
 _OUTLINE = np.array(
     [(0.5, 0), (0.85, 0.1), (1, 0.5), (0.85, 0.9), (0.5, 1), (0.15, 0.9), (0, 0.5), (0.15, 0.1)]
 )
-_LEAST_SHOWN, _MOST_HIDDEN = 0.15, 0.75
+_MIN_VISIBLE_SHARE, _MAX_HIDDEN_SHARE = 0.15, 0.75
 
 
-class Piece(NamedTuple):
+class Example(NamedTuple):
     """Rows of `boxes` are x0, y0, x1, y1, and 1 for a person or 0 for a place that is not to be judged."""
 
     pixels: Pixels
     boxes: Floats
 
 
-class Zoom(NamedTuple):
+class ZoomRange(NamedTuple):
     """Of a piece that is first scaled to the area of the canvas."""
 
-    least: float
-    most: float
+    low: float
+    high: float
 
 
-def placed(
-    piece: Piece,
+def random_crop(
+    example: Example,
     size: tuple[int, int],
     scale: float,
     rng: np.random.Generator,
     *,
     smooth: bool,
-    bent: bool = True,
-) -> Piece:
+    distort: bool = True,
+) -> Example:
     """A random window on the piece."""
-    source, window = np.array(piece.pixels.shape[1::-1]), np.array(size)
-    people = piece.boxes[piece.boxes[:, 4] > 0, :4]
-    stretch = np.exp(rng.normal(0, 0.08) * np.array([1, -1])) if bent else 1
+    source, window = np.array(example.pixels.shape[1::-1]), np.array(size)
+    people = example.boxes[example.boxes[:, 4] > 0, :4]
+    stretch = np.exp(rng.normal(0, 0.08) * np.array([1, -1])) if distort else 1
     scales = scale * stretch * np.ones(2)
     corner = rng.random(2) * (source * scales - window)
-    if bent and len(people) and rng.random() < 0.4:
+    if distort and len(people) and rng.random() < 0.4:
         person = people[rng.integers(len(people))]
         extent = person[2:] - person[:2]
         if extent[1] > 1.8 * extent[0] and extent[1] > 0.25 * source[1] and rng.random() < 0.7:
@@ -60,22 +60,22 @@ def placed(
             corner = corner.clip(np.minimum(spare, 0), np.maximum(spare, 0))
     centred = np.diag([*scales, 1.0])
     centred[:2, 2] = -corner - window / 2
-    turn = rng.normal(0, 0.15) if bent and rng.random() < 0.3 else 0.0
+    angle = rng.normal(0, 0.15) if distort and rng.random() < 0.3 else 0.0
     # From above, heads are larger than feet and bodies lean outwards.
-    tilt = rng.uniform(-0.2, 0.6) / max(size) if bent and rng.random() < 0.3 else 0.0
-    cos, sin, mirror = np.cos(turn), np.sin(turn), rng.choice([-1, 1])
+    tilt = rng.uniform(-0.2, 0.6) / max(size) if distort and rng.random() < 0.3 else 0.0
+    cos, sin, mirror = np.cos(angle), np.sin(angle), rng.choice([-1, 1])
     warp = np.array([(mirror * cos, -sin, 0), (mirror * sin, cos, 0), (0, tilt, 1)]) @ centred
     warp[:2] += window[:, None] / 2 * warp[2]
     # OpenCV counts from the middle of the first pixel, and boxes from its corner.
     half = np.array([(1, 0, 0.5), (0, 1, 0.5), (0, 0, 1)])
     pixels = cv2.warpPerspective(
-        piece.pixels,
+        example.pixels,
         np.linalg.inv(half) @ warp @ half,
         size,
         flags=cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST,
-        borderValue=piece.pixels[::8, ::8].mean(axis=(0, 1)).reshape(-1).tolist() if smooth else 0,
+        borderValue=example.pixels[::8, ::8].mean(axis=(0, 1)).reshape(-1).tolist() if smooth else 0,
     )
-    return Piece(pixels, _warped(piece.boxes, warp, size))
+    return Example(pixels, _warped(example.boxes, warp, size))
 
 
 def _warped(boxes: Floats, warp: Floats, size: tuple[int, int]) -> Floats:
@@ -83,58 +83,64 @@ def _warped(boxes: Floats, warp: Floats, size: tuple[int, int]) -> Floats:
     moved = outlines @ warp[:, :2].T + warp[:, 2]
     points = moved[..., :2] / moved[..., 2:].clip(0.1)
     whole = np.hstack([points.min(axis=1), points.max(axis=1)])
-    shown = whole.clip(0, size * 2)
-    counts = boxes[:, 4] * (areas(shown) > _LEAST_SHOWN * areas(whole))
-    return np.column_stack([shown, counts])[areas(shown) > 0]
+    visible = whole.clip(0, size * 2)
+    is_person = boxes[:, 4] * (areas(visible) > _MIN_VISIBLE_SHARE * areas(whole))
+    return np.column_stack([visible, is_person])[areas(visible) > 0]
 
 
-def pasted(under: Piece, over: Piece, left: int, top: int) -> Piece:
+def paste(under: Example, over: Example, left: int, top: int) -> Example:
     height, width = over.pixels.shape[:2]
     under.pixels[top : top + height, left : left + width] = over.pixels
     hidden = intersection_areas(
         under.boxes[:, :4], np.array([(left, top, left + width, top + height)], float)
     )
-    under.boxes[hidden[:, 0] > _MOST_HIDDEN * areas(under.boxes[:, :4]), 4] = 0
-    return Piece(under.pixels, np.vstack([under.boxes, over.boxes + np.array([left, top, left, top, 0])]))
+    under.boxes[hidden[:, 0] > _MAX_HIDDEN_SHARE * areas(under.boxes[:, :4]), 4] = 0
+    return Example(under.pixels, np.vstack([under.boxes, over.boxes + np.array([left, top, left, top, 0])]))
 
 
-def blended(first: Piece, second: Piece, share: float) -> Piece:
+def mixup(first: Example, second: Example, share: float) -> Example:
     pixels = cv2.addWeighted(first.pixels, share, second.pixels, 1 - share, 0)
-    return Piece(pixels, np.vstack([first.boxes, second.boxes]))
+    return Example(pixels, np.vstack([first.boxes, second.boxes]))
 
 
-def collage(
-    draw: Callable[[], Piece],
+def mosaic(
+    draw: Callable[[], Example],
     size: tuple[int, int],
-    zoom: Zoom,
+    zoom: ZoomRange,
     rng: np.random.Generator,
     smooth: bool = True,
-) -> Piece:
+) -> Example:
     """One piece or four, at times with a patch of another in front."""
     width, height = size
 
-    def window(across: int, down: int, shrink: float) -> Piece:
-        piece = draw()
-        fit = np.sqrt(width * height / np.prod(piece.pixels.shape[:2]))
-        return placed(
-            piece, (across, down), fit * shrink * np.exp(rng.uniform(*np.log(zoom))), rng, smooth=smooth
+    def crop(crop_width: int, crop_height: int, shrink: float) -> Example:
+        example = draw()
+        fit = np.sqrt(width * height / np.prod(example.pixels.shape[:2]))
+        return random_crop(
+            example,
+            (crop_width, crop_height),
+            fit * shrink * np.exp(rng.uniform(*np.log(zoom))),
+            rng,
+            smooth=smooth,
         )
 
     if rng.random() < 0.65:
-        whole = window(width, height, 1.0)
+        canvas = crop(width, height, 1.0)
     else:
         x, y = (rng.uniform(0.3, 0.7, 2) * size).astype(int).tolist()
         tiles = [
-            (left, top, window(right - left, bottom - top, 0.7))
+            (left, top, crop(right - left, bottom - top, 0.7))
             for left, right in ((0, x), (x, width))
             for top, bottom in ((0, y), (y, height))
         ]
-        model = tiles[0][2].pixels
-        whole = Piece(np.empty((height, width, *model.shape[2:]), model.dtype), np.empty((0, 5)))
+        first_pixels = tiles[0][2].pixels
+        canvas = Example(
+            np.empty((height, width, *first_pixels.shape[2:]), first_pixels.dtype), np.empty((0, 5))
+        )
         for left, top, tile in tiles:
-            whole = pasted(whole, tile, left, top)
+            canvas = paste(canvas, tile, left, top)
     if rng.random() < 0.15:
-        across, down = (rng.uniform((0.1, 0.25), (0.35, 0.7)) * size).astype(int).tolist()
-        place = int(rng.integers(width - across)), int(rng.integers(height - down))
-        whole = pasted(whole, window(across, down, 0.8), *place)
-    return whole
+        crop_width, crop_height = (rng.uniform((0.1, 0.25), (0.35, 0.7)) * size).astype(int).tolist()
+        corner = int(rng.integers(width - crop_width)), int(rng.integers(height - crop_height))
+        canvas = paste(canvas, crop(crop_width, crop_height, 0.8), *corner)
+    return canvas

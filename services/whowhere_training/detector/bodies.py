@@ -27,16 +27,18 @@ _HEAD = np.array(
 _SLICE_M = 0.045
 
 
-def any_color(rng: np.random.Generator) -> Color:
+def random_color(rng: np.random.Generator) -> Color:
     red, green, blue = (rng.uniform(20, 200) + rng.normal(0, rng.uniform(5, 70), 3)).clip(10, 245).tolist()
     return int(red), int(green), int(blue)
 
 
-def anybody(rng: np.random.Generator) -> list[Solid]:
+def random_person(rng: np.random.Generator) -> list[Solid]:
     """About the origin, facing x."""
     figure = CAST[rng.integers(len(CAST))]
     if rng.random() < 0.7:
-        figure = figure._replace(top=any_color(rng), trousers=any_color(rng), height=rng.uniform(1.45, 1.95))
+        figure = figure._replace(
+            top=random_color(rng), trousers=random_color(rng), height=rng.uniform(1.45, 1.95)
+        )
     return body(figure, rng.uniform(0, 10), rng.random()) if rng.random() < 0.4 else _posed(figure, rng)
 
 
@@ -47,7 +49,7 @@ def _posed(figure: Figure, rng: np.random.Generator) -> list[Solid]:
     skin = rng.uniform(31, 35)
     solids = []
 
-    def through(rings: Floats, color: Color) -> None:
+    def add_slices(rings: Floats, color: Color) -> None:
         """Slices through rows of x, y, z, depth and width."""
         celsius = skin if color == figure.skin else skin - rng.uniform(2, 8)
         for start, end in itertools.pairwise(rings * scale):
@@ -76,22 +78,22 @@ def _posed(figure: Figure, rng: np.random.Generator) -> list[Solid]:
         joints = root + length * np.cumsum([(0, 0, 0), *steps], axis=0)
         return np.column_stack([joints, girth * widths, girth * widths])
 
-    def upright(rings: Floats, stoutness: float) -> Floats:
+    def upright(rings: Floats, thickness: float) -> Floats:
         return np.column_stack(
-            [lean * rings[:, 0], np.zeros(len(rings)), hips + rings[:, 0], stoutness * rings[:, 1:]]
+            [lean * rings[:, 0], np.zeros(len(rings)), hips + rings[:, 0], thickness * rings[:, 1:]]
         )
 
-    through(upright(_TRUNK, girth), figure.top)
-    through(upright(_HEAD[:3], 1), figure.skin)
-    through(upright(_HEAD[2:], 1.03), figure.hair)
+    add_slices(upright(_TRUNK, girth), figure.top)
+    add_slices(upright(_HEAD[:3], 1), figure.skin)
+    add_slices(upright(_HEAD[2:], 1.03), figure.hair)
     for side in (-1, 1):
         bend = (1.45, 0.0) if is_seated else (side * stride, side * stride - abs(rng.normal(0, 0.2)))
         hip, widths = np.array([0, side * 0.09, hips]), np.array([0.18, 0.125, 0.1])
-        through(limb(hip, bend, side * rng.uniform(0, 0.1), 0.45, widths), figure.trousers)
+        add_slices(limb(hip, bend, side * rng.uniform(0, 0.1), 0.45, widths), figure.trousers)
         swing, spread = rng.normal(0, rng.choice([0.25, 0.9], p=[0.8, 0.2])), 0.08 + abs(rng.normal(0, 0.2))
         shoulder = np.array([lean * 0.48, side * 0.19 * girth, hips + 0.48])
         bend = swing, swing + rng.choice([0.2, 1.5]) * rng.uniform(0.3, 1.3)
         arm = limb(shoulder, bend, side * spread, 0.31, np.array([0.11, 0.09, 0.06]))
-        through(arm[:2], figure.top)
-        through(arm[1:], figure.skin if rng.random() < 0.3 else figure.top)
+        add_slices(arm[:2], figure.top)
+        add_slices(arm[1:], figure.skin if rng.random() < 0.3 else figure.top)
     return solids

@@ -14,27 +14,27 @@ from whowhere_services.detector.networks import architecture
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
 from whowhere_training.detector import losses, pruning, quantisation
 from whowhere_training.detector.batches import Batch, Batches, Sets
-from whowhere_training.detector.frozen import Frozen
-from whowhere_training.detector.layers import Run, in_half_precision
-from whowhere_training.detector.pruning import Layer, Reading, Survey
-from whowhere_training.detector.train_step import Descent
+from whowhere_training.detector.frozen import FrozenNetwork
+from whowhere_training.detector.layers import TorchGraph, in_half_precision
+from whowhere_training.detector.pruning import Layer, LayerStatistics, StatisticsGraph
+from whowhere_training.detector.train_step import TrainStep
 
 # What is left of the whole network's work after each stage, and the stage's part of the rounds.
 _STAGES = ((0.75, 1), (0.62, 1), (0.53, 2), (0.45, 2), (0.39, 2), (0.34, 28))
-_RATE, _WARM_UP_STEPS = 0.003, 10
-_CHOOSING_ROUNDS, _SCALING_ROUNDS = 16, 6
+_LEARNING_RATE, _WARM_UP_STEPS = 0.003, 10
+_PRUNING_ROUNDS, _WHITENING_ROUNDS = 16, 6
 # A few thousand photographs are too few to learn people from. These features carry what DETR learned.
-_COPIED, _COPYING_WEIGHT = ("side8", "side16", "side32"), 3.0
+_DISTILLED_LAYERS, _FEATURE_LOSS_WEIGHT = ("side8", "side16", "side32"), 3.0
 
 
-class _Tuned(nn.Module):
+class _LayerUpdate(nn.Module):
     """A change to a layer, from whitened inputs to outputs of unit size, so one rate suits all layers."""
 
-    def __init__(self, layer: Layer, reading: Reading) -> None:
+    def __init__(self, layer: Layer, stats: LayerStatistics) -> None:
         super().__init__()
-        self._start, self._mean = layer, reading.inputs.mean
-        self._whitening = torch.linalg.cholesky(reading.inputs.covariance(0.1)).inverse()
-        self._sizes = (reading.spread + reading.spread.mean() / 10).sqrt()
+        self._start, self._mean = layer, stats.inputs.mean
+        self._whitening = torch.linalg.cholesky(stats.inputs.covariance(0.1)).inverse()
+        self._sizes = (stats.output_variance + stats.output_variance.mean() / 10).sqrt()
         self.weight = nn.Parameter(torch.zeros(layer.weight.flatten(1).shape))
         self.bias = nn.Parameter(torch.zeros_like(layer.bias))
 
@@ -46,18 +46,18 @@ class _Tuned(nn.Module):
         return self._start._replace(weight=kernels.permute(0, 3, 1, 2) + self._start.weight, bias=bias)
 
 
-class Slimming:
+class Distillation:
     def __init__(self, sets: Sets, detr: Weights, whole: Weights, seed: int) -> None:
         torch.manual_seed(seed)
         self._detr, self._batches = detr, iter(Batches(sets, seed + 1))
         convolutions = architecture.convolutions_of(detr, whole)
         graph = Graph(architecture.ranges_of(whole))
-        self._teacher = Frozen(graph, [architecture.cells(graph, convolutions), *_COPIED])
+        self._teacher = FrozenNetwork(graph, [architecture.cells(graph, convolutions), *_DISTILLED_LAYERS])
         self._layers = {
             name: Layer(torch.tensor(weight), torch.tensor(bias), *map(torch.arange, weight.shape[:2]))
             for name, (weight, bias) in convolutions.items()
         }
-        self._whole_work = 0
+        self._full_cost = 0
 
     def rounds(self, count: int) -> Iterator[tuple[float, float]]:
         """Yields the losses on each round's colour pictures, and on those of another sensor."""
@@ -68,24 +68,24 @@ class Slimming:
                 yield from self._stage(share, steps)
 
     def _stage(self, share: float, steps: int) -> Iterator[tuple[float, float]]:
-        survey = self._surveyed(min(steps, _CHOOSING_ROUNDS))
-        self._whole_work = self._whole_work or pruning.work(self._layers, survey)({})
-        self._layers = pruning.pruned(self._layers, survey, share * self._whole_work)
-        readings = self._surveyed(min(steps, _SCALING_ROUNDS)).readings
-        tuned = {name: _Tuned(self._layers[name], reading) for name, reading in readings.items()}
-        weights, biases = [each.weight for each in tuned.values()], [each.bias for each in tuned.values()]
+        statistics = self._gather_statistics(min(steps, _PRUNING_ROUNDS))
+        self._full_cost = self._full_cost or pruning.cost_model(self._layers, statistics)({})
+        self._layers = pruning.pruned(self._layers, statistics, share * self._full_cost)
+        by_layer = self._gather_statistics(min(steps, _WHITENING_ROUNDS)).by_layer
+        updates = {name: _LayerUpdate(self._layers[name], stats) for name, stats in by_layer.items()}
+        weights, biases = [each.weight for each in updates.values()], [each.bias for each in updates.values()]
         optimisers = (
-            torch.optim.Muon(weights, _RATE, weight_decay=0, momentum=0.9, ns_steps=4),
-            torch.optim.Adam(biases, _RATE, betas=(0.9, 0.99)),
+            torch.optim.Muon(weights, _LEARNING_RATE, weight_decay=0, momentum=0.9, ns_steps=4),
+            torch.optim.Adam(biases, _LEARNING_RATE, betas=(0.9, 0.99)),
         )
-        descent = Descent(optimisers, steps, _WARM_UP_STEPS)
+        train_step = TrainStep(optimisers, steps, _WARM_UP_STEPS)
         for pair in itertools.islice(self._batches, steps):
             with in_half_precision():
-                layers = {name: each() for name, each in tuned.items()}
-                color, other = (self._loss(Run({}), layers, batch) for batch in pair)
-            yield descent.step(color, other)
+                layers = {name: each() for name, each in updates.items()}
+                color, other = (self._loss(TorchGraph({}), layers, batch) for batch in pair)
+            yield train_step.step(color, other)
         with torch.no_grad():
-            self._layers = {name: each() for name, each in tuned.items()}
+            self._layers = {name: each() for name, each in updates.items()}
 
     def trained(self) -> Weights:
         """The arrays that `architecture.network` reads."""
@@ -102,25 +102,29 @@ class Slimming:
             arrays |= {f"{name}/{part}": array for part, array in {**parts, "bias": bias}.items()}
         graph = Graph()
         architecture.cells(graph, architecture.convolutions_of(self._detr, arrays))
-        return {**arrays, **quantisation.measured(graph, quantisation.samples_of(self._batches))}
+        return {**arrays, **quantisation.activation_ranges(graph, quantisation.sample_images(self._batches))}
 
-    def _surveyed(self, rounds: int) -> Survey:
-        survey = Survey()
+    def _gather_statistics(self, rounds: int) -> StatisticsGraph:
+        statistics = StatisticsGraph()
         for batch in itertools.chain.from_iterable(itertools.islice(self._batches, rounds)):
             with in_half_precision():
-                loss = self._loss(survey, self._layers, batch)
+                loss = self._loss(statistics, self._layers, batch)
             torch.autograd.backward(loss)
-        return survey
+        return statistics
 
-    def _loss(self, run: Run, layers: Mapping[str, Layer], batch: Batch) -> Tensor:
-        taught, *features = self._teacher(batch.pictures)
-        run.values = {INPUT: torch.from_numpy(batch.pictures)}
+    def _loss(self, graph: TorchGraph, layers: Mapping[str, Layer], batch: Batch) -> Tensor:
+        teacher_cells, *features = self._teacher(batch.images)
+        graph.values = {INPUT: torch.from_numpy(batch.images)}
         convolutions: dict[str, Any] = {name: layer[:2] for name, layer in layers.items()}
-        cells = run.values[architecture.cells(run, convolutions)].float()
-        unlike = sum(
-            functional.mse_loss(run.values[name].float(), each[:, layers[name].outputs])
+        cells = graph.values[architecture.cells(graph, convolutions)].float()
+        feature_loss = sum(
+            functional.mse_loss(graph.values[name].float(), each[:, layers[name].outputs])
             / each.var((0, 2, 3)).mean()
-            for name, each in zip(_COPIED, features, strict=True)
+            for name, each in zip(_DISTILLED_LAYERS, features, strict=True)
         )
         truth = torch.from_numpy(batch.boxes)
-        return losses.loss(cells, truth) + losses.disagreement(cells, taught) + _COPYING_WEIGHT * unlike
+        return (
+            losses.detection_loss(cells, truth)
+            + losses.distillation_loss(cells, teacher_cells)
+            + _FEATURE_LOSS_WEIGHT * feature_loss
+        )

@@ -12,7 +12,7 @@ from whowhere_training.datasets.labelled_images import LabelledImages
 
 _SEEDS, _SECONDS, _EVERY = range(6), 16, 5
 # Of a body that is nearly hidden, or at the very edge.
-_SLIVER_PIXELS = 14
+_MIN_BOX_PIXELS = 14
 
 
 def drives() -> Iterator[LabelledImages]:
@@ -37,7 +37,7 @@ def drives() -> Iterator[LabelledImages]:
                             4, 2, images[SensorKind.COLOR].shape
                         )
                         images[SensorKind.COLOR] = dark.clip(0).astype(np.uint8)
-                    is_clear = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= _SLIVER_PIXELS
+                    is_clear = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= _MIN_BOX_PIXELS
                     if is_clear.any() or not len(boxes):
                         yield LabelledImages(
                             str(seed),

@@ -12,32 +12,32 @@ from whowhere_services.detector.networks.architecture import OUTPUT, backbone_of
 from whowhere_services.runtime.models.onnx_graph import Graph, Weights
 from whowhere_training.detector import quantisation
 from whowhere_training.detector.batches import Batch, Batches, Sets
-from whowhere_training.detector.frozen import Frozen
-from whowhere_training.detector.layers import ELEMENT, Head, in_half_precision
-from whowhere_training.detector.losses import loss
-from whowhere_training.detector.train_step import Descent
+from whowhere_training.detector.frozen import FrozenNetwork
+from whowhere_training.detector.layers import DTYPE, Head, in_half_precision
+from whowhere_training.detector.losses import detection_loss
+from whowhere_training.detector.train_step import TrainStep
 
 # The backbone costs most, so its features are kept for a while, and each round also learns from earlier ones.
-_KEPT_ROUNDS, _STEPS_A_ROUND = 100, 3
-_MATRIX_RATE, _OTHER_RATE, _WARM_UP_STEPS = 0.05, 0.01, 30
+_CACHED_ROUNDS, _STEPS_PER_ROUND = 100, 3
+_MUON_RATE, _ADAM_RATE, _WARM_UP_STEPS = 0.05, 0.01, 30
 
 
-class Seen(NamedTuple):
+class _CachedBatch(NamedTuple):
     features: list[Tensor]
     boxes: Tensor
 
 
-class Training:
+class HeadTraining:
     def __init__(self, sets: Sets, detr: Weights, seed: int) -> None:
         torch.manual_seed(seed)
         self._random, self._backbone = random.Random(seed), backbone_of(detr)
         self._batches = iter(Batches(sets, seed))
-        self._samples, graph = quantisation.samples_of(self._batches), Graph()
+        self._samples, graph = quantisation.sample_images(self._batches), Graph()
         resnet50(graph, self._backbone)
-        self._ranges = quantisation.measured(graph, self._samples)
+        self._ranges = quantisation.activation_ranges(graph, self._samples)
         graph = Graph(ranges_of(self._ranges))
-        self._frozen = Frozen(graph, resnet50(graph, self._backbone))
-        self.head = Head(self._seen(next(self._batches)[0]).features)
+        self._frozen = FrozenNetwork(graph, resnet50(graph, self._backbone))
+        self.head = Head(self._cached(next(self._batches)[0]).features)
 
     def rounds(self, count: int) -> Iterator[tuple[float, float]]:
         """Yields the losses on each round's new colour pictures, and on those of another sensor."""
@@ -47,37 +47,39 @@ class Training:
         others = [each for name, each in self.head.named_parameters() if each.ndim < 2 or OUTPUT in name]
         optimisers = (
             torch.optim.Muon(
-                matrices, _MATRIX_RATE, weight_decay=0.01, momentum=0.9, adjust_lr_fn="match_rms_adamw"
+                matrices, _MUON_RATE, weight_decay=0.01, momentum=0.9, adjust_lr_fn="match_rms_adamw"
             ),
-            torch.optim.Adam(others, _OTHER_RATE, betas=(0.9, 0.99)),
+            torch.optim.Adam(others, _ADAM_RATE, betas=(0.9, 0.99)),
         )
-        descent = Descent(optimisers, count * _STEPS_A_ROUND, _WARM_UP_STEPS)
-        kept: deque[list[Seen]] = deque(maxlen=_KEPT_ROUNDS)
+        train_step = TrainStep(optimisers, count * _STEPS_PER_ROUND, _WARM_UP_STEPS)
+        cache: deque[list[_CachedBatch]] = deque(maxlen=_CACHED_ROUNDS)
         for _ in range(count):
-            kept.append([self._seen(batch) for batch in next(self._batches)])
+            cache.append([self._cached(batch) for batch in next(self._batches)])
             losses = []
-            for pair in (kept[-1], *self._random.choices(kept, k=_STEPS_A_ROUND - 1)):
+            for pair in (cache[-1], *self._random.choices(cache, k=_STEPS_PER_ROUND - 1)):
                 with in_half_precision():
-                    cells = [self.head(seen.features) for seen in pair]
-                color, other = (loss(each, seen.boxes) for each, seen in zip(cells, pair, strict=True))
-                losses.append(descent.step(color, other))
+                    cells = [self.head(batch.features) for batch in pair]
+                color, other = (
+                    detection_loss(each, batch.boxes) for each, batch in zip(cells, pair, strict=True)
+                )
+                losses.append(train_step.step(color, other))
             yield losses[0]
 
     def trained(self) -> Weights:
         """The arrays that `architecture.network` reads."""
-        own = {
+        convolutions = {
             name: tuple(each.detach().numpy() for each in pair)
             for name, pair in self.head.convolutions().items()
         }
         graph = Graph()
         layers = resnet50(graph, self._backbone)
         graph.steps.clear()
-        head(graph, own, layers)
-        return {**self._ranges, **quantisation.measured(graph, self._samples), **self.head.arrays()}
+        head(graph, convolutions, layers)
+        return {**self._ranges, **quantisation.activation_ranges(graph, self._samples), **self.head.arrays()}
 
-    def _seen(self, batch: Batch) -> Seen:
-        features = self._frozen(batch.pictures)
-        return Seen(
-            [each.to(ELEMENT, memory_format=torch.channels_last) for each in features],
+    def _cached(self, batch: Batch) -> _CachedBatch:
+        features = self._frozen(batch.images)
+        return _CachedBatch(
+            [each.to(DTYPE, memory_format=torch.channels_last) for each in features],
             torch.from_numpy(batch.boxes),
         )

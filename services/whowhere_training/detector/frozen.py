@@ -10,13 +10,13 @@ from whowhere_services.runtime.models.onnx_graph import INPUT, Graph
 from whowhere_services.runtime.models.registry import OnnxRuntime
 
 
-class Frozen:
+class FrozenNetwork:
     def __init__(self, graph: Graph, outputs: Sequence[str]) -> None:
         self._session = OnnxRuntime("auto", torch.get_num_threads()).open(
             graph.model(outputs).SerializeToString()
         )
 
-    def __call__(self, pictures: Pixels) -> list[Tensor]:
+    def __call__(self, images: Pixels) -> list[Tensor]:
         # One at a time, since a batch's layers would not fit the processor's cache.
-        outputs = zip(*(self._session.run(None, {INPUT: each[None]}) for each in pictures), strict=True)
+        outputs = zip(*(self._session.run(None, {INPUT: each[None]}) for each in images), strict=True)
         return [torch.cat(list(map(torch.from_numpy, each))) for each in outputs]

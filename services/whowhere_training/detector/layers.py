@@ -12,16 +12,16 @@ from torch.nn import functional
 from whowhere_services.detector.networks.architecture import OUTPUT, head
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
 
-_WIDTH = 96
-ELEMENT = torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
+_HEAD_CHANNELS = 96
+DTYPE = torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
 
 
 def in_half_precision() -> torch.autocast:
     """Where the processor has it."""
-    return torch.autocast("cpu", torch.bfloat16, enabled=ELEMENT is torch.bfloat16)
+    return torch.autocast("cpu", torch.bfloat16, enabled=DTYPE is torch.bfloat16)
 
 
-class Run(Graph):
+class TorchGraph(Graph):
     """Computes each step at once, in float."""
 
     def __init__(self, values: Mapping[str, Tensor]) -> None:
@@ -71,10 +71,10 @@ class Head(nn.Module):
         self.layers = nn.ModuleDict()
         for stride, feature in zip((8, 16, 32), features, strict=True):
             sizes = feature.float().square().mean((0, 2, 3)).sqrt()
-            self.layers[f"side{stride}"] = _Convolution(sizes + sizes.mean(), _WIDTH, 1)
+            self.layers[f"side{stride}"] = _Convolution(sizes + sizes.mean(), _HEAD_CHANNELS, 1)
         for name in ("mix32", "mix16", "refine16", "mix8", "refine8"):
-            self.layers[name] = _Convolution(torch.ones(_WIDTH), _WIDTH, 3)
-        self.layers[OUTPUT] = last = _Convolution(torch.full((_WIDTH,), 4.0), 5, 3)
+            self.layers[name] = _Convolution(torch.ones(_HEAD_CHANNELS), _HEAD_CHANNELS, 3)
+        self.layers[OUTPUT] = last = _Convolution(torch.full((_HEAD_CHANNELS,), 4.0), 5, 3)
         # At first every cell says "nobody", with a box of middling size.
         last.bias.data = 5 * torch.tensor([-4.5, 1.0, 1.5, 1.0, 1.5])
 
@@ -82,8 +82,8 @@ class Head(nn.Module):
         return {name: layer() for name, layer in self.layers.items()}
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
-        run = Run({str(index): feature for index, feature in enumerate(features)})
-        return run.values[head(run, self.convolutions(), list(run.values))].float()
+        graph = TorchGraph({str(index): feature for index, feature in enumerate(features)})
+        return graph.values[head(graph, self.convolutions(), list(graph.values))].float()
 
     def arrays(self) -> Weights:
         return {

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from whowhere_services.detector.networks.architecture import OUTPUT
-from whowhere_training.detector.layers import Run
+from whowhere_training.detector.layers import TorchGraph
 
 # onnxruntime's eight-bit kernels work on this many channels at once.
 _CHUNK = 16
 _SAMPLED_CELLS, _DAMPING = 400, 0.003
 # In multiplications: what a convolution takes to round and store one value.
-_STORING = 24
+_STORE_COST = 24
 
 
 class Layer(NamedTuple):
@@ -29,15 +29,15 @@ class Layer(NamedTuple):
     inputs: Tensor
     """Which channels of the whole network these are."""
 
-    def writing_only(self, stays: Tensor) -> "Layer":
-        return Layer(self.weight[stays], self.bias[stays], self.outputs[stays], self.inputs)
+    def keep_outputs(self, kept: Tensor) -> "Layer":
+        return Layer(self.weight[kept], self.bias[kept], self.outputs[kept], self.inputs)
 
-    def reading_only(self, stays: Tensor, moments: "Moments") -> "Layer":
-        covariance = moments.covariance(_DAMPING).double()[stays]
-        estimate = torch.linalg.solve(covariance[:, stays], covariance[:, ~stays]).float()
-        lost, offsets = self.weight[:, ~stays], moments.mean[~stays] - moments.mean[stays] @ estimate
-        weight = self.weight[:, stays] + torch.einsum("olrc,sl->osrc", lost, estimate)
-        return Layer(weight, self.bias + lost.sum((2, 3)) @ offsets, self.outputs, self.inputs[stays])
+    def keep_inputs(self, kept: Tensor, moments: "Moments") -> "Layer":
+        covariance = moments.covariance(_DAMPING).double()[kept]
+        estimate = torch.linalg.solve(covariance[:, kept], covariance[:, ~kept]).float()
+        dropped, offsets = self.weight[:, ~kept], moments.mean[~kept] - moments.mean[kept] @ estimate
+        weight = self.weight[:, kept] + torch.einsum("olrc,sl->osrc", dropped, estimate)
+        return Layer(weight, self.bias + dropped.sum((2, 3)) @ offsets, self.outputs, self.inputs[kept])
 
 
 class Moments:
@@ -48,11 +48,11 @@ class Moments:
 
     def add(self, value: Tensor) -> None:
         cells = value.permute(0, 2, 3, 1).flatten(0, 2)
-        some = cells[torch.randperm(len(cells))[: _SAMPLED_CELLS * len(value)]].float()
-        self._count += len(some)
+        sample = cells[torch.randperm(len(cells))[: _SAMPLED_CELLS * len(value)]].float()
+        self._count += len(sample)
         # In half precision the covariance would not be positive definite.
         with torch.autocast("cpu", enabled=False):
-            self._sums, self._products = self._sums + some.sum(0), self._products + some.T @ some
+            self._sums, self._products = self._sums + sample.sum(0), self._products + sample.T @ sample
 
     @property
     def mean(self) -> Tensor:
@@ -65,45 +65,45 @@ class Moments:
 
 
 @dataclass
-class Reading:
+class LayerStatistics:
     """What one convolution reads and gives, and how much the loss hangs on each channel that it reads."""
 
     inputs: Moments
-    spread: Tensor
+    output_variance: Tensor
     """The variance of each output."""
-    stakes: Tensor
+    saliency: Tensor
     cells: int = 0
     """Of its output, for the largest picture."""
 
 
-class Survey(Run):
-    """A run that notes each convolution's `Reading`, and which tensors must keep the same channels."""
+class StatisticsGraph(TorchGraph):
+    """A run that notes each convolution's `LayerStatistics`, and which tensors must keep the same channels."""
 
     def __init__(self) -> None:
         super().__init__({})
-        self.readings: dict[str, Reading] = {}
+        self.by_layer: dict[str, LayerStatistics] = {}
         self.sources: dict[str, str] = {}
-        self._twins: dict[str, str] = {}
+        self._merged_into: dict[str, str] = {}
 
-    def bundle(self, name: str) -> str:
+    def channel_group(self, name: str) -> str:
         """One name for all tensors that are added to each other."""
-        return self.bundle(self._twins[name]) if name in self._twins else name
+        return self.channel_group(self._merged_into[name]) if name in self._merged_into else name
 
     def conv(self, name: str, x: str, weight: Any, bias: Any, stride: int = 1, relu: bool = True) -> str:
-        reading = self.readings.setdefault(name, Reading(Moments(), torch.zeros(()), torch.zeros(())))
+        stats = self.by_layer.setdefault(name, LayerStatistics(Moments(), torch.zeros(()), torch.zeros(())))
         # A view of its own, so that the gradient is only that through this convolution.
         value = self.values["read"] = self.values[x].view_as(self.values[x]).requires_grad_()
         # The hook must not hold `value`, or neither would ever be freed.
-        reading.inputs.add(plain := value.detach())
+        stats.inputs.add(plain := value.detach())
 
-        def note(gradient: Tensor) -> None:
-            centred = plain - reading.inputs.mean.view(-1, 1, 1).to(plain.dtype)
-            reading.stakes = reading.stakes + (gradient * centred).sum((2, 3)).float().abs().sum(0)
+        def add_saliency(gradient: Tensor) -> None:
+            centred = plain - stats.inputs.mean.view(-1, 1, 1).to(plain.dtype)
+            stats.saliency = stats.saliency + (gradient * centred).sum((2, 3)).float().abs().sum(0)
 
-        value.register_hook(note)  # type: ignore[no-untyped-call]
+        value.register_hook(add_saliency)  # type: ignore[no-untyped-call]
         output = self.values[super().conv(name, "read", weight, bias, stride, relu=False)]
-        reading.spread = reading.spread.maximum(output.detach()[:2].float().var((0, 2, 3)))
-        reading.cells, self.sources[name] = max(reading.cells, output[0, 0].numel()), x
+        stats.output_variance = stats.output_variance.maximum(output.detach()[:2].float().var((0, 2, 3)))
+        stats.cells, self.sources[name] = max(stats.cells, output[0, 0].numel()), x
         return self._keep(name, output.relu_() if relu else output)
 
     def add(self, name: str, x: str, y: str, relu: bool = True) -> str:
@@ -115,78 +115,84 @@ class Survey(Run):
         return name
 
     def _join(self, *names: str) -> None:
-        first, *others = sorted(set(map(self.bundle, names)))
-        self._twins.update(dict.fromkeys(others, first))
+        first, *others = sorted(set(map(self.channel_group, names)))
+        self._merged_into.update(dict.fromkeys(others, first))
 
 
-class _Bundle:
+class _ChannelGroup:
     """Ranks its channels, a chunk at a time."""
 
-    def __init__(self, readings: Iterable[Reading]) -> None:
-        covariances, stakes = zip(
-            *((each.inputs.covariance(_DAMPING), each.stakes) for each in readings), strict=True
+    def __init__(self, readers: Iterable[LayerStatistics]) -> None:
+        covariances, saliency = zip(
+            *((each.inputs.covariance(_DAMPING), each.saliency) for each in readers), strict=True
         )
-        self._weights = torch.stack(stakes).square() / torch.stack([each.diag() for each in covariances])
+        self._weights = torch.stack(saliency).square() / torch.stack([each.diag() for each in covariances])
         self._precisions = torch.stack(covariances).double().inverse().float()
-        self.stays = torch.ones(len(stakes[0]), dtype=torch.bool)
-        self._offer()
+        self.kept = torch.ones(len(saliency[0]), dtype=torch.bool)
+        self._choose_next_chunk()
 
     def drop(self) -> None:
-        self.stays[self._offered] = False
-        self._offer()
+        self.kept[self._next_chunk] = False
+        self._choose_next_chunk()
 
-    def _offer(self) -> None:
+    def _choose_next_chunk(self) -> None:
         """`harm` is what the next chunk would add to the loss."""
-        self.harm, self._offered, free = 0.0, [], self.stays.clone()
+        self.loss_increase, self._next_chunk, free = 0.0, [], self.kept.clone()
         if free.sum() <= _CHUNK:
-            self.harm = torch.inf
+            self.loss_increase = torch.inf
             return
         for _ in range(_CHUNK):
-            harms = (self._weights / self._precisions.diagonal(dim1=1, dim2=2)).sum(0)
-            channel = int(harms.where(free, torch.inf).argmin())
-            self.harm, free[channel] = self.harm + float(harms[channel]), False
-            self._offered.append(channel)
+            increases = (self._weights / self._precisions.diagonal(dim1=1, dim2=2)).sum(0)
+            channel = int(increases.where(free, torch.inf).argmin())
+            self.loss_increase, free[channel] = self.loss_increase + float(increases[channel]), False
+            self._next_chunk.append(channel)
             # Its twins are no longer spare.
             column = self._precisions[:, :, [channel]]
             self._precisions.baddbmm_(column, (column / column[:, [channel]]).mT, alpha=-1)
 
 
-def work(layers: Mapping[str, Layer], survey: Survey) -> Callable[[Mapping[str, int]], int]:
+def cost_model(
+    layers: Mapping[str, Layer], statistics: StatisticsGraph
+) -> Callable[[Mapping[str, int]], int]:
     """The multiplications for one picture, were the named bundles so wide."""
     terms = [
         (
-            survey.bundle(name),
-            survey.bundle(survey.sources[name]),
-            survey.readings[name].cells,
+            statistics.channel_group(name),
+            statistics.channel_group(statistics.sources[name]),
+            statistics.by_layer[name].cells,
             each.weight.shape,
         )
         for name, each in layers.items()
     ]
     return lambda widths: sum(
-        cells * widths.get(own, outputs) * (widths.get(source, inputs) * rows * columns + _STORING)
+        cells * widths.get(own, outputs) * (widths.get(source, inputs) * rows * columns + _STORE_COST)
         for own, source, cells, (outputs, inputs, rows, columns) in terms
     )
 
 
-def pruned(layers: Mapping[str, Layer], survey: Survey, most: float) -> dict[str, Layer]:
+def pruned(layers: Mapping[str, Layer], statistics: StatisticsGraph, max_cost: float) -> dict[str, Layer]:
     """With at most so many multiplications for one picture, or as few as there can be."""
     readers = defaultdict(list)
-    for name, source in survey.sources.items():
-        readers[survey.bundle(source)].append(survey.readings[name])
-    bundles = {name: _Bundle(readers[name]) for name in {*map(survey.bundle, layers)} - {OUTPUT}}
-    cost, widths = work(layers, survey), {name: len(bundles[name].stays) for name in sorted(bundles)}
-    while (now := cost(widths)) > most and max(widths.values()) > _CHUNK:
+    for name, source in statistics.sources.items():
+        readers[statistics.channel_group(source)].append(statistics.by_layer[name])
+    groups = {
+        name: _ChannelGroup(readers[name]) for name in {*map(statistics.channel_group, layers)} - {OUTPUT}
+    }
+    cost, widths = cost_model(layers, statistics), {name: len(groups[name].kept) for name in sorted(groups)}
+    while (now := cost(widths)) > max_cost and max(widths.values()) > _CHUNK:
         name = min(
             widths,
-            key=lambda each: bundles[each].harm / (now - cost({**widths, each: widths[each] - _CHUNK})),
+            key=lambda each: (
+                groups[each].loss_increase / (now - cost({**widths, each: widths[each] - _CHUNK}))
+            ),
         )
-        bundles[name].drop()
+        groups[name].drop()
         widths[name] -= _CHUNK
 
-    def slimmed(name: str, layer: Layer) -> Layer:
-        if source := bundles.get(survey.bundle(survey.sources[name])):
-            layer = layer.reading_only(source.stays, survey.readings[name].inputs)
-        own = bundles.get(survey.bundle(name))
-        return layer.writing_only(own.stays) if own else layer
+    def prune_layer(name: str, layer: Layer) -> Layer:
+        if source := groups.get(statistics.channel_group(statistics.sources[name])):
+            layer = layer.keep_inputs(source.kept, statistics.by_layer[name].inputs)
+        own = groups.get(statistics.channel_group(name))
+        return layer.keep_outputs(own.kept) if own else layer
 
-    return {name: slimmed(name, layer) for name, layer in layers.items()}
+    return {name: prune_layer(name, layer) for name, layer in layers.items()}

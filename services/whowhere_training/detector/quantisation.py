@@ -15,12 +15,12 @@ _ROUNDS = 6
 _HEADROOM = 1.2
 
 
-def samples_of(batches: Iterator[tuple[Batch, Batch]]) -> list[Pixels]:
+def sample_images(batches: Iterator[tuple[Batch, Batch]]) -> list[Pixels]:
     """Single pictures, of every sensor."""
-    return [batch.pictures[:1] for pair in itertools.islice(batches, _ROUNDS) for batch in pair]
+    return [batch.images[:1] for pair in itertools.islice(batches, _ROUNDS) for batch in pair]
 
 
-def measured(graph: Graph, samples: Sequence[Pixels]) -> Weights:
+def activation_ranges(graph: Graph, samples: Sequence[Pixels]) -> Weights:
     """As `architecture.ranges_of` reads them. The last step stays in float."""
     ranges = graph.measure_ranges(samples, share=1)
     return {

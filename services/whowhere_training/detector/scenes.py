@@ -12,10 +12,10 @@ from whowhere.readings import SensorKind
 from whowhere_tools.simulator import rooms, sensors
 from whowhere_tools.simulator.raycast import ROOM_CELSIUS, Solid
 from whowhere_training.datasets.labelled_images import LabelledImages
-from whowhere_training.detector.bodies import any_color, anybody
+from whowhere_training.detector.bodies import random_color, random_person
 
 _WIDTH, _HEIGHT = 320, 240
-_LEAST_PIXELS = 80
+_MIN_VISIBLE_PIXELS = 80
 
 
 def scene(seed: int) -> LabelledImages:
@@ -30,10 +30,10 @@ def scene(seed: int) -> LabelledImages:
 
     def in_view(thing: list[Solid], nearest: float) -> list[Solid]:
         """Nothing, if it would stand outside."""
-        reach, bearing = nearest + rng.random() ** 1.2 * 5.5, yaw + rng.uniform(-0.6, 0.6)
+        distance, bearing = nearest + rng.random() ** 1.2 * 5.5, yaw + rng.uniform(-0.6, 0.6)
         east, north, turn = (
-            x + reach * math.cos(bearing),
-            y + reach * math.sin(bearing),
+            x + distance * math.cos(bearing),
+            y + distance * math.sin(bearing),
             rng.uniform(0, math.tau),
         )
         is_inside = 0.3 < east < rooms.LENGTH - 0.3 and 0.3 < north < rooms.WIDTH - 0.3
@@ -45,24 +45,24 @@ def scene(seed: int) -> LabelledImages:
     unevenness = rng.uniform(0, 1)
     solids = [each._replace(celsius=each.celsius + rng.normal(0, unevenness)) for each in solids]
     for person in range(rng.choice([0, 1, 2, 4, 6, 9])):
-        solids += [part._replace(person=person) for part in in_view(anybody(rng), 1.0)]
+        solids += [part._replace(person=person) for part in in_view(random_person(rng), 1.0)]
 
     robot = Transform.planar(x, y, yaw, z=height - sensors.CAMERA_MOUNT.z)
-    picture = _tilted(solids, robot, tilt, rng.uniform(190, 320))
+    rendering = _tilted(solids, robot, tilt, rng.uniform(190, 320))
     heat = np.array([*(solid.celsius for solid in solids), ROOM_CELSIUS, ROOM_CELSIUS], np.float32)
     images: dict[SensorKind, Pixels] = {
-        SensorKind.COLOR: sensors.color(solids, picture, rng),
-        SensorKind.DEPTH: sensors.depth(picture, rng),
+        SensorKind.COLOR: sensors.color(solids, rendering, rng),
+        SensorKind.DEPTH: sensors.depth(rendering, rng),
         # In quarters of a degree. Surfaces that face away look cooler.
         SensorKind.THERMAL: (
-            4 * (ROOM_CELSIUS + (heat.take(picture.solid) - ROOM_CELSIUS) * picture.light)
+            4 * (ROOM_CELSIUS + (heat.take(rendering.solid) - ROOM_CELSIUS) * rendering.light)
         ).astype(np.uint8),
     }
-    owners = np.array([*(solid.person for solid in solids), -1, -1]).take(picture.solid)
+    owners = np.array([*(solid.person for solid in solids), -1, -1]).take(rendering.solid)
     masks = [(owners == person).view(np.uint8) for person in np.unique(owners[owners >= 0])]
     boxes = np.array([cv2.boundingRect(mask) for mask in masks], float).reshape(-1, 4)
     is_clear = np.array([mask.sum() for mask in masks]) > np.maximum(
-        _LEAST_PIXELS, 0.2 * boxes[:, 2] * boxes[:, 3]
+        _MIN_VISIBLE_PIXELS, 0.2 * boxes[:, 2] * boxes[:, 3]
     )
     boxes[:, 2:] += boxes[:, :2]
     return LabelledImages(str(seed), images, bool(is_clear.any()), boxes[is_clear], boxes[~is_clear])
@@ -75,7 +75,7 @@ def _clutter(rng: np.random.Generator) -> list[Solid]:
     for _ in range(rng.integers(1, 4)):
         length, width = np.exp(rng.uniform(math.log(0.05), math.log(1.1), 2)).tolist()
         top = bottom + rng.uniform(0.1, 0.9)
-        parts.append(Solid(0, 0, length, width, bottom, top, any_color(rng), round=rng.random() < 0.4))
+        parts.append(Solid(0, 0, length, width, bottom, top, random_color(rng), round=rng.random() < 0.4))
         bottom = top
     return [*parts[:-1], parts[-1]._replace(celsius=celsius)]
 

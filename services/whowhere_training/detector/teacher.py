@@ -15,11 +15,11 @@ from whowhere_services.detector.networks import preprocessing
 from whowhere_services.detector.networks.architecture import BACKBONE_PREFIX, backbone_of, resnet50
 from whowhere_services.runtime.models.onnx_graph import INPUT, Weights
 from whowhere_training.datasets.labelled_images import LabelledImages
-from whowhere_training.detector.layers import Run
+from whowhere_training.detector.layers import TorchGraph
 
-_LAYERS, _HEADS, _PERSON = 6, 8, 1
-_PIXELS = 640 * 480
-_SURE, _POSSIBLE = 0.9, 0.3
+_LAYERS, _HEADS, _PERSON_CLASS = 6, 8, 1
+_INPUT_PIXELS = 640 * 480
+_PERSON_SCORE, _IGNORED_SCORE = 0.9, 0.3
 
 
 class Teacher:
@@ -37,58 +37,62 @@ class Teacher:
             return frame
         rgb = frame.images[SensorKind.COLOR]
         height, width = rgb.shape[:2]
-        size = preprocessing.input_size(SensorKind.COLOR, width, height, _PIXELS)
+        size = preprocessing.input_size(SensorKind.COLOR, width, height, _INPUT_PIXELS)
         boxes, scores = self.people(preprocessing.resized(rgb, size))
         boxes *= np.tile(np.divide((width, height), size), 2)
         return replace(
-            frame, boxes=boxes[scores >= _SURE], ignored=boxes[(scores > _POSSIBLE) & (scores < _SURE)]
+            frame,
+            boxes=boxes[scores >= _PERSON_SCORE],
+            ignored=boxes[(scores > _IGNORED_SCORE) & (scores < _PERSON_SCORE)],
         )
 
     def people(self, rgb: Rgb) -> tuple[Floats, Floats]:
         """A hundred boxes, and the probability that each is a person."""
-        run = Run({INPUT: torch.tensor(rgb[None])})
-        deepest = resnet50(run, self._backbone)[-1]
-        grid = functional.conv2d(run.values[deepest], *self._pair("input_projection"))[0]
-        memory, places = grid.flatten(1).T, self._places(*grid.shape)
+        graph = TorchGraph({INPUT: torch.tensor(rgb[None])})
+        deepest = resnet50(graph, self._backbone)[-1]
+        grid = functional.conv2d(graph.values[deepest], *self._weight_and_bias("input_projection"))[0]
+        memory, positions = grid.flatten(1).T, self._position_encoding(*grid.shape)
         for name in (f"encoder.layers.{layer}" for layer in range(_LAYERS)):
-            memory = self._attend(f"{name}.self_attn", memory, places, memory, places)
-            memory = self._digest(name, memory)
+            memory = self._attend(f"{name}.self_attn", memory, positions, memory, positions)
+            memory = self._feed_forward(name, memory)
         queries = self._weights["query_position_embeddings.weight"]
         x = torch.zeros_like(queries)
         for name in (f"decoder.layers.{layer}" for layer in range(_LAYERS)):
             x = self._attend(f"{name}.self_attn", x, queries, x, queries)
-            x = self._digest(name, self._attend(f"{name}.encoder_attn", x, queries, memory, places))
+            x = self._feed_forward(name, self._attend(f"{name}.encoder_attn", x, queries, memory, positions))
         x = self._norm("decoder.layernorm", x)
-        scores = self._linear("class_labels_classifier", x).softmax(-1)[:, _PERSON]
+        scores = self._linear("class_labels_classifier", x).softmax(-1)[:, _PERSON_CLASS]
         for layer in range(3):
             x = self._linear(f"bbox_predictor.layers.{layer}", x.relu() if layer else x)
-        middles, sides = np.hsplit(x.sigmoid().numpy().astype(float), 2)
-        boxes = np.hstack([middles - sides / 2, middles + sides / 2]).clip(0, 1) * (rgb.shape[1::-1] * 2)
+        centres, sides = np.hsplit(x.sigmoid().numpy().astype(float), 2)
+        boxes = np.hstack([centres - sides / 2, centres + sides / 2]).clip(0, 1) * (rgb.shape[1::-1] * 2)
         return boxes, scores.numpy().astype(float)
 
-    def _places(self, channels: int, *sides: int) -> Tensor:
+    def _position_encoding(self, channels: int, *sides: int) -> Tensor:
         """Sines and cosines of each cell's row, then of its column."""
         shares = torch.cartesian_prod(*(torch.arange(1, side + 1) / side for side in sides))
         angles = math.tau * shares[..., None] / 10_000 ** (torch.arange(channels // 4) / (channels // 4))
         return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
 
-    def _attend(self, name: str, x: Tensor, places: Tensor, memory: Tensor, memory_places: Tensor) -> Tensor:
+    def _attend(
+        self, name: str, x: Tensor, positions: Tensor, memory: Tensor, memory_positions: Tensor
+    ) -> Tensor:
         query, key, value = (
             self._linear(f"{name}.{part}_proj", source).view(len(source), _HEADS, -1).transpose(0, 1)
-            for part, source in (("q", x + places), ("k", memory + memory_places), ("v", memory))
+            for part, source in (("q", x + positions), ("k", memory + memory_positions), ("v", memory))
         )
-        heard = functional.scaled_dot_product_attention(query, key, value).transpose(0, 1).flatten(1)
-        return self._norm(f"{name}_layer_norm", x + self._linear(f"{name}.out_proj", heard))
+        attended = functional.scaled_dot_product_attention(query, key, value).transpose(0, 1).flatten(1)
+        return self._norm(f"{name}_layer_norm", x + self._linear(f"{name}.out_proj", attended))
 
-    def _digest(self, name: str, x: Tensor) -> Tensor:
+    def _feed_forward(self, name: str, x: Tensor) -> Tensor:
         y = self._linear(f"{name}.fc2", self._linear(f"{name}.fc1", x).relu())
         return self._norm(f"{name}.final_layer_norm", x + y)
 
-    def _pair(self, name: str) -> tuple[Tensor, Tensor]:
+    def _weight_and_bias(self, name: str) -> tuple[Tensor, Tensor]:
         return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
 
     def _linear(self, name: str, x: Tensor) -> Tensor:
-        return functional.linear(x, *self._pair(name))
+        return functional.linear(x, *self._weight_and_bias(name))
 
     def _norm(self, name: str, x: Tensor) -> Tensor:
-        return functional.layer_norm(x, x.shape[-1:], *self._pair(name))
+        return functional.layer_norm(x, x.shape[-1:], *self._weight_and_bias(name))

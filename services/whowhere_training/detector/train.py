@@ -20,9 +20,9 @@ from whowhere_training.datasets.detection import read_set
 from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.scenes import scene
 
-_LEAST_FRAMES, _REPORT_ROUNDS = 20, 100
+_MIN_FRAMES, _REPORT_ROUNDS = 20, 100
 # Of the set with the most colour frames, every so many are kept back to calibrate the scores.
-_HELD_OUT = 12
+_HELD_OUT_PERIOD = 12
 
 
 def _checked_sets(folders: Sequence[Path], without: Collection[str]) -> dict[str, list[LabelledImages]]:
@@ -32,9 +32,9 @@ def _checked_sets(folders: Sequence[Path], without: Collection[str]) -> dict[str
         raise InvalidInputError(f"--without {unknown[0]}: no set has that recording in its split `train`")
     sets = {name: [each for each in frames if each.recording not in without] for name, frames in sets.items()}
     frames = [frame for each in sets.values() for frame in each]
-    if len(frames) < _LEAST_FRAMES:
+    if len(frames) < _MIN_FRAMES:
         raise InvalidInputError(
-            f"the sets have {len(frames)} frames to train on, and {_LEAST_FRAMES} are the least"
+            f"the sets have {len(frames)} frames to train on, and {_MIN_FRAMES} are the least"
         )
     if not any(frame.present for frame in frames):
         raise InvalidInputError("nobody is present in any frame of the sets")
@@ -72,11 +72,11 @@ def train(
         for name, each in sets.items()
     }
     largest = max(sets, key=lambda name: sum(SensorKind.COLOR in frame.images for frame in sets[name]))
-    held_out = [frame for frame in sets[largest][::_HELD_OUT] if SensorKind.COLOR in frame.images]
+    held_out = [frame for frame in sets[largest][::_HELD_OUT_PERIOD] if SensorKind.COLOR in frame.images]
     sets[largest] = [frame for frame in sets[largest] if frame not in held_out]
     sets[batches.SIMULATED] = list(map(scene, with_progress(range(scenes), "simulating", scenes)))
 
-    def fitted(training: fitting.Training | distillation.Slimming, title: str, count: int) -> Weights:
+    def fitted(training: fitting.HeadTraining | distillation.Distillation, title: str, count: int) -> Weights:
         losses = []
         for done, pair in enumerate(with_progress(training.rounds(count), title, count), 1):
             losses.append(pair)
@@ -90,9 +90,9 @@ def train(
             )
         return calibrated or trained
 
-    weights = fitted(fitting.Training(sets, detr, seed), "training", rounds)
+    weights = fitted(fitting.HeadTraining(sets, detr, seed), "training", rounds)
     if slim:
-        weights = fitted(distillation.Slimming(sets, detr, weights, seed), "slimming", slim)
+        weights = fitted(distillation.Distillation(sets, detr, weights, seed), "slimming", slim)
     weights_file.write(safetensors.numpy.save(dict(weights)))
     network_file.write(network(detr, weights).SerializeToString())
     say(f"Wrote {out}. Use it with --set detector.network={out}")

@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 _OTHER_SENSORS_WEIGHT = 0.6
 
 
-class Descent:
+class TrainStep:
     """The rates rise for the first steps, and fall to nothing at the last."""
 
     def __init__(self, optimisers: Sequence[Optimizer], steps: int, warm_up: int) -> None:

@@ -74,7 +74,7 @@ def _figures(
     figures = (
         name,
         len(frames),
-        round(detection_metrics.presence([answer.present for answer in answers], frames), 1),
+        round(detection_metrics.balanced_accuracy([answer.present for answer in answers], frames), 1),
         precision and round(precision, 1),
         round(float(np.mean(errors)), 2) if len(errors) == len(frames) else None,
     )

@@ -28,12 +28,12 @@ def _candidates(height: int, width: int) -> Indices:
     return np.reshape(around, (len(around), none))
 
 
-class NetworkLearner:
+class BayesianNetworkLearner:
     """Counts the cases once. A fold's counts are then those less the few that it leaves out."""
 
-    def __init__(self, pictures: Grey, present: Answers) -> None:
-        rows = pictures.reshape(len(pictures), -1)
-        self._present, self._candidates = present, _candidates(*pictures.shape[1:])
+    def __init__(self, images: Grey, present: Answers) -> None:
+        rows = images.reshape(len(images), -1)
+        self._present, self._candidates = present, _candidates(*images.shape[1:])
         self._cuts = np.sort(rows.T, kind="stable").T[np.arange(1, _LEVELS) * len(rows) // _LEVELS]
         # By pixel, so that gathering the candidates copies whole rows.
         self._levels = quantised(rows, self._cuts).T

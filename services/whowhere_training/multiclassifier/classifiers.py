@@ -12,52 +12,52 @@ from sklearn.tree import DecisionTreeClassifier
 from whowhere.images import Pixels
 from whowhere_services.detector.baselines.multiclassifier.classifiers import (
     Answers,
+    Classifier,
+    DecisionTree,
     Indices,
-    Neighbours,
-    Rule,
-    Splits,
-    Weights,
+    NearestNeighbour,
+    QuadraticClassifier,
     centred,
     nearest,
 )
 from whowhere_services.detector.baselines.multiclassifier.transforms import Grey
-from whowhere_training.multiclassifier.bayesian_network import NetworkLearner
+from whowhere_training.multiclassifier.bayesian_network import BayesianNetworkLearner
 
 # C4.5's defaults.
-_LEAST_IN_LEAF, _CONFIDENCE = 2, 0.25
+_MIN_LEAF_CASES, _CONFIDENCE = 2, 0.25
 # Of rounding to a grey level. It keeps a pixel that never changes from deciding alone.
-_LEAST_VARIANCE = 1 / 12
+_MIN_VARIANCE = 1 / 12
 
 
-class Database:
+class TrainingSet:
     """One transform of one cue's pictures, with the truth. `train` is a mask over the cases.
 
     With `quick`, a tree weighs a random 27 of the 768 pixels at each split, for a twentieth of the time.
     """
 
-    def __init__(self, pictures: Grey, present: Answers, quick: bool = False) -> None:
-        self._pictures, self._present, self._quick = pictures, present, quick
-        self._rows = pictures.reshape(len(pictures), -1)
+    def __init__(self, images: Grey, present: Answers, quick: bool = False) -> None:
+        self._images, self._present, self._quick = images, present, quick
+        self._rows = images.reshape(len(images), -1)
         self._centred = centred(self._rows)
 
-    def fit(self, classifier: str, train: Answers) -> Rule:
+    def fit(self, classifier: str, train: Answers) -> Classifier:
         if classifier == "BN":
-            return self._network.fit(train)
+            return self._network_learner.fit(train)
         if classifier == "K-NN":
-            return Neighbours(self._rows[train], self._present[train])
+            return NearestNeighbour(self._rows[train], self._present[train])
         if classifier == "C4.5":
             return self._tree(train)
-        return {"NB": self._bayes, "SVM": self._svm}[classifier](train)
+        return {"NB": self._naive_bayes, "SVM": self._svm}[classifier](train)
 
     def held_out(self, classifier: str, folds: Indices) -> Iterator[tuple[Answers, Answers]]:
         """Each fold's mask, and its answers from the classifier fitted to the other folds."""
         for fold in np.unique(folds):
             test = folds == fold
-            train, taught = ~test, self._present[~test]
-            if taught.all() or not taught.any():
-                yield test, np.full(test.sum(), taught[0])
+            train, train_labels = ~test, self._present[~test]
+            if train_labels.all() or not train_labels.any():
+                yield test, np.full(test.sum(), train_labels[0])
             elif classifier == "K-NN":
-                yield test, taught[nearest(self._gram[test][:, train], self._gram.diagonal()[train])]
+                yield test, train_labels[nearest(self._gram[test][:, train], self._gram.diagonal()[train])]
             else:
                 yield test, self.fit(classifier, train)(self._rows[test])
 
@@ -72,27 +72,27 @@ class Database:
         return self._centred @ self._centred.T
 
     @cached_property
-    def _network(self) -> NetworkLearner:
-        return NetworkLearner(self._pictures, self._present)
+    def _network_learner(self) -> BayesianNetworkLearner:
+        return BayesianNetworkLearner(self._images, self._present)
 
-    def _bayes(self, train: Answers) -> Weights:
+    def _naive_bayes(self, train: Answers) -> QuadraticClassifier:
         bayes = GaussianNB().fit(self._centred[train], self._present[train])
-        mean, variance = bayes.theta_.astype(float), bayes.var_.astype(float) + _LEAST_VARIANCE
+        mean, variance = bayes.theta_.astype(float), bayes.var_.astype(float) + _MIN_VARIANCE
         constant = np.log(bayes.class_prior_) - (mean**2 / variance + np.log(variance)).sum(axis=1) / 2
         squared, linear = -0.5 / variance, mean / variance
-        return Weights(squared[1] - squared[0], linear[1] - linear[0], np.diff(constant))
+        return QuadraticClassifier(squared[1] - squared[0], linear[1] - linear[0], np.diff(constant))
 
-    def _svm(self, train: Answers) -> Weights:
+    def _svm(self, train: Answers) -> QuadraticClassifier:
         """Linear, with C = 1 on levels scaled to a range of 1."""
         kernel = self._gram[train].compress(train, axis=1).astype(float)
         svm = SVC(kernel="precomputed", C=255.0**-2).fit(kernel, self._present[train])
         linear = svm.dual_coef_[0] @ self._centred[np.flatnonzero(train)[svm.support_]]
-        return Weights(np.zeros_like(linear), linear, svm.intercept_)
+        return QuadraticClassifier(np.zeros_like(linear), linear, svm.intercept_)
 
-    def _tree(self, train: Answers) -> Splits:
+    def _tree(self, train: Answers) -> DecisionTree:
         learner = DecisionTreeClassifier(
             criterion="entropy",
-            min_samples_leaf=_LEAST_IN_LEAF,
+            min_samples_leaf=_MIN_LEAF_CASES,
             max_features="sqrt" if self._quick else None,
             random_state=0,
         )
@@ -105,15 +105,18 @@ class Database:
         darker, brighter = (
             np.where(is_leaf, nodes, side) for side in (tree.children_left, tree.children_right)
         )
-        return Splits(tree.feature.clip(0), tree.threshold.copy(), darker, brighter, share > 0.5)
+        return DecisionTree(tree.feature.clip(0), tree.threshold.copy(), darker, brighter, share > 0.5)
 
 
 def _pruned(left: Indices, right: Indices, cases: Pixels, errors: Pixels) -> Answers:
     """C4.5's pruning: a subtree becomes a leaf unless its pessimistic count of errors is lower."""
-    feared = cases * betaincinv(errors + 1, cases - errors, 1 - _CONFIDENCE)
+    pessimistic_errors = cases * betaincinv(errors + 1, cases - errors, 1 - _CONFIDENCE)
     is_leaf = left < 0
     # Children come after their parents.
     for node in np.flatnonzero(~is_leaf)[::-1]:
-        below = feared[left[node]] + feared[right[node]]
-        is_leaf[node], feared[node] = feared[node] <= below, min(feared[node], below)
+        below = pessimistic_errors[left[node]] + pessimistic_errors[right[node]]
+        is_leaf[node], pessimistic_errors[node] = (
+            pessimistic_errors[node] <= below,
+            min(pessimistic_errors[node], below),
+        )
     return is_leaf

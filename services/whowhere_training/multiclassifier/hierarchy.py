@@ -12,14 +12,14 @@ import numpy as np
 from whowhere_services.detector.baselines.multiclassifier.classifiers import Answers, Indices
 from whowhere_services.detector.baselines.multiclassifier.model import Choice, Node
 from whowhere_services.detector.baselines.multiclassifier.transforms import Grey
-from whowhere_training.multiclassifier.classifiers import Database
+from whowhere_training.multiclassifier.classifiers import TrainingSet
 
-Pictures = Mapping[str, Mapping[str, Grey]]
+Images = Mapping[str, Mapping[str, Grey]]
 """Every sample's picture, by cue and transform."""
 
 # The cheapest first: the fewer errors the best so far has, the sooner the costly ones are given up.
 _BY_COST = ("K-NN", "BN", "NB", "SVM", "C4.5")
-_LEAST_CASES = 10
+_MIN_CASES = 10
 
 
 def random_folds(present: Answers, count: int) -> Indices:
@@ -31,7 +31,7 @@ def random_folds(present: Answers, count: int) -> Indices:
     return folds
 
 
-class Validated(NamedTuple):
+class CrossValidated(NamedTuple):
     choice: Choice
     answers: Answers
 
@@ -63,29 +63,32 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Grower:
+class HierarchyBuilder:
     """Selects by cross-validation in so many `folds`. It looks only at the cases that it is given."""
 
-    pictures: Pictures
+    images: Images
     present: Answers
     folds: int
 
-    def validations(self, cue: str, transform: str) -> list[Validated]:
+    def validations(self, cue: str, transform: str) -> list[CrossValidated]:
         """One row of the paper's tables."""
-        database, folds = (
-            Database(self.pictures[cue][transform], self.present),
+        training_set, folds = (
+            TrainingSet(self.images[cue][transform], self.present),
             random_folds(self.present, self.folds),
         )
-        return [Validated(Choice(cue, transform, name), database.validated(name, folds)) for name in _BY_COST]
+        return [
+            CrossValidated(Choice(cue, transform, name), training_set.validated(name, folds))
+            for name in _BY_COST
+        ]
 
-    def best(self, cues: Collection[str], cases: Indices, to_beat: float = math.inf) -> Validated | None:
+    def best(self, cues: Collection[str], cases: Indices, to_beat: float = math.inf) -> CrossValidated | None:
         """The choice with the fewest errors on these cases, if they are fewer than `to_beat`."""
         truth = self.present[cases]
         folds, best, fewest = random_folds(truth, self.folds), None, to_beat
-        for cue, transform in ((own, name) for own in cues for name in self.pictures[own]):
-            database = Database(self.pictures[cue][transform][cases], truth, quick=True)
+        for cue, transform in ((own, name) for own in cues for name in self.images[own]):
+            training_set = TrainingSet(self.images[cue][transform][cases], truth, quick=True)
             for classifier in _BY_COST:
-                errors, held_out = 0, database.held_out(classifier, folds)
+                errors, held_out = 0, training_set.held_out(classifier, folds)
                 while errors < fewest and (fold := next(held_out, None)):
                     errors += int((fold[1] != truth[fold[0]]).sum())
                 if errors < fewest:
@@ -93,10 +96,10 @@ class Grower:
         if best is None:
             return None
         # Anew, since the tree that is kept is not the quick one.
-        answers = self._database(best, cases).validated(best.classifier, folds)
-        return Validated(best, answers) if (answers != truth).sum() < to_beat else None
+        answers = self._training_set(best, cases).validated(best.classifier, folds)
+        return CrossValidated(best, answers) if (answers != truth).sum() < to_beat else None
 
-    def grown(self, node: Validated, cases: Indices, cues: Collection[str]) -> Branch:
+    def grow(self, node: CrossValidated, cases: Indices, cues: Collection[str]) -> Branch:
         """A node with, for each of its answers, the best of the other cues that gains."""
         choice, answers = node
         others, below = [cue for cue in cues if cue != choice.cue], {}
@@ -104,24 +107,24 @@ class Grower:
             sent = cases[answers == answer]
             errors = int((self.present[sent] != answer).sum())
             if (
-                len(sent) >= _LEAST_CASES
+                len(sent) >= _MIN_CASES
                 and 0 < errors < len(sent)
                 and (child := self.best(others, sent, errors))
             ):
-                below[answer] = self.grown(child, sent, others)
+                below[answer] = self.grow(child, sent, others)
         return Branch(choice, cases, answers, int((answers != self.present[cases]).sum()), below)
 
-    def fitted(self, branch: Branch) -> Node:
-        rule = self._database(branch.choice, branch.cases).fit(
+    def fit(self, branch: Branch) -> Node:
+        classifier = self._training_set(branch.choice, branch.cases).fit(
             branch.choice.classifier, np.ones(len(branch.cases), bool)
         )
         return Node(
-            branch.choice, rule, {answer: self.fitted(child) for answer, child in branch.below.items()}
+            branch.choice, classifier, {answer: self.fit(child) for answer, child in branch.below.items()}
         )
 
     def answers(self, node: Node, cases: Indices) -> Answers:
-        answers = node.rule(
-            self.pictures[node.choice.cue][node.choice.transform][cases].reshape(len(cases), -1)
+        answers = node.classifier(
+            self.images[node.choice.cue][node.choice.transform][cases].reshape(len(cases), -1)
         )
         final = answers.copy()
         for answer, child in node.below.items():
@@ -135,5 +138,5 @@ class Grower:
             roots, key=lambda root: (root.errors_by_layer(self.present)[-1], len(list(root.branches())))
         )
 
-    def _database(self, choice: Choice, cases: Indices) -> Database:
-        return Database(self.pictures[choice.cue][choice.transform][cases], self.present[cases])
+    def _training_set(self, choice: Choice, cases: Indices) -> TrainingSet:
+        return TrainingSet(self.images[choice.cue][choice.transform][cases], self.present[cases])

@@ -5,14 +5,14 @@ from html import escape
 
 import numpy as np
 
-from whowhere_services.detector.baselines.multiclassifier.classifiers import RULES, Answers
+from whowhere_services.detector.baselines.multiclassifier.classifiers import CLASSIFIERS, Answers
 from whowhere_services.detector.baselines.multiclassifier.model import Choice
 from whowhere_services.detector.baselines.multiclassifier.transforms import ORIGINAL, TRANSFORMS
 from whowhere_training.multiclassifier.hierarchy import Branch
 from whowhere_training.multiclassifier.study import INNER_FOLDS, OUTER_FOLDS, Study
 
 HEADINGS = "split", "method", "accuracy", "balanced", "precision", "recall", "TP", "FP", "TN", "FN"
-_SAID = {False: "nobody", True: "somebody"}
+_ANSWER_WORDS = {False: "nobody", True: "somebody"}
 _COLUMN, _ROW, _NODE_WIDTH, _NODE_HEIGHT = 100, 120, 170, 62
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: white; max-width: 1150px;
@@ -38,9 +38,9 @@ def _percent(share: float | None) -> str:
 
 def estimate_rows(study: Study) -> list[Sequence[str]]:
     return [
-        [split, method, *map(_percent, tally.shares().values()), *map(str, tally)]
-        for split, tallies in study.estimates.items()
-        for method, tally in tallies.items()
+        [split, method, *map(_percent, matrix.metrics().values()), *map(str, matrix)]
+        for split, matrices in study.estimates.items()
+        for method, matrix in matrices.items()
     ]
 
 
@@ -62,7 +62,7 @@ def _table(
     return f"<table><caption>{escape(caption)}</caption><tr>{head}</tr>\n{body}</table>"
 
 
-def tree_picture(root: Branch, present: Answers) -> str:
+def tree_svg(root: Branch, present: Answers) -> str:
     """The paper's Figure 13. Each leaf has a column of its own, and a node stands over its two answers."""
     lines, boxes, leaves = [], [], []
 
@@ -86,8 +86,8 @@ def tree_picture(root: Branch, present: Answers) -> str:
             x,
             depth,
             _COLUMN - 12,
-            _SAID[answer],
-            _SAID[answer],
+            _ANSWER_WORDS[answer],
+            _ANSWER_WORDS[answer],
             f"{len(truth)} cases",
             f"{(truth != answer).sum()} wrong",
         )
@@ -98,13 +98,13 @@ def tree_picture(root: Branch, present: Answers) -> str:
             answer: node(branch.below[answer], depth + 1)
             if answer in branch.below
             else leaf(branch, answer, depth + 1)
-            for answer in _SAID
+            for answer in _ANSWER_WORDS
         }
         x, top, bottom = sum(ends.values()) / 2, depth * _ROW + _NODE_HEIGHT + 2, (depth + 1) * _ROW + 2
         for answer, end in ends.items():
             lines.append(f'<line x1="{x}" y1="{top}" x2="{end}" y2="{bottom}"/>')
             lines.append(
-                f'<text class="said" x="{0.3 * x + 0.7 * end}" y="{bottom - 14}">{_SAID[answer]}</text>'
+                f'<text class="said" x="{0.3 * x + 0.7 * end}" y="{bottom - 14}">{_ANSWER_WORDS[answer]}</text>'
             )
         cue, transform, classifier = branch.choice
         box(
@@ -143,17 +143,19 @@ def _validations(study: Study) -> tuple[str, str]:
     originals, bests, tables = [], [], []
     for cue in dict.fromkeys(choice.cue for choice in accuracies):
         names = [name for name in TRANSFORMS if any(choice[:2] == (cue, name) for choice in accuracies)]
-        grid = np.array([[accuracies[Choice(cue, name, rule)] for rule in RULES] for name in names])
+        grid = np.array(
+            [[accuracies[Choice(cue, name, classifier)] for classifier in CLASSIFIERS] for name in names]
+        )
         originals.append([cue, *map(_percent, grid[names.index(ORIGINAL)])])
         bests.append([cue, *(f"{_percent(column.max())} {names[column.argmax()]}" for column in grid.T)])
         rows = [
             [f"{numbers[name]} {name}", *map(_percent, row)] for name, row in zip(names, grid, strict=True)
         ]
         tables.append(
-            _table(f"{cue} (Tables 3 to 5)", ["transform", *RULES], rows, best=_percent(grid.max()))
+            _table(f"{cue} (Tables 3 to 5)", ["transform", *CLASSIFIERS], rows, best=_percent(grid.max()))
         )
-    summaries = _table("The originals (Tables 2 and 6)", ["cue", *RULES], originals)
-    summaries += _table("Each classifier's best transform (Table 7)", ["cue", *RULES], bests)
+    summaries = _table("The originals (Tables 2 and 6)", ["cue", *CLASSIFIERS], originals)
+    summaries += _table("Each classifier's best transform (Table 7)", ["cue", *CLASSIFIERS], bests)
     return summaries, "".join(tables)
 
 
@@ -176,7 +178,7 @@ descriptor of the whole frame with a linear SVM, on the same frames and folds.</
 <h2>The hierarchy</h2>
 <p>From here on the figures follow the paper: ten random folds, with the best chosen on those same folds.
 They are optimistic.</p>
-{tree_picture(study.roots[0], study.present)}
+{tree_svg(study.roots[0], study.present)}
 <section>{_layers(study)}</section>
 <h2>The {len(study.accuracies)} ten-fold validations</h2>
 <p>BN is the Bayesian network, NB naive Bayes, and K-NN the one nearest neighbour.</p>

@@ -23,12 +23,12 @@ from whowhere_services.detector.baselines.multiclassifier.framing import (
 )
 from whowhere_services.detector.baselines.multiclassifier.model import SCORE
 from whowhere_services.detector.baselines.multiclassifier.transforms import ORIGINAL, TRANSFORMS
-from whowhere_training.multiclassifier.hierarchy import Pictures
+from whowhere_training.multiclassifier.hierarchy import Images
 
-MOST_SAMPLES = 5000
+MAX_SAMPLES = 5000
 # One for each of the ten folds.
-LEAST_OF_A_CLASS = 10
-_SAME_VIEW = 0.03
+MIN_SAMPLES_PER_CLASS = 10
+_VIEW_TOLERANCE = 0.03
 _HOG_SIZE = 128, 96
 
 
@@ -44,30 +44,30 @@ class Sample(NamedTuple):
 
 
 def check_labels(present: list[bool]) -> None:
-    limits.at_most(MOST_SAMPLES, len(present), "samples")
+    limits.at_most(MAX_SAMPLES, len(present), "samples")
     counts = Counter(present)
     if len(counts) == 1:
         raise InvalidInputError(
             f"only one class: all {len(present)} samples show {'somebody' if present[0] else 'nobody'}"
         )
-    if min(counts[True], counts[False]) < LEAST_OF_A_CLASS:
+    if min(counts[True], counts[False]) < MIN_SAMPLES_PER_CLASS:
         raise InvalidInputError(
             f"too few samples: {counts[True]} show somebody and {counts[False]} nobody, "
-            f"and ten folds need {LEAST_OF_A_CLASS} of each"
+            f"and ten folds need {MIN_SAMPLES_PER_CLASS} of each"
         )
 
 
 @dataclass(frozen=True)
 class Samples:
     framing: Framing
-    pictures: Pictures
+    images: Images
     gradients: Mapping[str, Pixels]
     """The HOG descriptors, by sensor."""
     present: Answers
     recordings: list[str]
 
 
-def gathered(samples: Iterable[Sample]) -> Samples:
+def gather_samples(samples: Iterable[Sample]) -> Samples:
     """All samples have the same sensors. Only one's whole frames are held at a time."""
     values: dict[SensorKind, list[Pixels]] = {}
     gradients: dict[str, list[Pixels]] = {}
@@ -75,7 +75,7 @@ def gathered(samples: Iterable[Sample]) -> Samples:
     kept = []
     for sample in samples:
         kept.append(sample._replace(pixels={}))
-        if not np.allclose(sample.thermal_view, kept[0].thermal_view, atol=_SAME_VIEW):
+        if not np.allclose(sample.thermal_view, kept[0].thermal_view, atol=_VIEW_TOLERANCE):
             raise InvalidInputError(f"the thermal view of {sample.name} is not that of {kept[0].name}")
         for kind, pixels in sample.pixels.items():
             values.setdefault(kind, []).append(registered(kind, pixels, kept[0].thermal_view))
@@ -89,23 +89,23 @@ def gathered(samples: Iterable[Sample]) -> Samples:
     check_labels(present)
     framing = Framing()
     if elements:
-        heat = _range(np.array(values[SensorKind.THERMAL]))
+        heat = _thermal_range(np.array(values[SensorKind.THERMAL]))
         framing = Framing(
             thermal_view=kept[0].thermal_view, thermal_element=next(iter(elements)), thermal_range=heat
         )
-    pictures = {}
+    images = {}
     for kind, own in values.items():
         greys = framing.levels(kind, np.array(own))
-        pictures[str(kind)] = {
+        images[str(kind)] = {
             name: np.array([apply(grey) for grey in greys]) for name, apply in TRANSFORMS.items()
         }
     if kept[0].score is not None:
-        pictures[SCORE] = {ORIGINAL: score_levels(np.array([sample.score for sample in kept]))}
+        images[SCORE] = {ORIGINAL: score_levels(np.array([sample.score for sample in kept]))}
     stacked = {name: np.array(own) for name, own in gradients.items()}
-    return Samples(framing, pictures, stacked, np.array(present), [sample.recording for sample in kept])
+    return Samples(framing, images, stacked, np.array(present), [sample.recording for sample in kept])
 
 
-def _range(heat: Pixels) -> tuple[float, float]:
+def _thermal_range(heat: Pixels) -> tuple[float, float]:
     """From the site's own readings, since a thermopile reads skin far below 37 degrees."""
     known = heat[np.isfinite(heat)]
     if not known.size or known.min() == known.max():

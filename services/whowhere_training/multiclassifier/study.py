@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from whowhere.images import Pixels
 from whowhere_services.detector.baselines.multiclassifier.classifiers import Answers, Indices
 from whowhere_services.detector.baselines.multiclassifier.model import Choice, Multiclassifier
-from whowhere_training.multiclassifier.hierarchy import Branch, Grower, Pictures, random_folds
+from whowhere_training.multiclassifier.hierarchy import Branch, HierarchyBuilder, Images, random_folds
 from whowhere_training.multiclassifier.samples import Samples
 
 PAPER_FOLDS = 10
@@ -28,18 +28,18 @@ Result = TypeVar("Result")
 Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 
-class Tally(NamedTuple):
+class ConfusionMatrix(NamedTuple):
     tp: int
     fp: int
     tn: int
     fn: int
 
     @classmethod
-    def of(cls, answers: Answers, present: Answers) -> "Tally":
+    def of(cls, answers: Answers, present: Answers) -> "ConfusionMatrix":
         tn, fn, fp, tp = np.bincount(2 * answers + present, minlength=4).tolist()
         return cls(tp, fp, tn, fn)
 
-    def shares(self) -> dict[str, float | None]:
+    def metrics(self) -> dict[str, float | None]:
         """Precision is None if the answer was never "present"."""
         recall = self.tp / (self.tp + self.fn)
         return {
@@ -58,7 +58,7 @@ class Study:
     """The paper's validations."""
     roots: Sequence[Branch]
     """Best first."""
-    estimates: Mapping[str, Mapping[str, Tally]]
+    estimates: Mapping[str, Mapping[str, ConfusionMatrix]]
     """By the way of splitting, and by method."""
 
 
@@ -73,12 +73,12 @@ def held_out_folds(samples: Samples) -> dict[str, Indices]:
     return {RANDOM: random_folds(samples.present, OUTER_FOLDS), name: folds}
 
 
-def unseen_answers(pictures: Pictures, present: Answers, test: Answers) -> Answers:
+def unseen_answers(images: Images, present: Answers, test: Answers) -> Answers:
     """Selects, grows and fits on the other samples alone, and then answers for `test`."""
-    grower, train = Grower(pictures, present, INNER_FOLDS), np.flatnonzero(~test)
-    tops = filter(None, (grower.best([cue], train) for cue in pictures))
-    best = grower.ranked([grower.grown(top, train, pictures) for top in tops])[0]
-    return grower.answers(grower.fitted(best), np.flatnonzero(test))
+    builder, train = HierarchyBuilder(images, present, INNER_FOLDS), np.flatnonzero(~test)
+    best_by_cue = filter(None, (builder.best([cue], train) for cue in images))
+    best = builder.ranked([builder.grow(root, train, images) for root in best_by_cue])[0]
+    return builder.answers(builder.fit(best), np.flatnonzero(test))
 
 
 def _hog_answers(gram: Pixels, present: Answers, test: Answers) -> Answers:
@@ -89,42 +89,42 @@ def _hog_answers(gram: Pixels, present: Answers, test: Answers) -> Answers:
 
 
 def _fold(method: Callable[[Answers, Answers], Answers], present: Answers, test: Answers) -> Answers:
-    taught = np.unique(present[~test])
-    return method(present, test) if len(taught) == 2 else np.full(test.sum(), taught[0])
+    train_labels = np.unique(present[~test])
+    return method(present, test) if len(train_labels) == 2 else np.full(test.sum(), train_labels[0])
 
 
-def _unchecked(task: Callable[[], Result]) -> Result:
+def _without_sklearn_checks(task: Callable[[], Result]) -> Result:
     """scikit-learn's checks take as long as the small fits do."""
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         return task()
 
 
-def study(samples: Samples, jobs: int, progress: Progress) -> Study:
+def run_study(samples: Samples, jobs: int, progress: Progress) -> Study:
     # With no limit on bytes, joblib writes no pictures to temporary files.
     pool = Parallel(jobs, return_as="generator", max_nbytes=None, batch_size=1)
 
     def run(tasks: Sequence[Callable[[], Result]], doing: str) -> list[Result]:
-        return list(progress(pool(map(delayed(_unchecked), tasks)), doing, len(tasks)))
+        return list(progress(pool(map(delayed(_without_sklearn_checks), tasks)), doing, len(tasks)))
 
-    pictures, present = samples.pictures, samples.present
+    images, present = samples.images, samples.present
     rows = [
-        partial(Grower({cue: {transform: own}}, present, PAPER_FOLDS).validations, cue, transform)
-        for cue in pictures
-        for transform, own in pictures[cue].items()
+        partial(HierarchyBuilder({cue: {transform: own}}, present, PAPER_FOLDS).validations, cue, transform)
+        for cue in images
+        for transform, own in images[cue].items()
     ]
     table = [cell for row in run(rows, "validating each transform and classifier") for cell in row]
     accuracies = {choice: float((answers == present).mean()) for choice, answers in table}
 
-    grower, everything = Grower(pictures, present, PAPER_FOLDS), np.arange(len(present))
-    tops = [
+    builder, everything = HierarchyBuilder(images, present, PAPER_FOLDS), np.arange(len(present))
+    best_by_cue = [
         max((cell for cell in table if cell.choice.cue == cue), key=lambda cell: accuracies[cell.choice])
-        for cue in pictures
+        for cue in images
     ]
-    growing = [partial(grower.grown, top, everything, list(pictures)) for top in tops]
-    roots = grower.ranked(run(growing, "growing a tree from each cue"))
-    model = Multiclassifier(samples.framing, tuple(map(grower.fitted, roots)))
+    growing = [partial(builder.grow, root, everything, list(images)) for root in best_by_cue]
+    roots = builder.ranked(run(growing, "growing a tree from each cue"))
+    model = Multiclassifier(samples.framing, tuple(map(builder.fit, roots)))
 
-    methods = {OURS: partial(unseen_answers, pictures)} | {
+    methods = {OURS: partial(unseen_answers, images)} | {
         f"HOG, {sensor}": partial(_hog_answers, own @ own.T) for sensor, own in samples.gradients.items()
     }
     splits = held_out_folds(samples)
@@ -141,7 +141,7 @@ def study(samples: Samples, jobs: int, progress: Progress) -> Study:
     ):
         answers[split][method][test] = found
     estimates = {
-        split: {method: Tally.of(found, present) for method, found in own.items()}
+        split: {method: ConfusionMatrix.of(found, present) for method, found in own.items()}
         for split, own in answers.items()
     }
     return Study(model, present, accuracies, roots, estimates)

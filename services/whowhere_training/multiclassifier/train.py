@@ -22,15 +22,15 @@ from whowhere_tools.output.terminal import ProblemLog, say, with_progress
 from whowhere_tools.ros.convert.topics import LEAVE_OUT, Choices, chosen
 from whowhere_tools.sources.recording import has_bag_name, open_recording
 from whowhere_training.datasets.labelled_folders import labels_path
-from whowhere_training.multiclassifier.datasets import Scorer, checked_cameras
+from whowhere_training.multiclassifier.datasets import DetectorScore, checked_cameras
 from whowhere_training.multiclassifier.datasets.folder import folder_samples
 from whowhere_training.multiclassifier.datasets.recording import laser_tracks, recording_samples
 from whowhere_training.multiclassifier.report import HEADINGS, estimate_rows, page
-from whowhere_training.multiclassifier.samples import Sample, gathered
-from whowhere_training.multiclassifier.study import Study, study
+from whowhere_training.multiclassifier.samples import Sample, gather_samples
+from whowhere_training.multiclassifier.study import Study, run_study
 
-_MOST_JOBS = 8
-_RECORDED_SAMPLES, _LEAST_PERIOD_S = 1000, 0.2
+_MAX_JOBS = 8
+_RECORDED_SAMPLES, _MIN_PERIOD_S = 1000, 0.2
 
 
 @dataclass(frozen=True)
@@ -53,17 +53,17 @@ def train(
     _check_paths(sources, out, report)
     read = _from_bags if all(map(_is_bag, sources)) else _from_folder
     with _scorer(options) as score, closing(read(sources, options, score)) as each:
-        samples = gathered(each)
-    cues = ", ".join(samples.pictures)
+        samples = gather_samples(each)
+    cues = ", ".join(samples.images)
     say(f"{len(samples.present)} samples of {cues}; {samples.present.sum()} show somebody.")
-    found = study(samples, jobs or min(joblib.cpu_count(), _MOST_JOBS), _progress)
+    found = run_study(samples, jobs or min(joblib.cpu_count(), _MAX_JOBS), _progress)
     OutputFile(out, MULTICLASSIFIER).write(found.model.to_bytes())
     OutputFile(report, MULTICLASSIFIER_REPORT).write(
         page(found, ", ".join(source.resolve().name for source in sources)).encode(errors="replace")
     )
     print(_as_json(found) if as_json else _as_text(found))
     say(f"Wrote {out} and {report}. Serve it with: --set detector.multiclassifier={out}")
-    if any(root.holds_pictures for root in found.model.roots):
+    if any(root.holds_images for root in found.model.roots):
         say("Its nearest neighbour holds 32x24 pictures of the samples: keep it as personal data.")
 
 
@@ -85,7 +85,7 @@ def _check_paths(sources: Sequence[Path], out: Path, report: Path) -> None:
 
 
 @contextmanager
-def _scorer(options: Options) -> Iterator[Scorer | None]:
+def _scorer(options: Options) -> Iterator[DetectorScore | None]:
     if options.detector and not options.default_score:
         raise InvalidInputError("--detector is used only with --default-score")
     if not options.default_score:
@@ -105,7 +105,7 @@ def _scorer(options: Options) -> Iterator[Scorer | None]:
 
 
 def _from_folder(
-    sources: Sequence[Path], options: Options, score: Scorer | None
+    sources: Sequence[Path], options: Options, score: DetectorScore | None
 ) -> Generator[Sample, None, None]:
     if len(sources) > 1 or not sources[0].is_dir():
         raise InvalidInputError("give one labelled folder, or one or more bags")
@@ -125,7 +125,7 @@ def _gateway_changes(options: Options) -> list[str]:
 
 
 def _from_bags(
-    paths: Sequence[Path], options: Options, score: Scorer | None
+    paths: Sequence[Path], options: Options, score: DetectorScore | None
 ) -> Generator[Sample, None, None]:
     if options.thermal_view:
         raise InvalidInputError("--thermal-view is for a folder: a bag's calibrations give the view")
@@ -138,7 +138,7 @@ def _from_bags(
             raise InvalidInputError(f"{path} has no laser to label its frames")
     common = set.intersection(*(set(bag.kinds) for bag in bags.values()))
     kinds = checked_cameras(common, score is not None, paths[0] if len(bags) == 1 else "what the bags share")
-    period_s = max(sum(bag.seconds for bag in bags.values()) / _RECORDED_SAMPLES, _LEAST_PERIOD_S)
+    period_s = max(sum(bag.seconds for bag in bags.values()) / _RECORDED_SAMPLES, _MIN_PERIOD_S)
     with ExitStack() as stack:
         report = stack.enter_context(closing(ProblemLog())).report
         started = address_of("gateway", options.gateway, needs=["tracker"], changes=_gateway_changes(options))
@@ -161,7 +161,7 @@ def _as_text(found: Study) -> str:
 
 def _as_json(found: Study) -> str:
     return "\n".join(
-        json.dumps({"split": split, "method": method} | tally.shares() | tally._asdict())
-        for split, tallies in found.estimates.items()
-        for method, tally in tallies.items()
+        json.dumps({"split": split, "method": method} | matrix.metrics() | matrix._asdict())
+        for split, matrices in found.estimates.items()
+        for method, matrix in matrices.items()
     )

@@ -13,7 +13,7 @@ import numpy as np
 from whowhere_services.detector.baselines.multiclassifier.transforms import TRANSFORMS
 
 
-def pictures():
+def images():
     rng = np.random.default_rng(0)
     y, x = np.indices((24, 32))
     figure = 40 + 4 * x + 2 * y + rng.normal(0, 6, x.shape)
@@ -26,10 +26,10 @@ def pictures():
     ]
 
 
-def converted(convert, picture, options):
+def converted(convert, image, options):
     command = [convert, "pgm:-", *options.split(), "-depth", "16", "pgm:-"]
     done = subprocess.run(
-        command, input=cv2.imencode(".pgm", picture)[1].tobytes(), capture_output=True, check=True
+        command, input=cv2.imencode(".pgm", image)[1].tobytes(), capture_output=True, check=True
     )
     return np.rint(cv2.imdecode(np.frombuffer(done.stdout, "u1"), cv2.IMREAD_UNCHANGED) / 257).astype("u1")
 
@@ -39,5 +39,5 @@ if __name__ == "__main__":
     version = subprocess.run([convert, "-version"], capture_output=True, text=True, check=True).stdout
     (folder / "version.txt").write_text(version.splitlines()[0] + "\n")
     for name, transform in TRANSFORMS.items():
-        outputs = [converted(convert, picture, transform.imagemagick) for picture in pictures()]
+        outputs = [converted(convert, image, transform.imagemagick) for image in images()]
         cv2.imwrite(str(folder / f"{name}.png"), np.vstack(outputs))

@@ -5,7 +5,7 @@ import pytest
 
 from whowhere import InvalidInputError, SensorKind, UnavailableError
 from whowhere.detector import request
-from whowhere_services.detector.baselines.multiclassifier.classifiers import Weights
+from whowhere_services.detector.baselines.multiclassifier.classifiers import QuadraticClassifier
 from whowhere_services.detector.baselines.multiclassifier.detector import MulticlassifierDetector
 from whowhere_services.detector.baselines.multiclassifier.framing import Framing
 from whowhere_services.detector.baselines.multiclassifier.model import Choice, Multiclassifier, Node
@@ -45,7 +45,7 @@ def finding(*boxes):
 
 def always_saying(present, cue, wrapped):
     """Wrap a detector in a model that gives one answer to every image of its cue."""
-    classifier = Weights(np.zeros(768), np.zeros(768), np.array([1.0 if present else -1.0]))
+    classifier = QuadraticClassifier(np.zeros(768), np.zeros(768), np.array([1.0 if present else -1.0]))
     root = Node(Choice(cue, "original", "SVM"), classifier, {})
     return MulticlassifierDetector(Multiclassifier(Framing(thermal_element="float32"), (root,)), wrapped)
 

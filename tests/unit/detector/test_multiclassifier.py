@@ -22,14 +22,14 @@ from support.helpers import ROOT
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box
 from whowhere.readings import CAMERAS
-from whowhere_services.detector.baselines.multiclassifier.classifiers import RULES, Weights
+from whowhere_services.detector.baselines.multiclassifier.classifiers import CLASSIFIERS, QuadraticClassifier
 from whowhere_services.detector.baselines.multiclassifier.framing import Framing
 from whowhere_services.detector.baselines.multiclassifier.model import Choice, Multiclassifier, Node
 from whowhere_services.detector.baselines.multiclassifier.transforms import TRANSFORMS
-from whowhere_training.multiclassifier.classifiers import Database
-from whowhere_training.multiclassifier.hierarchy import Grower, random_folds
+from whowhere_training.multiclassifier.classifiers import TrainingSet
+from whowhere_training.multiclassifier.hierarchy import HierarchyBuilder, random_folds
 from whowhere_training.multiclassifier.samples import Samples
-from whowhere_training.multiclassifier.study import Tally, held_out_folds, unseen_answers
+from whowhere_training.multiclassifier.study import ConfusionMatrix, held_out_folds, unseen_answers
 
 COLOR, DEPTH, THERMAL = CAMERAS
 
@@ -42,8 +42,8 @@ def imagemagick(name):
 
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_a_transform_is_within_a_level_of_imagemagick(name):
-    for picture, wanted in zip(imagemagick("original"), imagemagick(name), strict=True):
-        np.testing.assert_allclose(TRANSFORMS[name](picture).astype(int), wanted, atol=1, rtol=0)
+    for image, wanted in zip(imagemagick("original"), imagemagick(name), strict=True):
+        np.testing.assert_allclose(TRANSFORMS[name](image).astype(int), wanted, atol=1, rtol=0)
 
 
 def test_the_24_databases_all_differ():
@@ -52,12 +52,12 @@ def test_the_24_databases_all_differ():
 
 @pytest.mark.filterwarnings("error")
 @given(arrays("u1", (24, 32)))
-def test_every_picture_gives_the_same_features_and_is_left_unchanged(picture):
-    before, blank = picture.copy(), np.zeros_like(picture)
-    assert [each(picture).shape for each in TRANSFORMS.values()] == [
+def test_every_picture_gives_the_same_features_and_is_left_unchanged(image):
+    before, blank = image.copy(), np.zeros_like(image)
+    assert [each(image).shape for each in TRANSFORMS.values()] == [
         each(blank).shape for each in TRANSFORMS.values()
     ]
-    assert (picture == before).all()
+    assert (image == before).all()
 
 
 def test_the_papers_thermopile_lands_on_the_cameras_pixels():
@@ -98,11 +98,15 @@ def noisy(count=200, shape=(4, 5), seed=0):
     [("K-NN", KNeighborsClassifier(1)), ("NB", GaussianNB()), ("SVM", SVC(kernel="linear"))],
 )
 def test_the_shortcuts_and_the_served_rules_answer_as_scikit_learn_does(name, reference):
-    pictures, present = noisy()
-    rows, folds, database = pictures.reshape(200, -1), random_folds(present, 4), Database(pictures, present)
-    for test, answers in database.held_out(name, folds):
+    images, present = noisy()
+    rows, folds, training_set = (
+        images.reshape(200, -1),
+        random_folds(present, 4),
+        TrainingSet(images, present),
+    )
+    for test, answers in training_set.held_out(name, folds):
         wanted = reference.fit(rows[~test] / 255, present[~test]).predict(rows[test] / 255)
-        assert answers.tolist() == database.fit(name, ~test)(rows[test]).tolist() == wanted.tolist()
+        assert answers.tolist() == training_set.fit(name, ~test)(rows[test]).tolist() == wanted.tolist()
 
 
 def test_the_tree_keeps_a_real_split_and_prunes_the_noise():
@@ -111,26 +115,26 @@ def test_the_tree_keeps_a_real_split_and_prunes_the_noise():
     labels = truth ^ np.isin(np.arange(120), [10, 12, 30, 33, 80, 82, 100])
     unpruned = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2).fit(levels[:, None], labels)
     assert (unpruned.predict(levels[:, None]) != truth).any()
-    rule = Database(levels.reshape(-1, 1, 1), labels).fit("C4.5", np.ones(120, bool))
-    assert rule(levels[:, None]).tolist() == truth.tolist()
+    classifier = TrainingSet(levels.reshape(-1, 1, 1), labels).fit("C4.5", np.ones(120, bool))
+    assert classifier(levels[:, None]).tolist() == truth.tolist()
 
 
 def test_the_network_learns_an_arc_that_naive_bayes_cannot_use():
     rng = np.random.default_rng(0)
-    pictures, present = rng.integers(0, 256, (400, 3, 4), "u1"), rng.random(400) < 0.5
-    pictures[:, 2, 1] = np.where(present, pictures[:, 1, 1], 255 - pictures[:, 1, 1])
-    database, folds = Database(pictures, present), random_folds(present, 10)
-    network = database.fit("BN", np.ones(400, bool))
+    images, present = rng.integers(0, 256, (400, 3, 4), "u1"), rng.random(400) < 0.5
+    images[:, 2, 1] = np.where(present, images[:, 1, 1], 255 - images[:, 1, 1])
+    training_set, folds = TrainingSet(images, present), random_folds(present, 10)
+    network = training_set.fit("BN", np.ones(400, bool))
     assert dict(zip(network.children, network.parents, strict=True))[9] == 5
-    assert (database.validated("BN", folds) == present).mean() > 0.95
-    assert (database.validated("NB", folds) == present).mean() < 0.65
+    assert (training_set.validated("BN", folds) == present).mean() > 0.95
+    assert (training_set.validated("NB", folds) == present).mean() < 0.65
 
 
 def test_the_networks_odds_are_those_of_the_training_cases_counted_one_by_one():
-    pictures, present = noisy(count=300, shape=(2, 2))
+    images, present = noisy(count=300, shape=(2, 2))
     train = np.arange(300) % 3 > 0
-    network = Database(pictures, present).fit("BN", train)
-    levels = np.c_[(pictures.reshape(300, 1, 4) > network.cuts).sum(axis=1), np.zeros(300)]
+    network = TrainingSet(images, present).fit("BN", train)
+    levels = np.c_[(images.reshape(300, 1, 4) > network.cuts).sum(axis=1), np.zeros(300)]
     assert len(network.children)
     for (index, child), given_level, level in product(enumerate(network.children), range(4), range(4)):
         alike = train & (levels[:, network.parents[index]] == given_level)
@@ -142,11 +146,11 @@ def test_the_networks_odds_are_those_of_the_training_cases_counted_one_by_one():
 
 
 @pytest.mark.filterwarnings("error")
-@given(arrays("u1", (12, 2, 2)), arrays(bool, 12), st.sampled_from(list(RULES)))
-def test_no_fold_is_answered_from_its_own_labels(pictures, present, name):
+@given(arrays("u1", (12, 2, 2)), arrays(bool, 12), st.sampled_from(list(CLASSIFIERS)))
+def test_no_fold_is_answered_from_its_own_labels(images, present, name):
     folds = np.arange(12) % 3
-    answers = Database(pictures, present).validated(name, folds)
-    flipped = Database(pictures, present ^ (folds == 0)).validated(name, folds)
+    answers = TrainingSet(images, present).validated(name, folds)
+    flipped = TrainingSet(images, present ^ (folds == 0)).validated(name, folds)
     assert answers[folds == 0].tolist() == flipped[folds == 0].tolist()
 
 
@@ -157,8 +161,8 @@ def site():
     thing = np.repeat(["person", "radiator", "cupboard", "nothing"], [50, 20, 35, 25])
 
     def cue(shows):
-        pictures = (rng.normal(60, 5, (130, 2, 2)) + 100 * np.isin(thing, shows)[:, None, None]).astype("u1")
-        return {"original": rng.permutation(pictures), "gamma": pictures}
+        images = (rng.normal(60, 5, (130, 2, 2)) + 100 * np.isin(thing, shows)[:, None, None]).astype("u1")
+        return {"original": rng.permutation(images), "gamma": images}
 
     return {
         "color": cue([]),
@@ -168,32 +172,34 @@ def site():
 
 
 def test_a_second_sensor_corrects_the_first_and_a_node_that_gains_nothing_is_left_out(site):
-    grower, cases = Grower(*site, folds=10), np.arange(130)
-    root = grower.grown(grower.best(["thermal"], cases), cases, site[0])
+    builder, cases = HierarchyBuilder(*site, folds=10), np.arange(130)
+    root = builder.grow(builder.best(["thermal"], cases), cases, site[0])
     assert [branch.choice[:2] for branch in root.branches()] == [("thermal", "gamma"), ("depth", "gamma")]
     assert root.below[True].cases.tolist() == np.flatnonzero(root.answers).tolist()
     assert root.errors_by_layer(site[1]) == [root.errors, 0]
     assert root.errors > 10
-    assert grower.answers(grower.fitted(root), cases).tolist() == site[1].tolist()
+    assert builder.answers(builder.fit(root), cases).tolist() == site[1].tolist()
 
 
 def test_giving_up_early_finds_the_best_of_the_whole_table():
     present = noisy(80, (1, 1))[1]
-    pictures = {
+    images = {
         "color": {name: noisy(80, (1, 1))[0] // step for name, step in (("a", 90), ("b", 1), ("c", 30))}
     }
-    grower = Grower(pictures, present, 10)
-    errors = [(cell.answers != present).sum() for name in "abc" for cell in grower.validations("color", name)]
-    assert (grower.best(["color"], np.arange(80)).answers != present).sum() == min(errors)
-    assert grower.best(["color"], np.arange(80), to_beat=min(errors)) is None
+    builder = HierarchyBuilder(images, present, 10)
+    errors = [
+        (cell.answers != present).sum() for name in "abc" for cell in builder.validations("color", name)
+    ]
+    assert (builder.best(["color"], np.arange(80)).answers != present).sum() == min(errors)
+    assert builder.best(["color"], np.arange(80), to_beat=min(errors)) is None
 
 
 def test_selection_never_sees_the_outer_folds_labels():
-    pictures = {cue: {"original": noisy(60, seed=seed)[0]} for seed, cue in enumerate(["color", "depth"])}
+    images = {cue: {"original": noisy(60, seed=seed)[0]} for seed, cue in enumerate(["color", "depth"])}
     present, test = noisy(60, seed=5)[1], np.arange(60) >= 35
-    answers = unseen_answers(pictures, present, test)
+    answers = unseen_answers(images, present, test)
     assert 0 < answers.sum() < 25
-    assert unseen_answers(pictures, present ^ test, test).tolist() == answers.tolist()
+    assert unseen_answers(images, present ^ test, test).tolist() == answers.tolist()
 
 
 @given(
@@ -208,24 +214,25 @@ def test_no_recording_is_on_both_sides_of_a_fold(recordings):
 
 
 def test_the_shares_are_the_usual_ones():
-    tally = Tally.of(
+    matrix = ConfusionMatrix.of(
         np.array([1, 1, 1, 1, 0, 0, 0, 0, 0, 0], bool), np.array([1, 1, 1, 0, 1, 1, 0, 0, 0, 0], bool)
     )
-    assert tally == Tally(tp=3, fp=1, tn=4, fn=2)
-    assert tally.shares() == {"accuracy": 0.7, "balanced": 0.7, "precision": 0.75, "recall": 0.6}
+    assert matrix == ConfusionMatrix(tp=3, fp=1, tn=4, fn=2)
+    assert matrix.metrics() == {"accuracy": 0.7, "balanced": 0.7, "precision": 0.75, "recall": 0.6}
 
 
 @pytest.fixture(scope="module")
 def models():
-    pictures, present = noisy(40, (24, 32))
-    shaved = Database(np.array([TRANSFORMS["shave"](each) for each in pictures]), present)
+    images, present = noisy(40, (24, 32))
+    shaved = TrainingSet(np.array([TRANSFORMS["shave"](each) for each in images]), present)
     nodes = {
-        name: Node(Choice("color", "shave", name), shaved.fit(name, np.ones(40, bool)), {}) for name in RULES
+        name: Node(Choice("color", "shave", name), shaved.fit(name, np.ones(40, bool)), {})
+        for name in CLASSIFIERS
     }
     return {name: Multiclassifier(Framing(), (node,)) for name, node in nodes.items()}
 
 
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_model_answers_alike_from_its_file(models, name, tmp_path):
     (tmp_path / "model").write_bytes(models[name].to_bytes())
     loaded, frames = (
@@ -239,7 +246,9 @@ def test_a_model_answers_alike_from_its_file(models, name, tmp_path):
 def test_any_cue_may_be_missing():
     def bright(cue, size, below):
         return Node(
-            Choice(cue, "original", "SVM"), Weights(np.zeros(size), np.ones(size), np.zeros(1)), below
+            Choice(cue, "original", "SVM"),
+            QuadraticClassifier(np.zeros(size), np.ones(size), np.zeros(1)),
+            below,
         )
 
     model = Multiclassifier(

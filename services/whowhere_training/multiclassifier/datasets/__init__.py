@@ -6,7 +6,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, Calibration, SensorKind
 
-Scorer = Callable[[Mapping[SensorKind, Pixels], Iterable[Calibration]], float]
+DetectorScore = Callable[[Mapping[SensorKind, Pixels], Iterable[Calibration]], float]
 """The default detector's score for one moment."""
 
 

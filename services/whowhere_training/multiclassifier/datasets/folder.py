@@ -19,7 +19,7 @@ from whowhere_training.datasets.labelled_folders import (
     sensor_folders,
     unpacked,
 )
-from whowhere_training.multiclassifier.datasets import Scorer, checked_cameras
+from whowhere_training.multiclassifier.datasets import DetectorScore, checked_cameras
 from whowhere_training.multiclassifier.samples import Sample, check_labels
 
 
@@ -29,7 +29,7 @@ class _Label(NamedTuple):
 
 
 def folder_samples(
-    folder: Path, left_out: Sequence[SensorKind], thermal_view: Box | None, score: Scorer | None
+    folder: Path, left_out: Sequence[SensorKind], thermal_view: Box | None, score: DetectorScore | None
 ) -> Iterator[Sample]:
     """`thermal_view` is in pixels of the colour frames or, with none, of the depth frames."""
     if not (table := labels_path(folder)):

@@ -18,14 +18,14 @@ from whowhere_services.detector.baselines.multiclassifier.framing import WHOLE_V
 from whowhere_tools.output.terminal import say, with_progress
 from whowhere_tools.sources.playback import Playback, without_problems
 from whowhere_tools.sources.recording import Recording
-from whowhere_training.multiclassifier.datasets import Scorer
+from whowhere_training.multiclassifier.datasets import DetectorScore
 from whowhere_training.multiclassifier.samples import Sample
 
-_TOGETHER_NS = 100_000_000
-_FARTHEST_SCAN_NS = 200_000_000
+_MAX_STAMP_SPREAD_NS = 100_000_000
+_MAX_SCAN_GAP_NS = 200_000_000
 # A track is confirmed some time after its person appears.
-_HINDSIGHT_NS = 1_000_000_000
-_LEAST_VISIBLE = 0.3
+_LOOK_AHEAD_NS = 1_000_000_000
+_MIN_VISIBLE_SHARE = 0.3
 # Sensors that are mounted apart agree at one distance only.
 _REGISTERED_AT_M = 3.0
 
@@ -49,7 +49,7 @@ def recording_samples(
     tracks: Sequence[People],
     kinds: Sequence[SensorKind],
     period_s: float,
-    score: Scorer | None,
+    score: DetectorScore | None,
     report: Report,
 ) -> Iterator[Sample]:
     """The first of `kinds` is the camera in whose view somebody must be."""
@@ -89,7 +89,7 @@ def _moments(
     for moment in playback.moments:
         latest |= {each.kind: each for each in moment if isinstance(each, Frame) and each.kind in kinds}
         stamps = [latest[kind].stamp_ns for kind in kinds if kind in latest]
-        if len(stamps) < len(kinds) or max(stamps) - min(stamps) >= _TOGETHER_NS:
+        if len(stamps) < len(kinds) or max(stamps) - min(stamps) >= _MAX_STAMP_SPREAD_NS:
             continue
         if (slot := stamps[0] // round(period_s * 1e9)) != last_slot:
             last_slot = slot
@@ -100,21 +100,23 @@ def _moments(
 
 def _label(camera: CameraModel, stamp_ns: int, results: Sequence[People]) -> bool | None:
     """None where the laser cannot say: no scan, a sliver in view, or a track lost or still unconfirmed."""
-    now, soon = _nearest(results, stamp_ns), _nearest(results, stamp_ns + _HINDSIGHT_NS)
+    now, soon = _nearest(results, stamp_ns), _nearest(results, stamp_ns + _LOOK_AHEAD_NS)
     if (
         not now
         or not soon
-        or abs(now.stamp_ns - stamp_ns) > _FARTHEST_SCAN_NS
+        or abs(now.stamp_ns - stamp_ns) > _MAX_SCAN_GAP_NS
         or {now.frame, soon.frame} != {camera.frame}
     ):
         return None
 
     def visible(result: People, wanted: Callable[[Track], bool]) -> list[float]:
         motions = [person.track.motion for person in result.people if wanted(person.track)]
-        places = [motion.position_after((stamp_ns - result.stamp_ns) / 1e9) for motion in motions if motion]
-        return [view.visible for view in camera.views(places) if view]
+        positions = [
+            motion.position_after((stamp_ns - result.stamp_ns) / 1e9) for motion in motions if motion
+        ]
+        return [view.visible for view in camera.views(positions) if view]
 
-    if any(share >= _LEAST_VISIBLE for share in visible(now, attrgetter("seen"))):
+    if any(share >= _MIN_VISIBLE_SHARE for share in visible(now, attrgetter("seen"))):
         return True
     numbers = {person.track.number for person in now.people}
     in_doubt = visible(now, lambda _: True) or visible(soon, lambda track: track.number not in numbers)

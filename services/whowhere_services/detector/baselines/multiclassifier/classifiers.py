@@ -32,7 +32,7 @@ def quantised(rows: Grey, cuts: Grey) -> Grey:
 
 
 @dataclass(frozen=True, eq=False)
-class Neighbours:
+class NearestNeighbour:
     examples: Grey
     present: Answers
 
@@ -47,7 +47,7 @@ class Neighbours:
 
 
 @dataclass(frozen=True, eq=False)
-class Weights:
+class QuadraticClassifier:
     """Present where a polynomial of the centred levels is above 0."""
 
     squared: Pixels
@@ -78,7 +78,7 @@ class BayesianNetwork:
 
 
 @dataclass(frozen=True, eq=False)
-class Splits:
+class DecisionTree:
     """A decision tree, by node. A leaf leads to itself."""
 
     pixel: Indices
@@ -88,20 +88,20 @@ class Splits:
     present: Answers
 
     def __call__(self, rows: Grey) -> Answers:
-        onward = np.where(rows[:, self.pixel] <= self.threshold, self.darker, self.brighter)
+        next_node = np.where(rows[:, self.pixel] <= self.threshold, self.darker, self.brighter)
         # Each round doubles the steps taken, so even a damaged tree ends.
         for _ in range(len(self.pixel).bit_length()):
-            onward = np.take_along_axis(onward, onward, axis=1)
-        return self.present.reshape(len(self.pixel))[onward[:, 0]]
+            next_node = np.take_along_axis(next_node, next_node, axis=1)
+        return self.present.reshape(len(self.pixel))[next_node[:, 0]]
 
 
-Rule = Neighbours | Weights | BayesianNetwork | Splits
+Classifier = NearestNeighbour | QuadraticClassifier | BayesianNetwork | DecisionTree
 
 # In the order of the paper's tables.
-RULES: dict[str, type[Rule]] = {
+CLASSIFIERS: dict[str, type[Classifier]] = {
     "BN": BayesianNetwork,
-    "NB": Weights,
-    "C4.5": Splits,
-    "K-NN": Neighbours,
-    "SVM": Weights,
+    "NB": QuadraticClassifier,
+    "C4.5": DecisionTree,
+    "K-NN": NearestNeighbour,
+    "SVM": QuadraticClassifier,
 }

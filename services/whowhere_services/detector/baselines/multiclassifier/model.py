@@ -14,7 +14,11 @@ from pydantic import BaseModel, Field
 from whowhere.errors import InvalidInputError
 from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, SensorKind
-from whowhere_services.detector.baselines.multiclassifier.classifiers import RULES, Neighbours, Rule
+from whowhere_services.detector.baselines.multiclassifier.classifiers import (
+    CLASSIFIERS,
+    Classifier,
+    NearestNeighbour,
+)
 from whowhere_services.detector.baselines.multiclassifier.framing import HEIGHT, WIDTH, Framing, score_levels
 from whowhere_services.detector.baselines.multiclassifier.transforms import TRANSFORMS, Grey
 
@@ -34,17 +38,17 @@ class Choice(NamedTuple):
 @dataclass(frozen=True)
 class Node:
     choice: Choice
-    rule: Rule
+    classifier: Classifier
     below: Mapping[bool, Node]
     """Who is asked next, by this node's answer."""
 
     @property
-    def holds_pictures(self) -> bool:
-        own = isinstance(self.rule, Neighbours) and self.choice.cue != SCORE
-        return own or any(child.holds_pictures for child in self.below.values())
+    def holds_images(self) -> bool:
+        own = isinstance(self.classifier, NearestNeighbour) and self.choice.cue != SCORE
+        return own or any(child.holds_images for child in self.below.values())
 
     def answer(self, grey: Grey) -> bool:
-        return bool(self.rule(TRANSFORMS[self.choice.transform](grey).reshape(1, -1)).item())
+        return bool(self.classifier(TRANSFORMS[self.choice.transform](grey).reshape(1, -1)).item())
 
 
 class _Entry(BaseModel):
@@ -82,8 +86,8 @@ class Multiclassifier:
         tensors: dict[str, Pixels] = {}
 
         def entry(node: Node, name: str) -> _Entry:
-            for field in fields(node.rule):
-                tensors[f"{name}.{field.name}"] = np.ascontiguousarray(getattr(node.rule, field.name))
+            for field in fields(node.classifier):
+                tensors[f"{name}.{field.name}"] = np.ascontiguousarray(getattr(node.classifier, field.name))
             below = {answer: entry(child, f"{name}/{answer:d}") for answer, child in node.below.items()}
             return _Entry(choice=node.choice, arrays=name, below=below)
 
@@ -116,9 +120,13 @@ class Multiclassifier:
 
 
 def _node(entry: _Entry, tensors: Mapping[str, Pixels]) -> Node:
-    kind = RULES[entry.choice.classifier]
-    rule = kind(*(tensors[f"{entry.arrays}.{field.name}"] for field in fields(kind)))
-    node = Node(entry.choice, rule, {answer: _node(child, tensors) for answer, child in entry.below.items()})
+    classifier_type = CLASSIFIERS[entry.choice.classifier]
+    classifier = classifier_type(
+        *(tensors[f"{entry.arrays}.{field.name}"] for field in fields(classifier_type))
+    )
+    node = Node(
+        entry.choice, classifier, {answer: _node(child, tensors) for answer, child in entry.below.items()}
+    )
     # One answer uses every array, so a misfit shows now and not in a call.
     shapes = dict.fromkeys(SENSORS, (HEIGHT, WIDTH)) | {SCORE: (1, 1)}
     node.answer(np.zeros(shapes[entry.choice.cue], np.uint8))

@@ -17,27 +17,27 @@ from whowhere.images import Pixels
 
 Grey = NDArray[np.uint8]
 
-_EDGE = cv2.BORDER_REPLICATE
-_BELL = np.outer(*[np.exp(-(np.arange(-2, 3) ** 2) / 2)] * 2)
+_REPLICATE_BORDER = cv2.BORDER_REPLICATE
+_GAUSSIAN = np.outer(*[np.exp(-(np.arange(-2, 3) ** 2) / 2)] * 2)
 # ImageMagick's separable blur takes three samples of the bell for each pixel.
-_FINE_BELL = np.outer(*[np.exp(-((np.arange(-7, 8) / 3) ** 2) / 2).reshape(5, 3).sum(axis=1)] * 2)
-_SHARP = np.pad([[2 * _BELL.sum() + 1]], 2) - _BELL
-_ENHANCING = np.pad([[5, 8, 10], [8, 20, 40], [10, 40, 80]], (0, 2), "reflect")
+_FINE_GAUSSIAN = np.outer(*[np.exp(-((np.arange(-7, 8) / 3) ** 2) / 2).reshape(5, 3).sum(axis=1)] * 2)
+_SHARPEN_KERNEL = np.pad([[2 * _GAUSSIAN.sum() + 1]], 2) - _GAUSSIAN
+_ENHANCE_KERNEL = np.pad([[5, 8, 10], [8, 20, 40], [10, 40, 80]], (0, 2), "reflect")
 
 
 def _filtered(grey: Grey, kernel: Pixels) -> Pixels:
-    return cv2.filter2D(grey, cv2.CV_64F, kernel, borderType=_EDGE)
+    return cv2.filter2D(grey, cv2.CV_64F, kernel, borderType=_REPLICATE_BORDER)
 
 
 def _averaged(grey: Grey, weights: Pixels) -> Pixels:
     return _filtered(grey, weights / weights.sum())
 
 
-def _among_alike(grey: Grey, weights: Pixels, alike: Callable[[Pixels, Pixels], Pixels]) -> Pixels:
+def _mean_of_similar(grey: Grey, weights: Pixels, is_similar: Callable[[Pixels, Pixels], Pixels]) -> Pixels:
     """The weighted mean of those of a pixel's 5x5 neighbours that are like it."""
-    padded = cv2.copyMakeBorder(grey, 2, 2, 2, 2, _EDGE) / 255
+    padded = cv2.copyMakeBorder(grey, 2, 2, 2, 2, _REPLICATE_BORDER) / 255
     around = sliding_window_view(padded, grey.shape).reshape(25, -1)
-    counted = alike(around[12], around)
+    counted = is_similar(around[12], around)
     mean = (weights.ravel() @ (around * counted)) / (weights.ravel() @ counted)
     return np.asarray(255 * mean).reshape(grey.shape)
 
@@ -61,7 +61,7 @@ def _despeckle(grey: Grey) -> Pixels:
 
 
 def _enhance(grey: Grey) -> Pixels:
-    return _among_alike(grey, _ENHANCING, lambda a, b: (16 - (a + b) / 2) * (a - b) ** 2 < 0.069)
+    return _mean_of_similar(grey, _ENHANCE_KERNEL, lambda a, b: (16 - (a + b) / 2) * (a - b) ** 2 < 0.069)
 
 
 def _equalize(grey: Grey) -> Pixels:
@@ -115,7 +115,7 @@ def _raise(grey: Grey) -> Pixels:
 
 
 def _selective_blur(grey: Grey) -> Pixels:
-    return _among_alike(grey, _BELL, lambda a, b: abs(a - b) < 0.1)
+    return _mean_of_similar(grey, _GAUSSIAN, lambda a, b: abs(a - b) < 0.1)
 
 
 def _shade(grey: Grey) -> Pixels:
@@ -133,7 +133,7 @@ def _sigmoidal(grey: Grey) -> Pixels:
 def _shear(grey: Grey) -> Pixels:
     # ImageMagick's origin is the first pixel's corner, and OpenCV's its centre.
     affine = np.array([[1, 0.25, -3 + 0.25 / 2], [0, 1, 0]])
-    return cv2.warpAffine(grey.astype(np.float32), affine, grey.shape[::-1], borderMode=_EDGE)
+    return cv2.warpAffine(grey.astype(np.float32), affine, grey.shape[::-1], borderMode=_REPLICATE_BORDER)
 
 
 def _trim(grey: Grey) -> Pixels:
@@ -147,7 +147,7 @@ def _trim(grey: Grey) -> Pixels:
 
 
 def _unsharp(grey: Grey) -> Pixels:
-    detail = grey - _averaged(grey, _FINE_BELL)
+    detail = grey - _averaged(grey, _FINE_GAUSSIAN)
     return np.asarray(grey + detail * (2 * abs(detail) >= 0.05 * 255))
 
 
@@ -157,7 +157,7 @@ def _wave(grey: Grey) -> Pixels:
     return cv2.remap(grey.astype(np.float32), x, rows, cv2.INTER_LINEAR, borderValue=(255,))
 
 
-class Transform(NamedTuple):
+class ImageTransform(NamedTuple):
     imagemagick: str
     """The options of `convert` that give the same picture."""
     function: Callable[[Grey], Pixels]
@@ -169,30 +169,30 @@ class Transform(NamedTuple):
 ORIGINAL = "original"
 # In the paper's order, so that a transform's place is its number.
 TRANSFORMS = {
-    ORIGINAL: Transform("", lambda grey: grey),
-    "convolve": Transform(
+    ORIGINAL: ImageTransform("", lambda grey: grey),
+    "convolve": ImageTransform(
         "-convolve 1,2,1,2,4,2,1,2,1", lambda grey: _averaged(grey, np.outer([1, 2, 1], [1, 2, 1]))
     ),
-    "despeckle": Transform("-despeckle", _despeckle),
-    "edge": Transform("-edge 1", lambda grey: 9.0 * grey - _filtered(grey, np.ones((3, 3)))),
-    "enhance": Transform("-enhance", _enhance),
-    "equalize": Transform("-equalize", _equalize),
-    "gamma": Transform("-gamma 1.6", lambda grey: 255 * (grey / 255) ** (1 / 1.6)),
-    "gaussian": Transform("-gaussian-blur 2x1", lambda grey: _averaged(grey, _BELL)),
-    "lat": Transform("-lat 5x5+2%", _local_threshold),
-    "linear-stretch": Transform("-linear-stretch 2%x2%", _linear_stretch),
-    "median": Transform("-median 3", lambda grey: cv2.medianBlur(grey, 3)),
-    "modulate": Transform("-modulate 130", lambda grey: 1.3 * grey),
-    "negate": Transform("-negate", lambda grey: 255 - grey),
-    "radial-blur": Transform("-radial-blur 10", _radial_blur),
-    "raise": Transform("-raise 3", _raise),
-    "selective-blur": Transform("-selective-blur 2x1+10%", _selective_blur),
-    "shade": Transform("-shade 120x45", _shade),
-    "sharpen": Transform("-sharpen 2x1", lambda grey: _averaged(grey, _SHARP)),
-    "shave": Transform("-shave 2x2", lambda grey: grey[2:-2, 2:-2]),
-    "sigmoidal": Transform("-sigmoidal-contrast 5x50%", _sigmoidal),
-    "transform": Transform("-filter point -affine 1,0,0.25,1,-3,0 -transform -crop 32x24+0+0", _shear),
-    "trim": Transform("-trim +repage -sample 32x24!", _trim),
-    "unsharp": Transform("-unsharp 2x1+1+0.05", _unsharp),
-    "wave": Transform("-wave 2x16", _wave),
+    "despeckle": ImageTransform("-despeckle", _despeckle),
+    "edge": ImageTransform("-edge 1", lambda grey: 9.0 * grey - _filtered(grey, np.ones((3, 3)))),
+    "enhance": ImageTransform("-enhance", _enhance),
+    "equalize": ImageTransform("-equalize", _equalize),
+    "gamma": ImageTransform("-gamma 1.6", lambda grey: 255 * (grey / 255) ** (1 / 1.6)),
+    "gaussian": ImageTransform("-gaussian-blur 2x1", lambda grey: _averaged(grey, _GAUSSIAN)),
+    "lat": ImageTransform("-lat 5x5+2%", _local_threshold),
+    "linear-stretch": ImageTransform("-linear-stretch 2%x2%", _linear_stretch),
+    "median": ImageTransform("-median 3", lambda grey: cv2.medianBlur(grey, 3)),
+    "modulate": ImageTransform("-modulate 130", lambda grey: 1.3 * grey),
+    "negate": ImageTransform("-negate", lambda grey: 255 - grey),
+    "radial-blur": ImageTransform("-radial-blur 10", _radial_blur),
+    "raise": ImageTransform("-raise 3", _raise),
+    "selective-blur": ImageTransform("-selective-blur 2x1+10%", _selective_blur),
+    "shade": ImageTransform("-shade 120x45", _shade),
+    "sharpen": ImageTransform("-sharpen 2x1", lambda grey: _averaged(grey, _SHARPEN_KERNEL)),
+    "shave": ImageTransform("-shave 2x2", lambda grey: grey[2:-2, 2:-2]),
+    "sigmoidal": ImageTransform("-sigmoidal-contrast 5x50%", _sigmoidal),
+    "transform": ImageTransform("-filter point -affine 1,0,0.25,1,-3,0 -transform -crop 32x24+0+0", _shear),
+    "trim": ImageTransform("-trim +repage -sample 32x24!", _trim),
+    "unsharp": ImageTransform("-unsharp 2x1+1+0.05", _unsharp),
+    "wave": ImageTransform("-wave 2x16", _wave),
 }
