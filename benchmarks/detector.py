@@ -1,4 +1,4 @@
-"""CPU time of the detector on one core, from encoded images to the answer."""
+"""Measures the detector's CPU time on one core, from encoded images to the answer."""
 
 import statistics
 import time
@@ -16,6 +16,7 @@ from whowhere_training.detector.drives import drives
 
 
 def row(what: str, work: Callable[[], object]) -> None:
+    """Print one row of a Markdown table, with the median CPU time of the work."""
     spent = []
     for _ in range(21):
         start = time.process_time()

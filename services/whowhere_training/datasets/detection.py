@@ -1,4 +1,4 @@
-"""Labelled sets: a folder with labels.csv, perhaps boxes.csv, and each sensor's images."""
+"""Reads a labelled set for the detector: a folder with labels.csv, images, and optionally boxes.csv."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -26,7 +26,7 @@ _CORNERS = ("x0", "y0", "x1", "y1")
 
 
 def read_set(folder: Path, split: str) -> list[LabelledImages]:
-    """The frames whose `present` is known. One with no `split` is in every split."""
+    """Return the split's frames whose `present` is known. A row with no `split` belongs to every split."""
     if not (labels := labels_path(folder)):
         raise InvalidInputError(f"{folder} has no labels.csv, with the columns frame and present")
     rows: dict[str, tuple[str, bool]] = {}
@@ -56,6 +56,7 @@ def read_set(folder: Path, split: str) -> list[LabelledImages]:
 
 
 def _boxes(folder: Path) -> dict[str, Floats]:
+    """Return each frame's rows of x0, y0, x1, y1 and `ignore`, by the frame's name."""
     by_frame = defaultdict(list)
     for path in (each for each in folder.iterdir() if each.name.casefold() == "boxes.csv"):
         for line, row in read_rows(path, ("frame", *_CORNERS), ("ignore",)):
@@ -70,6 +71,7 @@ def _boxes(folder: Path) -> dict[str, Floats]:
 
 
 def _images(folder: Path, names: Collection[str]) -> Mapping[SensorKind, Mapping[str, Pixels]]:
+    """Return the pixels of the named frames, by the camera's kind and then by the frame's name."""
     if (packed := folder / "frames.npz").exists():
         with np.load(packed) as arrays:
             if "frame" not in arrays or len(arrays) != 2:

@@ -1,4 +1,7 @@
-"""What labelled folders share: labels.csv, and a subfolder of pictures for each sensor."""
+"""Reads what all labelled folders have: labels.csv, and a subfolder of images for each camera.
+
+A frame is one row of labels.csv. Its images are the files that have its name as their stem.
+"""
 
 import tempfile
 import unicodedata
@@ -24,16 +27,18 @@ _MAX_UNPACKED_BYTES = 16 * 2**30
 
 
 def labels_path(folder: Path) -> Path | None:
+    """Return the folder's labels.csv, in any letter case, or None if it has none."""
     return next((path for path in folder.glob("*") if path.name.casefold() == "labels.csv"), None)
 
 
 def frame_name(name: str) -> str:
-    """A frame may be named with its folder or suffix."""
+    """Return a frame's name without the folder or the image suffix that it may be written with."""
     path = Path(unicodedata.normalize("NFC", name).replace("\\", "/"))
     return path.stem if path.suffix.lower() in SUFFIXES else path.name
 
 
 def flag_in(cell: str, what: str) -> bool | None:
+    """Return the yes or no in a table's cell, or None if it is empty. `what` names the cell in an error."""
     if cell.casefold() in _FLAG_WORDS:
         return _FLAG_WORDS[cell.casefold()]
     if (number := number_in(cell, what)) not in (0, 1):
@@ -43,7 +48,7 @@ def flag_in(cell: str, what: str) -> bool | None:
 
 @contextmanager
 def unpacked(folder: Path) -> Iterator[Path]:
-    """Where the subfolders are: in the folder, or else in its frames.zip."""
+    """Yield the folder that holds the subfolders: this one, or else a temporary copy of its frames.zip."""
     archive = folder / "frames.zip"
     if sensor_folders(folder) or not archive.exists():
         yield folder
@@ -60,6 +65,7 @@ def unpacked(folder: Path) -> Iterator[Path]:
 
 
 def sensor_folders(root: Path) -> dict[SensorKind, Path]:
+    """Return each camera's subfolder, and refuse two for one camera."""
     found: dict[SensorKind, Path] = {}
     for path in sorted(root.iterdir()):
         if (kind := _SUBFOLDERS.get(path.name.casefold())) and found.setdefault(kind, path) != path:
@@ -68,6 +74,7 @@ def sensor_folders(root: Path) -> dict[SensorKind, Path]:
 
 
 def files_by_stem(folder: Path) -> dict[str, Path]:
+    """Return the folder's image files by their frames' names, and refuse two for one frame."""
     found: dict[str, Path] = {}
     for path in image_paths(folder):
         if (other := found.setdefault(frame_name(path.name), path)) != path:

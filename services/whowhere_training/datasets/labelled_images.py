@@ -1,4 +1,4 @@
-"""One moment's images, with the truth about them."""
+"""Defines one labelled frame, which is one moment's images with their ground truth."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,23 +13,27 @@ from whowhere_services.detector.fusion.camera_group import camera_images
 
 @dataclass(frozen=True, eq=False)
 class LabelledImages:
-    """Boxes are in the pixels of the first image. Without calibrations, the others show its view."""
+    """Holds one moment's images, and the boxes of the people in them.
+
+    Boxes have the shape (n, 4), in the pixels of the first image. Without calibrations, the other images show
+    the same view.
+    """
 
     recording: str
     images: Mapping[SensorKind, Pixels]
     present: bool
     boxes: Floats | None
-    """None if somebody is there, but nobody has said where."""
+    """It is None if somebody is present, but the set gives no boxes."""
     ignored: Floats = field(default_factory=lambda: np.empty((0, 4)))
-    """Crowds and slivers, which are neither to be found nor wrong."""
+    """These boxes hold crowds and barely visible people. Finding or missing them is not scored."""
     calibrations: tuple[Calibration, ...] = ()
 
     def scale_to(self, kind: SensorKind) -> Floats:
-        """What boxes are multiplied by to lie in that sensor's image."""
+        """Return the four factors that scale a box from the first image to this camera's image."""
         first = next(iter(self.images.values()))
         return np.tile(np.divide(self.images[kind].shape[1::-1], first.shape[1::-1]), 2)
 
     def in_first_image(self, kind: SensorKind, boxes: Floats) -> Floats:
-        """For cameras at one place."""
+        """Reproject this camera's boxes into the first image. The cameras must all be at one place."""
         cameras = {camera.kind: camera for camera in camera_images(self.images, self.calibrations)}
         return cameras[kind].boxes_in_first_image(boxes, np.ones(len(boxes)), next(iter(cameras.values())))

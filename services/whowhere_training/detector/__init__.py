@@ -1,1 +1,1 @@
-"""Fitting the network. No service imports this; all but `labelled` and `scoring` need torch."""
+"""Trains the detector's network. `train.py` is the entry point. No service imports this package."""

@@ -1,4 +1,4 @@
-"""New views of labelled images: moved, zoomed, tilted, cut off at the waist, and laid over each other."""
+"""Augments labelled images by random crops and warps, mosaics and mixup. The boxes follow the pixels."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,22 +10,30 @@ from whowhere.geometry import Floats
 from whowhere.images import Pixels
 from whowhere_services.detector.boxes import areas, intersection_areas
 
-# A rounded outline in a unit box. Turning its corners would leave the box too wide for a body.
+# This rounded outline in a unit box is warped in place of the box's corners. Rotating the corners would make
+# the new box too wide for a body.
 _OUTLINE = np.array(
     [(0.5, 0), (0.85, 0.1), (1, 0.5), (0.85, 0.9), (0.5, 1), (0.15, 0.9), (0, 0.5), (0.15, 0.1)]
 )
-_MIN_VISIBLE_SHARE, _MAX_HIDDEN_SHARE = 0.15, 0.75
+# A person is ignored if no more than this share of their box is left inside the crop.
+_MIN_VISIBLE_SHARE = 0.15
+# A person is ignored if a pasted patch covers more than this share of their box.
+_MAX_HIDDEN_SHARE = 0.75
 
 
 class Example(NamedTuple):
-    """Rows of `boxes` are x0, y0, x1, y1, and 1 for a person or 0 for a place that is not to be judged."""
+    """Holds a training image and its boxes.
+
+    `boxes` has the shape (n, 5). A row is x0, y0, x1, y1 in pixels, and then 1 for a person, or 0 for a
+    region that the loss ignores.
+    """
 
     pixels: Pixels
     boxes: Floats
 
 
 class ZoomRange(NamedTuple):
-    """Of a piece that is first scaled to the area of the canvas."""
+    """Bounds a random zoom. At 1, an example is scaled to the area of the canvas."""
 
     low: float
     high: float
@@ -40,7 +48,12 @@ def random_crop(
     smooth: bool,
     distort: bool = True,
 ) -> Example:
-    """A random window on the piece."""
+    """Scale the example, and return a random window of it, with this width and height. It may be mirrored.
+
+    With `distort`, the window is also stretched, and sometimes rotated, tilted in perspective or aimed at a
+    person. `smooth` interpolates between pixels. It must be false for depth, where a value between two
+    surfaces would be wrong.
+    """
     source, window = np.array(example.pixels.shape[1::-1]), np.array(size)
     people = example.boxes[example.boxes[:, 4] > 0, :4]
     stretch = np.exp(rng.normal(0, 0.08) * np.array([1, -1])) if distort else 1
@@ -50,7 +63,7 @@ def random_crop(
         person = people[rng.integers(len(people))]
         extent = person[2:] - person[:2]
         if extent[1] > 1.8 * extent[0] and extent[1] > 0.25 * source[1] and rng.random() < 0.7:
-            # What a low camera sees of somebody near.
+            # Crop from the waist down, which is what a low camera sees of a person nearby.
             waist = rng.uniform(0.3, 0.6)
             scales *= min(rng.uniform(0.4, 0.95) * window[1] / ((1 - waist) * extent[1] * scales[1]), 3.0)
             corner = (person[:2] + extent * (0.5, waist)) * scales - (rng.uniform(0.1, 0.9) * window[0], 0)
@@ -61,12 +74,12 @@ def random_crop(
     centred = np.diag([*scales, 1.0])
     centred[:2, 2] = -corner - window / 2
     angle = rng.normal(0, 0.15) if distort and rng.random() < 0.3 else 0.0
-    # From above, heads are larger than feet and bodies lean outwards.
+    # The tilt imitates a camera that looks down: heads are larger than feet, and bodies lean outwards.
     tilt = rng.uniform(-0.2, 0.6) / max(size) if distort and rng.random() < 0.3 else 0.0
     cos, sin, mirror = np.cos(angle), np.sin(angle), rng.choice([-1, 1])
     warp = np.array([(mirror * cos, -sin, 0), (mirror * sin, cos, 0), (0, tilt, 1)]) @ centred
     warp[:2] += window[:, None] / 2 * warp[2]
-    # OpenCV counts from the middle of the first pixel, and boxes from its corner.
+    # OpenCV's origin is the middle of the first pixel, and the boxes' origin is its corner.
     half = np.array([(1, 0, 0.5), (0, 1, 0.5), (0, 0, 1)])
     pixels = cv2.warpPerspective(
         example.pixels,
@@ -79,6 +92,7 @@ def random_crop(
 
 
 def _warped(boxes: Floats, warp: Floats, size: tuple[int, int]) -> Floats:
+    """Apply a 3x3 homography to the boxes. Those that leave the image are dropped, or marked as ignored."""
     outlines = boxes[:, None, :2] + _OUTLINE * (boxes[:, None, 2:4] - boxes[:, None, :2])
     moved = outlines @ warp[:, :2].T + warp[:, 2]
     points = moved[..., :2] / moved[..., 2:].clip(0.1)
@@ -89,6 +103,7 @@ def _warped(boxes: Floats, warp: Floats, size: tuple[int, int]) -> Floats:
 
 
 def paste(under: Example, over: Example, left: int, top: int) -> Example:
+    """Draw `over` onto `under`, whose arrays are changed. People who become hidden are marked as ignored."""
     height, width = over.pixels.shape[:2]
     under.pixels[top : top + height, left : left + width] = over.pixels
     hidden = intersection_areas(
@@ -99,6 +114,7 @@ def paste(under: Example, over: Example, left: int, top: int) -> Example:
 
 
 def mixup(first: Example, second: Example, share: float) -> Example:
+    """Return the weighted mean of two images, with the boxes of both. `share` is the first one's weight."""
     pixels = cv2.addWeighted(first.pixels, share, second.pixels, 1 - share, 0)
     return Example(pixels, np.vstack([first.boxes, second.boxes]))
 
@@ -110,7 +126,10 @@ def mosaic(
     rng: np.random.Generator,
     smooth: bool = True,
 ) -> Example:
-    """One piece or four, at times with a patch of another in front."""
+    """Return a crop of one example, or crops of four in a grid. Sometimes another covers a part of it.
+
+    `draw` returns a random example, and `size` is the result's width and height.
+    """
     width, height = size
 
     def crop(crop_width: int, crop_height: int, shrink: float) -> Example:

@@ -1,4 +1,4 @@
-"""Endless training batches for each way of seeing, drawn from the labelled sets."""
+"""Draws endless augmented training batches for each kind of camera from the labelled sets."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,21 +14,34 @@ from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.augmentation import Example, ZoomRange, mixup, mosaic, random_crop
 
 SIMULATED = "simulator"
+"""This is the name of the set that holds the simulated scenes."""
 Sets = Mapping[str, Sequence[LabelledImages]]
 
-_COLOR_SIZE, _DEPTH_SIZE = (320, 256), (224, 160)
+# Colour and thermal cameras are trained at this width and height, in pixels.
+_COLOR_SIZE = 320, 256
+# Depth is trained at this width and height, in pixels.
+_DEPTH_SIZE = 224, 160
+# A thermopile's side, in pixels, is drawn from these. 32 is repeated so that it is drawn most often.
 _THERMOPILE_SIDES = (8, 12, 16, 24, 32, 32, 32, 32, 48, 64)
+# A person whose box is below this width or height, in pixels, is ignored.
 _MIN_BOX_SIZE = 3, 8
 
 
 class Batch(NamedTuple):
+    """Holds the network's input, shape (images, height, width, 3) in uint8, and the true boxes."""
+
     images: Pixels
     boxes: Pixels
     """As a `Example` has them, filled up with rows of 0."""
 
 
 class _ImagePool:
-    """One sensor's images. A large set is drawn from more often than a small one, but not in proportion."""
+    """Draws random images of one kind of camera from all the sets.
+
+    The simulator gives the share `simulated_share` of the draws. A real set's share grows with its size to
+    the power 0.75, so small sets are not drowned out. With `coarse`, the real thermal images are those from
+    thermopiles, and otherwise those from thermal cameras.
+    """
 
     def __init__(self, sets: Sets, kind: SensorKind, simulated_share: float, coarse: bool = False) -> None:
         self._kind = kind
@@ -62,18 +75,20 @@ class _ImagePool:
 
 
 def _smooth_noise(shape: tuple[int, ...], cell: float, rng: np.random.Generator) -> Pixels:
+    """Return Gaussian noise that varies smoothly over about `cell` pixels."""
     coarse = rng.standard_normal((int(shape[0] / cell) + 2, int(shape[1] / cell) + 2), np.float32)
     return cv2.resize(coarse, shape[1::-1])
 
 
 def _normalised(example: Example) -> Example:
+    """Return the example with its pixels stretched to the range from 0 to 1."""
     return Example(
         cv2.normalize(example.pixels, np.empty(0), 0, 1, cv2.NORM_MINMAX, cv2.CV_32F), example.boxes
     )
 
 
 def _as_heat(example: Example, size: tuple[int, int], noise: float, rng: np.random.Generator) -> Example:
-    """With a sensor's uneven response and noise, in degrees or in counts."""
+    """Turn values from 0 to 1 into the network's thermal input, with a sensor's uneven response and noise."""
     shape = example.pixels.shape
     heat = example.pixels.clip(0) ** np.float32(rng.uniform(0.7, 1.4))
     heat += rng.uniform(0, 0.08) * _smooth_noise(shape, shape[0] / rng.uniform(1, 6), rng)
@@ -83,7 +98,10 @@ def _as_heat(example: Example, size: tuple[int, int], noise: float, rng: np.rand
 
 
 class Batches:
-    """Pairs of a colour batch and one of depth, of a thermal camera or of a thermopile, in turn."""
+    """Yields pairs of batches without end.
+
+    The first of a pair is colour. The second is in turn depth, a thermal camera and a thermopile.
+    """
 
     def __init__(self, sets: Sets, seed: int) -> None:
         self._seed = seed
@@ -107,7 +125,8 @@ class Batches:
             preprocessing.metres(example.pixels) * np.float32(rng.uniform(0.75, 1.3)),
             example.pixels.shape,
         )
-        # Folds of cloth, ragged outlines, and the holes that real cameras leave at edges and on dark things.
+        # Add folds of cloth, ragged outlines, and the holes that real cameras leave at edges and on dark
+        # surfaces.
         depth *= 1 + rng.uniform(0, 0.008) * _smooth_noise(shape, rng.uniform(2, 8), rng)
         rows, columns = np.indices(shape, np.float32)
         ragged = (
@@ -117,13 +136,18 @@ class Batches:
         depth = np.asarray(cv2.remap(depth, next(ragged), next(ragged), cv2.INTER_NEAREST))
         shadows = depth > 1.15 * np.roll(depth, rng.integers(-3, 4), axis=1)
         depth[shadows | (_smooth_noise(shape, rng.uniform(2, 20), rng) > rng.uniform(1, 3))] = 0
+        # A person whose box has lost most of its readings is ignored.
         for box in example.boxes:
             x0, y0, x1, y1 = box[:4].astype(int)
             box[4] *= (depth[y0 : y1 + 1, x0 : x1 + 1] > 0).sum() > 0.35 * (x1 - x0) * (y1 - y0)
         return Example(preprocessing.rendered(SensorKind.DEPTH, depth, _DEPTH_SIZE), example.boxes)
 
     def _thermal(self, rng: np.random.Generator) -> Example:
-        """Real thermal frames are few, so photographs in grey teach the shapes of people and of clutter."""
+        """Return an example as a thermal camera would see it.
+
+        Real thermal images are few, so grey photographs are mixed in, to teach the shapes of people and
+        clutter.
+        """
 
         def grey() -> Example:
             pixels, boxes = self._colors.draw(rng)
@@ -145,11 +169,12 @@ class Batches:
         return _as_heat(Example(small, example.boxes * (*scale * 2, 1)), _COLOR_SIZE, 0.025, rng)
 
     def _thermopile(self, rng: np.random.Generator) -> Example:
+        """Return an example as a thermopile of a random resolution would see it."""
         example, side = _normalised(self._thermopiles.draw(rng)), int(rng.choice(_THERMOPILE_SIDES))
         native = min(example.pixels.shape)
         is_coarse = native <= max(_THERMOPILE_SIDES)
         if is_coarse and rng.random() < 0.5:
-            # On a ceiling, no way is up.
+            # A sensor on a ceiling has no upright direction, so its image may be transposed.
             example = Example(example.pixels.T.copy(), example.boxes[:, [1, 0, 3, 2, 4]])
         oversampling = min(-(-native // side), 4)
         zoom = rng.choice([1.0, rng.uniform(0.7, 1.6)]) if is_coarse else rng.uniform(1, 2.2)
@@ -177,7 +202,7 @@ def _batch(make: Callable[[np.random.Generator], Example], size: int, rng: np.ra
 
 
 def _degraded(image: Rgb, rng: np.random.Generator) -> Rgb:
-    """Other light and worse cameras: colour casts, grey, blur, darkness and noise."""
+    """Imitate other light and worse cameras, with colour casts, grey, blur, darkness and noise."""
     saturation = 0 if rng.random() < 0.08 else rng.uniform(0.7, 1.3)
     mixing = (saturation * np.eye(3) + (1 - saturation) / 3) * rng.uniform(0.92, 1.08, (3, 1))
     light = rng.uniform(0.15, 0.5) if rng.random() < 0.08 else rng.uniform(0.8, 1.2)

@@ -1,4 +1,4 @@
-"""People in many builds, clothes and postures, made of the simulator's solids."""
+"""Builds people of many shapes, clothes and postures from the simulator's solids."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from whowhere.geometry import Floats
 from whowhere_tools.simulator.figures import CAST, Figure, body
 from whowhere_tools.simulator.raycast import Color, Solid
 
-# Height above the hips, depth and width, for somebody of 1.75 m.
+# Each row is a cross-section of a person 1.75 m tall: its height above the hips, depth and width, in metres.
 _TRUNK = np.array(
     [
         (-0.08, 0.2, 0.3),
@@ -24,16 +24,18 @@ _TRUNK = np.array(
 _HEAD = np.array(
     [(0.62, 0.11, 0.1), (0.67, 0.18, 0.14), (0.75, 0.2, 0.16), (0.81, 0.16, 0.13), (0.84, 0.07, 0.06)]
 )
+# A body is cut into slices of about this length. Thinner slices look smoother, and take longer to render.
 _SLICE_M = 0.045
 
 
 def random_color(rng: np.random.Generator) -> Color:
+    """Return a colour of random brightness and saturation."""
     red, green, blue = (rng.uniform(20, 200) + rng.normal(0, rng.uniform(5, 70), 3)).clip(10, 245).tolist()
     return int(red), int(green), int(blue)
 
 
 def random_person(rng: np.random.Generator) -> list[Solid]:
-    """About the origin, facing x."""
+    """Return the solids of a random person who is at the origin and faces along x."""
     figure = CAST[rng.integers(len(CAST))]
     if rng.random() < 0.7:
         figure = figure._replace(
@@ -43,6 +45,7 @@ def random_person(rng: np.random.Generator) -> list[Solid]:
 
 
 def _posed(figure: Figure, rng: np.random.Generator) -> list[Solid]:
+    """Return a standing or seated body with random limb angles, made of thin horizontal slices."""
     scale, girth, lean = figure.height / 1.75, rng.uniform(0.9, 1.3), rng.normal(0.05, 0.12)
     is_seated, stride = rng.random() < 0.12, rng.normal(0, 0.22)
     hips = 0.5 if is_seated else 0.91
@@ -50,7 +53,7 @@ def _posed(figure: Figure, rng: np.random.Generator) -> list[Solid]:
     solids = []
 
     def add_slices(rings: Floats, color: Color) -> None:
-        """Slices through rows of x, y, z, depth and width."""
+        """Add the slices that join consecutive rings. A ring is a row of x, y, z, depth and width."""
         celsius = skin if color == figure.skin else skin - rng.uniform(2, 8)
         for start, end in itertools.pairwise(rings * scale):
             count = math.ceil(math.dist(start[:3], end[:3]) / _SLICE_M)
@@ -71,6 +74,11 @@ def _posed(figure: Figure, rng: np.random.Generator) -> list[Solid]:
     def limb(
         root: Floats, forwards: tuple[float, float], outwards: float, length: float, widths: Floats
     ) -> Floats:
+        """Return the rings at the three joints of an arm or a leg.
+
+        `forwards` holds the angles of its two segments from hanging straight down, and `outwards` its angle
+        to the side, in radians. `length` is that of one segment, in metres.
+        """
         steps = [
             (math.sin(a) * math.cos(outwards), math.sin(outwards), -math.cos(a) * math.cos(outwards))
             for a in forwards
@@ -79,6 +87,7 @@ def _posed(figure: Figure, rng: np.random.Generator) -> list[Solid]:
         return np.column_stack([joints, girth * widths, girth * widths])
 
     def upright(rings: Floats, thickness: float) -> Floats:
+        """Return the rings of the trunk or the head, placed above the hips and leaning forwards."""
         return np.column_stack(
             [lean * rings[:, 0], np.zeros(len(rings)), hips + rings[:, 0], thickness * rings[:, 1:]]
         )

@@ -1,4 +1,4 @@
-"""Makes the network's scores probabilities, on frames that it did not learn from."""
+"""Calibrates the network's scores to probabilities, on frames that training has left out."""
 
 from collections.abc import Sequence
 
@@ -13,13 +13,19 @@ from whowhere_services.runtime.models.registry import OnnxRuntime
 from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.evaluation.detection_metrics import match_boxes
 
-# Lower down, boxes are so many that they would decide the fit, and so wrong that nobody asks.
+# Boxes with lower log-odds are left out. They are so many that they would decide the fit, and so unlikely
+# that their exact probability does not matter.
 _MIN_FITTED_LOGIT = -2.5
+# The fit needs at least this many correct boxes, and as many wrong ones.
 _MIN_BOXES_PER_CLASS = 20
 
 
 def calibrated(detr: Weights, trained: Weights, frames: Sequence[LabelledImages]) -> Weights | None:
-    """Platt's scaling, folded into the last convolution. None if too few boxes are right, or wrong."""
+    """Return the weights with Platt scaling folded into the last convolution.
+
+    Platt scaling fits a logistic regression from each box's logit to whether the box is correct. The result
+    is None if the frames give too few correct boxes, or too few wrong ones.
+    """
     served = PersonNetwork(OnnxRuntime("cpu").open(network(detr, trained).SerializeToString()))
     logits, is_correct = match_boxes(
         [served.find(SensorKind.COLOR, each.images[SensorKind.COLOR]) for each in frames], frames

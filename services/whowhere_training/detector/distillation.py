@@ -1,4 +1,8 @@
-"""Makes a trained network cheaper: it is pruned in stages, and after each, it learns from the whole one."""
+"""Makes a trained network faster, which the command line calls slimming.
+
+The network is pruned in stages. After each stage it is fine-tuned by knowledge distillation, with the
+unpruned network as its teacher.
+"""
 
 import itertools
 import math
@@ -19,16 +23,29 @@ from whowhere_training.detector.layers import TorchGraph, in_half_precision
 from whowhere_training.detector.pruning import Layer, LayerStatistics, StatisticsGraph
 from whowhere_training.detector.train_step import TrainStep
 
-# What is left of the whole network's work after each stage, and the stage's part of the rounds.
+# For each stage, this is the share of the full network's multiplications that is left, and the stage's
+# relative number of rounds.
 _STAGES = ((0.75, 1), (0.62, 1), (0.53, 2), (0.45, 2), (0.39, 2), (0.34, 28))
-_LEARNING_RATE, _WARM_UP_STEPS = 0.003, 10
-_PRUNING_ROUNDS, _WHITENING_ROUNDS = 16, 6
-# A few thousand photographs are too few to learn people from. These features carry what DETR learned.
-_DISTILLED_LAYERS, _FEATURE_LOSS_WEIGHT = ("side8", "side16", "side32"), 3.0
+# This is the peak learning rate of both optimisers.
+_LEARNING_RATE = 0.003
+# In each stage, the learning rate rises over this many steps.
+_WARM_UP_STEPS = 10
+# The statistics that choose the channels to prune come from at most this many rounds.
+_PRUNING_ROUNDS = 16
+# The statistics that scale each `_LayerUpdate` come from at most this many rounds.
+_WHITENING_ROUNDS = 6
+# The pruned network also learns to copy the teacher's outputs of these layers. They carry what DETR learned,
+# and a few thousand photographs alone are too few to learn people from.
+_DISTILLED_LAYERS = ("side8", "side16", "side32")
+# This weighs that copying against the other losses.
+_FEATURE_LOSS_WEIGHT = 3.0
 
 
 class _LayerUpdate(nn.Module):
-    """A change to a layer, from whitened inputs to outputs of unit size, so one rate suits all layers."""
+    """Holds a learned change to one layer's weights.
+
+    The change maps whitened inputs to outputs of unit size, so one learning rate suits all the layers.
+    """
 
     def __init__(self, layer: Layer, stats: LayerStatistics) -> None:
         super().__init__()
@@ -47,6 +64,8 @@ class _LayerUpdate(nn.Module):
 
 
 class Distillation:
+    """Prunes and fine-tunes the network whose trained arrays are `whole`."""
+
     def __init__(self, sets: Sets, detr: Weights, whole: Weights, seed: int) -> None:
         torch.manual_seed(seed)
         self._detr, self._batches = detr, iter(Batches(sets, seed + 1))
@@ -60,7 +79,7 @@ class Distillation:
         self._full_cost = 0
 
     def rounds(self, count: int) -> Iterator[tuple[float, float]]:
-        """Yields the losses on each round's colour pictures, and on those of another sensor."""
+        """Train for `count` rounds. Yield each round's loss on colour, and its loss on another camera."""
         shares, parts = zip(*_STAGES, strict=True)
         ends = (count * np.cumsum(parts) // sum(parts)).tolist()
         for share, steps in zip(shares, np.diff([0, *ends]).tolist(), strict=True):
@@ -68,6 +87,7 @@ class Distillation:
                 yield from self._stage(share, steps)
 
     def _stage(self, share: float, steps: int) -> Iterator[tuple[float, float]]:
+        """Prune to this share of the full cost, and then fine-tune for `steps` rounds."""
         statistics = self._gather_statistics(min(steps, _PRUNING_ROUNDS))
         self._full_cost = self._full_cost or pruning.cost_model(self._layers, statistics)({})
         self._layers = pruning.pruned(self._layers, statistics, share * self._full_cost)
@@ -88,7 +108,7 @@ class Distillation:
             self._layers = {name: each() for name, each in updates.items()}
 
     def trained(self) -> Weights:
-        """The arrays that `architecture.network` reads."""
+        """Return the arrays that `architecture.network` reads, as `convolutions_of` there describes them."""
         backbone = architecture.backbone_of(self._detr)
         arrays: dict[str, Any] = {}
         for name, layer in self._layers.items():
@@ -113,6 +133,7 @@ class Distillation:
         return statistics
 
     def _loss(self, graph: TorchGraph, layers: Mapping[str, Layer], batch: Batch) -> Tensor:
+        """Return the summed losses on the labels, on the teacher's output and on the teacher's features."""
         teacher_cells, *features = self._teacher(batch.images)
         graph.values = {INPUT: torch.from_numpy(batch.images)}
         convolutions: dict[str, Any] = {name: layer[:2] for name, layer in layers.items()}

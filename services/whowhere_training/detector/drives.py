@@ -1,4 +1,4 @@
-"""Frames of the simulated robot's three cameras to score on, every third with the lights off."""
+"""Simulates drives of a robot with three cameras, as a test set for the detector."""
 
 from collections.abc import Iterator
 
@@ -10,12 +10,18 @@ from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation
 from whowhere_training.datasets.labelled_images import LabelledImages
 
-_SEEDS, _SECONDS, _EVERY = range(6), 16, 5
-# Of a body that is nearly hidden, or at the very edge.
+# There is one drive for each of these seeds.
+_SEEDS = range(6)
+# Each drive lasts this long.
+_SECONDS = 16
+# One in this many of the colour camera's images is used.
+_EVERY = 5
+# A person whose box has a shorter side is ignored. They are nearly hidden, or at the edge of the image.
 _MIN_BOX_PIXELS = 14
 
 
 def drives() -> Iterator[LabelledImages]:
+    """Yield labelled colour, depth and thermal images. In every third, the lights are off."""
     rng = np.random.default_rng(0)
     for seed in _SEEDS:
         readings = Simulation(seed, _SECONDS, CAST[: 1 + seed % 3 * 2], CAMERAS).with_truth()

@@ -1,4 +1,4 @@
-"""The training loop. The head learns on the backbone's features in eight bits, as they are served."""
+"""Trains the head on DETR's frozen backbone. The backbone runs in 8 bits, as it does in the service."""
 
 import random
 from collections import deque
@@ -17,17 +17,28 @@ from whowhere_training.detector.layers import DTYPE, Head, in_half_precision
 from whowhere_training.detector.losses import detection_loss
 from whowhere_training.detector.train_step import TrainStep
 
-# The backbone costs most, so its features are kept for a while, and each round also learns from earlier ones.
-_CACHED_ROUNDS, _STEPS_PER_ROUND = 100, 3
-_MUON_RATE, _ADAM_RATE, _WARM_UP_STEPS = 0.05, 0.01, 30
+# The backbone takes most of the time, so its features are cached for this many rounds, and used again.
+_CACHED_ROUNDS = 100
+# A round takes this many steps: one on new images, and the others on random cached ones.
+_STEPS_PER_ROUND = 3
+# This is the peak learning rate of the Muon optimiser, which trains the hidden layers' weights.
+_MUON_RATE = 0.05
+# This is the peak learning rate of Adam, which trains the biases and the output layer.
+_ADAM_RATE = 0.01
+# The learning rates rise over this many steps.
+_WARM_UP_STEPS = 30
 
 
 class _CachedBatch(NamedTuple):
+    """Holds the backbone's feature maps for a batch, and the batch's true boxes."""
+
     features: list[Tensor]
     boxes: Tensor
 
 
 class HeadTraining:
+    """Trains a new head from random weights."""
+
     def __init__(self, sets: Sets, detr: Weights, seed: int) -> None:
         torch.manual_seed(seed)
         self._random, self._backbone = random.Random(seed), backbone_of(detr)
@@ -40,7 +51,7 @@ class HeadTraining:
         self.head = Head(self._cached(next(self._batches)[0]).features)
 
     def rounds(self, count: int) -> Iterator[tuple[float, float]]:
-        """Yields the losses on each round's new colour pictures, and on those of another sensor."""
+        """Train for `count` rounds. Yield each round's loss on colour, and its loss on another camera."""
         matrices = [
             each for name, each in self.head.named_parameters() if each.ndim == 2 and OUTPUT not in name
         ]
@@ -66,7 +77,7 @@ class HeadTraining:
             yield losses[0]
 
     def trained(self) -> Weights:
-        """The arrays that `architecture.network` reads."""
+        """Return the arrays that `architecture.network` reads: the head, and every layer's range."""
         convolutions = {
             name: tuple(each.detach().numpy() for each in pair)
             for name, pair in self.head.convolutions().items()

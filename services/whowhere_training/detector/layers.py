@@ -1,4 +1,4 @@
-"""The served network's own definition, run in torch."""
+"""Runs the served network's definition in torch, so that the architecture is written only once."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,17 +12,21 @@ from torch.nn import functional
 from whowhere_services.detector.networks.architecture import OUTPUT, head
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
 
+# Each hidden layer of the head has this many channels. More makes the network slower.
 _HEAD_CHANNELS = 96
 DTYPE = torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
 
 
 def in_half_precision() -> torch.autocast:
-    """Where the processor has it."""
+    """Return a context in which torch computes in bfloat16, if the processor supports it."""
     return torch.autocast("cpu", torch.bfloat16, enabled=DTYPE is torch.bfloat16)
 
 
 class TorchGraph(Graph):
-    """Computes each step at once, in float."""
+    """Stands in for the ONNX `Graph`, and computes each layer at once in torch, without quantisation.
+
+    `values` holds every tensor by its name.
+    """
 
     def __init__(self, values: Mapping[str, Tensor]) -> None:
         super().__init__()
@@ -51,7 +55,11 @@ class TorchGraph(Graph):
 
 
 class _Convolution(nn.Module):
-    """Its parameters have unit size, whatever that of each input, so one rate of learning suits them all."""
+    """Holds one convolution's parameters, and returns its weight and bias when it is called.
+
+    `sizes` is the typical magnitude of each input channel. The parameters are scaled by it, so they all have
+    unit size, and one learning rate suits them all.
+    """
 
     def __init__(self, sizes: Tensor, outputs: int, kernel: int) -> None:
         super().__init__()
@@ -65,8 +73,10 @@ class _Convolution(nn.Module):
 
 
 class Head(nn.Module):
+    """Holds the trainable layers of `architecture.head`."""
+
     def __init__(self, features: Sequence[Tensor]) -> None:
-        """Scaled to the features that it will read."""
+        """Start from random weights, scaled to a sample of the backbone's three feature maps."""
         super().__init__()
         self.layers = nn.ModuleDict()
         for stride, feature in zip((8, 16, 32), features, strict=True):
@@ -75,10 +85,11 @@ class Head(nn.Module):
         for name in ("mix32", "mix16", "refine16", "mix8", "refine8"):
             self.layers[name] = _Convolution(torch.ones(_HEAD_CHANNELS), _HEAD_CHANNELS, 3)
         self.layers[OUTPUT] = last = _Convolution(torch.full((_HEAD_CHANNELS,), 4.0), 5, 3)
-        # At first every cell says "nobody", with a box of middling size.
+        # At the start every cell gives low log-odds, and a box of medium size.
         last.bias.data = 5 * torch.tensor([-4.5, 1.0, 1.5, 1.0, 1.5])
 
     def convolutions(self) -> dict[str, Any]:
+        """Return each layer's weight and bias, by the layer's name."""
         return {name: layer() for name, layer in self.layers.items()}
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
@@ -86,6 +97,7 @@ class Head(nn.Module):
         return graph.values[head(graph, self.convolutions(), list(graph.values))].float()
 
     def arrays(self) -> Weights:
+        """Return the layers in float16, under the keys of the weights file."""
         return {
             f"{name}/{part}": np.ascontiguousarray(cast("Tensor", value).detach().numpy(), np.float16)
             for name, pair in self.convolutions().items()

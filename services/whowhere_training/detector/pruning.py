@@ -1,7 +1,7 @@
-"""Takes channels out of the network: those that cost most, and that the others can best stand in for.
+"""Prunes channels from the network: those that cost the most time, and that the others can best replace.
 
-As in Optimal Brain Surgeon (Hassibi and Stork, 1993), whoever read a channel then reads its least-squares
-estimate from those that stay.
+As in Optimal Brain Surgeon (Hassibi and Stork, 1993), a layer that read a pruned channel reads its
+least-squares estimate from the remaining channels instead.
 """
 
 from collections import defaultdict
@@ -15,24 +15,34 @@ from torch import Tensor
 from whowhere_services.detector.networks.architecture import OUTPUT
 from whowhere_training.detector.layers import TorchGraph
 
-# onnxruntime's eight-bit kernels work on this many channels at once.
+# Channels are pruned this many at a time, because onnxruntime's 8-bit kernels work on this many at once.
 _CHUNK = 16
-_SAMPLED_CELLS, _DAMPING = 400, 0.003
-# In multiplications: what a convolution takes to round and store one value.
+# The moments use up to this many random cells for each image. More is more exact, and slower.
+_SAMPLED_CELLS = 400
+# About this share of each channel's variance is added to the covariance's diagonal before it is inverted.
+_DAMPING = 0.003
+# Rounding and storing one output value takes a convolution as long as this many multiplications.
 _STORE_COST = 24
 
 
 class Layer(NamedTuple):
+    """Holds a convolution's weight and bias, and which channels of the unpruned network it writes and reads."""
+
     weight: Tensor
     bias: Tensor
     outputs: Tensor
     inputs: Tensor
-    """Which channels of the whole network these are."""
 
     def keep_outputs(self, kept: Tensor) -> "Layer":
+        """Return the layer with only the output channels in the mask `kept`."""
         return Layer(self.weight[kept], self.bias[kept], self.outputs[kept], self.inputs)
 
     def keep_inputs(self, kept: Tensor, moments: "Moments") -> "Layer":
+        """Return the layer with only the input channels in the mask `kept`.
+
+        Each dropped channel is replaced by its linear regression on the kept ones, which is folded into the
+        weight and the bias.
+        """
         covariance = moments.covariance(_DAMPING).double()[kept]
         estimate = torch.linalg.solve(covariance[:, kept], covariance[:, ~kept]).float()
         dropped, offsets = self.weight[:, ~kept], moments.mean[~kept] - moments.mean[kept] @ estimate
@@ -41,7 +51,7 @@ class Layer(NamedTuple):
 
 
 class Moments:
-    """Of a tensor's channels, over the cells of many pictures."""
+    """Accumulates the mean and covariance of a tensor's channels, over the cells of many images."""
 
     def __init__(self) -> None:
         self._count, self._sums, self._products = 0, torch.zeros(()), torch.zeros(())
@@ -59,25 +69,32 @@ class Moments:
         return self._sums / self._count
 
     def covariance(self, damping: float) -> Tensor:
-        """Damped, so that dead channels and twins leave it invertible."""
+        """Return the covariance with a larger diagonal, so constant or duplicate channels leave it
+        invertible.
+        """
         plain = self._products / self._count - self.mean.outer(self.mean)
         return plain + damping * (plain.diag() + plain.diag().mean() / 5 + 1e-6).diag()
 
 
 @dataclass
 class LayerStatistics:
-    """What one convolution reads and gives, and how much the loss hangs on each channel that it reads."""
+    """Holds what pruning needs to know about one convolution."""
 
     inputs: Moments
     output_variance: Tensor
-    """The variance of each output."""
+    """This is the largest variance that each output channel had in any batch."""
     saliency: Tensor
+    """For each input channel, this is the first-order change of the loss if it were set to its mean."""
     cells: int = 0
-    """Of its output, for the largest picture."""
+    """This is the number of cells in the output, for the largest image."""
 
 
 class StatisticsGraph(TorchGraph):
-    """A run that notes each convolution's `LayerStatistics`, and which tensors must keep the same channels."""
+    """Runs the network, and gathers each convolution's `LayerStatistics` in `by_layer`.
+
+    It also notes which tensors are added to each other, because those must keep the same channels. The
+    saliency is gathered in the backward pass.
+    """
 
     def __init__(self) -> None:
         super().__init__({})
@@ -86,12 +103,12 @@ class StatisticsGraph(TorchGraph):
         self._merged_into: dict[str, str] = {}
 
     def channel_group(self, name: str) -> str:
-        """One name for all tensors that are added to each other."""
+        """Return one name for all the tensors that must keep the same channels as this one."""
         return self.channel_group(self._merged_into[name]) if name in self._merged_into else name
 
     def conv(self, name: str, x: str, weight: Any, bias: Any, stride: int = 1, relu: bool = True) -> str:
         stats = self.by_layer.setdefault(name, LayerStatistics(Moments(), torch.zeros(()), torch.zeros(())))
-        # A view of its own, so that the gradient is only that through this convolution.
+        # The input gets its own view, so that the hook sees only the gradient through this convolution.
         value = self.values["read"] = self.values[x].view_as(self.values[x]).requires_grad_()
         # The hook must not hold `value`, or neither would ever be freed.
         stats.inputs.add(plain := value.detach())
@@ -120,7 +137,11 @@ class StatisticsGraph(TorchGraph):
 
 
 class _ChannelGroup:
-    """Ranks its channels, a chunk at a time."""
+    """Chooses which channels of one group of tensors to prune next, a chunk at a time.
+
+    Pruning a channel raises the loss by its squared saliency times the share of its variance that the other
+    channels cannot predict, summed over the layers that read it.
+    """
 
     def __init__(self, readers: Iterable[LayerStatistics]) -> None:
         covariances, saliency = zip(
@@ -132,11 +153,12 @@ class _ChannelGroup:
         self._choose_next_chunk()
 
     def drop(self) -> None:
+        """Prune the chosen chunk, and choose the next."""
         self.kept[self._next_chunk] = False
         self._choose_next_chunk()
 
     def _choose_next_chunk(self) -> None:
-        """`harm` is what the next chunk would add to the loss."""
+        """Choose the next chunk greedily, and set `loss_increase` to what pruning it would add to the loss."""
         self.loss_increase, self._next_chunk, free = 0.0, [], self.kept.clone()
         if free.sum() <= _CHUNK:
             self.loss_increase = torch.inf
@@ -146,7 +168,8 @@ class _ChannelGroup:
             channel = int(increases.where(free, torch.inf).argmin())
             self.loss_increase, free[channel] = self.loss_increase + float(increases[channel]), False
             self._next_chunk.append(channel)
-            # Its twins are no longer spare.
+            # Remove the channel from the inverse covariances. Channels that it could predict are then no
+            # longer redundant.
             column = self._precisions[:, :, [channel]]
             self._precisions.baddbmm_(column, (column / column[:, [channel]]).mT, alpha=-1)
 
@@ -154,7 +177,10 @@ class _ChannelGroup:
 def cost_model(
     layers: Mapping[str, Layer], statistics: StatisticsGraph
 ) -> Callable[[Mapping[str, int]], int]:
-    """The multiplications for one picture, were the named bundles so wide."""
+    """Return a function from the channel counts of some groups to the multiplications for one image.
+
+    The groups that it is not given keep their present counts.
+    """
     terms = [
         (
             statistics.channel_group(name),
@@ -171,7 +197,10 @@ def cost_model(
 
 
 def pruned(layers: Mapping[str, Layer], statistics: StatisticsGraph, max_cost: float) -> dict[str, Layer]:
-    """With at most so many multiplications for one picture, or as few as there can be."""
+    """Return the layers pruned to at most `max_cost` multiplications for one image, or as far as possible.
+
+    Each step prunes the chunk that adds the least loss for each multiplication that it saves.
+    """
     readers = defaultdict(list)
     for name, source in statistics.sources.items():
         readers[statistics.channel_group(source)].append(statistics.by_layer[name])

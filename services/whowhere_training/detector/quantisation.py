@@ -1,4 +1,4 @@
-"""The range of each step of a network, for eight bits."""
+"""Measures the range of each layer's output, which sets its quantisation to 8 bits."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -10,18 +10,20 @@ from whowhere_services.detector.networks.architecture import OUTPUT
 from whowhere_services.runtime.models.onnx_graph import Graph, Weights
 from whowhere_training.detector.batches import Batch
 
+# The ranges are measured on one image from each batch of this many rounds.
 _ROUNDS = 6
-# Over a typical picture's extremes: clipping moves the scores more than coarser rounding does.
+# A range is this many times the extremes of a typical image, because clipping changes the scores more than
+# coarser rounding does.
 _HEADROOM = 1.2
 
 
 def sample_images(batches: Iterator[tuple[Batch, Batch]]) -> list[Pixels]:
-    """Single pictures, of every sensor."""
+    """Return the first image of several batches, each as a batch of one. They cover every kind of camera."""
     return [batch.images[:1] for pair in itertools.islice(batches, _ROUNDS) for batch in pair]
 
 
 def activation_ranges(graph: Graph, samples: Sequence[Pixels]) -> Weights:
-    """As `architecture.ranges_of` reads them. The last step stays in float."""
+    """Return each layer's range under the key `name/range`. The output layer stays in float, and has none."""
     ranges = graph.measure_ranges(samples, share=1)
     return {
         f"{name}/range": _HEADROOM * np.array(ends, np.float32)

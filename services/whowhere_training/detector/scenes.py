@@ -1,4 +1,4 @@
-"""Random views of the simulator's rooms to train on: any height and tilt, clutter, crowds and warm things."""
+"""Renders random training scenes in the simulator, with clutter, crowds, warm objects and any camera pose."""
 
 import math
 
@@ -15,11 +15,15 @@ from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.bodies import random_color, random_person
 
 _WIDTH, _HEIGHT = 320, 240
+# A person is ignored unless more than this many of their pixels show, and more than a fifth of their box.
 _MIN_VISIBLE_PIXELS = 80
 
 
 def scene(seed: int) -> LabelledImages:
-    """Its random numbers are not those of a `Simulation` with the same seed."""
+    """Return the colour, depth and thermal images of one random scene, with its people's boxes.
+
+    Its random numbers differ from those of a `Simulation` with the same seed.
+    """
     rng = np.random.default_rng([seed, _WIDTH])
     x, y = rng.uniform(1.5, rooms.LENGTH - 1.5), rng.choice([2.5, 7.5]) + rng.uniform(-1, 1)
     yaw, height = (
@@ -29,7 +33,7 @@ def scene(seed: int) -> LabelledImages:
     tilt = rng.normal(0.3 * max(height - 1, 0), 0.08)
 
     def in_view(thing: list[Solid], nearest: float) -> list[Solid]:
-        """Nothing, if it would stand outside."""
+        """Place a thing at random before the camera. Return no solids if it would stand outside the room."""
         distance, bearing = nearest + rng.random() ** 1.2 * 5.5, yaw + rng.uniform(-0.6, 0.6)
         east, north, turn = (
             x + distance * math.cos(bearing),
@@ -53,7 +57,7 @@ def scene(seed: int) -> LabelledImages:
     images: dict[SensorKind, Pixels] = {
         SensorKind.COLOR: sensors.color(solids, rendering, rng),
         SensorKind.DEPTH: sensors.depth(rendering, rng),
-        # In quarters of a degree. Surfaces that face away look cooler.
+        # The unit is a quarter of a degree Celsius. Surfaces that face away look cooler.
         SensorKind.THERMAL: (
             4 * (ROOM_CELSIUS + (heat.take(rendering.solid) - ROOM_CELSIUS) * rendering.light)
         ).astype(np.uint8),
@@ -69,7 +73,7 @@ def scene(seed: int) -> LabelledImages:
 
 
 def _clutter(rng: np.random.Generator) -> list[Solid]:
-    """A stack of boxes and drums, as a bin, lamp, plant, screen or heater is."""
+    """Return a stack of boxes and cylinders, which stands for a bin, a lamp, a plant, a screen or a heater."""
     celsius = rng.uniform(26, 55) if rng.random() < 0.2 else ROOM_CELSIUS
     bottom, parts = 0.0, []
     for _ in range(rng.integers(1, 4)):
@@ -81,7 +85,10 @@ def _clutter(rng: np.random.Generator) -> list[Solid]:
 
 
 def _tilted(solids: list[Solid], robot: Transform, tilt: float, focal: float) -> sensors.Picture:
-    """The simulator's camera is level, so the tilted one's pixels are looked up in a wider picture."""
+    """Render the view of a camera that is tilted down by `tilt` radians. `focal` is in pixels.
+
+    The simulator's camera is always level, so the tilted camera's pixels are looked up in a wider image.
+    """
     rows, columns = np.indices((_HEIGHT, _WIDTH), np.float32)
     across, down = (columns + 0.5 - _WIDTH / 2) / focal, (rows + 0.5 - _HEIGHT / 2) / focal
     ahead = math.cos(tilt) - down * math.sin(tilt)

@@ -1,4 +1,4 @@
-"""The whole of DETR (Carion et al., 2020), which boxes the people in frames that have no boxes."""
+"""Runs the whole of DETR (Carion et al., 2020), to label the people in images that have no boxes."""
 
 import math
 from dataclasses import replace
@@ -17,12 +17,23 @@ from whowhere_services.runtime.models.onnx_graph import INPUT, Weights
 from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.layers import TorchGraph
 
-_LAYERS, _HEADS, _PERSON_CLASS = 6, 8, 1
+# DETR's encoder and its decoder each have this many layers.
+_LAYERS = 6
+# Each attention layer has this many heads.
+_HEADS = 8
+# This is COCO's number for the class "person".
+_PERSON_CLASS = 1
+# An image is scaled to this many pixels.
 _INPUT_PIXELS = 640 * 480
-_PERSON_SCORE, _IGNORED_SCORE = 0.9, 0.3
+# A box with at least this probability becomes a label.
+_PERSON_SCORE = 0.9
+# A box between this probability and the one above becomes a region that the loss ignores.
+_IGNORED_SCORE = 0.3
 
 
 class Teacher:
+    """Runs DETR's backbone and transformer in torch, from its published arrays."""
+
     def __init__(self, detr: Weights) -> None:
         self._backbone = backbone_of(detr)
         self._weights = {
@@ -32,7 +43,7 @@ class Teacher:
         }
 
     def boxed(self, frame: LabelledImages) -> LabelledImages:
-        """With DETR's boxes, if it has none."""
+        """Return the frame with DETR's boxes, or unchanged if it has boxes already."""
         if frame.boxes is not None:
             return frame
         rgb = frame.images[SensorKind.COLOR]
@@ -47,7 +58,7 @@ class Teacher:
         )
 
     def people(self, rgb: Rgb) -> tuple[Floats, Floats]:
-        """A hundred boxes, and the probability that each is a person."""
+        """Return DETR's boxes, shape (100, 4) in pixels, and the probability that each is a person."""
         graph = TorchGraph({INPUT: torch.tensor(rgb[None])})
         deepest = resnet50(graph, self._backbone)[-1]
         grid = functional.conv2d(graph.values[deepest], *self._weight_and_bias("input_projection"))[0]
@@ -69,7 +80,7 @@ class Teacher:
         return boxes, scores.numpy().astype(float)
 
     def _position_encoding(self, channels: int, *sides: int) -> Tensor:
-        """Sines and cosines of each cell's row, then of its column."""
+        """Return the sine and cosine encoding of each cell's row and column, shape (cells, channels)."""
         shares = torch.cartesian_prod(*(torch.arange(1, side + 1) / side for side in sides))
         angles = math.tau * shares[..., None] / 10_000 ** (torch.arange(channels // 4) / (channels // 4))
         return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)
@@ -77,6 +88,7 @@ class Teacher:
     def _attend(
         self, name: str, x: Tensor, positions: Tensor, memory: Tensor, memory_positions: Tensor
     ) -> Tensor:
+        """Apply multi-head attention from `x` to `memory`, with its residual connection and layer norm."""
         query, key, value = (
             self._linear(f"{name}.{part}_proj", source).view(len(source), _HEADS, -1).transpose(0, 1)
             for part, source in (("q", x + positions), ("k", memory + memory_positions), ("v", memory))

@@ -1,4 +1,4 @@
-"""`train detector`."""
+"""Implements `whowhere train detector`."""
 
 from collections.abc import Collection, Sequence
 from importlib.util import find_spec
@@ -20,12 +20,16 @@ from whowhere_training.datasets.detection import read_set
 from whowhere_training.datasets.labelled_images import LabelledImages
 from whowhere_training.detector.scenes import scene
 
-_MIN_FRAMES, _REPORT_ROUNDS = 20, 100
-# Of the set with the most colour frames, every so many are kept back to calibrate the scores.
+# Training is refused with fewer frames.
+_MIN_FRAMES = 20
+# The mean loss is printed after every this many rounds.
+_REPORT_ROUNDS = 100
+# In the set with the most colour images, one frame in this many is left out, to calibrate the scores on.
 _HELD_OUT_PERIOD = 12
 
 
 def _checked_sets(folders: Sequence[Path], without: Collection[str]) -> dict[str, list[LabelledImages]]:
+    """Read each folder's split `train`, less the recordings in `without`. Refuse sets that cannot teach."""
     sets = {str(folder.resolve()): read_set(folder, "train") for folder in folders}
     recordings = {frame.recording for frames in sets.values() for frame in frames}
     if unknown := sorted(set(without) - recordings):
@@ -53,6 +57,11 @@ def train(
     scenes: int,
     seed: int,
 ) -> None:
+    """Train a network on the labelled folders, and write it to `out`, with its weights file beside it.
+
+    The head is trained for `rounds` rounds, on the folders and on `scenes` simulated scenes. If `slim` is
+    above 0, the network is then pruned and distilled for that many rounds.
+    """
     if out.suffix != ".onnx":
         raise InvalidInputError(f"--out {out} must be a file that ends in .onnx")
     network_file = OutputFile(out, DETECTOR_NETWORK)

@@ -1,4 +1,4 @@
-"""One step of learning, from the loss on colour and that on another sensor."""
+"""Takes one optimisation step, from the loss on colour and the loss on another camera."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,15 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+# The loss on depth or thermal images has this weight, and the loss on colour has the weight 1.
 _OTHER_SENSORS_WEIGHT = 0.6
 
 
 class TrainStep:
-    """The rates rise for the first steps, and fall to nothing at the last."""
+    """Steps several optimisers together, with gradient clipping and a learning rate schedule.
+
+    The rates rise linearly over the first `warm_up` steps, and fall linearly to 0 at the last of `steps`.
+    """
 
     def __init__(self, optimisers: Sequence[Optimizer], steps: int, warm_up: int) -> None:
         self._parameters = [each for optimiser in optimisers for each in optimiser.param_groups[0]["params"]]
@@ -20,6 +24,7 @@ class TrainStep:
         ]
 
     def step(self, color: Tensor, other: Tensor) -> tuple[float, float]:
+        """Update the parameters from the two losses, and return both as numbers."""
         torch.autograd.backward(color + _OTHER_SENSORS_WEIGHT * other)
         torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
         for schedule in self._schedules:

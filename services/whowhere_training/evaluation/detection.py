@@ -1,4 +1,4 @@
-"""`evaluate detector`."""
+"""Implements `whowhere evaluate detector`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -29,6 +29,7 @@ _COLUMNS = {
 def evaluate(
     folder: Path | None, split: str, detector: str | None, changes: Sequence[str] | None, as_json: bool
 ) -> None:
+    """Print the detector's accuracy with each subset of a set's cameras. With no folder, use the simulator."""
     frames = read_set(folder, split) if folder else list(drives())
     with address_of("detector", detector, changes=changes) as address, DetectorClient(address) as client:
         if not as_json:
@@ -49,6 +50,7 @@ def _line(cells: Sequence[object]) -> str:
 def _figures(
     client: DetectorClient, frames: Sequence[LabelledImages], kinds: Sequence[SensorKind]
 ) -> dict[str, object]:
+    """Run the detector on these cameras' images of every frame, and return one row of the table."""
     name = "+".join(map(str, kinds))
     answers = [
         client.detect(

@@ -1,4 +1,4 @@
-"""Accuracy against labelled frames."""
+"""Scores detections against labelled frames."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,18 @@ from whowhere.geometry import Floats
 from whowhere_services.detector.boxes import ScoredBoxes, areas, intersection_areas, pairwise_iou
 from whowhere_training.datasets.labelled_images import LabelledImages
 
+# A box matches a person if their IoU is at least this, as in PASCAL VOC.
 _MIN_IOU = 0.5
 
 
 def match_boxes(
     answers: Sequence[ScoredBoxes], frames: Sequence[LabelledImages]
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """The logit of each box, best first, and whether it is the first to find a person, as VOC counts it."""
+    """Return the logit of every box, best first, and whether the box is correct.
+
+    A box is correct if it is the best-scored box to match a person, after PASCAL VOC. A wrong box that lies
+    mostly in an ignored region is left out.
+    """
     rows = []
     for found, frame in zip(answers, frames, strict=True):
         if frame.boxes is None:
@@ -35,7 +40,10 @@ def match_boxes(
 
 
 def average_precision(answers: Sequence[ScoredBoxes], frames: Sequence[LabelledImages]) -> float | None:
-    """At an overlap of one half, in percent. None unless all the people are boxed."""
+    """Return the average precision at an IoU of 0.5 (AP50), in per cent.
+
+    It is None if nobody is present, or if some frame's people have no boxes.
+    """
     people = sum(len(frame.boxes) for frame in frames if frame.boxes is not None)
     if not people or any(frame.boxes is None for frame in frames):
         return None
@@ -45,6 +53,6 @@ def average_precision(answers: Sequence[ScoredBoxes], frames: Sequence[LabelledI
 
 
 def balanced_accuracy(answers: Sequence[bool], frames: Sequence[LabelledImages]) -> float:
-    """The mean of the accuracies on frames with somebody and on those without, in percent."""
+    """Return the mean of the accuracies on frames with people and on frames without, in per cent."""
     truth = np.array([frame.present for frame in frames])
     return float(100 * np.mean([np.mean(np.array(answers)[truth == each] == each) for each in set(truth)]))
