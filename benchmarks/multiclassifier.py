@@ -1,4 +1,4 @@
-"""The folders behind the figures in docs/methods/multiclassifier.md, and the time of a model's answer."""
+"""Makes the folders behind the figures in docs/methods/multiclassifier.md, and times a model's answer."""
 
 import csv
 import io
@@ -34,7 +34,7 @@ def _write(folder: Path, rows: Iterable[Row]) -> None:
 
 
 def _drive(seed: int, count: int) -> Iterator[Row]:
-    """A frame a second, as in the paper. Those with people in under 0.3 % of it are left out."""
+    """Yield one frame a second, as in the paper. Those whose people fill under 0.3 % of it are left out."""
     world, rng, kept = World(seed, CAST[:3]), np.random.default_rng(seed), 0
     while kept < count:
         for _ in range(20):
@@ -54,13 +54,13 @@ def _drive(seed: int, count: int) -> Iterator[Row]:
 
 @app.command()
 def simulated(folder: Path) -> None:
-    """1,000 samples of all three sensors, from five drives with different furniture."""
+    """Write 1,000 samples of all three cameras, from five drives with different furniture."""
     _write(folder, (row for seed in range(5) for row in _drive(seed, 200)))
 
 
 @app.command()
 def tiles(mfnet_rgbt: Path, folder: Path) -> None:
-    """The windows that the data set lists in tiles.csv."""
+    """Write the windows that the data set lists in tiles.csv, as a labelled folder."""
     frames = zipfile.Path(mfnet_rgbt / "frames.zip")
 
     def row(tile: dict[str, str]) -> Row:
@@ -76,7 +76,7 @@ def tiles(mfnet_rgbt: Path, folder: Path) -> None:
 
 @app.command()
 def answer(model: Path) -> None:
-    """CPU time for decoded simulated frames, with colour and depth at 640x480."""
+    """Print a model's CPU time on decoded simulated images, with colour and depth at 640x480."""
     loaded, times = Multiclassifier.load(model), []
     for *_, images in _drive(9, 50):
         images["depth"] = images["depth"].repeat(2, axis=0).repeat(2, axis=1)

@@ -1,1 +1,1 @@
-"""Fits the multiclassifier. The service imports nothing from here."""
+"""Trains the multiclassifier. `train.py` is the entry point. No service imports this package."""

@@ -1,4 +1,4 @@
-"""The paper's five classifiers. What their folds have in common is computed once."""
+"""Fits and cross-validates the paper's five classifiers. What their folds share is computed once."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -23,16 +23,20 @@ from whowhere_services.detector.baselines.multiclassifier.classifiers import (
 from whowhere_services.detector.baselines.multiclassifier.transforms import Grey
 from whowhere_training.multiclassifier.bayesian_network import BayesianNetworkLearner
 
-# C4.5's defaults.
-_MIN_LEAF_CASES, _CONFIDENCE = 2, 0.25
-# Of rounding to a grey level. It keeps a pixel that never changes from deciding alone.
+# A leaf of a tree has at least this many cases. It is C4.5's default.
+_MIN_LEAF_CASES = 2
+# This is the confidence of the pruning, and C4.5's default. A lower value prunes more.
+_CONFIDENCE = 0.25
+# Naive Bayes adds this to each variance, in squared grey levels. It is the variance of rounding to a whole
+# level, and keeps a pixel that never changes from deciding alone.
 _MIN_VARIANCE = 1 / 12
 
 
 class TrainingSet:
-    """One transform of one cue's pictures, with the truth. `train` is a mask over the cases.
+    """Holds the labelled images of one cue under one transform, which the paper calls a database.
 
-    With `quick`, a tree weighs a random 27 of the 768 pixels at each split, for a twentieth of the time.
+    With `quick`, a decision tree tries only a random 27 of the 768 pixels at each split, which takes a
+    twentieth of the time.
     """
 
     def __init__(self, images: Grey, present: Answers, quick: bool = False) -> None:
@@ -41,6 +45,7 @@ class TrainingSet:
         self._centred = centred(self._rows)
 
     def fit(self, classifier: str, train: Answers) -> Classifier:
+        """Return the named classifier, fitted to the cases in the mask `train`."""
         if classifier == "BN":
             return self._network_learner.fit(train)
         if classifier == "K-NN":
@@ -50,7 +55,7 @@ class TrainingSet:
         return {"NB": self._naive_bayes, "SVM": self._svm}[classifier](train)
 
     def held_out(self, classifier: str, folds: Indices) -> Iterator[tuple[Answers, Answers]]:
-        """Each fold's mask, and its answers from the classifier fitted to the other folds."""
+        """Yield each fold's mask, and its answers from the classifier that is fitted to the other folds."""
         for fold in np.unique(folds):
             test = folds == fold
             train, train_labels = ~test, self._present[~test]
@@ -62,6 +67,7 @@ class TrainingSet:
                 yield test, self.fit(classifier, train)(self._rows[test])
 
     def validated(self, classifier: str, folds: Indices) -> Answers:
+        """Return the cross-validated answer for every case. `folds` holds each case's fold."""
         answers = np.empty_like(self._present)
         for test, found in self.held_out(classifier, folds):
             answers[test] = found
@@ -83,7 +89,7 @@ class TrainingSet:
         return QuadraticClassifier(squared[1] - squared[0], linear[1] - linear[0], np.diff(constant))
 
     def _svm(self, train: Answers) -> QuadraticClassifier:
-        """Linear, with C = 1 on levels scaled to a range of 1."""
+        """Fit a linear SVM. Its C is equal to C = 1 on grey levels that are scaled to a range of 1."""
         kernel = self._gram[train].compress(train, axis=1).astype(float)
         svm = SVC(kernel="precomputed", C=255.0**-2).fit(kernel, self._present[train])
         linear = svm.dual_coef_[0] @ self._centred[np.flatnonzero(train)[svm.support_]]
@@ -109,10 +115,13 @@ class TrainingSet:
 
 
 def _pruned(left: Indices, right: Indices, cases: Pixels, errors: Pixels) -> Answers:
-    """C4.5's pruning: a subtree becomes a leaf unless its pessimistic count of errors is lower."""
+    """Return which nodes are leaves after C4.5's pessimistic pruning.
+
+    A subtree becomes a leaf unless the upper confidence bound on its errors is lower than that of the leaf.
+    """
     pessimistic_errors = cases * betaincinv(errors + 1, cases - errors, 1 - _CONFIDENCE)
     is_leaf = left < 0
-    # Children come after their parents.
+    # Children come after their parents, so the reverse order goes from the bottom up.
     for node in np.flatnonzero(~is_leaf)[::-1]:
         below = pessimistic_errors[left[node]] + pessimistic_errors[right[node]]
         is_leaf[node], pessimistic_errors[node] = (

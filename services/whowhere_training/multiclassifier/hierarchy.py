@@ -1,4 +1,7 @@
-"""The paper's section 5.3: a tree of classifiers, in which each corrects the one above from another cue."""
+"""Builds the hierarchy of the paper's section 5.3, in which each classifier corrects the one above it.
+
+Each node reads a cue that the nodes above it have not used. A case is a sample's index.
+"""
 
 from __future__ import annotations
 
@@ -15,15 +18,17 @@ from whowhere_services.detector.baselines.multiclassifier.transforms import Grey
 from whowhere_training.multiclassifier.classifiers import TrainingSet
 
 Images = Mapping[str, Mapping[str, Grey]]
-"""Every sample's picture, by cue and transform."""
+"""Holds the images of all the samples, shape (samples, height, width), by cue and then by transform."""
 
-# The cheapest first: the fewer errors the best so far has, the sooner the costly ones are given up.
+# The fastest classifiers are tried first. A validation stops once it has as many errors as the best so far,
+# so an early good result shortens the slow ones.
 _BY_COST = ("K-NN", "BN", "NB", "SVM", "C4.5")
+# A node is added only where at least this many cases reach it.
 _MIN_CASES = 10
 
 
 def random_folds(present: Answers, count: int) -> Indices:
-    """Each case's fold. Each class is dealt out evenly, however few cases it has."""
+    """Return each case's fold. Each class is spread evenly over the folds, however few cases it has."""
     folds = np.empty(len(present), np.intp)
     folds[np.lexsort([np.random.default_rng(0).random(len(present)), present])] = (
         np.arange(len(present)) % count
@@ -32,13 +37,15 @@ def random_folds(present: Answers, count: int) -> Indices:
 
 
 class CrossValidated(NamedTuple):
+    """Holds a choice, and its cross-validated answer for each case."""
+
     choice: Choice
     answers: Answers
 
 
 @dataclass(frozen=True)
 class Branch:
-    """A node in training: the samples that reach it, and its cross-validated answers for them."""
+    """Is a node during training, with the cases that reach it and its cross-validated answers for them."""
 
     choice: Choice
     cases: Indices
@@ -47,7 +54,7 @@ class Branch:
     below: Mapping[bool, Branch]
 
     def errors_by_layer(self, present: Answers) -> list[int]:
-        """Of the tree cut off below its first layer, below its second, and so on."""
+        """Return the errors of the tree with only its first layer, with its first two, and so on."""
         answers, errors, layer = np.copy(present), [], [self]
         while layer:
             for branch in layer:
@@ -57,6 +64,7 @@ class Branch:
         return errors
 
     def branches(self) -> Iterator[Branch]:
+        """Yield this node, and then all the nodes below it."""
         yield self
         for child in self.below.values():
             yield from child.branches()
@@ -64,14 +72,17 @@ class Branch:
 
 @dataclass(frozen=True)
 class HierarchyBuilder:
-    """Selects by cross-validation in so many `folds`. It looks only at the cases that it is given."""
+    """Selects and fits the nodes, by cross-validation in `folds` folds.
+
+    A method that takes `cases` looks at no other cases, so the rest can serve as a test set.
+    """
 
     images: Images
     present: Answers
     folds: int
 
     def validations(self, cue: str, transform: str) -> list[CrossValidated]:
-        """One row of the paper's tables."""
+        """Cross-validate every classifier on one cue and transform, for one row of the paper's tables."""
         training_set, folds = (
             TrainingSet(self.images[cue][transform], self.present),
             random_folds(self.present, self.folds),
@@ -82,7 +93,7 @@ class HierarchyBuilder:
         ]
 
     def best(self, cues: Collection[str], cases: Indices, to_beat: float = math.inf) -> CrossValidated | None:
-        """The choice with the fewest errors on these cases, if they are fewer than `to_beat`."""
+        """Return the choice with the fewest errors on these cases, if they are fewer than `to_beat`."""
         truth = self.present[cases]
         folds, best, fewest = random_folds(truth, self.folds), None, to_beat
         for cue, transform in ((own, name) for own in cues for name in self.images[own]):
@@ -95,12 +106,17 @@ class HierarchyBuilder:
                     best, fewest = Choice(cue, transform, classifier), errors
         if best is None:
             return None
-        # Anew, since the tree that is kept is not the quick one.
+        # The choice is validated again, because the search used the quick decision tree, and the model does
+        # not.
         answers = self._training_set(best, cases).validated(best.classifier, folds)
         return CrossValidated(best, answers) if (answers != truth).sum() < to_beat else None
 
     def grow(self, node: CrossValidated, cases: Indices, cues: Collection[str]) -> Branch:
-        """A node with, for each of its answers, the best of the other cues that gains."""
+        """Return the subtree under a node.
+
+        For each of the node's answers, the best choice among the other cues is added, if it lowers the
+        errors.
+        """
         choice, answers = node
         others, below = [cue for cue in cues if cue != choice.cue], {}
         for answer in (False, True):
@@ -115,6 +131,7 @@ class HierarchyBuilder:
         return Branch(choice, cases, answers, int((answers != self.present[cases]).sum()), below)
 
     def fit(self, branch: Branch) -> Node:
+        """Fit each node of the tree to all the cases that reach it."""
         classifier = self._training_set(branch.choice, branch.cases).fit(
             branch.choice.classifier, np.ones(len(branch.cases), bool)
         )
@@ -123,6 +140,7 @@ class HierarchyBuilder:
         )
 
     def answers(self, node: Node, cases: Indices) -> Answers:
+        """Return the fitted tree's final answer for each of these cases."""
         answers = node.classifier(
             self.images[node.choice.cue][node.choice.transform][cases].reshape(len(cases), -1)
         )
@@ -133,7 +151,7 @@ class HierarchyBuilder:
         return final
 
     def ranked(self, roots: Collection[Branch]) -> list[Branch]:
-        """Fewest errors first, then fewest nodes."""
+        """Sort the trees by their errors, and equal ones by their number of nodes."""
         return sorted(
             roots, key=lambda root: (root.errors_by_layer(self.present)[-1], len(list(root.branches())))
         )

@@ -1,4 +1,4 @@
-"""The study as one page, with no scripts, no links out and none of the frames."""
+"""Writes a study as one HTML page, which has no scripts, no links and none of the images."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -13,7 +13,11 @@ from whowhere_training.multiclassifier.study import INNER_FOLDS, OUTER_FOLDS, St
 
 HEADINGS = "split", "method", "accuracy", "balanced", "precision", "recall", "TP", "FP", "TN", "FN"
 _ANSWER_WORDS = {False: "nobody", True: "somebody"}
-_COLUMN, _ROW, _NODE_WIDTH, _NODE_HEIGHT = 100, 120, 170, 62
+# These are the sizes in the drawing of the tree, in pixels.
+_COLUMN = 100
+_ROW = 120
+_NODE_WIDTH = 170
+_NODE_HEIGHT = 62
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: white; max-width: 1150px;
        margin: 2em auto; padding: 0 1em }
@@ -37,6 +41,7 @@ def _percent(share: float | None) -> str:
 
 
 def estimate_rows(study: Study) -> list[Sequence[str]]:
+    """Return a row of cells under `HEADINGS` for each split and method."""
     return [
         [split, method, *map(_percent, matrix.metrics().values()), *map(str, matrix)]
         for split, matrices in study.estimates.items()
@@ -47,7 +52,7 @@ def estimate_rows(study: Study) -> list[Sequence[str]]:
 def _table(
     caption: str, headings: Iterable[str], rows: Iterable[Sequence[str]], words: int = 1, best: str = ""
 ) -> str:
-    """The first so many columns hold `words`. Cells that read `best` stand out."""
+    """Return an HTML table. Its first `words` columns hold text, and cells equal to `best` are highlighted."""
     head = "".join(
         f"<th class={'words' if index < words else 'number'}>{escape(cell)}</th>"
         for index, cell in enumerate(headings)
@@ -63,7 +68,10 @@ def _table(
 
 
 def tree_svg(root: Branch, present: Answers) -> str:
-    """The paper's Figure 13. Each leaf has a column of its own, and a node stands over its two answers."""
+    """Draw the hierarchy as in the paper's Figure 13.
+
+    Each leaf has its own column, and a node is centred above its two answers.
+    """
     lines, boxes, leaves = [], [], []
 
     def box(x: float, depth: int, width: int, kind: str, *texts: str) -> None:
@@ -138,7 +146,7 @@ def _layers(study: Study) -> str:
 
 
 def _validations(study: Study) -> tuple[str, str]:
-    """The two summaries, and then a table for each cue."""
+    """Return the HTML of the two summary tables, and the HTML of the tables for each cue."""
     accuracies, numbers = study.accuracies, {name: number for number, name in enumerate(TRANSFORMS)}
     originals, bests, tables = [], [], []
     for cue in dict.fromkeys(choice.cue for choice in accuracies):
@@ -160,6 +168,7 @@ def _validations(study: Study) -> tuple[str, str]:
 
 
 def page(study: Study, source: str) -> str:
+    """Return the whole report. `source` names the data in its title."""
     count, positive = len(study.present), int(study.present.sum())
     summaries, tables = _validations(study)
     return f"""<!doctype html>

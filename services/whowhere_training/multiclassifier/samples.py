@@ -1,4 +1,4 @@
-"""Labelled moments, cut down as they are read to what training needs."""
+"""Gathers labelled samples, and reduces each as it is read to the small images that training needs."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -25,15 +25,18 @@ from whowhere_services.detector.baselines.multiclassifier.model import SCORE
 from whowhere_services.detector.baselines.multiclassifier.transforms import ORIGINAL, TRANSFORMS
 from whowhere_training.multiclassifier.hierarchy import Images
 
+# More samples are refused. The Gram matrices grow with the square of their number.
 MAX_SAMPLES = 5000
-# One for each of the ten folds.
+# Each class needs one sample for each of the ten folds.
 MIN_SAMPLES_PER_CLASS = 10
+# The samples' thermal views may differ by this share of the camera's width or height.
 _VIEW_TOLERANCE = 0.03
+# The HOG baseline reads each image at this width and height, in pixels.
 _HOG_SIZE = 128, 96
 
 
 class Sample(NamedTuple):
-    """One moment. `score` is the default detector's, if that is a cue."""
+    """Holds one moment's images and label. `score` is the default detector's, if that is used as a cue."""
 
     name: str
     recording: str
@@ -44,6 +47,7 @@ class Sample(NamedTuple):
 
 
 def check_labels(present: list[bool]) -> None:
+    """Refuse labels that are too many, or that have too few of either class."""
     limits.at_most(MAX_SAMPLES, len(present), "samples")
     counts = Counter(present)
     if len(counts) == 1:
@@ -59,16 +63,21 @@ def check_labels(present: list[bool]) -> None:
 
 @dataclass(frozen=True)
 class Samples:
+    """Holds all the samples in the form that training reads."""
+
     framing: Framing
     images: Images
     gradients: Mapping[str, Pixels]
-    """The HOG descriptors, by sensor."""
+    """These are the HOG descriptors, shape (samples, features), by the camera's kind."""
     present: Answers
     recordings: list[str]
 
 
 def gather_samples(samples: Iterable[Sample]) -> Samples:
-    """All samples have the same sensors. Only one's whole frames are held at a time."""
+    """Reduce and transform the samples, which must all have the same cameras.
+
+    Only one sample's full-size images are in memory at a time.
+    """
     values: dict[SensorKind, list[Pixels]] = {}
     gradients: dict[str, list[Pixels]] = {}
     elements: dict[str, str] = {}
@@ -106,7 +115,10 @@ def gather_samples(samples: Iterable[Sample]) -> Samples:
 
 
 def _thermal_range(heat: Pixels) -> tuple[float, float]:
-    """From the site's own readings, since a thermopile reads skin far below 37 degrees."""
+    """Return the readings that become black and white.
+
+    They come from the site's own images, because a thermopile reads skin far below 37 degrees Celsius.
+    """
     known = heat[np.isfinite(heat)]
     if not known.size or known.min() == known.max():
         raise InvalidInputError("the thermal frames are blank: no two of their readings differ")
@@ -115,7 +127,7 @@ def _thermal_range(heat: Pixels) -> tuple[float, float]:
 
 
 def _hog(kind: SensorKind, pixels: Pixels) -> Pixels:
-    """Dalal and Triggs's descriptor, with the whole frame as its window."""
+    """Return Dalal and Triggs's histogram of oriented gradients (HOG), with the whole image as its window."""
     window = scaled(kind, pixels, _HOG_SIZE)
     window[~np.isfinite(window)] = 0
     return np.asarray(hog(window, orientations=9, pixels_per_cell=(8, 8), cells_per_block=(2, 2)))

@@ -1,4 +1,4 @@
-"""The whole experiment: the paper's validations and hierarchy, and estimates on unseen samples."""
+"""Runs the whole experiment: the paper's validations, its hierarchy, and estimates on unseen samples."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,11 +17,18 @@ from whowhere_services.detector.baselines.multiclassifier.model import Choice, M
 from whowhere_training.multiclassifier.hierarchy import Branch, HierarchyBuilder, Images, random_folds
 from whowhere_training.multiclassifier.samples import Samples
 
+# The paper validates in this many folds.
 PAPER_FOLDS = 10
-# Each outer fold repeats the whole selection, so these are few.
-OUTER_FOLDS, INNER_FOLDS = 5, 3
-OURS, RANDOM = "multiclassifier", "random folds"
-# The best of 0.01, 0.1 and 1 on the simulator. Dalal and Triggs's 0.01 underfits so few samples.
+# The nested cross-validation has this many outer folds. They are few, because each repeats the whole
+# selection.
+OUTER_FOLDS = 5
+# Inside each outer fold, the selection validates in this many folds.
+INNER_FOLDS = 3
+# These are the names of the method and of the random split in the report.
+OURS = "multiclassifier"
+RANDOM = "random folds"
+# This is the C of the HOG baseline's SVM. It was the best of 0.01, 0.1 and 1 on the simulator. Dalal and
+# Triggs's 0.01 underfits so few samples.
 _HOG_C = 0.1
 
 Result = TypeVar("Result")
@@ -29,6 +36,8 @@ Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 
 class ConfusionMatrix(NamedTuple):
+    """Counts the true and false positives and negatives. "Present" is the positive class."""
+
     tp: int
     fp: int
     tn: int
@@ -40,7 +49,7 @@ class ConfusionMatrix(NamedTuple):
         return cls(tp, fp, tn, fn)
 
     def metrics(self) -> dict[str, float | None]:
-        """Precision is None if the answer was never "present"."""
+        """Return the scores, from 0 to 1. Precision is None if no answer was "present"."""
         recall = self.tp / (self.tp + self.fn)
         return {
             "accuracy": (self.tp + self.tn) / sum(self),
@@ -52,18 +61,23 @@ class ConfusionMatrix(NamedTuple):
 
 @dataclass(frozen=True)
 class Study:
+    """Holds the trained model, and everything that the report shows."""
+
     model: Multiclassifier
     present: Answers
     accuracies: Mapping[Choice, float]
-    """The paper's validations."""
+    """This is each choice's accuracy, from 0 to 1, in the paper's ten-fold validation."""
     roots: Sequence[Branch]
-    """Best first."""
+    """There is a tree for each cue, best first."""
     estimates: Mapping[str, Mapping[str, ConfusionMatrix]]
-    """By the way of splitting, and by method."""
+    """These are the results on unseen samples, by the way of splitting and then by the method."""
 
 
 def held_out_folds(samples: Samples) -> dict[str, Indices]:
-    """One recording alone is cut into stretches, which keeps most near copies together."""
+    """Return each sample's outer fold, for each way of splitting: at random, and by recording.
+
+    A single recording is cut into consecutive parts, which keeps most near-duplicate images in one fold.
+    """
     count, recordings = len(samples.present), len(set(samples.recordings))
     folds, name = np.arange(count) * OUTER_FOLDS // count, "stretches of one recording"
     if recordings > 1:
@@ -74,7 +88,7 @@ def held_out_folds(samples: Samples) -> dict[str, Indices]:
 
 
 def unseen_answers(images: Images, present: Answers, test: Answers) -> Answers:
-    """Selects, grows and fits on the other samples alone, and then answers for `test`."""
+    """Return the answers for the mask `test`, from a hierarchy selected and fitted on the other samples."""
     builder, train = HierarchyBuilder(images, present, INNER_FOLDS), np.flatnonzero(~test)
     best_by_cue = filter(None, (builder.best([cue], train) for cue in images))
     best = builder.ranked([builder.grow(root, train, images) for root in best_by_cue])[0]
@@ -89,18 +103,20 @@ def _hog_answers(gram: Pixels, present: Answers, test: Answers) -> Answers:
 
 
 def _fold(method: Callable[[Answers, Answers], Answers], present: Answers, test: Answers) -> Answers:
+    """Return a method's answers for one fold. If the training part has only one class, answer with that."""
     train_labels = np.unique(present[~test])
     return method(present, test) if len(train_labels) == 2 else np.full(test.sum(), train_labels[0])
 
 
 def _without_sklearn_checks(task: Callable[[], Result]) -> Result:
-    """scikit-learn's checks take as long as the small fits do."""
+    """Run a task without scikit-learn's checks of its input, which take as long as these small fits do."""
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         return task()
 
 
 def run_study(samples: Samples, jobs: int, progress: Progress) -> Study:
-    # With no limit on bytes, joblib writes no pictures to temporary files.
+    """Train the model, and estimate its accuracy by nested cross-validation, in `jobs` processes."""
+    # With `max_nbytes=None`, joblib writes none of the images to temporary files.
     pool = Parallel(jobs, return_as="generator", max_nbytes=None, batch_size=1)
 
     def run(tasks: Sequence[Callable[[], Result]], doing: str) -> list[Result]:

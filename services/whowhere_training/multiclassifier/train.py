@@ -1,4 +1,4 @@
-"""`train multiclassifier`."""
+"""Implements `whowhere train multiclassifier`."""
 
 import json
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
@@ -29,13 +29,17 @@ from whowhere_training.multiclassifier.report import HEADINGS, estimate_rows, pa
 from whowhere_training.multiclassifier.samples import Sample, gather_samples
 from whowhere_training.multiclassifier.study import Study, run_study
 
+# By default there is one process for each core, up to this many.
 _MAX_JOBS = 8
-_RECORDED_SAMPLES, _MIN_PERIOD_S = 1000, 0.2
+# Bags are sampled evenly in time, to give up to about this many samples.
+_RECORDED_SAMPLES = 1000
+# They are sampled at most once in this time.
+_MIN_PERIOD_S = 0.2
 
 
 @dataclass(frozen=True)
 class Options:
-    """How the sources are read."""
+    """Holds the command's options that say how the sources are read."""
 
     topics: Choices
     rig: Path | None
@@ -49,6 +53,7 @@ class Options:
 def train(
     sources: Sequence[Path], options: Options, out: Path, report: Path | None, jobs: int | None, as_json: bool
 ) -> None:
+    """Train on one labelled folder or on bags, write the model and its report, and print the estimates."""
     report = report or out.parent / f"{out.stem}.html"
     _check_paths(sources, out, report)
     read = _from_bags if all(map(_is_bag, sources)) else _from_folder
@@ -72,7 +77,7 @@ def _is_bag(path: Path) -> bool:
 
 
 def _check_paths(sources: Sequence[Path], out: Path, report: Path) -> None:
-    """Before minutes of work."""
+    """Refuse missing inputs and unusable outputs now, and not after minutes of training."""
     for source in sources:
         if not source.exists():
             raise InvalidInputError(f"{source} does not exist")
@@ -86,6 +91,7 @@ def _check_paths(sources: Sequence[Path], out: Path, report: Path) -> None:
 
 @contextmanager
 def _scorer(options: Options) -> Iterator[DetectorScore | None]:
+    """Yield a function that gives the default detector's score, or None if that is not used as a cue."""
     if options.detector and not options.default_score:
         raise InvalidInputError("--detector is used only with --default-score")
     if not options.default_score:

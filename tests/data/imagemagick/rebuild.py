@@ -1,6 +1,6 @@
 """Rebuilds ImageMagick's outputs: python tests/data/imagemagick/rebuild.py /usr/bin/convert
 
-Each file holds one transform of the generated pictures, one below the other.
+Each file holds one transform of the generated images, one below the other.
 """
 
 import subprocess

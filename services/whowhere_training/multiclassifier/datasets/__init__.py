@@ -1,4 +1,4 @@
-"""Samples for the multiclassifier, from a labelled folder or from a recording with a laser."""
+"""Reads samples for the multiclassifier, from a labelled folder or from a recording with a laser."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
@@ -7,10 +7,11 @@ from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, Calibration, SensorKind
 
 DetectorScore = Callable[[Mapping[SensorKind, Pixels], Iterable[Calibration]], float]
-"""The default detector's score for one moment."""
+"""Returns the default detector's score for one moment's images."""
 
 
 def checked_cameras(kinds: Collection[SensorKind], has_score: bool, source: object) -> list[SensorKind]:
+    """Return the cameras in the order colour, depth, thermal. Refuse a source with fewer than two cues."""
     cameras = [kind for kind in CAMERAS if kind in kinds]
     if len(cameras) + has_score < 2:
         raise InvalidInputError(

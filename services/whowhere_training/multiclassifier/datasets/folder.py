@@ -1,4 +1,4 @@
-"""A labelled folder's frames, paired by file stem."""
+"""Reads samples from a labelled folder, whose images are paired by their file stems."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -31,7 +31,10 @@ class _Label(NamedTuple):
 def folder_samples(
     folder: Path, left_out: Sequence[SensorKind], thermal_view: Box | None, score: DetectorScore | None
 ) -> Iterator[Sample]:
-    """`thermal_view` is in pixels of the colour frames or, with none, of the depth frames."""
+    """Yield a sample for each labelled frame, without the cameras in `left_out`.
+
+    `thermal_view` is in the pixels of the colour images or, without those, of the depth images.
+    """
     if not (table := labels_path(folder)):
         raise InvalidInputError(f"{folder} has no labels.csv, with the columns frame and present")
     labels = _labels(table)

@@ -1,4 +1,4 @@
-"""An unlabelled recording, whose frames the laser's confirmed tracks label."""
+"""Reads samples from an unlabelled recording, and labels them with the laser's confirmed tracks."""
 
 import bisect
 import uuid
@@ -21,20 +21,26 @@ from whowhere_tools.sources.recording import Recording
 from whowhere_training.multiclassifier.datasets import DetectorScore
 from whowhere_training.multiclassifier.samples import Sample
 
+# Images make one sample only if their stamps are closer together than this.
 _MAX_STAMP_SPREAD_NS = 100_000_000
+# An image gets no label if the nearest scan is further from it in time.
 _MAX_SCAN_GAP_NS = 200_000_000
-# A track is confirmed some time after its person appears.
+# A track is confirmed some time after its person appears, so the tracks of this much later are checked too.
 _LOOK_AHEAD_NS = 1_000_000_000
+# An image shows somebody if at least this share of a tracked body is in it.
 _MIN_VISIBLE_SHARE = 0.3
-# Sensors that are mounted apart agree at one distance only.
+# The views of cameras that are mounted apart agree at only one distance. They are aligned at this one.
 _REGISTERED_AT_M = 3.0
 
 Report = Callable[[Problem], None]
 
 
 def laser_tracks(gateway: GatewayClient, recording: Recording, report: Report) -> list[People]:
-    """No frame is sent, so the labels owe nothing to the cameras."""
-    # `recording_samples` reads it again, and reports what cannot be read.
+    """Replay the recording through the gateway, and return its results in the order of their stamps.
+
+    No images are sent, so the labels are independent of the cameras.
+    """
+    # Problems are ignored here, because `recording_samples` reads the recording again and reports them.
     readings = (
         each for each in without_problems(recording.readings(), lambda _: None) if each.kind not in CAMERAS
     )
@@ -52,7 +58,10 @@ def recording_samples(
     score: DetectorScore | None,
     report: Report,
 ) -> Iterator[Sample]:
-    """The first of `kinds` is the camera in whose view somebody must be."""
+    """Yield up to one sample in each `period_s`, leaving out those whose label is in doubt.
+
+    A sample shows somebody if a person is in the view of the first camera in `kinds`.
+    """
     playback, counts = Playback(recording.readings(), report), dict.fromkeys((True, False, None), 0)
     moments = _moments(playback, kinds, period_s)
     for stamp_ns, pixels in with_progress(moments, "reading", round(recording.seconds / period_s)):
@@ -83,7 +92,7 @@ def _size(pixels: Pixels) -> tuple[int, int]:
 def _moments(
     playback: Playback, kinds: Sequence[SensorKind], period_s: float
 ) -> Iterator[tuple[int, dict[SensorKind, Pixels]]]:
-    """Frames of every kind that were taken together, once a period."""
+    """Yield, once in each period, a stamp and the images of all the cameras that were taken together."""
     latest: dict[SensorKind, Frame] = {}
     last_slot = None
     for moment in playback.moments:
@@ -99,7 +108,11 @@ def _moments(
 
 
 def _label(camera: CameraModel, stamp_ns: int, results: Sequence[People]) -> bool | None:
-    """None where the laser cannot say: no scan, a sliver in view, or a track lost or still unconfirmed."""
+    """Return whether somebody is in the camera's view, or None if the laser cannot tell.
+
+    It cannot tell if there is no scan near that time, if only a little of a body is in view, or if a track in
+    view is not seen at present or is confirmed only later.
+    """
     now, soon = _nearest(results, stamp_ns), _nearest(results, stamp_ns + _LOOK_AHEAD_NS)
     if (
         not now
@@ -131,7 +144,7 @@ def _nearest(results: Sequence[People], stamp_ns: int) -> People | None:
 
 
 def _view_of(thermal: CameraModel, camera: CameraModel) -> Box:
-    """Where the thermal sensor's corners fall, in shares of the camera's image."""
+    """Return the box that the thermal sensor's view covers, in shares of the camera's width and height."""
     corners = thermal.intrinsics.rays(
         np.array([(0.0, 0.0), (thermal.intrinsics.width, thermal.intrinsics.height)])
     )

@@ -1,4 +1,8 @@
-"""The fitted classifiers, as plain arrays. Each says of each row of grey levels if somebody is there."""
+"""Defines the fitted classifiers, which are plain arrays.
+
+Each is called with flattened images, shape (n, pixels) in uint8, and returns whether each shows somebody,
+shape (n,). The names of their fields are keys in the model file, so they must not change.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,17 +18,23 @@ Indices = NDArray[np.intp]
 
 
 def centred(rows: Grey) -> NDArray[np.float32]:
-    """Small enough that float32 holds the product of two rows exactly."""
+    """Return the grey levels less 128. They are then so small that float32 holds a dot product exactly."""
     return rows.astype(np.float32) - 128
 
 
 def nearest(products: Pixels, squares: Pixels) -> Indices:
-    """Each row's nearest example, from its products with them and their squared lengths."""
+    """Return the index of each row's nearest example, by Euclidean distance.
+
+    `products`, shape (rows, examples), holds their dot products, and `squares` the examples' squared lengths.
+    """
     return np.asarray((products - squares.astype(np.float64) / 2).argmax(axis=1))
 
 
 def quantised(rows: Grey, cuts: Grey) -> Grey:
-    """How many of its cuts each pixel is above. A last column of zeros stands for "no parent"."""
+    """Return each pixel's level, which is how many of its `cuts`, shape (levels - 1, pixels), it is above.
+
+    The result has one more column, of zeros. The Bayesian network uses it for a pixel that has no parent.
+    """
     levels = np.zeros((len(rows), rows.shape[1] + 1), np.uint8)
     for cut in cuts:
         levels[:, :-1] += rows > cut
@@ -33,6 +43,8 @@ def quantised(rows: Grey, cuts: Grey) -> Grey:
 
 @dataclass(frozen=True, eq=False)
 class NearestNeighbour:
+    """Gives the answer of the nearest training example (1-NN)."""
+
     examples: Grey
     present: Answers
 
@@ -48,7 +60,10 @@ class NearestNeighbour:
 
 @dataclass(frozen=True, eq=False)
 class QuadraticClassifier:
-    """Present where a polynomial of the centred levels is above 0."""
+    """Says "present" where `squared . x**2 + linear . x + bias > 0`, for the centred grey levels x.
+
+    Gaussian naive Bayes has this form, and so has a linear SVM, with `squared` all zero.
+    """
 
     squared: Pixels
     linear: Pixels
@@ -61,13 +76,16 @@ class QuadraticClassifier:
 
 @dataclass(frozen=True, eq=False)
 class BayesianNetwork:
-    """The class's Markov blanket: its children, and each one's other parent."""
+    """Classifies with a Bayesian network over the quantised pixels.
+
+    Only the class's Markov blanket is kept: the pixels that are its children, and each one's other parent.
+    """
 
     cuts: Grey
     children: Indices
     parents: Indices
     log_odds: Pixels
-    """By child, its parent's level, and its own."""
+    """Its axes are the child, the level of the child's parent, and the child's own level."""
     prior: Pixels
 
     def __call__(self, rows: Grey) -> Answers:
@@ -79,7 +97,11 @@ class BayesianNetwork:
 
 @dataclass(frozen=True, eq=False)
 class DecisionTree:
-    """A decision tree, by node. A leaf leads to itself."""
+    """Classifies with a decision tree. Each array has one entry for each node, and node 0 is the root.
+
+    A node compares one pixel with its threshold, and leads to the node `darker` or `brighter`. A leaf leads
+    to itself.
+    """
 
     pixel: Indices
     threshold: Pixels
@@ -89,7 +111,8 @@ class DecisionTree:
 
     def __call__(self, rows: Grey) -> Answers:
         next_node = np.where(rows[:, self.pixel] <= self.threshold, self.darker, self.brighter)
-        # Each round doubles the steps taken, so even a damaged tree ends.
+        # This is pointer jumping: each round doubles the steps taken. The number of rounds is fixed, so even
+        # a damaged tree with a cycle ends.
         for _ in range(len(self.pixel).bit_length()):
             next_node = np.take_along_axis(next_node, next_node, axis=1)
         return self.present.reshape(len(self.pixel))[next_node[:, 0]]
@@ -97,7 +120,7 @@ class DecisionTree:
 
 Classifier = NearestNeighbour | QuadraticClassifier | BayesianNetwork | DecisionTree
 
-# In the order of the paper's tables.
+# The classifiers have the names and the order of the paper's tables.
 CLASSIFIERS: dict[str, type[Classifier]] = {
     "BN": BayesianNetwork,
     "NB": QuadraticClassifier,

@@ -1,4 +1,4 @@
-"""A trained hierarchy, and its file: safetensors, with a JSON header."""
+"""Defines a trained hierarchy of classifiers, and its file, which is safetensors with a JSON header."""
 
 from __future__ import annotations
 
@@ -24,11 +24,15 @@ from whowhere_services.detector.baselines.multiclassifier.transforms import TRAN
 
 SCORE = "score"
 SENSORS = {str(kind): kind for kind in CAMERAS}
-_FORMAT, _VERSION = "whowhere-multiclassifier", "1"
+_FORMAT = "whowhere-multiclassifier"
+_VERSION = "1"
 
 
 class Choice(NamedTuple):
-    """The cue is a sensor's name, or SCORE for the default detector's."""
+    """Names what a node reads, how it transforms that, and which classifier it uses.
+
+    The cue is a camera's kind, or `SCORE` for the default detector's score.
+    """
 
     cue: str
     transform: str
@@ -37,24 +41,30 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Node:
+    """Is one classifier of the hierarchy, with the nodes that check its answers."""
+
     choice: Choice
     classifier: Classifier
     below: Mapping[bool, Node]
-    """Who is asked next, by this node's answer."""
+    """For each answer of this node, this is the node that is asked next, if there is one."""
 
     @property
     def holds_images(self) -> bool:
+        """Return whether this node or one below it stores training images, which are personal data."""
         own = isinstance(self.classifier, NearestNeighbour) and self.choice.cue != SCORE
         return own or any(child.holds_images for child in self.below.values())
 
     def answer(self, grey: Grey) -> bool:
+        """Return this node's own answer for its cue's grey image."""
         return bool(self.classifier(TRANSFORMS[self.choice.transform](grey).reshape(1, -1)).item())
 
 
 class _Entry(BaseModel):
+    """Describes one node in the file's header."""
+
     choice: Choice
     arrays: str
-    """The prefix of the rule's tensors."""
+    """This is the prefix of the keys of the classifier's arrays."""
     below: dict[bool, _Entry]
 
 
@@ -65,13 +75,19 @@ class _Header(BaseModel):
 
 @dataclass(frozen=True)
 class Multiclassifier:
-    """`roots` has a tree for each cue, best first, so that any sensor may be missing."""
+    """Says whether somebody is in view, by a tree of classifiers that each read another cue.
+
+    `roots` has a tree for each cue, best first, so that any camera may be missing.
+    """
 
     framing: Framing
     roots: tuple[Node, ...]
 
     def present(self, pixels: Mapping[SensorKind, Pixels], score: float | None = None) -> bool | None:
-        """None if none of the model's cues is given. A missing cue leaves the answer above it standing."""
+        """Return whether somebody is present, or None if none of the model's cues is given.
+
+        The best tree whose root's cue is given is followed down, until a leaf or a node whose cue is missing.
+        """
         given = {str(kind) for kind in pixels} | (set() if score is None else {SCORE})
         answer, node = None, next((root for root in self.roots if root.choice.cue in given), None)
         while node and node.choice.cue in given:
@@ -83,6 +99,7 @@ class Multiclassifier:
         return answer
 
     def to_bytes(self) -> bytes:
+        """Return the contents of the model's file."""
         tensors: dict[str, Pixels] = {}
 
         def entry(node: Node, name: str) -> _Entry:
@@ -97,6 +114,7 @@ class Multiclassifier:
 
     @classmethod
     def load(cls, path: Path) -> Multiclassifier:
+        """Read a model's file. Raise `InvalidInputError` if it is missing, damaged or of another version."""
         if not path.is_file():
             raise InvalidInputError(f"{path} is not a file; `whowhere train multiclassifier` writes a model")
         try:
@@ -127,7 +145,7 @@ def _node(entry: _Entry, tensors: Mapping[str, Pixels]) -> Node:
     node = Node(
         entry.choice, classifier, {answer: _node(child, tensors) for answer, child in entry.below.items()}
     )
-    # One answer uses every array, so a misfit shows now and not in a call.
+    # A trial answer uses every array, so an array of the wrong shape is found now and not during a call.
     shapes = dict.fromkeys(SENSORS, (HEIGHT, WIDTH)) | {SCORE: (1, 1)}
     node.answer(np.zeros(shapes[entry.choice.cue], np.uint8))
     return node

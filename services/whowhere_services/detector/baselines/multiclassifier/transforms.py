@@ -1,6 +1,7 @@
-"""The paper's Table 1: ImageMagick's operators of those names, on 8-bit grey.
+"""Implements the image transforms of the paper's Table 1, which are ImageMagick's operators, on 8-bit grey.
 
-The paper gives no arguments, so ours stand beside each. The tests compare with ImageMagick's own output.
+The paper gives no arguments for them. Ours are in `TRANSFORMS`, and the numbers in the functions follow from
+those or from ImageMagick's own definitions. The tests compare each with ImageMagick's output.
 """
 
 import math
@@ -19,7 +20,7 @@ Grey = NDArray[np.uint8]
 
 _REPLICATE_BORDER = cv2.BORDER_REPLICATE
 _GAUSSIAN = np.outer(*[np.exp(-(np.arange(-2, 3) ** 2) / 2)] * 2)
-# ImageMagick's separable blur takes three samples of the bell for each pixel.
+# ImageMagick's separable blur takes three samples of the Gaussian for each pixel.
 _FINE_GAUSSIAN = np.outer(*[np.exp(-((np.arange(-7, 8) / 3) ** 2) / 2).reshape(5, 3).sum(axis=1)] * 2)
 _SHARPEN_KERNEL = np.pad([[2 * _GAUSSIAN.sum() + 1]], 2) - _GAUSSIAN
 _ENHANCE_KERNEL = np.pad([[5, 8, 10], [8, 20, 40], [10, 40, 80]], (0, 2), "reflect")
@@ -34,7 +35,7 @@ def _averaged(grey: Grey, weights: Pixels) -> Pixels:
 
 
 def _mean_of_similar(grey: Grey, weights: Pixels, is_similar: Callable[[Pixels, Pixels], Pixels]) -> Pixels:
-    """The weighted mean of those of a pixel's 5x5 neighbours that are like it."""
+    """Return the weighted mean of those of each pixel's 5x5 neighbours that are similar to it."""
     padded = cv2.copyMakeBorder(grey, 2, 2, 2, 2, _REPLICATE_BORDER) / 255
     around = sliding_window_view(padded, grey.shape).reshape(25, -1)
     counted = is_similar(around[12], around)
@@ -43,7 +44,7 @@ def _mean_of_similar(grey: Grey, weights: Pixels, is_similar: Callable[[Pixels, 
 
 
 def _despeckle(grey: Grey) -> Pixels:
-    """Crimmins's hulls: in four directions, fill pits by a level and then shave peaks by one."""
+    """Apply Crimmins's speckle filter: in four directions, raise pits and lower peaks, a level at a time."""
     padded = cv2.copyMakeBorder(grey, 2, 2, 1, 1, cv2.BORDER_CONSTANT).astype(np.int16)
     flat, row = padded.ravel(), padded.shape[1]
     inside = cv2.copyMakeBorder(np.ones_like(grey), 0, 0, 1, 1, cv2.BORDER_CONSTANT).ravel() > 0
@@ -55,7 +56,7 @@ def _despeckle(grey: Grey) -> Pixels:
                 ahead, behind = flat[start + offset : stop + offset], flat[start - offset : stop - offset]
                 pixels += (ahead - pixels > 1) & inside
                 pixels += (behind - pixels > 1) & (ahead > pixels) & inside
-            # Peaks are the pits of the negative.
+            # The peaks of an image are the pits of its negative.
             flat *= -1
     return padded[2:-2, 1:-1]
 
@@ -81,7 +82,10 @@ def _linear_stretch(grey: Grey) -> Pixels:
 
 @cache
 def _arcs(height: int, width: int) -> tuple[Pixels, Pixels]:
-    """The pixels along each pixel's arc of 10 degrees, and their weights. Short arcs skip some."""
+    """Return the flat indices of the pixels on each pixel's arc of 10 degrees, and their weights.
+
+    The arcs are around the middle of the image. A short arc skips some of its samples.
+    """
     angle, centre = math.radians(10), complex(width - 1, height - 1) / 2
     count = int(4 * angle * math.sqrt(abs(centre)) + 2)
     y, x = np.indices((height, width))
@@ -101,7 +105,10 @@ def _radial_blur(grey: Grey) -> Pixels:
 
 @cache
 def _bevel(height: int, width: int) -> tuple[Pixels, Pixels]:
-    """How much of each pixel is kept, and the light that is added. The sides are mitred."""
+    """Return the share of each pixel that a raised border keeps, and the light that it adds.
+
+    The border is 3 pixels wide, and its sides meet diagonally at the corners.
+    """
     y, x = np.mgrid[:height, :width]
     inset = np.where(y < 3, y, np.where(y < height - 3, 3, height - y))
     faces = [x < inset, x >= width - inset, y < 3, y >= height - 3]
@@ -137,7 +144,7 @@ def _shear(grey: Grey) -> Pixels:
 
 
 def _trim(grey: Grey) -> Pixels:
-    """Each side loses the lines that are wholly of its corner's shade."""
+    """Cut from each side the lines that wholly have the shade of the corner there."""
     left, top, _, _ = cv2.boundingRect((grey != grey[0, 0]).view(np.uint8))
     x, _, width, _ = cv2.boundingRect((grey != grey[0, -1]).view(np.uint8))
     _, y, _, height = cv2.boundingRect((grey != grey[-1, 0]).view(np.uint8))
@@ -158,8 +165,10 @@ def _wave(grey: Grey) -> Pixels:
 
 
 class ImageTransform(NamedTuple):
+    """Is one transform. It maps a grey image to another, which may have another size."""
+
     imagemagick: str
-    """The options of `convert` that give the same picture."""
+    """These options of ImageMagick's `convert` give the same image."""
     function: Callable[[Grey], Pixels]
 
     def __call__(self, grey: Grey) -> Grey:
@@ -167,7 +176,7 @@ class ImageTransform(NamedTuple):
 
 
 ORIGINAL = "original"
-# In the paper's order, so that a transform's place is its number.
+# The transforms are in the paper's order, so each one's index is its number there.
 TRANSFORMS = {
     ORIGINAL: ImageTransform("", lambda grey: grey),
     "convolve": ImageTransform(
