@@ -1,6 +1,7 @@
 """Draws endless augmented training batches for each kind of camera from the labelled sets."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -60,9 +61,8 @@ class _ImagePool:
         self._shares = shares / shares.sum()
 
     def _is_coarse(self, frame: LabelledImages) -> bool:
-        return self._kind is SensorKind.THERMAL and max(frame.images[self._kind].shape) <= max(
-            _THERMOPILE_SIDES
-        )
+        longest_side = max(frame.images[self._kind].shape)
+        return self._kind is SensorKind.THERMAL and longest_side <= max(_THERMOPILE_SIDES)
 
     def draw(self, rng: np.random.Generator) -> Example:
         frames = self._sets[rng.choice(len(self._sets), p=self._shares)]
@@ -121,10 +121,8 @@ class Batches:
 
     def _depth(self, rng: np.random.Generator) -> Example:
         example = mosaic(lambda: self._depths.draw(rng), _DEPTH_SIZE, ZoomRange(0.8, 1.6), rng, smooth=False)
-        depth, shape = (
-            preprocessing.metres(example.pixels) * np.float32(rng.uniform(0.75, 1.3)),
-            example.pixels.shape,
-        )
+        depth = preprocessing.metres(example.pixels) * np.float32(rng.uniform(0.75, 1.3))
+        shape = example.pixels.shape
         # Add folds of cloth, ragged outlines, and the holes that real cameras leave at edges and on dark
         # surfaces.
         depth *= 1 + rng.uniform(0, 0.008) * _smooth_noise(shape, rng.uniform(2, 8), rng)
@@ -176,7 +174,7 @@ class Batches:
         if is_coarse and rng.random() < 0.5:
             # A sensor on a ceiling has no upright direction, so its image may be transposed.
             example = Example(example.pixels.T.copy(), example.boxes[:, [1, 0, 3, 2, 4]])
-        oversampling = min(-(-native // side), 4)
+        oversampling = min(math.ceil(native / side), 4)
         zoom = rng.choice([1.0, rng.uniform(0.7, 1.6)]) if is_coarse else rng.uniform(1, 2.2)
         example = random_crop(
             example,

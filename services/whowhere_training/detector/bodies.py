@@ -57,16 +57,12 @@ def _posed(figure: Figure, rng: np.random.Generator) -> list[Solid]:
         celsius = skin if color == figure.skin else skin - rng.uniform(2, 8)
         for start, end in itertools.pairwise(rings * scale):
             count = math.ceil(math.dist(start[:3], end[:3]) / _SLICE_M)
-            half = (
-                max(
-                    abs(end[2] - start[2]) / count,
-                    end[4] * (1 - abs(end[2] - start[2]) / math.dist(start[:3], end[:3])),
-                )
-                / 2
-            )
-            for x, y, z, depth, width in (
-                start + (np.arange(count)[:, None] + 0.5) / count * (end - start)
-            ).tolist():
+            rise = abs(end[2] - start[2])
+            # The slices of a level limb are as high as the limb is thick.
+            flatness = 1 - rise / math.dist(start[:3], end[:3])
+            half = max(rise / count, end[4] * flatness) / 2
+            middles = start + (np.arange(count)[:, None] + 0.5) / count * (end - start)
+            for x, y, z, depth, width in middles.tolist():
                 solids.append(
                     Solid(x, y, depth, width, z - half, z + half, color, round=True, celsius=celsius)
                 )

@@ -20,6 +20,12 @@ _EVERY = 5
 _MIN_BOX_PIXELS = 14
 
 
+def _darkened(rgb: Pixels, rng: np.random.Generator) -> Pixels:
+    """Return the image as it is with the lights off, which is mostly the camera's noise."""
+    dark = rgb * 0.02 + rng.normal(4, 2, rgb.shape)
+    return np.asarray(dark.clip(0), np.uint8)
+
+
 def drives() -> Iterator[LabelledImages]:
     """Yield labelled colour, depth and thermal images. In every third, the lights are off."""
     rng = np.random.default_rng(0)
@@ -39,10 +45,7 @@ def drives() -> Iterator[LabelledImages]:
                     images[reading.kind] = reading.pixels()
                 if len(images) == len(CAMERAS):
                     if count % 3 == 0:
-                        dark = images[SensorKind.COLOR] * 0.02 + rng.normal(
-                            4, 2, images[SensorKind.COLOR].shape
-                        )
-                        images[SensorKind.COLOR] = dark.clip(0).astype(np.uint8)
+                        images[SensorKind.COLOR] = _darkened(images[SensorKind.COLOR], rng)
                     is_clear = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= _MIN_BOX_PIXELS
                     if is_clear.any() or not len(boxes):
                         yield LabelledImages(

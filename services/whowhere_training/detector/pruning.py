@@ -120,7 +120,8 @@ class StatisticsGraph(TorchGraph):
         value.register_hook(add_saliency)  # type: ignore[no-untyped-call]
         output = self.values[super().conv(name, "read", weight, bias, stride, relu=False)]
         stats.output_variance = stats.output_variance.maximum(output.detach()[:2].float().var((0, 2, 3)))
-        stats.cells, self.sources[name] = max(stats.cells, output[0, 0].numel()), x
+        stats.cells = max(stats.cells, output[0, 0].numel())
+        self.sources[name] = x
         return self._keep(name, output.relu_() if relu else output)
 
     def add(self, name: str, x: str, y: str, relu: bool = True) -> str:
@@ -128,7 +129,8 @@ class StatisticsGraph(TorchGraph):
         return super().add(name, x, y, relu)
 
     def same_range(self, kind: str, x: str, *inputs: Any, **attributes: Any) -> str:
-        self._join(x, name := super().same_range(kind, x, *inputs, **attributes))
+        name = super().same_range(kind, x, *inputs, **attributes)
+        self._join(x, name)
         return name
 
     def _join(self, *names: str) -> None:
@@ -159,14 +161,17 @@ class _ChannelGroup:
 
     def _choose_next_chunk(self) -> None:
         """Choose the next chunk greedily, and set `loss_increase` to what pruning it would add to the loss."""
-        self.loss_increase, self._next_chunk, free = 0.0, [], self.kept.clone()
+        self.loss_increase = 0.0
+        self._next_chunk: list[int] = []
+        free = self.kept.clone()
         if free.sum() <= _CHUNK:
             self.loss_increase = torch.inf
             return
         for _ in range(_CHUNK):
             increases = (self._weights / self._precisions.diagonal(dim1=1, dim2=2)).sum(0)
             channel = int(increases.where(free, torch.inf).argmin())
-            self.loss_increase, free[channel] = self.loss_increase + float(increases[channel]), False
+            self.loss_increase += float(increases[channel])
+            free[channel] = False
             self._next_chunk.append(channel)
             # Remove the channel from the inverse covariances. Channels that it could predict are then no
             # longer redundant.

@@ -26,20 +26,15 @@ def scene(seed: int) -> LabelledImages:
     """
     rng = np.random.default_rng([seed, _WIDTH])
     x, y = rng.uniform(1.5, rooms.LENGTH - 1.5), rng.choice([2.5, 7.5]) + rng.uniform(-1, 1)
-    yaw, height = (
-        rng.uniform(0, math.tau),
-        rng.choice([rng.uniform(0.25, 1.4), rng.uniform(1.4, 2.5)], p=[0.6, 0.4]),
-    )
+    yaw = rng.uniform(0, math.tau)
+    height = rng.choice([rng.uniform(0.25, 1.4), rng.uniform(1.4, 2.5)], p=[0.6, 0.4])
     tilt = rng.normal(0.3 * max(height - 1, 0), 0.08)
 
     def in_view(thing: list[Solid], nearest: float) -> list[Solid]:
         """Place a thing at random before the camera. Return no solids if it would stand outside the room."""
         distance, bearing = nearest + rng.random() ** 1.2 * 5.5, yaw + rng.uniform(-0.6, 0.6)
-        east, north, turn = (
-            x + distance * math.cos(bearing),
-            y + distance * math.sin(bearing),
-            rng.uniform(0, math.tau),
-        )
+        east, north = x + distance * math.cos(bearing), y + distance * math.sin(bearing)
+        turn = rng.uniform(0, math.tau)
         is_inside = 0.3 < east < rooms.LENGTH - 0.3 and 0.3 < north < rooms.WIDTH - 0.3
         return [part.placed(east, north, turn) for part in thing] if is_inside else []
 

@@ -30,9 +30,9 @@ _MIN_CASES = 10
 def random_folds(present: Answers, count: int) -> Indices:
     """Return each case's fold. Each class is spread evenly over the folds, however few cases it has."""
     folds = np.empty(len(present), np.intp)
-    folds[np.lexsort([np.random.default_rng(0).random(len(present)), present])] = (
-        np.arange(len(present)) % count
-    )
+    # The cases are shuffled within each class, and then dealt to the folds in turn.
+    order = np.lexsort([np.random.default_rng(0).random(len(present)), present])
+    folds[order] = np.arange(len(present)) % count
     return folds
 
 
@@ -83,10 +83,8 @@ class HierarchyBuilder:
 
     def validations(self, cue: str, transform: str) -> list[CrossValidated]:
         """Cross-validate every classifier on one cue and transform, for one row of the paper's tables."""
-        training_set, folds = (
-            TrainingSet(self.images[cue][transform], self.present),
-            random_folds(self.present, self.folds),
-        )
+        training_set = TrainingSet(self.images[cue][transform], self.present)
+        folds = random_folds(self.present, self.folds)
         return [
             CrossValidated(Choice(cue, transform, name), training_set.validated(name, folds))
             for name in _BY_COST
@@ -101,7 +99,8 @@ class HierarchyBuilder:
             for classifier in _BY_COST:
                 errors, held_out = 0, training_set.held_out(classifier, folds)
                 while errors < fewest and (fold := next(held_out, None)):
-                    errors += int((fold[1] != truth[fold[0]]).sum())
+                    test, found = fold
+                    errors += int((found != truth[test]).sum())
                 if errors < fewest:
                     best, fewest = Choice(cue, transform, classifier), errors
         if best is None:

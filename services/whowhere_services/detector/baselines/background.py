@@ -1,5 +1,6 @@
 """Finds people by background subtraction, which is Cielniak and Duckett's method for a fixed camera."""
 
+import math
 from collections.abc import Iterable
 
 import cv2
@@ -47,7 +48,7 @@ _OPENING_KERNEL = np.ones((3, 3), np.uint8)
 def _downscaled(image: Rgb) -> Pixels:
     """Return the image as float32, shrunk by the smallest whole factor that brings it within `_MAX_SIDE`."""
     height, width = image.shape[:2]
-    factor = -(-max(height, width) // _MAX_SIDE)
+    factor = math.ceil(max(height, width) / _MAX_SIDE)
     size = max(width // factor, 1), max(height // factor, 1)
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.float32)
 

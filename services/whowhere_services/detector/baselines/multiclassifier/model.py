@@ -92,9 +92,8 @@ class Multiclassifier:
         answer, node = None, next((root for root in self.roots if root.choice.cue in given), None)
         while node and node.choice.cue in given:
             kind = SENSORS.get(node.choice.cue)
-            answer = node.answer(
-                self.framing.grey(kind, pixels[kind]) if kind else score_levels(np.array(score))
-            )
+            grey = self.framing.grey(kind, pixels[kind]) if kind else score_levels(np.array(score))
+            answer = node.answer(grey)
             node = node.below.get(answer)
         return answer
 
@@ -126,10 +125,8 @@ class Multiclassifier:
                 raise InvalidInputError(
                     f"{path} has format version {metadata['version']!r}, and this release reads {_VERSION}"
                 )
-            header, tensors = (
-                _Header.model_validate_json(metadata["model"]),
-                safetensors.numpy.load_file(path),
-            )
+            header = _Header.model_validate_json(metadata["model"])
+            tensors = safetensors.numpy.load_file(path)
             return cls(header.framing, tuple(_node(root, tensors) for root in header.roots))
         except (safetensors.SafetensorError, LookupError, TypeError, ValueError):
             raise InvalidInputError(
