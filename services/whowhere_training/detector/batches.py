@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 
     images: Pixels
     boxes: Pixels
-    """As a `Example` has them, filled up with rows of 0."""
+    """They have the shape (images, n, 5). The rows are those of an `Example`, padded with rows of 0."""
 
 
 class _ImagePool:

@@ -26,7 +26,7 @@ _STORE_COST = 24
 
 
 class Layer(NamedTuple):
-    """Holds a convolution's weight and bias, and which channels of the unpruned network it writes and reads."""
+    """Holds a convolution's weight and bias, and its output and input channels in the unpruned network."""
 
     weight: Tensor
     bias: Tensor
@@ -69,9 +69,7 @@ class Moments:
         return self._sums / self._count
 
     def covariance(self, damping: float) -> Tensor:
-        """Return the covariance with a larger diagonal, so constant or duplicate channels leave it
-        invertible.
-        """
+        """Return the covariance, damped so that constant or duplicate channels leave it invertible."""
         plain = self._products / self._count - self.mean.outer(self.mean)
         return plain + damping * (plain.diag() + plain.diag().mean() / 5 + 1e-6).diag()
 
@@ -160,7 +158,7 @@ class _ChannelGroup:
         self._choose_next_chunk()
 
     def _choose_next_chunk(self) -> None:
-        """Choose the next chunk greedily, and set `loss_increase` to what pruning it would add to the loss."""
+        """Choose the next chunk greedily, and set `loss_increase` to the cost of pruning it."""
         self.loss_increase = 0.0
         self._next_chunk: list[int] = []
         free = self.kept.clone()

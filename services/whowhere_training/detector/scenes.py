@@ -68,7 +68,7 @@ def scene(seed: int) -> LabelledImages:
 
 
 def _clutter(rng: np.random.Generator) -> list[Solid]:
-    """Return a stack of boxes and cylinders, which stands for a bin, a lamp, a plant, a screen or a heater."""
+    """Return a stack of boxes and cylinders, which stands for a bin, lamp, plant, screen or heater."""
     celsius = rng.uniform(26, 55) if rng.random() < 0.2 else ROOM_CELSIUS
     bottom, parts = 0.0, []
     for _ in range(rng.integers(1, 4)):

@@ -29,7 +29,7 @@ _COLUMNS = {
 def evaluate(
     folder: Path | None, split: str, detector: str | None, changes: Sequence[str] | None, as_json: bool
 ) -> None:
-    """Print the detector's accuracy with each subset of a set's cameras. With no folder, use the simulator."""
+    """Print the accuracy with each subset of a set's cameras. With no folder, use the simulator."""
     frames = read_set(folder, split) if folder else list(drives())
     with address_of("detector", detector, changes=changes) as address, DetectorClient(address) as client:
         if not as_json:

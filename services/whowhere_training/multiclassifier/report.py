@@ -12,7 +12,7 @@ from whowhere_training.multiclassifier.hierarchy import Branch
 from whowhere_training.multiclassifier.study import INNER_FOLDS, OUTER_FOLDS, Study
 
 HEADINGS = "split", "method", "accuracy", "balanced", "precision", "recall", "TP", "FP", "TN", "FN"
-_ANSWER_WORDS = {False: "nobody", True: "somebody"}
+_LABELS = {False: "nobody", True: "somebody"}
 # These are the sizes in the drawing of the tree, in pixels.
 _COLUMN = 100
 _ROW = 120
@@ -52,7 +52,7 @@ def estimate_rows(study: Study) -> list[Sequence[str]]:
 def _table(
     caption: str, headings: Iterable[str], rows: Iterable[Sequence[str]], words: int = 1, best: str = ""
 ) -> str:
-    """Return an HTML table. Its first `words` columns hold text, and cells equal to `best` are highlighted."""
+    """Return an HTML table. The first `words` columns hold text. Cells equal to `best` are highlighted."""
     head = "".join(
         f"<th class={'words' if index < words else 'number'}>{escape(cell)}</th>"
         for index, cell in enumerate(headings)
@@ -94,8 +94,8 @@ def tree_svg(root: Branch, present: Answers) -> str:
             x,
             depth,
             _COLUMN - 12,
-            _ANSWER_WORDS[answer],
-            _ANSWER_WORDS[answer],
+            _LABELS[answer],
+            _LABELS[answer],
             f"{len(truth)} cases",
             f"{(truth != answer).sum()} wrong",
         )
@@ -106,13 +106,13 @@ def tree_svg(root: Branch, present: Answers) -> str:
             answer: node(branch.below[answer], depth + 1)
             if answer in branch.below
             else leaf(branch, answer, depth + 1)
-            for answer in _ANSWER_WORDS
+            for answer in _LABELS
         }
         x, top, bottom = sum(ends.values()) / 2, depth * _ROW + _NODE_HEIGHT + 2, (depth + 1) * _ROW + 2
         for answer, end in ends.items():
             lines.append(f'<line x1="{x}" y1="{top}" x2="{end}" y2="{bottom}"/>')
             lines.append(
-                f'<text class="said" x="{0.3 * x + 0.7 * end}" y="{bottom - 14}">{_ANSWER_WORDS[answer]}</text>'
+                f'<text class="said" x="{0.3 * x + 0.7 * end}" y="{bottom - 14}">{_LABELS[answer]}</text>'
             )
         cue, transform, classifier = branch.choice
         box(
