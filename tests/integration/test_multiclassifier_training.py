@@ -1,6 +1,8 @@
 """`whowhere train multiclassifier`, and its model in the detector."""
 
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -189,3 +191,11 @@ def test_a_model_is_trained_from_an_unlabelled_bag(passing, services, tmp_path):
         "color",
         "thermal",
     }
+
+
+def test_serving_needs_no_training_library():
+    program = "import sys, whowhere_services.detector.baselines.multiclassifier.detector; print(*sys.modules)"
+    modules = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
+    assert {"sklearn", "scipy", "skimage", "joblib"} & set(modules.split()) == set()

@@ -3,6 +3,9 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+# On this image, a network from `yolo_file` gives its output unchanged.
+RED = np.full((480, 640, 3), (255, 0, 0), "u1")
+
 
 def yolo_file(output, shape=(1, 3, 320, 320)):
     """It gives `output`, times the red of the picture's middle."""

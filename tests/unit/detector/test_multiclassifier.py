@@ -2,8 +2,6 @@
 
 import json
 import math
-import subprocess
-import sys
 from itertools import product
 
 import cv2
@@ -279,11 +277,3 @@ def test_a_bad_model_is_refused_as_it_loads(models, tmp_path, damage, cause):
     for name, wanted in (("model", cause), ("cut", "damaged"), ("missing", "is not a file")):
         with pytest.raises(InvalidInputError, match=wanted):
             Multiclassifier.load(tmp_path / name)
-
-
-def test_serving_needs_no_training_library():
-    program = "import sys, whowhere_services.detector.baselines.multiclassifier.model; print(*sys.modules)"
-    modules = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, check=True
-    ).stdout
-    assert {"sklearn", "scipy", "skimage", "joblib"} & set(modules.split()) == set()
