@@ -1,3 +1,5 @@
+"""Tests background subtraction, in single calls and on a fixed camera's stream."""
+
 import numpy as np
 import pytest
 
@@ -26,8 +28,8 @@ def detector(services):
         yield client
 
 
-def watched(detector, pictures):
-    return list(detector.detect_stream(Frame.color(k * TENTH, picture) for k, picture in enumerate(pictures)))
+def watched(detector, images):
+    return list(detector.detect_stream(Frame.color(k * TENTH, image) for k, image in enumerate(images)))
 
 
 def test_histograms_separate_people_who_share_rows_or_columns(detector):
@@ -42,8 +44,8 @@ def test_an_empty_scene_has_nobody(detector):
 
 
 def test_boxes_are_in_the_pixels_of_a_large_frame():
-    def large(picture):
-        return picture.repeat(6, axis=0).repeat(6, axis=1)
+    def large(image):
+        return image.repeat(6, axis=0).repeat(6, axis=1)
 
     (found,) = boxes(BackgroundModel([large(scene(seed=1))]).detect(large(scene(LEFT))))
     assert found == pytest.approx([6 * edge for edge in LEFT], abs=5)

@@ -1,4 +1,4 @@
-"""The shipped network and users' own, through a real service and the command line."""
+"""Tests the shipped network and users' own networks, through a real service and the command line."""
 
 import io
 import itertools

@@ -1,4 +1,4 @@
-"""Labelled sets, `train detector` and `evaluate detector`."""
+"""Tests labelled sets, `whowhere train detector` and `whowhere evaluate detector`."""
 
 import numpy as np
 import PIL.Image
@@ -22,7 +22,7 @@ BOXES = "frame,x0,y0,x1,y1\n"
 
 @pytest.fixture(scope="module")
 def scenes():
-    # Past those that the shipped weights learned from.
+    # The shipped weights were not trained on these seeds.
     return [scene(10**6 + seed) for seed in range(20)]
 
 

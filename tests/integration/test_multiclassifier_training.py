@@ -1,4 +1,4 @@
-"""`whowhere train multiclassifier`, and its model in the detector."""
+"""Tests `whowhere train multiclassifier`, and its model in the detector."""
 
 import shutil
 import subprocess
@@ -66,7 +66,7 @@ def test_training_reports_both_splits_beside_hog(trained):
 
 def test_the_report_has_the_papers_tables_and_the_tree(trained):
     page = trained[0].with_suffix(".html").read_text()
-    # The paper's 360, and five classifiers on the default's score.
+    # These are the paper's 360, and the five classifiers on the default detector's score.
     assert "The 365 ten-fold validations" in page
     assert page.count("23 wave") == 3
     assert "<b>shop" not in page
@@ -161,7 +161,7 @@ def test_a_folder_as_people_save_it_gives_the_same_samples(site, copy):
 
 @pytest.fixture(scope="module")
 def passing(tmp_path_factory):
-    """A bag in which one person leaves the view and another enters; and whether each frame shows anybody."""
+    """Return a bag in which one person leaves the view and another enters, and the truth for each stamp."""
     drive = list(Simulation(seed=4, seconds=7, figures=CAST[:2], parked=True).with_truth())
     path = tmp_path_factory.mktemp("bag") / "hall"
     with writing(path) as bag:
@@ -176,7 +176,7 @@ def test_the_lasers_tracks_label_a_recording(passing, gateway):
     samples = list(recording_samples("hall", bag, tracks, CAMERAS, 0.2, None, pytest.fail))
     assert {sample.present for sample in samples} == {False, True}
     assert np.mean([each.present == passing[1][int(each.name.split()[2])] for each in samples]) > 0.9
-    # 38 degrees in the middle of the colour camera's 77.
+    # The thermopile sees the middle 38 of the colour camera's 77 degrees.
     assert samples[0].thermal_view == pytest.approx((0.285, 0.222, 0.715, 0.778), abs=0.005)
     elsewhere = [replace(result, frame="map") for result in tracks]
     assert list(recording_samples("hall", bag, elsewhere, CAMERAS[1:], 2, None, pytest.fail)) == []

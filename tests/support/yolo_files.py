@@ -1,4 +1,4 @@
-"""Tiny networks with the outputs of YOLO models."""
+"""Builds tiny ONNX networks that have the outputs of YOLO models."""
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -8,7 +8,7 @@ RED = np.full((480, 640, 3), (255, 0, 0), "u1")
 
 
 def yolo_file(output, shape=(1, 3, 320, 320)):
-    """It gives `output`, times the red of the picture's middle."""
+    """Return a network that gives `output` times the red value, from 0 to 1, of its input's middle pixel."""
     constants = {"answer": np.float32([output]), "middle": np.int64([[0, 0, 160, 160]])}
     graph = helper.make_graph(
         [
@@ -27,7 +27,8 @@ def padded(rows, count):
     return np.pad(rows, ((0, count - len(rows)), (0, 0)))
 
 
-# A person, a weaker box on the same one, and something of another class.
+# Each output holds a person and something of another class. The first two also hold a weaker box on the
+# person.
 YOLO_FORMS = {
     "v8": padded(
         [(100, 160, 40, 120, 0.9, 0), (110, 160, 40, 120, 0.6, 0), (250, 160, 40, 40, 0, 1)], 2100

@@ -1,4 +1,4 @@
-"""Depth and fusion, given what each sensor found."""
+"""Tests the depth check and the fusion, with each camera's boxes given and no network."""
 
 import math
 
@@ -31,7 +31,7 @@ def person(x, y, index=0, scale=1.0):
 
 
 def seen(solids, robot=None, lens=LENS):
-    """The depth in metres, and each person's box."""
+    """Return the rendered depth in metres, and each person's box."""
     picture = sensors.render([WALL, *solids], robot or Transform(), lens)
     owners = np.array([-1, *(solid.person for solid in solids), -1, -1]).take(picture.solid)
     places = [np.nonzero(owners == index) for index in range(owners.max() + 1)]
@@ -39,7 +39,7 @@ def seen(solids, robot=None, lens=LENS):
 
 
 def fused(images, calibrations=(), **found):
-    """`found` has each sensor's pairs of a box and a logit."""
+    """Fuse the given boxes. `found` holds each camera's pairs of a box and a logit, by the camera's kind."""
 
     def find(kind, _):
         pairs = found.get(str(kind), [])
@@ -51,6 +51,7 @@ def fused(images, calibrations=(), **found):
 
 
 def placed(depth, boxes, calibrations=CALIBRATIONS):
+    """Return the x and y, or None, of each person that these colour boxes give."""
     found = fused(
         {COLOR: TEXTURE, DEPTH: depth}, calibrations, color=[(box, 3 - k / 10) for k, box in enumerate(boxes)]
     )

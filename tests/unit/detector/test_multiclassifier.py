@@ -1,4 +1,4 @@
-"""The transforms, classifiers, hierarchy and model file, without services."""
+"""Tests the multiclassifier's transforms, classifiers, hierarchy and model file, without services."""
 
 import json
 import math
@@ -44,13 +44,13 @@ def test_a_transform_is_within_a_level_of_imagemagick(name):
         np.testing.assert_allclose(TRANSFORMS[name](image).astype(int), wanted, atol=1, rtol=0)
 
 
-def test_the_24_databases_all_differ():
+def test_the_24_transforms_all_differ():
     assert len({np.array(imagemagick(name)).tobytes() for name in TRANSFORMS}) == 24
 
 
 @pytest.mark.filterwarnings("error")
 @given(arrays("u1", (24, 32)))
-def test_every_picture_gives_the_same_features_and_is_left_unchanged(image):
+def test_every_image_gives_the_same_features_and_is_left_unchanged(image):
     before, blank = image.copy(), np.zeros_like(image)
     assert [each(image).shape for each in TRANSFORMS.values()] == [
         each(blank).shape for each in TRANSFORMS.values()
@@ -65,7 +65,7 @@ def test_the_papers_thermopile_lands_on_the_cameras_pixels():
         thermal_range=(15, 30),
     )
     heat, rgb = np.full((31, 32), 20, "f4"), np.zeros((480, 640, 3), "u1")
-    # Thermopile pixels are 12 of the camera's across.
+    # One thermopile pixel is as wide as 12 of the camera's pixels.
     heat[10:12, 24:26], rgb[120:140, 420:440] = 30, 255
     grey = framing.grey(THERMAL, heat)
     assert grey.argmax() == framing.grey(COLOR, rgb).argmax()
@@ -95,7 +95,7 @@ def noisy(count=200, shape=(4, 5), seed=0):
     ("name", "reference"),
     [("K-NN", KNeighborsClassifier(1)), ("NB", GaussianNB()), ("SVM", SVC(kernel="linear"))],
 )
-def test_the_shortcuts_and_the_served_rules_answer_as_scikit_learn_does(name, reference):
+def test_the_shortcuts_and_the_served_classifiers_answer_as_scikit_learn_does(name, reference):
     images, present = noisy()
     rows, folds, training_set = (
         images.reshape(200, -1),
@@ -211,7 +211,7 @@ def test_no_recording_is_on_both_sides_of_a_fold(recordings):
     assert len(set(folds)) == min(len(set(recordings)), 5)
 
 
-def test_the_shares_are_the_usual_ones():
+def test_the_metrics_are_the_usual_ones():
     matrix = ConfusionMatrix.of(
         np.array([1, 1, 1, 1, 0, 0, 0, 0, 0, 0], bool), np.array([1, 1, 1, 0, 1, 1, 0, 0, 0, 0], bool)
     )
