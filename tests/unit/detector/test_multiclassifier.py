@@ -93,7 +93,12 @@ def noisy(count=200, shape=(4, 5), seed=0):
 
 @pytest.mark.parametrize(
     ("name", "reference"),
-    [("K-NN", KNeighborsClassifier(1)), ("NB", GaussianNB()), ("SVM", SVC(kernel="linear"))],
+    [
+        # The k-d tree is exact too. The default search would start `lscpu` to count the cores.
+        ("K-NN", KNeighborsClassifier(1, algorithm="kd_tree")),
+        ("NB", GaussianNB()),
+        ("SVM", SVC(kernel="linear")),
+    ],
 )
 def test_the_shortcuts_and_the_served_classifiers_answer_as_scikit_learn_does(name, reference):
     images, present = noisy()
