@@ -12,7 +12,7 @@ from whowhere_tools.ros.convert.camera_info import FISHEYE_MODELS, CameraInfo, R
 Side = Annotated[int, Field(gt=0, le=100_000)]
 """An image's width or height, in pixels."""
 
-# OpenCV's interactive calibration tool uses other keys than its samples, whose keys ROS has taken over.
+# ROS uses the keys of OpenCV's calibration samples. OpenCV's interactive calibration tool has its own.
 _OPENCV_KEYS = {"cameraMatrix": "camera_matrix", "dist_coeffs": "distortion_coefficients"}
 
 
@@ -36,7 +36,7 @@ class _File(BaseModel):
     camera_matrix: _Matrix
     distortion_model: str = "plumb_bob"
     fisheye_model: bool | None = None
-    """OpenCV's word for the model."""
+    """OpenCV writes this in place of `distortion_model`."""
     distortion_coefficients: _Matrix = _Matrix(data=[])
     projection_matrix: _Matrix = _Matrix(data=[0] * 12)
     binning_x: NonNegativeInt = 0
@@ -52,7 +52,7 @@ class _File(BaseModel):
         return given
 
     @model_validator(mode="after")
-    def _is_whole_and_clear(self) -> "_File":
+    def _is_complete_and_unambiguous(self) -> "_File":
         k, p = self.camera_matrix.data, self.projection_matrix.data
         if len(k) != 9 or len(p) != 12 or not k[0] > 0:
             raise ValueError(
@@ -75,6 +75,7 @@ class _File(BaseModel):
 
 
 def read_calibration(path: Path) -> CameraInfo:
+    """Read and validate a calibration file: ROS's YAML, or OpenCV's YAML, XML or JSON."""
     data = read_bytes(path)
     if b"[image]" in data:
         raise InvalidInputError(
@@ -95,7 +96,7 @@ def read_calibration(path: Path) -> CameraInfo:
 
 
 def _from_opencv(path: Path) -> dict[str, Any]:
-    """OpenCV writes XML, JSON or a YAML of its own, which only OpenCV reads."""
+    """Return the content of an OpenCV file under ROS's keys. Only OpenCV can read its dialect of YAML."""
     import cv2
 
     def value(node: cv2.FileNode) -> Any:

@@ -1,4 +1,4 @@
-"""Pictures in folders, as users keep them."""
+"""Finds and reads the image files in a user's folders."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from whowhere.readings import Frame, SensorKind
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
-_BATCH_IMAGES = 200
+_MAX_BATCH_IMAGES = 200
 
 Key = TypeVar("Key")
 
@@ -21,18 +21,19 @@ def _is_hidden(path: Path) -> bool:
 
 
 def image_paths(path: Path) -> list[Path]:
-    """The file itself, or the pictures in a folder and below it, in order of name."""
+    """Return the file itself, or the images in a folder and below it by name, without the hidden ones."""
     if not path.exists():
         raise InvalidInputError(f"{path} does not exist")
     if not path.is_dir():
         return [path]
     found = [each for each in path.rglob("*") if each.suffix.lower() in SUFFIXES and each.is_file()]
-    if shown := sorted(each for each in found if not _is_hidden(each.relative_to(path))):
-        return shown
+    if visible := sorted(each for each in found if not _is_hidden(each.relative_to(path))):
+        return visible
     raise InvalidInputError(f"{path} holds no pictures ({', '.join(SUFFIXES)})")
 
 
 def paths_by_person(folder: Path) -> dict[str, list[Path]]:
+    """Return each person's image files, from a folder that has a subfolder for each name."""
     if not folder.exists():
         raise InvalidInputError(f"{folder} does not exist")
     subfolders = [each for each in folder.glob("*") if each.is_dir() and not _is_hidden(Path(each.name))]
@@ -42,7 +43,7 @@ def paths_by_person(folder: Path) -> dict[str, list[Path]]:
 
 
 def read_image(path: Path, kind: SensorKind = SensorKind.COLOR) -> Image:
-    """Decoded once here, so that an error names the file."""
+    """Read an image file. It is decoded once here as a check, so that any error can name the file."""
     try:
         limits.at_most(limits.MESSAGE_BYTES // 2, path.stat().st_size, "bytes in a picture file")
         image = Image.from_file_bytes(path.read_bytes())
@@ -53,19 +54,20 @@ def read_image(path: Path, kind: SensorKind = SensorKind.COLOR) -> Image:
 
 
 def batches(images: Iterable[tuple[Key, Image]]) -> Iterator[dict[Key, Image]]:
-    """Groups that stay within the limits on one call."""
+    """Yield the images in batches that each stay within the limits on one call."""
     batch: dict[Key, Image] = {}
-    share = 0.0
+    batch_cost = 0.0
     for key, image in images:
+        # An image costs the largest fraction that it takes of any limit: on images, on bytes or on pixels.
         cost = max(
-            1 / _BATCH_IMAGES,
+            1 / _MAX_BATCH_IMAGES,
             2 * image.byte_count / limits.MESSAGE_BYTES,
             image.pixel_count() / limits.CALL_PIXELS,
         )
-        if batch and share + cost > 1:
+        if batch and batch_cost + cost > 1:
             yield batch
-            batch, share = {}, 0.0
+            batch, batch_cost = {}, 0.0
         batch[key] = image
-        share += cost
+        batch_cost += cost
     if batch:
         yield batch

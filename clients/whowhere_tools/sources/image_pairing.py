@@ -1,4 +1,4 @@
-"""Which of one sensor's picture files goes with which of another's."""
+"""Pairs the image files of two sensors by their names."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -8,7 +8,11 @@ from whowhere_tools.sources.image_files import image_paths
 
 
 class Partners:
-    """Two single files are a pair. Otherwise partners share a stem, and a subfolder if the stem recurs."""
+    """Finds the image at the path `other` that belongs to each image at the path `own`.
+
+    Two single files are a pair. Otherwise a pair has the same file stem, and also the same subfolder if both
+    sides have subfolders.
+    """
 
     def __init__(self, own: Path, other: Path) -> None:
         self._own, self._other = own, other
@@ -22,14 +26,17 @@ class Partners:
             raise InvalidInputError(f"no picture at {other} has the file stem of one at {own}")
 
     def of(self, file: Path) -> Path:
+        """Return the partner of a file, or raise `InvalidInputError` unless there is exactly one."""
         if self._are_single:
             return self._other
         named = self._by_stem.get(file.stem.casefold(), [])
         folder = self._other / file.relative_to(self._own).parent
-        # Only a flat folder serves every subfolder: frame 1 of one recording is not frame 1 of another.
-        fitting = [path for path in named if path.parent == folder] or [
-            path for path in named if self._own in (file, file.parent) or self._other in (path, path.parent)
-        ]
+        fitting = [path for path in named if path.parent == folder]
+        if not fitting:
+            # Images in different subfolders never pair, because image 1 of one recording is not image 1 of
+            # another. One that is in no subfolder may pair with any.
+            is_own_flat = self._own in (file, file.parent)
+            fitting = [path for path in named if is_own_flat or self._other in (path, path.parent)]
         if len(fitting) != 1:
             raise InvalidInputError(f"{self._other} has {len(fitting) or 'no'} pictures called {file.stem}")
         return fitting[0]

@@ -1,4 +1,4 @@
-"""A command's pictures, of which some may be bad."""
+"""Goes through the image files that a command was given, of which some may be bad."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +11,10 @@ from whowhere_tools.sources.image_files import image_paths, read_image
 
 
 class Pictures:
-    """The pictures at a path. A bad one is reported and skipped, and fails the command at the end."""
+    """Yields each image at a path, with a progress bar that has the label `doing`.
+
+    A bad image is reported and skipped, and makes `finish` fail the command.
+    """
 
     def __init__(self, path: Path, doing: str, kind: SensorKind = SensorKind.COLOR) -> None:
         self._paths: Sequence[Path] = image_paths(path)
@@ -25,9 +28,11 @@ class Pictures:
                 self.fail(str(error))
 
     def fail(self, message: str) -> None:
+        """Report that one image could not be used."""
         self._failures += 1
         say(f"whowhere: {message}")
 
     def finish(self) -> None:
+        """Exit with status 1 if any image could not be used."""
         if self._failures:
             raise SystemExit(1)

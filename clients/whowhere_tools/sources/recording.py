@@ -1,4 +1,4 @@
-"""Recordings: ROS bags and video files, read as a robot's readings."""
+"""Opens a recording, which is a ROS bag or a video file, as a robot's readings."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -18,27 +18,34 @@ Item = TypeVar("Item")
 
 
 class Recording(Protocol):
+    """Gives a finite sequence of one robot's readings, which can be read more than once."""
+
     @property
-    def kinds(self) -> Collection[SensorKind]: ...
+    def kinds(self) -> Collection[SensorKind]:
+        """Return the kinds of its lasers and cameras."""
 
     @property
     def result_count(self) -> int:
-        """About how many scans it has or, with no laser, frames."""
+        """Return about how many results it gives: one for each scan or, with no laser, for each image."""
 
     @property
-    def seconds(self) -> float: ...
+    def seconds(self) -> float:
+        """Return its duration."""
 
     def readings(self) -> Iterator[Reading | Problem]:
-        """Streamed from the start, each time it is called. A message that cannot be read is a Problem."""
+        """Yield the readings from the start. A message that cannot be read gives a `Problem`."""
 
 
 class RecordedFile(Recording, Protocol):
+    """Is a recording that was opened from the user's files."""
+
     @property
     def summary(self) -> str:
-        """Where each sensor's readings come from."""
+        """Return one line that says where each sensor's readings come from."""
 
 
 def without_problems(items: Iterable[Item | Problem], report: Callable[[Problem], None]) -> Iterator[Item]:
+    """Pass each problem to `report`, and yield all other items."""
     for item in items:
         if isinstance(item, Problem):
             report(item)
@@ -47,7 +54,10 @@ def without_problems(items: Iterable[Item | Problem], report: Callable[[Problem]
 
 
 def open_recording(path: Path, topics: Choices, rig: Path | None = None) -> RecordedFile:
-    """`topics` holds the user's choices; the rest are found. `rig` is a rig file."""
+    """Open a bag or a video file, with an optional rig file.
+
+    `topics` holds the topics that the user named. The other sensors of a bag are chosen automatically.
+    """
     if not path.exists():
         raise InvalidInputError(f"{path} does not exist")
     if path.is_dir() or has_bag_name(path):
@@ -56,7 +66,7 @@ def open_recording(path: Path, topics: Choices, rig: Path | None = None) -> Reco
         raise InvalidInputError(
             f"{path} is not a bag (.bag, .mcap, .db3 or a folder), so it has no topics to choose"
         )
-    # Here, so that a robot with only lasers does not wait for OpenCV.
+    # It is imported here, so that a robot with only lasers does not wait for OpenCV to load.
     from whowhere_tools.sources.video import Video
 
     return Video(path, read_rig(rig))

@@ -8,9 +8,10 @@ __all__ = ["RigFile", "SensorConfig", "read_rig"]
 
 
 def read_rig(path: Path | None) -> RigFile:
+    """Read and validate a rig file. With no path, return one that has no sections."""
     if path is None:
         return RigFile()
-    # Here, since its libraries would add to the start of every replay.
-    from whowhere_tools.sources.rig_syntax import sections
+    # It is imported here, because loading pydantic would slow the start of every replay.
+    from whowhere_tools.sources.rig_syntax import read_sections
 
-    return RigFile(sections(path))
+    return RigFile(read_sections(path))

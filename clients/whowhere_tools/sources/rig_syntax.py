@@ -1,4 +1,4 @@
-"""The YAML of a rig file."""
+"""Parses and validates the YAML of a rig file. docs/recordings.md describes each key."""
 
 import math
 from pathlib import Path
@@ -15,14 +15,16 @@ from whowhere_tools.ros.convert import messages
 from whowhere_tools.ros.convert.sensor_config import SensorConfig
 from whowhere_tools.sources.calibration_files import Side, read_calibration
 
-_SPELLINGS = {"colour": "color", "scan": "laser", "odom": "odometry"}
+_SECTION_SYNONYMS = {"colour": "color", "scan": "laser", "odom": "odometry"}
 
-# A mount in millimetres or centimetres is caught by this.
+# These bounds catch most mounts that were given in millimetres or centimetres.
 _Metres = Annotated[float, Field(ge=-15, le=15)]
 _Positive = Annotated[float, Field(gt=0)]
 
 
 class _Strict(BaseModel):
+    """Refuses unknown keys, NaN and infinity. Keys may be in any case, and have "-" in place of "_"."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -39,6 +41,8 @@ class _Strict(BaseModel):
 
 
 class _Mount(_Strict):
+    """Holds a sensor's pose in the base frame, in metres and in ROS's fixed-axis roll, pitch and yaw."""
+
     x: _Metres = 0
     y: _Metres = 0
     z: _Metres = 0
@@ -47,11 +51,11 @@ class _Mount(_Strict):
     yaw_deg: float = 0
 
     def transform(self) -> Transform:
-        roll, pitch = math.radians(self.roll_deg) / 2, math.radians(self.pitch_deg) / 2
+        half_roll, half_pitch = math.radians(self.roll_deg) / 2, math.radians(self.pitch_deg) / 2
         return (
             Transform.planar(self.x, self.y, math.radians(self.yaw_deg), self.z)
-            @ Transform(qy=math.sin(pitch), qw=math.cos(pitch))
-            @ Transform(qx=math.sin(roll), qw=math.cos(roll))
+            @ Transform(qy=math.sin(half_pitch), qw=math.cos(half_pitch))
+            @ Transform(qx=math.sin(half_roll), qw=math.cos(half_roll))
         )
 
 
@@ -72,7 +76,7 @@ class _Section(_Strict):
     frame: str | None = None
     calibration: Path | None = None
     intrinsics: _Intrinsics | None = None
-    # An angle in radians is caught by the lower bound.
+    # The lower bound catches an angle that was given in radians.
     field_of_view_deg: Annotated[
         tuple[Annotated[float, Field(gt=3.2, lt=180)], ...], Field(max_length=2)
     ] = ()
@@ -93,36 +97,42 @@ class _Section(_Strict):
         return self
 
 
-def sections(path: Path) -> dict[str, SensorConfig]:
+def read_sections(path: Path) -> dict[str, SensorConfig]:
+    """Return a rig file's sections, each under the name of a topic or of a kind of sensor."""
     kinds = list(map(str, SensorKind))
-    setups = {}
+    configs = {}
     for key, given in read_mapping(path).items():
-        name = str(key) if str(key).startswith("/") else _SPELLINGS.get(str(key).lower(), str(key).lower())
+        name = (
+            str(key)
+            if str(key).startswith("/")
+            else _SECTION_SYNONYMS.get(str(key).lower(), str(key).lower())
+        )
         if name not in kinds and not name.startswith("/"):
             raise InvalidInputError(f"{path}: {key!r} is neither a /topic nor one of {', '.join(kinds)}")
-        if name in setups:
+        if name in configs:
             raise InvalidInputError(f"{path} has two sections for {name}")
-        setups[name] = _setup(validated(_Section, given or {}, f"{path}: {key}"), path.parent)
-    return setups
+        configs[name] = _sensor_config(validated(_Section, given or {}, f"{path}: {key}"), path.parent)
+    return configs
 
 
-def _setup(section: _Section, folder: Path) -> SensorConfig:
-    plain = rectified = Intrinsics(**dict(section.intrinsics)) if section.intrinsics else None
+def _sensor_config(section: _Section, folder: Path) -> SensorConfig:
+    """Convert one section. The path of a calibration file is relative to `folder`."""
+    raw = rectified = Intrinsics(**dict(section.intrinsics)) if section.intrinsics else None
     if section.calibration:
         path = folder / section.calibration.expanduser()
         info = read_calibration(path)
         try:
-            plain, rectified = info.intrinsics(rectified=False), info.intrinsics(rectified=True)
+            raw, rectified = info.intrinsics(rectified=False), info.intrinsics(rectified=True)
         except InvalidInputError as error:
             raise InvalidInputError(f"{path}: {error}") from None
     return SensorConfig(
-        section.mount.transform() if section.mount else None,
-        section.frame and messages.frame_name(section.frame),
-        plain,
-        rectified,
-        section.field_of_view_deg,
-        section.metres_per_count,
-        section.kelvin_per_count,
-        round(section.clock_offset_s * 1e9),
-        section.stamps == "arrival",
+        body=section.mount.transform() if section.mount else None,
+        frame_id=section.frame and messages.plain_frame_id(section.frame),
+        intrinsics=raw,
+        rectified=rectified,
+        field_of_view_deg=section.field_of_view_deg,
+        metres_per_count=section.metres_per_count,
+        kelvin_per_count=section.kelvin_per_count,
+        clock_offset_ns=round(section.clock_offset_s * 1e9),
+        stamp_on_arrival=section.stamps == "arrival",
     )

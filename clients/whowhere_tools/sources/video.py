@@ -1,4 +1,4 @@
-"""A video file, as a fixed colour camera. Its stamps are presentation times, from 0."""
+"""Reads a video file as a fixed colour camera."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,16 +13,18 @@ from whowhere_tools.sources.rig_file import RigFile
 
 
 def calibrations(rig: RigFile, width: int, height: int) -> list[Calibration]:
-    """Of a lone colour camera, if the rig file describes it."""
+    """Return the calibration of a lone colour camera, if the rig file describes it."""
     kind = SensorKind.COLOR
-    setup = rig.setups({"color": kind})["color"]
-    lens = setup.pinhole(width, height) if setup.field_of_view_deg else setup.intrinsics
-    return (
-        [Calibration("color", kind, setup.mount(kind), lens, setup.frame or "")] if lens or setup.body else []
-    )
+    config = rig.setups({"color": kind})["color"]
+    intrinsics = config.pinhole(width, height) if config.field_of_view_deg else config.intrinsics
+    if not (intrinsics or config.body):
+        return []
+    return [Calibration("color", kind, config.mount(kind), intrinsics, config.frame_id or "")]
 
 
 class Video:
+    """Is the `Recording` of a video file. Its stamps are presentation times, which start at 0."""
+
     kinds = (SensorKind.COLOR,)
     summary = "color from the video"
 
@@ -40,19 +42,25 @@ class Video:
     def readings(self) -> Iterator[Reading | Problem]:
         with self._opened() as capture:
             first_ms, stamp_ns, count = None, 0, 0
-            while (grabbed := capture.read())[0]:
+            while True:
+                has_image, bgr = capture.read()
+                if not has_image:
+                    break
                 if not count:
-                    yield from calibrations(self._rig, *grabbed[1].shape[1::-1])
+                    height, width = bgr.shape[:2]
+                    yield from calibrations(self._rig, width, height)
                 milliseconds = capture.get(cv2.CAP_PROP_POS_MSEC)
                 first_ms = milliseconds if first_ms is None else first_ms
                 presented_ns = round((milliseconds - first_ms) * 1e6)
-                # A bare H.264 stream has no presentation times, so its frames are spaced at its frame rate.
-                stamp_ns = (
-                    presented_ns if presented_ns > stamp_ns or not count else stamp_ns + self._period_ns
-                )
-                yield Frame.color(stamp_ns, cv2.cvtColor(grabbed[1], cv2.COLOR_BGR2RGB))
+                # A bare H.264 stream has no presentation times, so its images are spaced at its frame rate.
+                if presented_ns > stamp_ns or not count:
+                    stamp_ns = presented_ns
+                else:
+                    stamp_ns += self._period_ns
+                yield Frame.color(stamp_ns, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
                 count += 1
-        # OpenCV ends a damaged file just as it ends a whole one, and its frame count is an estimate.
+        # OpenCV reports no error at the end of a damaged file, so only the count shows the damage. The margin
+        # is there because the expected count is an estimate.
         if count < 0.9 * self.result_count - 1:
             yield Problem(
                 "color", stamp_ns, f"the video ends after {count} of its {self.result_count} frames"
@@ -60,7 +68,7 @@ class Video:
 
     @contextmanager
     def _opened(self) -> Iterator[cv2.VideoCapture]:
-        # Absolute, so that FFmpeg never takes a name with a colon for an address.
+        # The path is made absolute, so that FFmpeg never mistakes a name with a colon for a URL.
         capture = cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG)
         try:
             yield capture

@@ -1,4 +1,4 @@
-"""A webcam, a network camera or a video file, as a live colour camera."""
+"""Reads a webcam, a network camera or a video file as a live colour camera."""
 
 import re
 import threading
@@ -19,11 +19,11 @@ _RETRY_S = 1.0
 
 
 class Webcam:
-    """A webcam or a network camera. If it is lost, it is opened again until it is back."""
+    """Reads a webcam or a network camera. If it is lost, it is opened again until it is back."""
 
     def __init__(self, source: str, rig: RigFile, fps: float) -> None:
         self._source, self._rig, self._period_ns = source, rig, 1e9 / fps
-        # An address may hold a password, before its host or in its path.
+        # The name shows only the host, because a URL may hold a password before its host or in its path.
         self.name = (
             re.sub(r"(?<=://)(.*@)?([^/?]*).*", r"\2", source) if "://" in source else f"camera {source}"
         )
@@ -33,20 +33,25 @@ class Webcam:
             raise UnavailableError(f"{self.name} cannot be opened: {advice}")
 
     def readings(self, stop: threading.Event) -> Iterator[Reading | Problem]:
-        epoch_ns, due_ns, size = time.time_ns() - time.monotonic_ns(), 0.0, None
+        """Yield at most `fps` images a second until `stop` is set, and a calibration for each new size."""
+        # Stamps start at the wall clock's time and then follow the monotonic clock, so that they never jump.
+        epoch_ns = time.time_ns() - time.monotonic_ns()
+        due_ns, size = 0.0, None
         while not stop.is_set():
-            # Every frame is taken, or the camera's buffer would fill with old ones.
+            # Every image is grabbed, even one that is skipped. Otherwise the buffer would fill with old ones.
             if not self._capture.grab():
                 yield Problem("color", 0, f"{self.name} gives no picture; trying again")
                 self._capture.release()
                 if not stop.wait(_RETRY_S):
                     self._capture = self._opened()
             elif (stamp_ns := epoch_ns + time.monotonic_ns()) >= due_ns:
-                is_whole, bgr = self._capture.retrieve()
-                if is_whole:
+                is_decoded, bgr = self._capture.retrieve()
+                if is_decoded:
                     due_ns = _next_due(due_ns, stamp_ns, self._period_ns)
-                    if size != (size := bgr.shape[1::-1]):
-                        yield from calibrations(self._rig, *size)
+                    height, width = bgr.shape[:2]
+                    if size != (width, height):
+                        size = width, height
+                        yield from calibrations(self._rig, width, height)
                     yield Frame.color(stamp_ns, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
         self._capture.release()
 
@@ -57,7 +62,7 @@ class Webcam:
 
 
 class PlayedVideo:
-    """At its own speed, and under its presentation times."""
+    """Plays a video file in real time, at most `fps` images a second, stamped with its presentation times."""
 
     def __init__(self, path: Path, rig: RigFile, fps: float) -> None:
         self.name, self._video, self._period_ns = str(path), Video(path, rig), 1e9 / fps
@@ -75,15 +80,18 @@ class PlayedVideo:
 
 
 def _next_due(due_ns: float, stamp_ns: int, period_ns: float) -> float:
-    """Keeps the average rate, without skipping a frame that is only a little early."""
+    """Return when the next image is due. This keeps the average rate, but accepts a slightly early image."""
     return max(due_ns + period_ns, stamp_ns + period_ns / 2)
 
 
 def open_camera(source: str, rig: RigFile, fps: float) -> Webcam | PlayedVideo:
+    """Open a camera by its number, its device or its URL, or a video file by its path."""
     if re.fullmatch(r"[0-9]{1,3}|/dev/.+|(?i:rtsps?|https?)://.+", source):
         return Webcam(source, rig, fps)
     if "://" in source:
         raise InvalidInputError("a camera's address starts with rtsp://, rtsps://, http:// or https://")
     if not Path(source).is_file():
-        raise InvalidInputError(f"{source} is no camera's number, no address and no video file")
+        raise InvalidInputError(
+            f"{source} is not a camera's number or address, and no video file has that name"
+        )
     return PlayedVideo(Path(source), rig, fps)

@@ -157,7 +157,7 @@ def test_damaged_depth_decodes_or_is_refused(data, encoding, packing):
         assert depth_of(header + data, f"{encoding}; compressedDepth {packing}").shape == (2, 3)
 
 
-@given(st.sampled_from(list(encodings._RAW)), st.integers(1, 6), st.integers(1, 6), st.integers(1, 8))
+@given(st.sampled_from(list(encodings._RAW_LAYOUTS)), st.integers(1, 6), st.integers(1, 6), st.integers(1, 8))
 def test_a_raw_image_of_any_size_decodes_or_is_refused(encoding, height, width, depth):
     MAKER.image("", START, np.ones((height, width, depth), "u1"), encoding)
     with suppress(InvalidInputError):

@@ -1,4 +1,4 @@
-"""Results as a ROS 2 bag in one MCAP file."""
+"""Writes results as a ROS 2 bag in one MCAP file."""
 
 from pathlib import Path
 from typing import BinaryIO
@@ -13,12 +13,14 @@ _LIBRARY = "whowhere"
 
 
 def holds_results(path: Path) -> bool:
-    """Whether whowhere wrote that file, so that no recording is lost by writing it again."""
+    """Say whether whowhere wrote an MCAP file. Any other may be a recording, and must not be overwritten."""
     with path.open("rb") as file:
         return NonSeekingReader(file).get_header().library == _LIBRARY
 
 
 class ResultBag:
+    """Writes the messages of `output_messages` under each result's stamp, with their types' definitions."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._writer, self._reporter = Writer(file), output_messages.Reporter()
         self._writer.start("ros2", _LIBRARY)
@@ -41,4 +43,5 @@ class ResultBag:
             )
 
     def close(self) -> None:
+        """Write the index. The file itself stays open."""
         self._writer.finish()  # type: ignore[no-untyped-call]

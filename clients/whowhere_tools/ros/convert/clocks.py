@@ -1,4 +1,4 @@
-"""Puts each sensor's stamps on one clock, and says when they are not."""
+"""Puts each sensor's stamps on the primary sensor's clock, and reports clock skew."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
@@ -11,68 +11,77 @@ from whowhere_tools.ros.convert import messages
 from whowhere_tools.ros.convert.codecs import RosMessage
 from whowhere_tools.ros.convert.sensor_config import SensorConfig
 
-# Further apart than this, the gateway cannot pair two sensors' readings.
-_MOST_SKEW_NS = 10**9
-# A hold-up in transport looks like skew, but is small and passes.
-_LONGEST_HOLD_UP_NS = 5 * 10**9
-# The median of so many lags is not moved by one stray stamp, which is no skew.
-_LAGS_KEPT = 3
+# With more skew than this, the gateway cannot pair the readings of two sensors.
+_MAX_SKEW_NS = 10**9
+# A delay in transport looks like skew. It is taken to be smaller than this, and to end within this time.
+_MAX_TRANSPORT_DELAY_NS = 5 * 10**9
+# Skew is measured by the median of this many latencies, so that one stray stamp does not count as skew.
+_LATENCY_WINDOW = 3
 
 
 class Clocks:
-    """A sensor's lag is its arrival less its stamp. Two sensors' lags differ by the skew of their clocks."""
+    """Corrects stamps as the rig file asks, and measures each sensor's skew against the primary sensor.
+
+    A message's latency is its time of arrival minus its stamp. All arrivals are on one clock, so the
+    latencies of two sensors differ by the skew of their clocks, plus any difference in transport delay.
+    """
 
     def __init__(
-        self, setups: Mapping[str, SensorConfig], first: Mapping[str, RosMessage], lead: str
+        self, configs: Mapping[str, SensorConfig], first_messages: Mapping[str, RosMessage], primary: str
     ) -> None:
-        self._setups, self._lead = setups, lead
+        self._configs, self._primary = configs, primary
+        by_request = {name for name, config in configs.items() if config.stamp_on_arrival}
         self._unstamped = [
             name
-            for name, setup in setups.items()
-            if name in first and not messages.stamp_ns(first[name].message) and not setup.stamp_on_arrival
+            for name in configs
+            if name in first_messages
+            and not messages.stamp_ns(first_messages[name].message)
+            and name not in by_request
         ]
-        self._by_arrival = {*self._unstamped, *(name for name in setups if setups[name].stamp_on_arrival)}
-        self._told: set[str] = set()
+        self._stamped_on_arrival = {*self._unstamped, *by_request}
+        self._reported: set[str] = set()
         self._skewed_since_ns: dict[str, int] = {}
-        self._lags_ns: dict[str, deque[int]] = defaultdict(partial(deque, maxlen=_LAGS_KEPT))
-        self.stamp_ns(lead, messages.stamp_ns(first[lead].message), first[lead].arrived_ns)
+        self._latencies_ns: dict[str, deque[int]] = defaultdict(partial(deque, maxlen=_LATENCY_WINDOW))
+        # Another sensor's message may come first, and it needs a latency of the primary to compare with.
+        first = first_messages[primary]
+        self.stamp_ns(primary, messages.stamp_ns(first.message), first.arrived_ns)
 
-    def opening(self) -> Iterator[Problem]:
+    def zero_stamp_problems(self) -> Iterator[Problem]:
+        """Yield a problem for each sensor whose driver does not stamp its messages."""
         for name in self._unstamped:
-            yield Problem(
-                name,
-                0,
-                "its stamps are zero, so its times of arrival are used; mend its driver",
-                FaultCode.STAMPS_STUCK,
-            )
+            cause = "its stamps are zero, so its times of arrival are used; mend its driver"
+            yield Problem(name, 0, cause, FaultCode.STAMPS_STUCK)
 
     def stamp_ns(self, sensor: str, header_ns: int, arrived_ns: int) -> int:
-        if sensor in self._by_arrival:
-            header_ns = arrived_ns - (0 if sensor == self._lead else self._lags_ns[self._lead][-1])
-        stamp_ns = header_ns + self._setups[sensor].clock_offset_ns
-        self._lags_ns[sensor].append(arrived_ns - stamp_ns)
+        """Return the corrected stamp of a message, and record its latency."""
+        if sensor in self._stamped_on_arrival:
+            # Subtracting the primary's latency moves a time of arrival on to the primary's clock.
+            header_ns = arrived_ns - (0 if sensor == self._primary else self._latencies_ns[self._primary][-1])
+        stamp_ns = header_ns + self._configs[sensor].clock_offset_ns
+        self._latencies_ns[sensor].append(arrived_ns - stamp_ns)
         return stamp_ns
 
     def skew_ns(self, sensor: str) -> int:
-        """How far its recent stamps were ahead of the leading sensor's clock."""
-        return median_low(self._lags_ns[self._lead]) - median_low(self._lags_ns[sensor] or [0])
+        """Return how far a sensor's recent stamps were ahead of the primary sensor's clock."""
+        return median_low(self._latencies_ns[self._primary]) - median_low(self._latencies_ns[sensor] or [0])
 
-    def complaint(self, sensor: str, stamp_ns: int) -> Iterator[Problem]:
-        """Once for each sensor."""
-        if sensor == self._lead or len(self._lags_ns[sensor]) < _LAGS_KEPT:
+    def check_skew(self, sensor: str, stamp_ns: int) -> Iterator[Problem]:
+        """Yield a problem, once for each sensor, if its skew is too large or too lasting for a delay."""
+        if sensor == self._primary or len(self._latencies_ns[sensor]) < _LATENCY_WINDOW:
             return
-        if abs(skew_ns := self.skew_ns(sensor)) <= _MOST_SKEW_NS or sensor in self._told:
+        skew_ns = self.skew_ns(sensor)
+        if abs(skew_ns) <= _MAX_SKEW_NS or sensor in self._reported:
             self._skewed_since_ns.pop(sensor, None)
             return
-        arrived_ns = stamp_ns + self._lags_ns[sensor][-1]
+        arrived_ns = stamp_ns + self._latencies_ns[sensor][-1]
         lasted_ns = arrived_ns - self._skewed_since_ns.setdefault(sensor, arrived_ns)
-        if max(abs(skew_ns), lasted_ns) > _LONGEST_HOLD_UP_NS:
-            self._told.add(sensor)
-            offset_s = (self._setups[sensor].clock_offset_ns - skew_ns) / 1e9
+        if max(abs(skew_ns), lasted_ns) > _MAX_TRANSPORT_DELAY_NS:
+            self._reported.add(sensor)
+            offset_s = (self._configs[sensor].clock_offset_ns - skew_ns) / 1e9
             yield Problem(
                 sensor,
                 stamp_ns,
                 f"its clock is {abs(skew_ns) / 1e9:.3f} s {'ahead of' if skew_ns > 0 else 'behind'} that of "
-                f"{self._lead}; give it `clock_offset_s: {offset_s:.3f}` in a --rig file",
+                f"{self._primary}; give it `clock_offset_s: {offset_s:.3f}` in a --rig file",
                 FaultCode.CLOCK_SKEW,
             )

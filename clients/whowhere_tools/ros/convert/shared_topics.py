@@ -1,56 +1,62 @@
-"""Sorts the messages of a topic by their frames, since several sensors may publish on one topic."""
+"""Assigns the messages of a topic to sensors by their frame_id, since several sensors may share a topic."""
 
 from whowhere.faults import Fault, FaultCode
 from whowhere.readings import SensorKind
 from whowhere_tools.ros.convert.mounts import Mounts
 
 _SEPARATOR = "@"
-# A frame that has not been heard for this long has gone, as when a driver is restarted with another.
-_GONE_AFTER_NS = 10**9
-_FAULT_LINGERS_NS = 2 * 10**9
+# If a sensor's frame_id is absent for this long, its driver is taken to have restarted with another.
+_FRAME_TIMEOUT_NS = 10**9
+# The fault stays set for this long after the last message that was left out.
+_FAULT_HOLD_NS = 2 * 10**9
 
 
 def topic_of(sensor: str) -> str:
+    """Return the topic of a sensor, whose name is either TOPIC or TOPIC@FRAME."""
     return sensor.partition(_SEPARATOR)[0]
 
 
 class SharedTopic:
-    """The sensors on one topic. The first has the topic's name, and a further laser is called TOPIC@FRAME."""
+    """Keeps the sensors of one topic. The first has the topic's name, and a further laser is TOPIC@FRAME.
 
-    def __init__(self, topic: str, kind: SensorKind, frame: str, mounts: Mounts) -> None:
+    A further camera, or a laser with no mount, is left out.
+    """
+
+    def __init__(self, topic: str, kind: SensorKind, frame_id: str, mounts: Mounts) -> None:
         self._topic, self._kind, self._mounts = topic, kind, mounts
-        self.frames = {topic: frame}
-        """The frame of each sensor."""
+        self.frame_ids = {topic: frame_id}
+        """The frame_id of each sensor."""
         self.fault: Fault | None = None
-        """It is set while messages are left out."""
-        self._heard_ns: int | None = None
+        """It is set while messages are being left out."""
+        self._first_sensor_seen_ns: int | None = None
         self._left_out_ns = 0
 
-    def sensor(self, frame: str, arrived_ns: int) -> str | None:
-        """Return the sensor that a message in this frame is from, or None if it must be left out."""
-        first, mounts = self.frames[self._topic], self._mounts
-        self._heard_ns = arrived_ns if self._heard_ns is None else self._heard_ns
-        if self.fault and arrived_ns - self._left_out_ns > _FAULT_LINGERS_NS:
+    def sensor(self, frame_id: str, arrived_ns: int) -> str | None:
+        """Return the sensor that a message with this frame_id is from, or None if it must be left out."""
+        first_id, mounts = self.frame_ids[self._topic], self._mounts
+        if self._first_sensor_seen_ns is None:
+            self._first_sensor_seen_ns = arrived_ns
+        if self.fault and arrived_ns - self._left_out_ns > _FAULT_HOLD_NS:
             self.fault = None
         is_laser = self._kind is SensorKind.LASER
-        # Without tf, a camera's frame places nothing, and some drivers put a counter there.
-        if frame == first or not (is_laser or mounts.knows(frame) or mounts.knows(first)):
-            self._heard_ns = arrived_ns
+        # A camera's frame_id means nothing unless tf knows it, and some drivers put a counter there.
+        if frame_id == first_id or not (is_laser or mounts.is_in_tf(frame_id) or mounts.is_in_tf(first_id)):
+            self._first_sensor_seen_ns = arrived_ns
             return self._topic
-        if is_laser and mounts.of(self._topic) and mounts.of_frame(frame):
-            return self._place(f"{self._topic}{_SEPARATOR}{frame}", frame)
-        if arrived_ns - self._heard_ns > _GONE_AFTER_NS:
-            self._heard_ns = arrived_ns
-            return self._place(self._topic, frame)
-        text = f"it has messages in the frame {frame!r} as well as {first!r}, and those are left out"
-        fix = "give each sensor a topic of its own, and a mount on this robot"
-        self.fault, self._left_out_ns = (
-            self.fault or Fault(FaultCode.MIXED_FRAMES, f"{text}; {fix}"),
-            arrived_ns,
+        if is_laser and mounts.of_sensor(self._topic) and mounts.of_frame(frame_id):
+            return self._assign(f"{self._topic}{_SEPARATOR}{frame_id}", frame_id)
+        if arrived_ns - self._first_sensor_seen_ns > _FRAME_TIMEOUT_NS:
+            self._first_sensor_seen_ns = arrived_ns
+            return self._assign(self._topic, frame_id)
+        self._left_out_ns = arrived_ns
+        self.fault = self.fault or Fault(
+            FaultCode.MIXED_FRAMES,
+            f"it has messages in the frame {frame_id!r} as well as {first_id!r}, and those are left out; "
+            "give each sensor a topic of its own, and a mount on this robot",
         )
         return None
 
-    def _place(self, sensor: str, frame: str) -> str:
-        self.frames[sensor] = frame
-        self._mounts.set_frame(sensor, frame)
+    def _assign(self, sensor: str, frame_id: str) -> str:
+        self.frame_ids[sensor] = frame_id
+        self._mounts.set_frame_id(sensor, frame_id)
         return sensor

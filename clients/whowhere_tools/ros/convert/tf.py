@@ -1,199 +1,237 @@
-"""A recording's tree of frames, and which of them are the robot's base and its odometry."""
+"""Keeps tf's tree of coordinate frames, and finds the robot's base and its odometry in it."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from whowhere.faults import Fault, FaultCode
 from whowhere.geometry import Transform
 from whowhere_tools.ros.convert.codecs import RosMessage
 from whowhere_tools.ros.convert.tf_edges import Edge, Update, updates
 
-# REP 120: base_footprint is on the floor, where whowhere's base frame belongs.
+# The first is preferred: by REP 120, base_footprint is on the floor, where whowhere's base frame belongs.
 BASE_NAMES = ("base_footprint", "base_link")
 
-# An invalid transform stays a fault for this long after the edge's next valid one.
-_INVALID_LINGERS_NS = 2 * 10**9
+# An edge's fault is cleared by the first valid transform that comes this long after its last invalid one.
+_INVALID_HOLD_NS = 2 * 10**9
 
 _Pair = tuple[str, str]
-"""A parent frame and its child."""
+"""The frame_ids of a parent and its child."""
+
+
+class _Invalid(NamedTuple):
+    fault: Fault
+    arrived_ns: int
+
+
+class _Lookup(NamedTuple):
+    transform: Transform | None
+    path: set[str]
+    """The frames whose edges to their parents the transform is made of."""
 
 
 class FrameTree:
-    """The newest transform of each frame in its parent.
+    """Keeps the newest pose of each coordinate frame in its parent. Unlike tf2, it keeps no history.
 
-    What is published need not be a tree. Edges that are invalid or contradict others are left out, and
-    `faults` says which.
+    What a robot publishes need not be a tree. Edges that are invalid or that contradict others are left out,
+    and `faults` says which.
     """
 
     def __init__(self) -> None:
         self._edges: dict[_Pair, Edge] = {}
-        # Each frame's parent in the tree. An edge may be used backwards, if its child has a better parent.
+        # This is each frame's parent. An edge may be used backwards, if its child has a better parent.
         self._parents: dict[str, str] = {}
         self._structure_faults: dict[str, Fault] = {}
-        self._invalid: dict[_Pair, tuple[Fault, int]] = {}
-        self._contradicted: set[_Pair] = set()
-        # Each answer of `lookup`, with the frames on its way. Mounts are asked for at every reading.
-        self._found: dict[_Pair, tuple[Transform | None, set[str]]] = {}
+        self._invalid: dict[_Pair, _Invalid] = {}
+        self._conflicting: set[_Pair] = set()
+        # The answers of `lookup` are cached, because each reading asks for its sensor's mount.
+        self._lookups: dict[_Pair, _Lookup] = {}
 
     def __contains__(self, child: str) -> bool:
+        """Say whether a frame has a parent. The root of the tree has none."""
         return child in self._parents
 
-    def learn(self, tf: RosMessage) -> None:
-        """Note the frames that are new, ahead of their use."""
+    def preload(self, tf: RosMessage) -> None:
+        """Learn the structure of the tree from a message that is read ahead of its time.
+
+        It takes new edges, and the signs of a second publisher of a static edge: a value on /tf, or another
+        static value at about the same time. Any other change must wait until the message's time has come.
+        """
         for update in updates(tf):
             edge = self._edges.get((update.parent, update.child))
             if update.fault() and not update.is_static:
                 continue
-            # A second publisher shows at once. Any other change must wait for its time.
-            if edge is None or (edge.is_fresh(update) if update.is_static else not edge.moves):
+            if edge is None or (edge.is_concurrent(update) if update.is_static else not edge.is_dynamic):
                 self.update(update)
 
-    def place(self, parent: str, child: str, transform: Transform) -> None:
-        """Add an edge that does not come from tf."""
+    def add_static(self, parent: str, child: str, transform: Transform) -> None:
+        """Add a fixed edge that does not come from tf."""
         self.update(Update(parent, child, transform, 0, 0, is_static=True))
 
     def note_valid(self, update: Update) -> None:
-        """Take in a valid transform whose value the tree has no use for, as the odometry's."""
+        """Let a valid transform clear its edge's fault, without storing its value. Odometry needs no more."""
         invalid = self._invalid.get((update.parent, update.child))
-        if invalid and update.arrived_ns - invalid[1] > _INVALID_LINGERS_NS:
+        if invalid and update.arrived_ns - invalid.arrived_ns > _INVALID_HOLD_NS:
             del self._invalid[update.parent, update.child]
 
     def update(self, update: Update) -> None:
+        """Store a transform, or its fault if it is invalid."""
         pair = update.parent, update.child
         if fault := update.fault():
-            self._invalid[pair] = fault, update.arrived_ns
+            self._invalid[pair] = _Invalid(fault, update.arrived_ns)
             return
         self.note_valid(update)
         if (edge := self._edges.get(pair)) is None:
             self._edges[pair] = Edge(update)
             self._rebuild()
             return
-        before, moved = edge.transform, edge.moves
+        old_transform, was_dynamic = edge.transform, edge.is_dynamic
         edge.update(update)
-        (self._contradicted.add if edge.contradiction else self._contradicted.discard)(pair)
-        if edge.moves != moved:
+        if edge.conflict:
+            self._conflicting.add(pair)
+        else:
+            self._conflicting.discard(pair)
+        if edge.is_dynamic != was_dynamic:
             self._rebuild()
-        elif edge.transform != before:
-            lower = update.parent if self._parents.get(update.parent) == update.child else update.child
-            self._found = {key: found for key, found in self._found.items() if lower not in found[1]}
+        elif edge.transform != old_transform:
+            is_used_backwards = self._parents.get(update.parent) == update.child
+            moved = update.parent if is_used_backwards else update.child
+            self._lookups = {key: lookup for key, lookup in self._lookups.items() if moved not in lookup.path}
 
     @property
     def has_faults(self) -> bool:
-        return bool(self._structure_faults or self._invalid or self._contradicted)
+        return bool(self._structure_faults or self._invalid or self._conflicting)
 
-    def faults(self, frames: Iterable[str]) -> tuple[Fault, ...]:
+    def faults(self, frame_ids: Iterable[str]) -> tuple[Fault, ...]:
         """Return what is wrong with the edges from these frames to their parents, once for each code."""
-        wanted = set(frames)
-        found = [fault for frame, fault in self._structure_faults.items() if frame in wanted]
-        found += [fault for (_, child), (fault, _) in self._invalid.items() if child in wanted]
-        for parent, child in sorted(self._contradicted):
+        wanted = set(frame_ids)
+        faults = [fault for frame_id, fault in self._structure_faults.items() if frame_id in wanted]
+        faults += [invalid.fault for (_, child), invalid in self._invalid.items() if child in wanted]
+        for parent, child in sorted(self._conflicting):
             if child in wanted:
-                text = f"tf has {parent} to {child} {self._edges[parent, child].contradiction}"
-                found.append(Fault(FaultCode.TF_CONFLICT, f"{text}; let only one node publish it"))
-        return tuple({fault.code: fault for fault in reversed(found)}.values())
+                text = f"tf has {parent} to {child} {self._edges[parent, child].conflict}"
+                faults.append(Fault(FaultCode.TF_CONFLICT, f"{text}; let only one node publish it"))
+        # In reverse order, the first fault of each code overwrites the later ones.
+        return tuple({fault.code: fault for fault in reversed(faults)}.values())
 
-    def chain(self, frame: str) -> list[str]:
-        """The frame, its parent, and so on to the root."""
-        frames = [frame]
-        while frames[-1] in self._parents:
-            frames.append(self._parents[frames[-1]])
-        return frames
+    def chain(self, frame_id: str) -> list[str]:
+        """Return the frame, its parent, and so on up to the root."""
+        chain = [frame_id]
+        while chain[-1] in self._parents:
+            chain.append(self._parents[chain[-1]])
+        return chain
 
     def lookup(self, parent: str, child: str) -> Transform | None:
-        """Where `child` lies in `parent`; None if no path joins them."""
-        if (parent, child) not in self._found:
-            above, below = self.chain(parent), self.chain(child)
-            shared = next((frame for frame in below if frame in above), None)
-            found = None if shared is None else self._in(shared, parent).inverse() @ self._in(shared, child)
-            self._found[parent, child] = found, {*above} ^ {*below}
-        return self._found[parent, child][0]
+        """Return the pose of any frame `child` in any frame `parent`, or None if no path joins them."""
+        if (parent, child) not in self._lookups:
+            parent_chain, child_chain = self.chain(parent), self.chain(child)
+            ancestor = next((frame_id for frame_id in child_chain if frame_id in parent_chain), None)
+            transform = None
+            if ancestor is not None:
+                transform = self._pose_in(ancestor, parent).inverse() @ self._pose_in(ancestor, child)
+            self._lookups[parent, child] = _Lookup(transform, set(parent_chain) ^ set(child_chain))
+        return self._lookups[parent, child].transform
 
     def are_on_one_robot(self, one: str, other: str) -> bool:
         """Say whether the path between two frames avoids all odometry, and any second robot's base."""
         first, second = self.chain(one), self.chain(other)
-        if any(frame.endswith(BASE_NAMES) for frame in first if frame in second):
+        if any(_is_base(frame_id) for frame_id in first if frame_id in second):
             return True
-        sides = [
-            [frame for frame in own if frame not in rest] for own, rest in ((first, second), (second, first))
-        ]
-        has_two_bases = all(any(frame.endswith(BASE_NAMES) for frame in side) for side in sides)
-        return not has_two_bases and not any(self._is_odometry(frame) for side in sides for frame in side)
+        # The path goes up one branch to the common ancestor, and down the other.
+        branches = (
+            [frame_id for frame_id in first if frame_id not in second],
+            [frame_id for frame_id in second if frame_id not in first],
+        )
+        has_two_bases = all(any(map(_is_base, branch)) for branch in branches)
+        return not has_two_bases and not any(map(self._is_odometry_child, branches[0] + branches[1]))
 
     def robot_bases(self) -> list[str]:
         """Return the topmost base frame of each robot in the tree."""
-        frames = dict.fromkeys(frame for pair in self._edges for frame in pair if frame.endswith(BASE_NAMES))
-        return [frame for frame in frames if frames.keys().isdisjoint(self.chain(frame)[1:])]
+        bases = dict.fromkeys(frame_id for pair in self._edges for frame_id in pair if _is_base(frame_id))
+        return [base for base in bases if bases.keys().isdisjoint(self.chain(base)[1:])]
 
-    def odometry_edge(self, sensor: str) -> _Pair | None:
-        """The odometry frame and its child."""
-        child = next(filter(self._is_odometry, reversed(self.chain(sensor))), None)
+    def odometry_edge(self, frame_id: str) -> _Pair | None:
+        """Return the topmost odometry edge above a frame: the odometry frame and its child."""
+        child = next(filter(self._is_odometry_child, reversed(self.chain(frame_id))), None)
         return (self._parents[child], child) if child else None
 
-    def base(self, body: str, sensor: str) -> str:
-        """The base frame of the robot that carries `sensor`, below the frame `body`."""
-        frames = [
-            frame
-            for frame in (body, *self._parents)
-            if frame.endswith(BASE_NAMES)
-            and body in self.chain(frame)
-            and self.are_on_one_robot(sensor, frame)
-        ]
-        return next((frame for name in BASE_NAMES for frame in frames if frame.endswith(name)), body)
+    def base(self, robot_root: str, sensor_frame_id: str) -> str:
+        """Return the base frame of the robot that carries a sensor.
 
-    def _is_odometry(self, child: str) -> bool:
+        It is sought at and below `robot_root`. If no frame there has a base's name, that is `robot_root`.
+        """
+        bases = [
+            frame_id
+            for frame_id in (robot_root, *self._parents)
+            if _is_base(frame_id)
+            and robot_root in self.chain(frame_id)
+            and self.are_on_one_robot(sensor_frame_id, frame_id)
+        ]
+        return next((base for name in BASE_NAMES for base in bases if base.endswith(name)), robot_root)
+
+    def _is_odometry_child(self, child: str) -> bool:
         pair = self._parents.get(child, ""), child
         return pair in self._edges and self._looks_like_odometry(pair)
 
     def _looks_like_odometry(self, pair: _Pair) -> bool:
+        """Say whether an edge is on /tf, and goes from an odometry frame or from the world to a base."""
         parent, child = pair
-        is_named_so = "odom" not in child and ("odom" in parent or child.endswith(BASE_NAMES))
-        return self._edges[pair].moves and is_named_so and not parent.endswith(BASE_NAMES)
+        has_odometry_names = "odom" not in child and ("odom" in parent or _is_base(child))
+        return self._edges[pair].is_dynamic and has_odometry_names and not _is_base(parent)
 
     def _rebuild(self) -> None:
-        """Choose each frame's parent. Of edges that contradict each other, those on the robot win."""
-        self._parents, self._structure_faults, self._found = {}, {}, {}
+        """Choose each frame's parent. Edges are attached by priority, and those that do not fit are rejected.
+
+        Odometry comes first, then the edges below a base, and then all others. So of two edges that
+        contradict each other, the one on the robot wins.
+        """
+        self._parents, self._structure_faults, self._lookups = {}, {}, {}
+        # Edges from a frame with "odom" in its name go before others, such as one from map to base_link.
         odometry = sorted(
             filter(self._looks_like_odometry, self._edges), key=lambda pair: "odom" not in pair[0]
         )
-        driven = {child for _, child in odometry}
-        left = dict.fromkeys(
-            [*(pair for pair in self._edges if pair[0] in driven and pair[1] in driven), *odometry]
-        )
-        refused = [pair for pair in left if not self._attach(*pair)]
-        rest = [pair for pair in self._edges if pair not in left]
-        while rest:
-            on_robot = [
-                pair for pair in rest if any(each.endswith(BASE_NAMES) for each in self.chain(pair[0]))
-            ]
-            refused += [pair for pair in on_robot or rest if not self._attach(*pair)]
-            rest = [pair for pair in rest if pair not in on_robot] if on_robot else []
-        for parent, child in refused:
-            self._refuse(parent, child)
+        # An edge that joins two children of odometry, such as base_footprint and base_link, goes before both.
+        children = {child for _, child in odometry}
+        between_children = [pair for pair in self._edges if pair[0] in children and pair[1] in children]
+        first = dict.fromkeys([*between_children, *odometry])
+        rejected = [pair for pair in first if not self._attach(*pair)]
+        remaining = [pair for pair in self._edges if pair not in first]
+        while remaining:
+            on_robot = [pair for pair in remaining if any(map(_is_base, self.chain(pair[0])))]
+            rejected += [pair for pair in on_robot or remaining if not self._attach(*pair)]
+            remaining = [pair for pair in remaining if pair not in on_robot] if on_robot else []
+        for parent, child in rejected:
+            self._reject(parent, child)
 
     def _attach(self, parent: str, child: str) -> bool:
+        """Add an edge to the tree and return True, unless it gives a second parent or closes a loop."""
         if child in self._parents or child in self.chain(parent):
             return False
         self._parents[child] = parent
         return True
 
-    def _refuse(self, parent: str, child: str) -> None:
+    def _reject(self, parent: str, child: str) -> None:
+        """Record why an edge does not fit the tree, and use it backwards if that is possible."""
         if child in self.chain(parent):
             text = f"tf's edge from {parent} to {child} closes a loop, and is left out; remove one edge"
-            self._structure_faults[parent] = self._structure_faults[child] = Fault(
-                FaultCode.TF_CONFLICT, text
-            )
+            fault = Fault(FaultCode.TF_CONFLICT, text)
+            self._structure_faults[parent] = self._structure_faults[child] = fault
             return
         kept = self._parents[child]
         text = f"tf gives {child} two parents, {kept} and {parent}, and {kept} is used; publish only one"
         self._structure_faults[child] = Fault(FaultCode.TF_CONFLICT, text)
-        # A rigid edge holds in both directions, as when base_footprint is published above base_link.
-        if not self._edges[parent, child].moves:
+        # A static edge holds in both directions, as when base_footprint is published above base_link.
+        if not self._edges[parent, child].is_dynamic:
             self._attach(child, parent)
 
-    def _in(self, ancestor: str, frame: str) -> Transform:
-        total = Transform()
-        while frame != ancestor:
-            parent = self._parents[frame]
-            edge = self._edges.get((parent, frame))
-            total = (edge.transform if edge else self._edges[frame, parent].transform.inverse()) @ total
-            frame = parent
-        return total
+    def _pose_in(self, ancestor: str, frame_id: str) -> Transform:
+        pose = Transform()
+        while frame_id != ancestor:
+            parent = self._parents[frame_id]
+            edge = self._edges.get((parent, frame_id))
+            step = edge.transform if edge else self._edges[frame_id, parent].transform.inverse()
+            pose, frame_id = step @ pose, parent
+        return pose
+
+
+def _is_base(frame_id: str) -> bool:
+    return frame_id.endswith(BASE_NAMES)

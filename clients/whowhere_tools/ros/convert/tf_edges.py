@@ -1,4 +1,4 @@
-"""One edge of tf: whether a transform is valid, and whether two publishers contradict each other on it."""
+"""Checks one edge of tf: whether a transform is valid, and whether two publishers disagree about it."""
 
 import math
 from collections.abc import Iterator
@@ -9,16 +9,26 @@ from whowhere.geometry import Transform
 from whowhere_tools.ros.convert import messages
 from whowhere_tools.ros.convert.codecs import RosMessage
 
-# Two values that arrive within this time are from two publishers. A later one is a new calibration.
-_TOGETHER_NS = 10**9
-# A joint that turns round comes back to its last value once, but not again and again within this time.
-_LEAP_NS, _RETURNS_OF_RIVALS = 250_000_000, 3
-# Smaller differences are rounding, or the steps of a joint's encoder.
-_SAME_METRES, _SAME_RADIANS = 0.03, math.radians(2)
+# Two static values that arrive within this time are from two publishers. A later one is a new calibration.
+_CONCURRENT_NS = 10**9
+# A value has flipped back if it returns within this time to exactly what it was before.
+_FLIP_NS = 250_000_000
+# A joint that reverses flips back once. This many flips in a row mean that there are two publishers.
+_FLIPS_OF_TWO_PUBLISHERS = 3
+# Smaller differences than these are rounding, or the steps of a joint's encoder.
+_TOLERANCE_M = 0.03
+_TOLERANCE_RAD = math.radians(2)
+# A transform is invalid if its values are not below this bound, which also catches NaN.
+_MAX_MAGNITUDE = 1e8
+# A transform is invalid if the length of its quaternion is further than this from 1.
+_QUATERNION_TOLERANCE = 0.05
 
 
 class Update(NamedTuple):
-    """One transform of a tf message."""
+    """Holds one transform of a tf message: the pose of the frame `child` in the frame `parent`.
+
+    `stamp_ns` is on the publisher's clock, and `arrived_ns` on that of the recording or receiving computer.
+    """
 
     parent: str
     child: str
@@ -32,9 +42,9 @@ class Update(NamedTuple):
         length = math.hypot(*self.transform.quaternion)
         if not (self.parent and self.child) or self.parent == self.child:
             cause = "does not join two named frames"
-        elif not math.hypot(length, *self.transform.translation) < 1e8:
+        elif not math.hypot(length, *self.transform.translation) < _MAX_MAGNITUDE:
             cause = "holds NaN or infinity"
-        elif abs(length - 1) > 0.05:
+        elif abs(length - 1) > _QUATERNION_TOLERANCE:
             cause = f"has a quaternion of length {length:.3g}, not 1"
         else:
             return None
@@ -43,68 +53,82 @@ class Update(NamedTuple):
 
 
 def updates(tf: RosMessage) -> Iterator[Update]:
+    """Yield each transform of a tf message."""
     is_static = tf.topic.endswith("static")
-    for each in tf.message.transforms:
-        parent, child = messages.frame_name(each.header.frame_id), messages.frame_name(each.child_frame_id)
-        transform = messages.transform(each.transform.translation, each.transform.rotation)
-        yield Update(parent, child, transform, messages.stamp_ns(each), tf.arrived_ns, is_static)
+    for stamped in tf.message.transforms:
+        parent = messages.plain_frame_id(stamped.header.frame_id)
+        child = messages.plain_frame_id(stamped.child_frame_id)
+        transform = messages.transform(stamped.transform.translation, stamped.transform.rotation)
+        yield Update(parent, child, transform, messages.stamp_ns(stamped), tf.arrived_ns, is_static)
 
 
 def _differ(one: Transform, other: Transform) -> bool:
-    alignment = abs(sum(a * b for a, b in zip(one.quaternion, other.quaternion, strict=True)))
+    # The dot product of two unit quaternions is the cosine of half the angle between their rotations.
+    dot = abs(sum(a * b for a, b in zip(one.quaternion, other.quaternion, strict=True)))
     lengths = math.hypot(*one.quaternion) * math.hypot(*other.quaternion)
-    is_turned = alignment < math.cos(_SAME_RADIANS / 2) * lengths
-    return is_turned or math.dist(one.translation, other.translation) > _SAME_METRES
+    is_rotated = dot < math.cos(_TOLERANCE_RAD / 2) * lengths
+    return is_rotated or math.dist(one.translation, other.translation) > _TOLERANCE_M
 
 
 class Edge:
-    """The value of one edge. Of two publishers that disagree, it keeps to one."""
+    """Keeps the current transform of one edge. If two publishers disagree, it follows only one of them."""
 
     def __init__(self, first: Update) -> None:
-        self.transform, self.moves = first.transform, not first.is_static
-        self.contradiction = ""
-        """Completes the sentence "tf has this edge ...", if its publishers disagree."""
-        self._heard_ns = self._rival_ns = self._left_ns = first.arrived_ns
-        self._returns = 0
+        self.transform = first.transform
+        self.is_dynamic = not first.is_static
+        """Whether it has been published on /tf, and not only on /tf_static."""
+        self.conflict = ""
+        """If its publishers disagree, this completes the sentence "tf has this edge ..."."""
+        self._updated_ns = first.arrived_ns
+        # This is the value before the last change, and the time of that change.
         self._previous: Transform | None = None
-        self._rival: Transform | None = None
+        self._changed_ns = first.arrived_ns
+        self._flips = 0
+        # This is the second publisher's value, which is ignored, and the time at which it last came.
+        self._ignored: Transform | None = None
+        self._ignored_ns = first.arrived_ns
 
-    def is_fresh(self, update: Update) -> bool:
-        return abs(update.arrived_ns - self._heard_ns) <= _TOGETHER_NS
+    def is_concurrent(self, update: Update) -> bool:
+        """Say whether an update arrived at about the same time as the last one that was accepted."""
+        return abs(update.arrived_ns - self._updated_ns) <= _CONCURRENT_NS
 
     def update(self, update: Update) -> None:
+        """Accept a valid transform, unless it is from the publisher that is not followed."""
         value = update.transform
-        if update.is_static == self.moves:
+        is_on_both_topics = update.is_static == self.is_dynamic
+        if is_on_both_topics:
             if _differ(value, self.transform):
-                self.contradiction = "on both /tf and /tf_static, and /tf is used"
+                self.conflict = "on both /tf and /tf_static, and /tf is used"
             if update.is_static:
                 return
-            self.moves = True
+            self.is_dynamic = True
         elif update.is_static:
-            if self.is_fresh(update) and _differ(value, self.transform):
-                self.contradiction = (
-                    "twice on /tf_static, with different values, and the last is used, as in tf2"
-                )
-            elif value != self.transform and not self.is_fresh(update):
-                self.contradiction = ""
-        elif self._is_from_rival(update):
+            if self.is_concurrent(update) and _differ(value, self.transform):
+                self.conflict = "twice on /tf_static, with different values, and the last is used, as in tf2"
+            elif value != self.transform and not self.is_concurrent(update):
+                self.conflict = ""
+        elif self._is_from_second_publisher(update):
             return
         if value != self.transform:
-            self._previous, self._left_ns, self.transform = self.transform, update.arrived_ns, value
-        self._heard_ns = update.arrived_ns
+            self._previous, self._changed_ns = self.transform, update.arrived_ns
+            self.transform = value
+        self._updated_ns = update.arrived_ns
 
-    def _is_from_rival(self, update: Update) -> bool:
-        """Two publishers show as a value that leaps away, and then back to exactly where it was."""
-        if update.transform == self._rival and self.is_fresh(update):
-            self._rival_ns = update.arrived_ns
+    def _is_from_second_publisher(self, update: Update) -> bool:
+        """Watch for a value that keeps flipping between two others, and say whether to ignore this update."""
+        if update.transform == self._ignored and self.is_concurrent(update):
+            self._ignored_ns = update.arrived_ns
             return True
         if update.transform not in (self.transform, self._previous):
-            self._returns = 0
-        is_back = update.transform == self._previous and update.arrived_ns - self._left_ns <= _LEAP_NS
-        self._returns += is_back and _differ(update.transform, self.transform)
-        if self._returns >= _RETURNS_OF_RIVALS:
-            self._rival, self._rival_ns, self._returns = self.transform, update.arrived_ns, 0
-            self.contradiction = "with two values by turns, and one of them is used"
-        elif self._rival and update.arrived_ns - self._rival_ns > 2 * _TOGETHER_NS:
-            self._rival, self.contradiction = None, ""
+            self._flips = 0
+        is_back = update.transform == self._previous and update.arrived_ns - self._changed_ns <= _FLIP_NS
+        if is_back and _differ(update.transform, self.transform):
+            self._flips += 1
+        if self._flips >= _FLIPS_OF_TWO_PUBLISHERS:
+            self._ignored, self._ignored_ns = self.transform, update.arrived_ns
+            self._flips = 0
+            self.conflict = "with two values by turns, and one of them is used"
+        elif self._ignored and update.arrived_ns - self._ignored_ns > 2 * _CONCURRENT_NS:
+            # The second publisher has stopped.
+            self._ignored, self.conflict = None, ""
         return False

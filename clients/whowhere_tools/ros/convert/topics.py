@@ -1,4 +1,4 @@
-"""Which of a robot's topics is which sensor."""
+"""Chooses which of a robot's topics is which sensor."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -8,15 +8,18 @@ from whowhere.errors import InvalidInputError
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere.results import Problem
 from whowhere_tools.ros.convert import messages, realsense
-from whowhere_tools.ros.convert.codecs import TF, RosMessage
+from whowhere_tools.ros.convert.codecs import TF_TYPES, RosMessage
 
-SCANS = ("sensor_msgs/msg/LaserScan", "sensor_msgs/msg/MultiEchoLaserScan")
-IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-ODOMETRY, CAMERA_INFO = "nav_msgs/msg/Odometry", "sensor_msgs/msg/CameraInfo"
+LASER_SCAN = "sensor_msgs/msg/LaserScan"
+RAW_IMAGE = "sensor_msgs/msg/Image"
+ODOMETRY = "nav_msgs/msg/Odometry"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+SCANS = (LASER_SCAN, "sensor_msgs/msg/MultiEchoLaserScan")
+IMAGES = (RAW_IMAGE, "sensor_msgs/msg/CompressedImage")
 TYPES = (*SCANS, *IMAGES, ODOMETRY, CAMERA_INFO)
 
 LEAVE_OUT = "none"
-# What the user chose for each kind: a topic, several for lasers, "none", or nothing.
+# This is what the user chose for each kind: a topic, several topics for lasers, "none", or nothing.
 Choices = Mapping[SensorKind, str | Sequence[str] | None]
 
 _OPTIONS = {
@@ -26,81 +29,91 @@ _OPTIONS = {
     SensorKind.THERMAL: "--thermal",
     SensorKind.ODOMETRY: "--odom",
 }
-# Among topics that share a frame, and so are one sensor, the first pattern that picks one wins.
-_PREFERRED = {
+# Topics with the same frame_id are one sensor. The first pattern that matches exactly one of them decides.
+_PREFERRED_NAMES = {
     SensorKind.LASER: ("^/?scan$", "/scan$", "/first$"),
     SensorKind.COLOR: ("image_raw$", "image_raw/compressed$", "image_rect_color$", "(?<!/compressed)$"),
     SensorKind.DEPTH: ("(?<!/compressed)(?<!/compressedDepth)$", "image_raw$", "/compressedDepth$"),
     SensorKind.THERMAL: ("(?<!/compressed)$", "image_raw$"),
     SensorKind.ODOMETRY: ("/odom$", "filtered$"),
 }
-_MEASUREMENTS = ("16uc1", "32fc1", "64fc1", "mono16")
-_GREYS = ("mono8", "8uc1")
+_MEASUREMENT_ENCODINGS = ("16uc1", "32fc1", "64fc1", "mono16")
+_GREY_ENCODINGS = ("mono8", "8uc1")
 
 
 class Topic(NamedTuple):
-    """As its first message shows it."""
+    """Describes a topic by one of its messages. Only images have an `encoding`."""
 
     name: str
     type: str
-    frame: str
+    frame_id: str
     encoding: str = ""
 
     @property
     def kind(self) -> SensorKind | None:
+        """Return the kind of sensor that its type, name and encoding suggest, or None if they do not say."""
         if self.type not in IMAGES:
             return {ODOMETRY: SensorKind.ODOMETRY, CAMERA_INFO: None}.get(self.type, SensorKind.LASER)
         if re.search("therm|lepton|boson|lwir|mlx906|amg88|grid_?eye", self.name, re.IGNORECASE):
             return SensorKind.THERMAL
-        if self.encoding not in _MEASUREMENTS:
+        if self.encoding not in _MEASUREMENT_ENCODINGS:
             return SensorKind.COLOR
-        # These are depth from a RealSense and heat from many thermal cameras, so only the name can tell.
+        # Depth cameras and many thermal cameras use the same encodings, so only the name can tell them apart.
         return SensorKind.DEPTH if "depth" in self.name.lower() else None
 
     @property
     def rank(self) -> int:
-        """Of the topics of one kind, only those of the highest rank are considered."""
+        """Return how well it suits its kind. Among topics of one kind, those of the highest rank win."""
         if self.kind is SensorKind.COLOR:
-            is_painted_depth = bool(re.search("/depth/|/ir/|infra", self.name, re.IGNORECASE))
-            return -is_painted_depth - (self.encoding in _GREYS)
+            is_depth_or_infrared = bool(re.search("/depth/|/ir/|infra", self.name, re.IGNORECASE))
+            return -is_depth_or_infrared - (self.encoding in _GREY_ENCODINGS)
         if self.kind is SensorKind.DEPTH:
             return bool(re.search("aligned_depth_to_color|depth_registered", self.name))
         if self.kind is SensorKind.THERMAL:
-            return 2 * (self.encoding in _MEASUREMENTS) + (self.encoding in _GREYS)
-        return self.name in ("odom", "/odom") or self.type == SCANS[0]
+            return 2 * (self.encoding in _MEASUREMENT_ENCODINGS) + (self.encoding in _GREY_ENCODINGS)
+        return self.name in ("odom", "/odom") or self.type == LASER_SCAN
 
 
-def frame_of(heard: RosMessage) -> str:
-    return realsense.frame_of(heard.topic) or messages.frame_name(heard.message.header.frame_id)
+def frame_id_of(received: RosMessage) -> str:
+    """Return the coordinate frame that a sensor's message is in."""
+    return realsense.frame_id_of(received.topic) or messages.plain_frame_id(received.message.header.frame_id)
 
 
-def described(first: Mapping[str, RosMessage]) -> list[Topic]:
-    return [
-        Topic(heard.topic, kind, frame_of(heard), messages.encoding(heard.message) if kind in IMAGES else "")
-        for heard in first.values()
-        if (kind := heard.message.__msgtype__) in TYPES
-    ]
+def describe(first_messages: Mapping[str, RosMessage]) -> list[Topic]:
+    """Return the topics that hold scans, images, odometry or calibrations, given one message of each."""
+    topics = []
+    for first in first_messages.values():
+        type_name = first.message.__msgtype__
+        if type_name in TYPES:
+            encoding = messages.encoding(first.message) if type_name in IMAGES else ""
+            topics.append(Topic(first.topic, type_name, frame_id_of(first), encoding))
+    return topics
 
 
 def chosen(choices: Choices, kind: SensorKind) -> Sequence[str]:
+    """Return the topics that the user named for one kind of sensor."""
     names = choices.get(kind) or ()
     return [names] if isinstance(names, str) else names
 
 
 def choose_sensors(topics: Sequence[Topic], choices: Choices) -> dict[Topic, SensorKind]:
-    """Lasers come first, then colour, depth and thermal. The first of all leads."""
+    """Return the topics to use: lasers, then colour, depth and thermal. The first is the primary sensor."""
     sensors: dict[Topic, SensorKind] = {}
     named = {name.lstrip("/") for kind in choices for name in chosen(choices, kind)}
-    free = [topic for topic in topics if topic.name.lstrip("/") not in named]
+    unclaimed = [topic for topic in topics if topic.name.lstrip("/") not in named]
     for kind in (SensorKind.LASER, *CAMERAS):
         for wanted in chosen(choices, kind) or [""]:
-            topic = choose(topics if wanted else free, kind, wanted)
+            topic = choose(topics if wanted else unclaimed, kind, wanted)
             if topic and sensors.setdefault(topic, kind) is not kind:
                 raise InvalidInputError(f"{topic.name} cannot be both {sensors[topic]} and {kind}")
     return sensors
 
 
 def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Topic | None:
+    """Return the topic that the user named in `wanted`, or else the best topic of this kind, if any.
+
+    Raise `InvalidInputError` if the named topic does not exist, or if the choice is not clear.
+    """
     option = _OPTIONS[kind]
     if wanted == LEAVE_OUT:
         return None
@@ -112,26 +125,27 @@ def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Top
                 f"{option} {wanted} has no messages; it could be {_listed(fitting.values())}"
             )
         return fitting[wanted.lstrip("/")]
-    found = [topic for topic in topics if topic.kind is kind]
-    if kind is not SensorKind.LASER or len({topic.frame for topic in found}) == 1:
-        found = [topic for topic in found if topic.rank == max(each.rank for each in found)]
-    if len(found) <= 1:
-        return found[0] if found else None
-    if len({topic.frame for topic in found}) == 1:
-        for pattern in _PREFERRED[kind]:
-            if len(preferred := [topic for topic in found if re.search(pattern, topic.name)]) == 1:
+    candidates = [topic for topic in topics if topic.kind is kind]
+    # Lasers in different frames are different sensors, and only the user can choose among those.
+    if kind is not SensorKind.LASER or len({topic.frame_id for topic in candidates}) == 1:
+        candidates = [topic for topic in candidates if topic.rank == max(each.rank for each in candidates)]
+    if len(candidates) <= 1:
+        return candidates[0] if candidates else None
+    if len({topic.frame_id for topic in candidates}) == 1:
+        for pattern in _PREFERRED_NAMES[kind]:
+            if len(preferred := [topic for topic in candidates if re.search(pattern, topic.name)]) == 1:
                 return preferred[0]
     several = " (repeat it to use several)" if kind is SensorKind.LASER else ""
     raise InvalidInputError(
-        f"there are several {kind} topics: {_listed(found)}; "
+        f"there are several {kind} topics: {_listed(candidates)}; "
         f"choose with {option} TOPIC{several}, or {option} {LEAVE_OUT}"
     )
 
 
-def undecided(
+def ambiguous_images(
     topics: Iterable[Topic], sensors: Mapping[Topic, SensorKind], choices: Choices
 ) -> Iterator[Problem]:
-    """Images that are left out only because their names do not say what they are."""
+    """Yield a problem for each image topic that is left out because it may be either depth or heat."""
     kinds = (SensorKind.DEPTH, SensorKind.THERMAL)
     options = [_OPTIONS[kind] for kind in kinds if kind not in sensors.values() and not chosen(choices, kind)]
     for topic in topics:
@@ -142,25 +156,35 @@ def undecided(
             )
 
 
-def tf_topics(types: Mapping[str, str], lead: str = "") -> list[str]:
-    """Those in the leading sensor's namespace, if any, and else all. /tf_old and its like are never used."""
-    names = [name for name in types if types[name] in TF and name.rpartition("/")[2] in ("tf", "tf_static")]
-    own = [name for name in names if f"/{lead.lstrip('/')}".startswith(namespace(name))]
-    return own if lead and own else names
+def tf_topics(types: Mapping[str, str], primary: str = "") -> list[str]:
+    """Return the tf topics in or above the namespace of the topic `primary`. If there are none, return all.
+
+    `types` holds each topic's message type. Topics with other names, such as /tf_old, are never used.
+    """
+    names = [
+        name for name in types if types[name] in TF_TYPES and name.rpartition("/")[2] in ("tf", "tf_static")
+    ]
+    own = [name for name in names if f"/{primary.lstrip('/')}".startswith(namespace(name))]
+    return own if primary and own else names
 
 
 def camera_info_for(image: Topic, topics: Collection[Topic]) -> str | None:
-    """The one beside it, or else the one in its frame, or else for colour the one above it."""
+    """Return the `CameraInfo` topic of an image topic, if one is the clear choice.
+
+    The best is in the same namespace and has the same frame_id. Next is one in the same namespace, then one
+    with the same frame_id, and last, for colour only, one in a namespace above.
+    """
     infos = [topic for topic in topics if topic.type == CAMERA_INFO]
     beside = [info for info in infos if namespace(info.name) == namespace(image.name) != "/"]
-    in_frame = [info for info in infos if info.frame == image.frame]
+    in_frame = [info for info in infos if info.frame_id == image.frame_id]
     above = [info for info in infos if image.name.startswith(namespace(info.name))]
     both = [info for info in in_frame if info in beside]
     options = (both, beside, in_frame, above if image.kind is SensorKind.COLOR else [])
-    return next((found[0].name for found in options if len(found) == 1), None)
+    return next((candidates[0].name for candidates in options if len(candidates) == 1), None)
 
 
 def namespace(name: str) -> str:
+    """Return a topic's namespace, such as "/cam/" for "/cam/image_raw" and "/cam/image_raw/compressed"."""
     return re.sub("[^/]*(/compressed|/compressedDepth)?$", "", f"/{name.lstrip('/')}", count=1)
 
 

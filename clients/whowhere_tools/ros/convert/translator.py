@@ -1,6 +1,6 @@
-"""From one robot's ROS messages to readings, with poses, and calibrations whenever they change."""
+"""Turns one robot's ROS messages into readings: scans, images, poses and calibrations."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -18,166 +18,187 @@ from whowhere_tools.ros.convert.sensor_config import RigFile
 from whowhere_tools.ros.convert.shared_topics import SharedTopic, topic_of
 from whowhere_tools.ros.convert.tf import FrameTree
 
+# This stands in place of a topic's name when the odometry comes from tf.
 _TF = "tf"
 
 
 class Translator:
-    """It is set up from each topic's first message and the early tf tree. `opening` precedes `translate`."""
+    """Converts a stream of ROS messages, and sends a sensor's calibration again whenever it changes.
+
+    It is set up from each topic's first message and from the tf tree as far as that is known. Call `start`
+    once, and then `translate` with each message of `topics` and of tf, in the order of arrival.
+    """
 
     def __init__(
-        self, first: Mapping[str, RosMessage], tree: FrameTree, choices: topics.Choices, rig: RigFile
+        self, first_messages: Mapping[str, RosMessage], tree: FrameTree, choices: topics.Choices, rig: RigFile
     ) -> None:
-        self._first, found = first, topics.described(first)
-        chosen = topics.choose_sensors(found, choices)
+        self._first_messages = first_messages
+        available = topics.describe(first_messages)
+        chosen = topics.choose_sensors(available, choices)
         self.sensors = {topic.name: kind for topic, kind in chosen.items()}
-        self._setups = rig.setups(self.sensors)
-        frames = {topic.name: self._setups[topic.name].frame or topic.frame for topic in chosen}
-        self.mounts = Mounts(
-            tree, {name: (kind, frames[name]) for name, kind in self.sensors.items()}, self._setups
-        )
-        self._shared = {
-            name: SharedTopic(name, kind, frames[name], self.mounts) for name, kind in self.sensors.items()
+        """The kind of each laser and camera topic that is used, with the primary sensor first."""
+        self._configs = rig.setups(self.sensors)
+
+        kinds_and_frames = {
+            topic.name: (kind, self._configs[topic.name].frame_id or topic.frame_id)
+            for topic, kind in chosen.items()
+        }
+        self.mounts = Mounts(tree, kinds_and_frames, self._configs)
+        self._shared_topics = {
+            name: SharedTopic(name, kind, frame_id, self.mounts)
+            for name, (kind, frame_id) in kinds_and_frames.items()
         }
 
         self.odometry = _TF if self.mounts.tf_odometry else None
+        """Where the poses come from: "tf", a topic, or None."""
         wanted = next(iter(topics.chosen(choices, SensorKind.ODOMETRY)), None)
         if wanted or not self.odometry:
-            topic = topics.choose(found, SensorKind.ODOMETRY, wanted)
+            topic = topics.choose(available, SensorKind.ODOMETRY, wanted)
             self.odometry = topic.name if topic else None
-            self.mounts.use_odometry_topic(first[topic.name].message if topic else None)
+            self.mounts.use_odometry_topic(first_messages[topic.name].message if topic else None)
         if self.odometry:
-            self._setups |= rig.setups({self.odometry: SensorKind.ODOMETRY})
-        self.clocks = Clocks(self._setups, first, lead=next(iter(self.sensors)))
+            self._configs |= rig.setups({self.odometry: SensorKind.ODOMETRY})
+        self.clocks = Clocks(self._configs, first_messages, primary=next(iter(self.sensors)))
 
-        self._infos = {
-            topic.name: info
+        # Each camera takes its intrinsics from a camera_info topic, unless the rig file gives them.
+        self._info_topics = {
+            topic.name: info_topic
             for topic, kind in chosen.items()
             if kind in CAMERAS
-            and not (self._setups[topic.name].intrinsics or self._setups[topic.name].field_of_view_deg)
-            and (info := topics.camera_info_for(topic, found))
+            and not (self._configs[topic.name].intrinsics or self._configs[topic.name].field_of_view_deg)
+            and (info_topic := topics.camera_info_for(topic, available))
         }
         self._intrinsics: dict[str, Intrinsics | None] = {}
-        self._lens_faults: dict[str, Fault] = {}
-        # The cameras for which a camera_info in their own frame has come. They take no other.
-        self._matched: set[str] = set()
-        self._sent: dict[str, Calibration] = {}
-        self._remarks = list(topics.undecided(found, chosen, choices))
-        self._remarks += [
+        self._intrinsics_faults: dict[str, Fault] = {}
+        # Once a camera has had a camera_info with its own frame_id, it ignores those with any other.
+        self._has_matching_info: set[str] = set()
+        self._sent_calibrations: dict[str, Calibration] = {}
+
+        self._initial_problems = list(topics.ambiguous_images(available, chosen, choices))
+        self._initial_problems += [
             Problem(name, 0, "the rig file has a section for this topic, but it has no messages")
             for name in rig.sections
-            if name.startswith("/") and name not in first and name[1:] not in first
+            if name.startswith("/") and name not in first_messages and name[1:] not in first_messages
         ]
 
     @property
     def topics(self) -> set[str]:
-        """Those it needs, besides tf."""
-        return {*self.sensors, self.odometry or _TF, *self._infos.values()} - {_TF}
+        """Return the topics whose messages it needs, besides those of tf."""
+        return {*self.sensors, self.odometry or _TF, *self._info_topics.values()} - {_TF}
 
     @property
     def unused(self) -> list[str]:
-        """The other topics that could be chosen."""
-        others = (each for each in topics.described(self._first) if each.type != topics.CAMERA_INFO)
-        return sorted({each.name for each in others} - self.topics)
+        """Return the other topics that the user could choose."""
+        available = topics.describe(self._first_messages)
+        return sorted({topic.name for topic in available if topic.type != topics.CAMERA_INFO} - self.topics)
 
     @property
     def summary(self) -> str:
+        """Return one line that says where each sensor's readings come from."""
         chosen = [f"{kind} from {name}" for name, kind in self.sensors.items()]
         return ", ".join([*chosen, f"odometry from {self.odometry or 'nowhere'}"])
 
-    def opening(self) -> Iterator[Reading | Problem]:
-        yield from self._remarks
-        yield from self.clocks.opening()
-        for name in self.sensors:
-            self._set_lens(name, partial(self._first_lens, name))
-            yield from self._calibration_if_changed(name, 0)
+    def start(self) -> Iterator[Reading | Problem]:
+        """Yield the problems of the set-up, and each sensor's first calibration."""
+        yield from self._initial_problems
+        yield from self.clocks.zero_stamp_problems()
+        for sensor in self.sensors:
+            self._set_intrinsics(sensor, partial(self._initial_intrinsics, sensor))
+            yield from self._calibration_if_changed(sensor, 0)
 
-    def translate(self, heard: RosMessage) -> Iterator[Reading | Problem]:
-        name, arrived_ns, message = heard
+    def translate(self, received: RosMessage) -> Iterator[Reading | Problem]:
+        """Yield the readings that one message gives. A message that cannot be used gives a problem."""
+        topic, arrived_ns, message = received
         try:
-            if name in self.sensors:
-                yield from self._take_reading(heard)
+            if topic in self.sensors:
+                yield from self._on_scan_or_image(received)
             elif message.__msgtype__ == topics.CAMERA_INFO:
-                self._take_camera_info(heard)
+                self._on_camera_info(received)
+            elif message.__msgtype__ == topics.ODOMETRY:
+                yield from self._on_poses(self.mounts.on_odometry(message), received)
             else:
-                is_odometry = message.__msgtype__ == topics.ODOMETRY
-                for item in self.mounts.take_odometry(message) if is_odometry else self.mounts.take_tf(heard):
-                    if isinstance(item, Pose):
-                        yield from self._timed(item, arrived_ns)
-                    else:
-                        yield Problem(name, arrived_ns, item.text, item.code)
+                yield from self._on_poses(self.mounts.on_tf(received), received)
         except InvalidInputError as error:
-            yield Problem(name, arrived_ns, str(error))
+            yield Problem(topic, arrived_ns, str(error))
 
-    def _take_reading(self, heard: RosMessage) -> Iterator[Reading | Problem]:
-        topic, arrived_ns, message = heard
-        frame = self._setups[topic].frame or topics.frame_of(heard)
-        if sensor := self._shared[topic].sensor(frame, arrived_ns):
+    def _on_scan_or_image(self, received: RosMessage) -> Iterator[Reading | Problem]:
+        topic, arrived_ns, message = received
+        frame_id = self._configs[topic].frame_id or topics.frame_id_of(received)
+        if sensor := self._shared_topics[topic].sensor(frame_id, arrived_ns):
             stamp_ns = self.clocks.stamp_ns(topic, messages.stamp_ns(message), arrived_ns)
             reading = self._reading(sensor, stamp_ns, message)
             yield from self._calibration_if_changed(sensor, stamp_ns)
-            yield from self.clocks.complaint(topic, stamp_ns)
+            yield from self.clocks.check_skew(topic, stamp_ns)
             yield reading
 
-    def _take_camera_info(self, heard: RosMessage) -> None:
-        for camera in (camera for camera, info in self._infos.items() if info == heard.topic):
-            if topics.frame_of(heard) == self._shared[camera].frames[camera]:
-                self._matched.add(camera)
-            elif camera in self._matched:
+    def _on_camera_info(self, received: RosMessage) -> None:
+        for camera, info_topic in self._info_topics.items():
+            if info_topic != received.topic:
                 continue
-            self._set_lens(
-                camera, partial(messages.intrinsics, heard.message, rectified=_is_rectified(camera))
-            )
+            if topics.frame_id_of(received) == self._shared_topics[camera].frame_ids[camera]:
+                self._has_matching_info.add(camera)
+            elif camera in self._has_matching_info:
+                continue
+            read = partial(messages.intrinsics, received.message, rectified=_is_rectified(camera))
+            self._set_intrinsics(camera, read)
 
-    def _set_lens(self, camera: str, read: Callable[[], Intrinsics | None]) -> None:
-        try:
-            self._intrinsics[camera] = read()
-            self._lens_faults.pop(camera, None)
-        except InvalidInputError as error:
-            self._intrinsics[camera] = None
-            self._lens_faults[camera] = Fault(FaultCode.BAD_INTRINSICS, str(error))
+    def _on_poses(self, items: Iterable[Pose | Fault], received: RosMessage) -> Iterator[Pose | Problem]:
+        """Correct the stamps of the poses in a tf or odometry message, and report its faults."""
+        for item in items:
+            if isinstance(item, Pose):
+                assert self.odometry
+                stamp_ns = self.clocks.stamp_ns(self.odometry, item.stamp_ns, received.arrived_ns)
+                yield from self.clocks.check_skew(self.odometry, stamp_ns)
+                yield item if stamp_ns == item.stamp_ns else replace(item, stamp_ns=stamp_ns)
+            else:
+                yield Problem(received.topic, received.arrived_ns, item.text, item.code)
 
-    def _timed(self, pose: Pose, arrived_ns: int) -> Iterator[Pose | Problem]:
-        assert self.odometry
-        stamp_ns = self.clocks.stamp_ns(self.odometry, pose.stamp_ns, arrived_ns)
-        yield from self.clocks.complaint(self.odometry, stamp_ns)
-        yield pose if stamp_ns == pose.stamp_ns else replace(pose, stamp_ns=stamp_ns)
+    def _reading(self, sensor: str, stamp_ns: int, message: Message) -> Scan | Frame:
+        if self.sensors[topic_of(sensor)] is SensorKind.LASER:
+            return messages.scan(message, stamp_ns, sensor)
+        return Frame(stamp_ns, self._image(sensor, message), self.sensors[sensor], sensor)
 
-    def _reading(self, name: str, stamp_ns: int, message: Message) -> Scan | Frame:
-        if self.sensors[topic_of(name)] is SensorKind.LASER:
-            return messages.scan(message, stamp_ns, name)
-        return Frame(stamp_ns, self._image(name, message), self.sensors[name], name)
-
-    def _image(self, name: str, message: Message) -> Image:
-        # Here, so that a robot with only lasers does not wait for OpenCV.
+    def _image(self, camera: str, message: Message) -> Image:
+        # It is imported here, so that a robot with only lasers does not wait for OpenCV to load.
         from whowhere_tools.ros.convert import encodings
 
-        image = encodings.image(message, self.sensors[name])
-        unit = realsense.metres_per_count(name, self._first)
-        return self._setups[name].in_units(image, self.sensors[name], unit)
+        image = encodings.image(message, self.sensors[camera])
+        metres_per_count = realsense.metres_per_count(camera, self._first_messages)
+        return self._configs[camera].in_units(image, self.sensors[camera], metres_per_count)
 
-    def _first_lens(self, name: str) -> Intrinsics | None:
-        setup = self._setups[name]
-        if name in self._infos:
-            return messages.intrinsics(self._first[self._infos[name]].message, rectified=_is_rectified(name))
-        if setup.field_of_view_deg and self.sensors[name] in CAMERAS:
-            return setup.pinhole(*self._image(name, self._first[name].message).size())
-        return setup.rectified if _is_rectified(name) else setup.intrinsics
+    def _set_intrinsics(self, sensor: str, read: Callable[[], Intrinsics | None]) -> None:
+        """Store what `read` returns. If it refuses the calibration, store that as the sensor's fault."""
+        try:
+            self._intrinsics[sensor] = read()
+            self._intrinsics_faults.pop(sensor, None)
+        except InvalidInputError as error:
+            self._intrinsics[sensor] = None
+            self._intrinsics_faults[sensor] = Fault(FaultCode.BAD_INTRINSICS, str(error))
 
-    def _calibration_if_changed(self, name: str, stamp_ns: int) -> Iterator[Calibration]:
-        shared, sent = self._shared[topic_of(name)], self._sent.get(name)
-        faults = self.mounts.faults_of(name) + tuple(
-            filter(None, (shared.fault, self._lens_faults.get(name)))
-        )
-        mount, intrinsics, frame = self.mounts.of(name), self._intrinsics.get(name), shared.frames[name]
-        if not sent or (sent.mount, sent.intrinsics, sent.frame, sent.faults) != (
-            mount,
-            intrinsics,
-            frame,
-            faults,
-        ):
-            kind = self.sensors[topic_of(name)]
-            self._sent[name] = Calibration(name, kind, mount, intrinsics, frame, stamp_ns, faults)
-            yield self._sent[name]
+    def _initial_intrinsics(self, sensor: str) -> Intrinsics | None:
+        config = self._configs[sensor]
+        if sensor in self._info_topics:
+            first_info = self._first_messages[self._info_topics[sensor]].message
+            return messages.intrinsics(first_info, rectified=_is_rectified(sensor))
+        if config.field_of_view_deg and self.sensors[sensor] in CAMERAS:
+            return config.pinhole(*self._image(sensor, self._first_messages[sensor].message).size())
+        return config.rectified if _is_rectified(sensor) else config.intrinsics
+
+    def _calibration_if_changed(self, sensor: str, stamp_ns: int) -> Iterator[Calibration]:
+        topic = topic_of(sensor)
+        shared = self._shared_topics[topic]
+        own_faults = shared.fault, self._intrinsics_faults.get(sensor)
+        faults = self.mounts.faults_of(sensor) + tuple(filter(None, own_faults))
+        mount, intrinsics = self.mounts.of_sensor(sensor), self._intrinsics.get(sensor)
+        frame_id = shared.frame_ids[sensor]
+        sent = self._sent_calibrations.get(sensor)
+        current = mount, intrinsics, frame_id, faults
+        if not sent or (sent.mount, sent.intrinsics, sent.frame, sent.faults) != current:
+            calibration = Calibration(
+                sensor, self.sensors[topic], mount, intrinsics, frame_id, stamp_ns, faults
+            )
+            self._sent_calibrations[sensor] = calibration
+            yield calibration
 
 
 def _is_rectified(topic: str) -> bool:

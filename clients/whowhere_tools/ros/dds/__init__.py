@@ -1,1 +1,5 @@
-"""Talks to a live ROS 2 robot over DDS."""
+"""Talks to a live ROS 2 robot over DDS, through Eclipse Cyclone.
+
+`listener.Listener` discovers the robot's topics, and turns their messages into readings with `ros.convert`.
+`node.Node` subscribes and publishes, and `idl` describes ROS's message types to Cyclone.
+"""

@@ -1,4 +1,4 @@
-"""DDS types for ROS messages. Cyclone is told their layout, but hands over their bytes undecoded."""
+"""Builds the DDS types of ROS messages. Cyclone is told their layout, but passes their bytes undecoded."""
 
 from __future__ import annotations
 
@@ -10,11 +10,15 @@ from rosbags.interfaces import Nodetype
 
 from whowhere_tools.ros import output_messages
 
-_PLAIN = {"string": str, "bool": bool, "byte": types.byte, "char": types.uint8}
+# Every other primitive type has the same name in ROS and in Cyclone.
+_PRIMITIVES = {"string": str, "bool": bool, "byte": types.byte, "char": types.uint8}
 
 
 class Sample(IdlStruct):
-    """Cyclone's own codec makes a Python number of each byte of an image."""
+    """Carries one message as CDR bytes.
+
+    It bypasses Cyclone's own codec, which is slow because it makes a Python number of each byte of an image.
+    """
 
     def serialize(self, *_: Any, **__: Any) -> bytes:
         return bytes(vars(self)["cdr"])
@@ -27,7 +31,7 @@ class Sample(IdlStruct):
 
     @classmethod
     def deserialize_key(cls, *_: Any, **__: Any) -> Sample:
-        """Asked for when a publisher leaves. ROS messages have no key."""
+        """Return an empty sample. Cyclone calls this when a publisher leaves. ROS messages have no key."""
         return cls()
 
 
@@ -38,20 +42,26 @@ def _dds_name(ros_type: str) -> str:
 
 @cache
 def sample_type(ros_type: str) -> type[Sample]:
+    """Return the DDS type of a ROS type such as "sensor_msgs/msg/Image"."""
     fields = {
-        name: _field(description) for name, description in output_messages.types().fielddefs[ros_type][1]
+        name: _field_type(description) for name, description in output_messages.types().fielddefs[ros_type][1]
     }
-    made: Any = make_idl_struct(
+    dds_type: Any = make_idl_struct(
         ros_type.replace("/", "_"), _dds_name(ros_type), fields, dataclassify=False, bases=(Sample,)
     )
-    return made  # type: ignore[no-any-return]
+    return dds_type  # type: ignore[no-any-return]
 
 
-def _field(description: Any) -> Any:
+def _field_type(description: Any) -> Any:
+    """Return Cyclone's type for a field that rosbags describes."""
     node, details = description
     if node == Nodetype.NAME:
         return sample_type(details)
     if node == Nodetype.BASE:
-        return _PLAIN.get(details[0]) or getattr(types, details[0])
+        return _PRIMITIVES.get(details[0]) or getattr(types, details[0])
     element, length = details
-    return types.array(_field(element), length) if node == Nodetype.ARRAY else types.sequence(_field(element))
+    return (
+        types.array(_field_type(element), length)
+        if node == Nodetype.ARRAY
+        else types.sequence(_field_type(element))
+    )

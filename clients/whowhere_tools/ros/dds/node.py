@@ -1,4 +1,4 @@
-"""Topics over DDS, named and typed as ROS 2 does it."""
+"""Subscribes and publishes over DDS, with the topic names, type names and QoS that ROS 2 uses."""
 
 import os
 import time
@@ -18,9 +18,12 @@ from whowhere_tools.ros import output_messages
 from whowhere_tools.ros.convert.codecs import Message
 from whowhere_tools.ros.dds.idl import Sample, sample_type
 
-_PREFIX = "rt"
-# A raw image is a megabyte in one burst, and one lost fragment loses all of it. The kernel may grant less.
-_BUFFER = '<Internal><SocketReceiveBufferSize max="16MiB"/></Internal>'
+# ROS 2 puts this before the name of each topic.
+_TOPIC_PREFIX = "rt"
+# A raw image arrives as a burst of a megabyte or so, and one lost fragment loses all of it. So a large socket
+# buffer is asked for. The kernel may grant less.
+_RECEIVE_BUFFER = '<Internal><SocketReceiveBufferSize max="16MiB"/></Internal>'
+# With this configuration, Cyclone sends to this machine only.
 LOOPBACK = """
 <General>
   <Interfaces><NetworkInterface address="127.0.0.1"/></Interfaces>
@@ -33,25 +36,28 @@ LOOPBACK = """
   <Peers><Peer address="127.0.0.1"/></Peers>
 </Discovery>
 """
-_ANY = SampleState.Any | ViewState.Any | InstanceState.Any
+_ANY_SAMPLE = SampleState.Any | ViewState.Any | InstanceState.Any
 
 
 class Publication(NamedTuple):
+    """Describes a published topic. A latched one resends its last messages to each new subscriber."""
+
     topic: str
     type: str
     is_latched: bool
 
 
 def _configuration(loopback: bool) -> str:
-    """The variables are ROS's own and Cyclone's."""
-    asked = os.environ.get("ROS_LOCALHOST_ONLY"), os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE")
-    if loopback or asked[0] == "1" or asked[1] in ("LOCALHOST", "OFF"):
-        return _BUFFER + LOOPBACK
-    return f"{_BUFFER},{os.environ.get('CYCLONEDDS_URI', '')}"
+    """Return Cyclone's configuration. It follows the environment variables of both ROS and Cyclone."""
+    is_localhost_only = os.environ.get("ROS_LOCALHOST_ONLY") == "1"
+    discovery_range = os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE")
+    if loopback or is_localhost_only or discovery_range in ("LOCALHOST", "OFF"):
+        return _RECEIVE_BUFFER + LOOPBACK
+    return f"{_RECEIVE_BUFFER},{os.environ.get('CYCLONEDDS_URI', '')}"
 
 
 class Node:
-    """One thread may subscribe and take, while another publishes."""
+    """Takes part in one DDS domain. One thread may subscribe and take, while another publishes."""
 
     def __init__(self, domain: int, *, loopback: bool) -> None:
         self.domain = domain
@@ -61,39 +67,53 @@ class Node:
         except (DDSException, UnicodeError):
             raise UnavailableError("DDS cannot start: check CYCLONEDDS_URI and the network") from None
         self._publications = BuiltinDataReader(self._participant, BuiltinTopicDcpsPublication)
-        self._news = WaitSet(self._participant)
+        self._wait_set = WaitSet(self._participant)
         self._readers: dict[str, tuple[DataReader[Sample], ReadCondition]] = {}
         self._writers: dict[str, DataWriter[Sample]] = {}
 
     def new_publications(self) -> Iterator[Publication]:
+        """Yield the ROS publishers that were discovered since the last call."""
         for each in self._publications.take(1000):
+            # A ROS type has a DDS name such as "sensor_msgs::msg::dds_::Image_".
             parts = (each.type_name or "").split("::")
-            if each.sample_info.valid_data and each.topic_name.startswith(f"{_PREFIX}/") and len(parts) == 4:
+            if (
+                each.sample_info.valid_data
+                and each.topic_name.startswith(f"{_TOPIC_PREFIX}/")
+                and len(parts) == 4
+            ):
                 is_latched = Policy.Durability.TransientLocal in each.qos and isinstance(
                     each.qos[Policy.Reliability], Policy.Reliability.Reliable
                 )
                 name = f"{parts[0]}/msg/{parts[3].removesuffix('_')}"
-                yield Publication(each.topic_name.removeprefix(_PREFIX), name, is_latched)
+                yield Publication(each.topic_name.removeprefix(_TOPIC_PREFIX), name, is_latched)
 
     def subscribe(self, publication: Publication, depth: int) -> None:
-        """Best-effort, which every publisher serves. Only what is latched, and so sent once, is reliable."""
+        """Subscribe to a topic with a queue of `depth` messages, unless that is already done.
+
+        The subscription is best-effort, which matches every publisher. Only a latched topic is taken
+        reliably, because its message may never be sent again.
+        """
         if publication.topic not in self._readers:
             # Releases of ROS differ on whether a field's DDS name ends in an underscore.
             qos = _qos(publication, depth, Policy.TypeConsistency.AllowTypeCoercion(), reliable=False)
             reader = DataReader(self._participant, self._topic(publication), qos)
-            self._readers[publication.topic] = reader, ReadCondition(reader, _ANY)
-            self._news.attach(self._readers[publication.topic][1])
+            self._readers[publication.topic] = reader, ReadCondition(reader, _ANY_SAMPLE)
+            self._wait_set.attach(self._readers[publication.topic][1])
 
     def unsubscribe(self, topic: str) -> None:
         if topic in self._readers:
-            self._news.detach(self._readers.pop(topic)[1])
+            self._wait_set.detach(self._readers.pop(topic)[1])
 
     def has_publisher(self, topic: str) -> bool:
+        """Say whether the subscription to a topic has a matching publisher."""
         return topic in self._readers and bool(self._readers[topic][0].get_matched_publications())
 
     def take(self, timeout_s: float) -> list[tuple[str, int, bytes]]:
-        """Topic, time of arrival and CDR, of all that has come or next comes."""
-        self._news.wait(round(timeout_s * 1e9))
+        """Return the waiting messages. If there are none, wait up to `timeout_s` for the next.
+
+        Each is a topic, a time of arrival on this machine's wall clock in nanoseconds, and CDR bytes.
+        """
+        self._wait_set.wait(round(timeout_s * 1e9))
         now_ns = time.time_ns()
         return [
             (topic, now_ns, sample.serialize())
@@ -103,6 +123,7 @@ class Node:
         ]
 
     def advertise(self, publication: Publication, *, reliable: bool = True) -> None:
+        """Create the publisher of a topic, which `publish` needs."""
         qos = _qos(publication, 5, reliable=reliable)
         self._writers[publication.topic] = DataWriter(self._participant, self._topic(publication), qos)
 
@@ -111,7 +132,7 @@ class Node:
         writer.write(writer.data_type.deserialize(output_messages.encoded(message)))
 
     def _topic(self, publication: Publication) -> Topic[Sample]:
-        return Topic(self._participant, _PREFIX + publication.topic, sample_type(publication.type))
+        return Topic(self._participant, _TOPIC_PREFIX + publication.topic, sample_type(publication.type))
 
 
 def _qos(publication: Publication, depth: int, *more: Any, reliable: bool) -> Qos:
@@ -122,7 +143,7 @@ def _qos(publication: Publication, depth: int, *more: Any, reliable: bool) -> Qo
         Policy.Durability.TransientLocal if publication.is_latched else Policy.Durability.Volatile,
         Policy.History.KeepLast(depth),
         Policy.DataRepresentation(use_cdrv0_representation=True),
-        # From Iron on, nodes warn of a topic without this.
+        # From ROS 2 Iron on, nodes warn about a topic that has no type hash.
         Policy.Userdata(f"typehash={output_messages.types().hash_rihs01(publication.type)};".encode()),
         *more,
     )

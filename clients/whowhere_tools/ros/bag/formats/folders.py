@@ -1,4 +1,4 @@
-"""Which files make up a bag."""
+"""Finds the files that make up a bag."""
 
 import re
 from contextlib import suppress
@@ -10,15 +10,19 @@ from ruamel.yaml.error import YAMLError
 from whowhere.errors import InvalidInputError
 
 METADATA = "metadata.yaml"
-_ENDING = r"\.(bag|bag\.active|(mcap|db3)(\.zstd)?)$"
+_SUFFIX_PATTERN = r"\.(bag|bag\.active|(mcap|db3)(\.zstd)?)$"
 
 
 def has_bag_name(path: Path) -> bool:
-    return bool(re.search(_ENDING, path.name, re.IGNORECASE)) or path.name == METADATA
+    """Say whether a file is named like one of a bag's files."""
+    return bool(re.search(_SUFFIX_PATTERN, path.name, re.IGNORECASE)) or path.name == METADATA
 
 
 def files_of(path: Path) -> list[Path]:
-    """Those that the metadata lists may be missing."""
+    """Return the files of a bag, which is given as one file, a folder, or the folder's `metadata.yaml`.
+
+    A file that the metadata lists is returned even if it is missing, so that its loss can be reported.
+    """
     if not (path.is_dir() or path.name == METADATA):
         return [path]
     folder = path if path.is_dir() else path.parent
@@ -31,8 +35,8 @@ def files_of(path: Path) -> list[Path]:
     files = sorted(file for file in folder.glob("[!.]*") if has_bag_name(file) and file.name != METADATA)
     if not files:
         raise InvalidInputError(f"{folder} cannot be read as a bag: it holds no .mcap, .db3 or .bag file")
-    # A split bag's files are numbered; ROS 1 also puts the time before the number.
-    if len({re.sub(r"[-\d]*_\d+" + _ENDING, "", file.name) for file in files}) > 1:
+    # The files of a split bag have one name and a number. ROS 1 also puts the time before the number.
+    if len({re.sub(r"[-\d]*_\d+" + _SUFFIX_PATTERN, "", file.name) for file in files}) > 1:
         names = ", ".join(file.name for file in files)
         raise InvalidInputError(f"{folder} cannot be read as a bag: it holds several, so choose one: {names}")
     return files
