@@ -1,4 +1,4 @@
-"""Odd clocks, scanners and cameras, from a bag to its results."""
+"""Bags with unusual scanners and cameras, or with damage, still give results through the services."""
 
 from dataclasses import replace
 
@@ -6,54 +6,15 @@ import numpy as np
 import pytest
 
 from support.bags import START, read, writing
-from support.helpers import TENTH, dressed, legs_scan, replayed
-from whowhere import (
-    Frame,
-    Pose,
-    Problem,
-    Scan,
-    Transform,
-)
+from support.helpers import TENTH, json_lines, legs_scan, replayed, run
+from whowhere import Pose, Transform
 
 SCAN = legs_scan(START, [(3, 0)])
-CROP = dressed((200, 30, 30), (30, 30, 200))
 
 
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "bag"
-
-
-def test_a_camera_on_its_own_clock_is_named_with_the_offset_that_mends_it(path):
-    with writing(path) as bag:
-        for ns in range(START, START + 3 * TENTH, TENTH):
-            bag.scan(replace(SCAN, stamp_ns=ns))
-            bag.image("/image", ns - 36 * 10**9, CROP, "rgb8", arrived_ns=ns)
-    (problem,) = read(path, Problem)
-    assert (problem.sensor, problem.cause[:45]) == ("/image", "its clock is 36.000 s behind that of /scan; g")
-    for mend in (problem.cause.split("`")[1], "stamps: arrival"):
-        found = read(path, (Frame, Problem), rig=f"color: {{{mend}}}")
-        assert [each.stamp_ns for each in found] == [START, START + TENTH, START + 2 * TENTH]
-
-
-@pytest.mark.parametrize(("late", "count"), [(range(10, 30), 0), (range(10, 80), 1)])
-def test_a_small_skew_is_named_only_if_it_lasts(path, late, count):
-    with writing(path) as bag:
-        for k in range(80):
-            bag.scan(replace(SCAN, stamp_ns=(ns := START + k * TENTH)))
-            bag.image("/image", ns - 2 * 10**9 * (k in late), CROP[:2], "rgb8", arrived_ns=ns)
-    assert len(read(path, Problem)) == count
-
-
-def test_zero_stamps_are_named_and_replaced_but_a_simulators_first_is_kept(tmp_path):
-    for name, stamps in (("zero", [0, 0]), ("simulated", [0, TENTH])):
-        with writing(tmp_path / name) as bag:
-            for k, stamp_ns in enumerate(stamps):
-                bag.scan(replace(SCAN, stamp_ns=stamp_ns), arrived_ns=START + k * TENTH)
-    problem, *scans = read(tmp_path / "zero", (Problem, Scan))
-    assert (problem.sensor, problem.cause[:19]) == ("/scan", "its stamps are zero")
-    assert [each.stamp_ns for each in scans] == [START, START + TENTH]
-    assert [each.stamp_ns for each in read(tmp_path / "simulated", (Problem, Scan))] == [0, TENTH]
 
 
 def walk(k, **options):
@@ -130,3 +91,22 @@ def test_cameras_of_any_size_are_used_and_scans_do_not_wait_for_them(gateway, pa
     (person,) = results[16].people
     assert (len(results), problems) == (20, [])
     assert (person.track.box.x0 + person.track.box.x1) / 2 == pytest.approx(80 - 80 * 0.5 / 2.5, abs=4)
+
+
+def test_a_laser_with_no_mount_is_not_guessed_to_face_forward(gateway, path):
+    with writing(path) as bag:
+        bag.odometry(START, Transform(x=5))
+        bag.scan(SCAN)
+    (result,), (problem,) = replayed(gateway, read(path))
+    assert result.frame == "laser"
+    assert "mount" in problem.cause
+
+
+def test_replay_keeps_the_results_of_a_cut_bag_and_names_the_cause(path, tmp_path, services):
+    with writing(path) as bag:
+        for k in range(100):
+            bag.scan(legs_scan(START + k * TENTH, [], beams=4000))
+    (tmp_path / "cut.mcap").write_bytes((path / "bag.mcap").read_bytes()[:100_000])
+    done = run("replay", tmp_path / "cut.mcap", "--gateway", services["gateway"].address)
+    assert (done.returncode, len(json_lines(done.stdout))) == (0, 6)
+    assert "cut.mcap at 1700000000500000000 ns: the file is cut short" in done.stderr

@@ -18,6 +18,8 @@ IMAGE_TOPICS = {
 
 
 class BagWriter:
+    """Builds ROS messages from the SDK's values, and writes each under its stamp unless told otherwise."""
+
     def __init__(self, writer, is_ros1):
         self._writer, self._is_ros1, self._connections = writer, is_ros1, {}
         self._store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_HUMBLE)
@@ -132,7 +134,7 @@ class BagWriter:
         )
 
     def robot(self, readings, odometry="tf"):
-        """The simulator's readings, under the topics that a real robot would have."""
+        """Write the simulator's readings under the topics that a real robot would have."""
         start = next(reading.stamp_ns for reading in readings if reading.stamp_ns)
         for reading in readings:
             if isinstance(reading, Calibration):
@@ -160,7 +162,10 @@ class BagWriter:
 
 @contextmanager
 def writing(path, storage="mcap", compression=None):
-    """A ROS 1 bag, in bz2 or lz4, if the path ends in .bag; else a ROS 2 folder: file, message or storage."""
+    """Yield a `BagWriter` for a ROS 1 bag if the path ends in .bag, and otherwise for a ROS 2 folder.
+
+    `compression` is "bz2" or "lz4" for ROS 1, and "file", "message" or "storage" for ROS 2.
+    """
     is_ros1 = path.suffix == ".bag"
     plugin = rosbag2.StoragePlugin[storage.upper()]
     writer = rosbag1.Writer(path) if is_ros1 else rosbag2.Writer(path, version=8, storage_plugin=plugin)
@@ -173,7 +178,7 @@ def writing(path, storage="mcap", compression=None):
 
 
 def read(path, kind=object, rig=None, **topics):
-    """A recording's readings and problems of one type. `rig` is the text of a rig file."""
+    """Return a recording's readings and problems of one type. `rig` is the text of a rig file."""
     if rig is not None:
         path.with_name("rig.yaml").write_text(rig, encoding="utf-8")
     choices = {SensorKind[name.upper()]: topic for name, topic in topics.items()}

@@ -1,4 +1,4 @@
-"""A ROS 2 robot inside the test's own process."""
+"""Runs a ROS 2 robot inside the test's own process."""
 
 import threading
 import time
@@ -33,7 +33,7 @@ class RosRobot(BagWriter):
         self.node.publish(topic, message)
 
     def restart(self, topic):
-        """Its publisher leaves, and a new one takes its place."""
+        """Remove a topic's publisher. The next message creates a new one."""
         del self.node._writers[topic], self._connections[topic]
 
     def drive(self, stop):
@@ -54,7 +54,7 @@ class RosRobot(BagWriter):
 
 @contextmanager
 def driving(node):
-    """Each of its `senders` is called ten times a second."""
+    """Yield a running robot. Each of its `senders` is called ten times a second."""
     robot, stop = RosRobot(node), threading.Event()
     robot.tf("/tf_static", time.time_ns(), "base_link", "laser", Transform(z=0.3))
     thread = threading.Thread(target=robot.drive, args=(stop,))

@@ -1,3 +1,5 @@
+"""Each of ROS's image encodings gives the right pixels."""
+
 import io
 import struct
 from contextlib import suppress
@@ -17,12 +19,12 @@ from whowhere_tools.ros.convert import encodings
 
 SCAN = legs_scan(START, [])
 CROP = dressed((200, 30, 30), (30, 30, 200))
-# Pure red in BT.601, as cameras send it.
+# This is pure red in BT.601, as cameras send it.
 Y, U, V = 81, 90, 240
 
 
 class Unwritten(BagWriter):
-    """Its methods keep the message, in place of writing it."""
+    """Keeps the last message in `message`, and writes nothing."""
 
     def write(self, topic, ns, message):
         self.message = message
@@ -122,7 +124,7 @@ def test_a_16_bit_png_that_does_not_say_so_keeps_its_bits(path, name, kind):
 
 
 def rvl(pixels):
-    """One pixel at a time, as the format is defined."""
+    """Encode a depth image as RVL one pixel at a time, as the format is defined."""
     numbers, previous, rest = [], 0, pixels.ravel().tolist()
     while rest:
         zeros = next((k for k, value in enumerate(rest) if value), len(rest))

@@ -1,3 +1,5 @@
+"""A rig file supplies mounts, intrinsics, units and clock offsets, and a wrong one is refused."""
+
 import math
 
 import numpy as np
@@ -23,7 +25,7 @@ projection_matrix: {rows: 3, cols: 4, data: [45, 0, 32, 0, 0, 46, 24, 0, 0, 0, 1
 
 @pytest.fixture(scope="module")
 def bare(tmp_path_factory):
-    """Sensors and odometry, with no tf but the camera's own."""
+    """Return a bag of sensors and odometry, whose only tf edge joins the colour and the depth camera."""
     path = tmp_path_factory.mktemp("rig") / "bag"
     path.with_name("front.yaml").write_text(CALIBRATION)
     with writing(path) as bag:

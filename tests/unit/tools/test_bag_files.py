@@ -1,3 +1,5 @@
+"""Each format of bag is read in order and in bounded memory, whether it is sound or damaged."""
+
 import shutil
 import struct
 import tempfile
@@ -12,7 +14,7 @@ from mcap.writer import CompressionType, Writer
 from rosbags.highlevel import AnyReader
 
 from support.bags import START, read, writing
-from support.helpers import TENTH, json_lines, legs_scan, run
+from support.helpers import TENTH, legs_scan
 from whowhere import Frame, InvalidInputError, Problem, Scan, Transform
 from whowhere_tools.sources.recording import open_recording
 
@@ -23,7 +25,7 @@ FILES = ["plain.bag", "bz2.bag", "lz4.bag", "plain.mcap", "zstd.mcap", "lz4.mcap
 
 
 def record(path, stamps=STAMPS, **options):
-    """Noise, so that no compressor makes much of it."""
+    """Write a bag of scans. They are noisy, so that compression does not shrink the bag much."""
     rng = np.random.default_rng(0)
     with writing(path, **options) as bag:
         for ns in stamps:
@@ -32,7 +34,7 @@ def record(path, stamps=STAMPS, **options):
 
 
 def convert(source, target, **options):
-    """As `mcap convert` does: the same bytes, in another writer's MCAP."""
+    """Copy the messages into an MCAP file from another writer, as `mcap convert` does."""
     with AnyReader([source]) as reader, target.open("wb") as file:
         writer, (connection,) = Writer(file, **options), reader.connections
         writer.start("ros2" if reader.is2 else "ros1")
@@ -211,10 +213,3 @@ def test_a_bag_ten_times_longer_takes_no_more_memory(tmp_path, suffix, storage):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.1 * peaks[0] + 50_000
-
-
-def test_replay_keeps_the_results_of_a_cut_bag_and_names_the_cause(bags, tmp_path, services):
-    (tmp_path / "cut.mcap").write_bytes((bags / "plain.mcap").read_bytes()[:100_000])
-    done = run("replay", tmp_path / "cut.mcap", "--gateway", services["gateway"].address)
-    assert (done.returncode, len(json_lines(done.stdout))) == (0, 6)
-    assert "cut.mcap at 1700000000500000000 ns: the file is cut short" in done.stderr

@@ -1,3 +1,5 @@
+"""A recording's topics, frames and stamps become the right readings."""
+
 from dataclasses import astuple, replace
 
 import cv2
@@ -5,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.bags import START, read, writing
-from support.helpers import TENTH, dressed, legs_scan, replayed
+from support.helpers import TENTH, dressed, legs_scan
 from whowhere import (
     Calibration,
     Frame,
@@ -80,15 +82,6 @@ def test_a_camera_that_pans_is_calibrated_anew(path):
         (START + 2 * TENTH, 0.5),
     ]
     assert read(path, Pose) == []
-
-
-def test_a_laser_with_no_mount_is_not_guessed_to_face_forward(gateway, path):
-    with writing(path) as bag:
-        bag.odometry(START, Transform(x=5))
-        bag.scan(SCAN)
-    (result,), (problem,) = replayed(gateway, read(path))
-    assert result.frame == "laser"
-    assert "mount" in problem.cause
 
 
 @pytest.mark.parametrize(
@@ -244,3 +237,35 @@ def test_a_realsense_bag_gives_its_depth_units_and_extrinsics(tmp_path):
     # The depth camera is to the right of the colour one.
     assert placed.mount.translation == pytest.approx((0, -0.015, 1))
     assert frame.pixels()[0, 0] == pytest.approx(2)
+
+
+def test_a_camera_on_its_own_clock_is_named_with_the_offset_that_mends_it(path):
+    with writing(path) as bag:
+        for ns in range(START, START + 3 * TENTH, TENTH):
+            bag.scan(replace(SCAN, stamp_ns=ns))
+            bag.image("/image", ns - 36 * 10**9, CROP, "rgb8", arrived_ns=ns)
+    (problem,) = read(path, Problem)
+    assert (problem.sensor, problem.cause[:45]) == ("/image", "its clock is 36.000 s behind that of /scan; g")
+    for mend in (problem.cause.split("`")[1], "stamps: arrival"):
+        found = read(path, (Frame, Problem), rig=f"color: {{{mend}}}")
+        assert [each.stamp_ns for each in found] == [START, START + TENTH, START + 2 * TENTH]
+
+
+@pytest.mark.parametrize(("late", "count"), [(range(10, 30), 0), (range(10, 80), 1)])
+def test_a_small_skew_is_named_only_if_it_lasts(path, late, count):
+    with writing(path) as bag:
+        for k in range(80):
+            bag.scan(replace(SCAN, stamp_ns=(ns := START + k * TENTH)))
+            bag.image("/image", ns - 2 * 10**9 * (k in late), CROP[:2], "rgb8", arrived_ns=ns)
+    assert len(read(path, Problem)) == count
+
+
+def test_zero_stamps_are_named_and_replaced_but_a_simulators_first_is_kept(tmp_path):
+    for name, stamps in (("zero", [0, 0]), ("simulated", [0, TENTH])):
+        with writing(tmp_path / name) as bag:
+            for k, stamp_ns in enumerate(stamps):
+                bag.scan(replace(SCAN, stamp_ns=stamp_ns), arrived_ns=START + k * TENTH)
+    problem, *scans = read(tmp_path / "zero", (Problem, Scan))
+    assert (problem.sensor, problem.cause[:19]) == ("/scan", "its stamps are zero")
+    assert [each.stamp_ns for each in scans] == [START, START + TENTH]
+    assert [each.stamp_ns for each in read(tmp_path / "simulated", (Problem, Scan))] == [0, TENTH]

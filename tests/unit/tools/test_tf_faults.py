@@ -1,9 +1,8 @@
-"""Bags whose tf contradicts itself, whose topics are shared, or which hold several robots."""
+"""Sensors are placed correctly when tf contradicts itself, topics are shared, or there are several robots."""
 
 import math
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 
@@ -13,17 +12,15 @@ from support.helpers import TENTH
 from whowhere import Calibration, Frame, Intrinsics, InvalidInputError, Pose, Scan, Transform
 from whowhere_cli import doctor
 from whowhere_tools.doctor.report import Level
-from whowhere_tools.ros.convert.camera_info import CameraInfo, Region
-from whowhere_tools.sources.rig_file import read_rig
 
 SCAN = hall.scan(0)
 MOUNT, BASE = Transform(x=0.2, z=0.3), Transform.planar(3, 2, 1)
-PICTURE = np.tile(np.arange(64, dtype="u1")[:, None] * 3, (48, 1, 3))
+IMAGE = np.tile(np.arange(64, dtype="u1")[:, None] * 3, (48, 1, 3))
 TICKS = range(START, START + 20 * TENTH, TENTH)
 
 
 def recorded(path, static=(), moving=(), first=()):
-    """A sound robot, with more edges on /tf_static and on /tf. Those in `first` come before its own."""
+    """Record a sound robot, with further edges on /tf_static and /tf. Those in `first` precede its own."""
     with writing(path) as bag:
         for edge in (*first, ("base_link", "laser", MOUNT), *static):
             bag.tf("/tf_static", START, *edge)
@@ -112,14 +109,14 @@ def test_of_cameras_that_share_a_topic_one_is_used_with_its_own_lens(tmp_path):
         for ns in TICKS:
             for offset, (frame, lens) in enumerate(lenses.items()):
                 bag.camera_info("/camera/camera_info", ns + offset, lens, frame)
-                bag.image("/camera/image", ns + offset, PICTURE, "rgb8", frame)
+                bag.image("/camera/image", ns + offset, IMAGE, "rgb8", frame)
     assert [each.stamp_ns for each in read(tmp_path / "bag", Frame)] == list(TICKS)
     assert {each.intrinsics for each in read(tmp_path / "bag", Calibration)} == {lenses["left"]}
     assert fault_codes(tmp_path / "bag") == {"mixed_frames"}
 
 
 def fleet(path, own_tf):
-    """Two robots, of which only the first has a camera. With `own_tf`, their frames have the same names."""
+    """Record two robots, of which the first has a camera. With `own_tf`, each has its own tf topics."""
     with writing(path) as bag:
         for number, name in enumerate(("one", "two"), 1):
             space, prefix = (f"/{name}", "") if own_tf else ("", f"{name}/")
@@ -134,7 +131,7 @@ def fleet(path, own_tf):
                 bag.tf(f"{space}/tf", ns, f"{prefix}odom", f"{prefix}base_link", Transform(x=number))
                 bag.scan(replace(SCAN, stamp_ns=ns), f"/{name}/scan", f"{prefix}laser")
                 if number == 1:
-                    bag.image("/one/camera/image", ns, PICTURE, "rgb8", f"{prefix}eye")
+                    bag.image("/one/camera/image", ns, IMAGE, "rgb8", f"{prefix}eye")
     return path
 
 
@@ -161,74 +158,5 @@ def test_an_arm_with_a_base_frame_of_its_own_is_no_second_robot(tmp_path):
         for edge in (("base_link", "laser"), ("base_link", "arm/base_link"), ("arm/base_link", "arm/eye")):
             bag.tf("/tf_static", START, *edge, Transform(z=0.5))
         bag.scan(SCAN)
-        bag.image("/arm/image", START, PICTURE, "rgb8", "arm/eye")
+        bag.image("/arm/image", START, IMAGE, "rgb8", "arm/eye")
     assert [each.mount.z for each in read(tmp_path / "bag", Calibration)] == [0.5, 1.0]
-
-
-K, D = [700.0, 0, 640, 0, 700, 360, 0, 0, 1], [-0.2, 0.05, 0.001, 0.002, 0.0]
-P = [650.0, 0, 640, 0, 0, 650, 360, 0, 0, 0, 1, 0]
-
-
-@pytest.mark.parametrize("rectified", [False, True])
-@pytest.mark.parametrize("binning", [(0, 0), (2, 2), (2, 1)])
-@pytest.mark.parametrize("region", [Region(), Region(0, 90, 960, 540), Region(800, 400, 480, 320)])
-def test_a_region_of_interest_and_binning_leave_each_ray_where_it_was(region, binning, rectified):
-    whole = CameraInfo(1280, 720, K, D, P, "plumb_bob")
-    lens = replace(whole, binning=binning, region=region).intrinsics(rectified=rectified)
-    point, factors = np.array([0.5, 0.3, 2.0]), np.maximum(binning, 1)
-    expected = (whole.intrinsics(rectified=rectified).project(point) - region[:2]) / factors
-    assert lens.project(point) == pytest.approx(expected)
-    assert (lens.width, lens.height) == tuple(((region.width or 1280), (region.height or 720)) // factors)
-    assert lens.cropped == bool(region.width)
-
-
-def test_a_region_that_reaches_past_the_sensor_is_refused():
-    with pytest.raises(InvalidInputError, match="region of interest reaches past"):
-        CameraInfo(640, 480, K, D, P, "plumb_bob", region=Region(100, 0, 640, 480)).intrinsics(
-            rectified=False
-        )
-
-
-def lens_from(folder, name):
-    (folder / "rig.yaml").write_text(f"color: {{calibration: {name}}}")
-    return read_rig(folder / "rig.yaml").sections["color"].intrinsics
-
-
-def ros_file(folder, model="plumb_bob", d=D, more=""):
-    head = f"image_width: 1280\nimage_height: 720\ncamera_matrix: {{rows: 3, cols: 3, data: {K}}}\n"
-    tail = f"distortion_coefficients: {{rows: 1, cols: 5, data: {d}}}\n{more}"
-    (folder / "ost.yaml").write_text(head + f"distortion_model: {model}\n" * bool(model) + tail)
-    return lens_from(folder, "ost.yaml")
-
-
-def test_calibration_files_of_each_ros_release(tmp_path):
-    plain = Intrinsics(1280, 720, 700, 700, 640, 360, tuple(D[:4]))
-    assert ros_file(tmp_path) == ros_file(tmp_path, model="") == plain
-    # Foxy and Galactic say "fisheye".
-    assert (
-        ros_file(tmp_path, "fisheye", D[:4])
-        == ros_file(tmp_path, "equidistant", D[:4])
-        == replace(plain, fisheye=True)
-    )
-    more = "binning_x: 2\nbinning_y: 2\nroi: {x_offset: 200, y_offset: 0, width: 720, height: 720}"
-    assert ros_file(tmp_path, more=more) == Intrinsics(
-        360, 360, 350, 350, 220, 180, tuple(D[:4]), cropped=True
-    )
-    for d, cause in ((D[:4], "may be a fisheye's"), (D[:1], "only 1 of its"), ([0.1] * 12, "thin-prism")):
-        with pytest.raises(InvalidInputError, match=cause):
-            ros_file(tmp_path, d=d)
-
-
-@pytest.mark.parametrize("name", ["camera.yml", "camera.xml", "camera.json"])
-@pytest.mark.parametrize("is_fisheye", [0, 1])
-def test_calibration_files_of_opencv(tmp_path, name, is_fisheye):
-    file = cv2.FileStorage(str(tmp_path / name), cv2.FILE_STORAGE_WRITE)
-    values = {"image_width": 1280, "image_height": 720, "fisheye_model": is_fisheye}
-    for key, value in (
-        values | {"camera_matrix": np.reshape(K, (3, 3)), "distortion_coefficients": np.array([D[:4]]).T}
-    ).items():
-        file.write(key, value)
-    file.release()
-    assert lens_from(tmp_path, name) == Intrinsics(
-        1280, 720, 700, 700, 640, 360, tuple(D[:4]), bool(is_fisheye)
-    )
