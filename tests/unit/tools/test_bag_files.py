@@ -1,13 +1,16 @@
 """Each format of bag is read in order and in bounded memory, whether it is sound or damaged."""
 
 import shutil
+import sqlite3
 import struct
 import tempfile
 import tracemalloc
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcap.writer import CompressionType, Writer
@@ -16,6 +19,7 @@ from rosbags.highlevel import AnyReader
 from support.bags import START, read, writing
 from support.helpers import TENTH, legs_scan
 from whowhere import Frame, InvalidInputError, Problem, Scan, Transform
+from whowhere_tools.ros.bag.formats.bag_reader import BagReader
 from whowhere_tools.sources.recording import open_recording
 
 SCAN = legs_scan(START, [], beams=4000)
@@ -213,3 +217,59 @@ def test_a_bag_ten_times_longer_takes_no_more_memory(tmp_path, suffix, storage):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.1 * peaks[0] + 50_000
+
+
+@pytest.mark.parametrize("suffixes", [("", "-wal", "-shm"), ("", "-wal")])
+def test_a_killed_recorders_log_is_read_and_nothing_is_written_beside_it(bags, tmp_path, suffixes):
+    (folder := tmp_path / "killed #1").mkdir()
+    with closing(sqlite3.connect(shutil.copy(bags / "plain.db3", tmp_path))) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        last = "SELECT topic_id, timestamp + 1, data FROM messages ORDER BY id DESC LIMIT 1"
+        database.execute(f"INSERT INTO messages (topic_id, timestamp, data) {last}")
+        database.commit()
+        for suffix in suffixes:
+            shutil.copy(tmp_path / f"plain.db3{suffix}", folder)
+    before = {file.name: file.read_bytes() for file in folder.iterdir()}
+    assert stamps_and_causes(folder) == ([*STAMPS, STAMPS[-1]], [])
+    assert {file.name: file.read_bytes() for file in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (zstandard.compress(bytes(1000))[:-2], "the message is damaged"),
+        # This is the header of a Zstandard frame that claims 2 GiB.
+        (zstandard.FRAME_HEADER + struct.pack("<BBQ", 0xC0, 0, 2**31), "bytes in a message"),
+    ],
+)
+def test_a_compressed_message_that_is_damaged_or_huge_costs_only_itself(bags, tmp_path, data, cause):
+    path = shutil.copy(bags / "sqlite3_message/sqlite3_message.db3", tmp_path / "run.db3")
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE messages SET data = ? WHERE timestamp = ?", (data, STAMPS[5]))
+    stamps, (reported,) = stamps_and_causes(path)
+    assert stamps == STAMPS[:5] + STAMPS[6:]
+    assert cause in reported
+
+
+def test_a_chunk_that_claims_an_absurd_size_is_refused_and_costs_only_itself(bags, tmp_path):
+    data = bytearray((bags / "lz4.bag").read_bytes())
+    struct.pack_into("<I", data, data.index(b"size=") + len(b"size="), 2**31)
+    (tmp_path / "run.bag").write_bytes(data)
+    stamps, (cause,) = stamps_and_causes(tmp_path / "run.bag")
+    assert stamps[-30:] == STAMPS[-30:]
+    assert "bytes in a chunk" in cause
+
+
+def test_the_reader_does_not_open_a_chunk_that_has_no_wanted_topic(tmp_path):
+    path = tmp_path / "run.bag"
+    with writing(path, compression="bz2") as bag:
+        for topic in ("/unwanted", "//wanted/"):
+            for ns in STAMPS:
+                bag.scan(replace(SCAN, stamp_ns=ns), topic)
+    path.write_bytes(path.read_bytes().replace(b"BZh", b"???", 1))
+    reader = BagReader(path)
+    assert reader.topic_types == dict.fromkeys(("/unwanted", "/wanted"), "sensor_msgs/msg/LaserScan")
+    assert isinstance(next(reader.messages(["/unwanted"])), Problem)
+    assert [(each.topic, each.arrived_ns) for each in reader.messages(["/wanted"])] == [
+        ("/wanted", ns) for ns in STAMPS
+    ]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import zstandard
 
+from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.results import Problem
 from whowhere_tools.ros.bag.formats import mcap_file, ros1_file, sqlite_file
@@ -97,7 +98,7 @@ class BagReader:
         if magic.startswith(mcap_file.MAGIC):
             return mcap_file.McapFile(path)
         if magic.startswith(sqlite_file.MAGIC):
-            return sqlite_file.SqliteFile(path)
+            return sqlite_file.SqliteFile(path, self._temporary_folder)
         raise ValueError("it is none of ROS 1 (format 2.0), MCAP and SQLite" if magic else "it is empty")
 
     def _temporary_folder(self) -> Path:
@@ -127,10 +128,19 @@ def _decode(raw: RawMessage, topic_type: TopicType) -> _Item:
     try:
         # rosbag2 can compress each message alone. No CDR message starts with Zstandard's magic number.
         if data.startswith(zstandard.FRAME_HEADER) and topic_type.encoding == "cdr":
-            data = zstandard.decompress(data, MAX_RECORD_BYTES)
+            data = _decompress_message(data)
         return RosMessage(topic, recorded_ns, decoded(data, topic_type.name, topic_type.encoding))
     except InvalidInputError as error:
         return Problem(topic, recorded_ns, str(error))
+
+
+def _decompress_message(data: bytes) -> bytes:
+    try:
+        # `decompress` applies its limit only to a frame that does not state its own size.
+        limits.at_most(MAX_RECORD_BYTES, zstandard.frame_content_size(data), "bytes in a message")
+        return zstandard.decompress(data, MAX_RECORD_BYTES)
+    except zstandard.ZstdError:
+        raise InvalidInputError("the message is damaged") from None
 
 
 def _describe(error: Exception) -> str:

@@ -4,8 +4,9 @@
 loses the last messages of a recorder that was killed. It also cannot open a path that contains `#`.
 """
 
+import shutil
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,8 +26,9 @@ class _TopicTotal(NamedTuple):
 class SqliteFile(BagFile):
     """Reads one `.db3` file. The whole file is one chunk, and SQLite sorts its messages."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, make_temporary_folder: Callable[[], Path]) -> None:
         super().__init__(path)
+        self._uri = _read_only_uri(path, make_temporary_folder)
         try:
             totals = self._count_by_query()
         except sqlite3.DatabaseError:
@@ -71,11 +73,23 @@ class SqliteFile(BagFile):
         return list(totals.values())
 
     def _rows(self, query: str) -> Iterator[Any]:
-        # A killed recorder may leave its last messages in the write-ahead log, which `immutable` ignores.
-        mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
-        address = f"{self.path.absolute().as_uri()}?{mode}"
-        with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
+        with closing(sqlite3.connect(self._uri, uri=True, check_same_thread=False)) as database:
             if self.is_truncated:
                 # Only with this setting does SQLite open a file that is shorter than its header says.
                 database.execute("PRAGMA writable_schema = ON")
             yield from database.execute(query)
+
+
+def _read_only_uri(path: Path, make_temporary_folder: Callable[[], Path]) -> str:
+    """Return a URI under which SQLite sees every message, and writes nothing beside the bag."""
+    log, log_index = Path(f"{path}-wal"), Path(f"{path}-shm")
+    if not log.exists():
+        return f"{path.absolute().as_uri()}?immutable=1"
+    # A killed recorder may leave its last messages in the write-ahead log, which `immutable` would ignore.
+    if log_index.exists():
+        return f"{path.absolute().as_uri()}?mode=ro&readonly_shm=1"
+    # SQLite creates the log's index beside the database if that is missing, so a copy is read.
+    folder = make_temporary_folder()
+    for file in (path, log):
+        shutil.copyfile(file, folder / file.name)
+    return f"{(folder / path.name).absolute().as_uri()}?mode=ro"
