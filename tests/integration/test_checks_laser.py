@@ -16,15 +16,17 @@ from support.helpers import LiveRobot, eventually, metric, replayed
 from whowhere import (
     Fault,
     GatewayClient,
-    Mode,
     Pose,
     Scan,
     SensorState,
     Transform,
 )
 from whowhere.readings import to_request
+from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.reading_validator import ReadingValidator
-from whowhere_services.gateway.scheduling.replay import Sequencer
+from whowhere_services.common.rig import Rig
+from whowhere_services.common.sequencer import Sequencer
+from whowhere_services.common.stream_policy import REPLAY
 from whowhere_tools.operations.local_services import local_services
 
 HOUR = 3600 * 10**9
@@ -261,19 +263,20 @@ def test_sound_odometry_raises_no_fault_however_the_robot_lurches(gateway):
     [lambda seconds: (0j * seconds, 1.5 * seconds), lambda seconds: (-4 + 1.2 * seconds + 0j, 0.0 * seconds)],
 )
 def test_each_beam_is_placed_by_the_pose_at_its_own_time(robot):
-    intake = ReadingValidator(Mode.REPLAY, pytest.fail)
+    rig = Rig()
+    validator = ReadingValidator(REPLAY, rig, FrameSynchronizer(), pytest.fail)
     for reading in drive(1, robot):
-        list(intake.admit(to_request(reading)))
-    intake.calibrate(LASER)
+        list(validator.admit(to_request(reading)))
+    validator.apply_calibration(LASER)
     swept = hall.scan(0.4, robot, sweep_s=0.14)
 
     def off_the_walls(scan):
-        scan, placement = intake.rig.placed(scan)
-        x, y, _ = np.abs(placement.laser.apply(scan.points())).T
+        scan, pose = rig.place_scan(scan)
+        x, y, _ = np.abs(pose.laser.apply(scan.points())).T
         return np.quantile(np.minimum(abs(x - 6), abs(y - 5)), 0.95)
 
     assert off_the_walls(swept) < 0.03 < 0.1 < off_the_walls(replace(swept, time_increment=0))
-    assert len(intake.rig.placed(swept)[0].returns()[0]) == 720
+    assert len(rig.place_scan(swept)[0].returns()[0]) == 720
 
 
 def test_results_repeat_a_robots_own_faults_and_the_metric_counts_them_by_known_codes(services, gateway):
@@ -301,7 +304,7 @@ def test_zones_that_cannot_be_placed_are_a_fault(tmp_path):
 @given(st.lists(st.sampled_from([1] * 12 + [0, 5, 30, 36_000, -3, -30, -36_000]), max_size=60), st.booleans())
 def test_whatever_the_stamps_each_scan_of_a_replay_goes_on_or_is_reported(steps, has_poses):
     problems, scan = [], hall.scan(0)
-    sequencer = Sequencer(ReadingValidator(Mode.REPLAY, problems.append))
+    sequencer = Sequencer(ReadingValidator(REPLAY, Rig(), FrameSynchronizer(), problems.append))
     stamps = (hall.START + np.cumsum(steps, dtype=int) * 10**8).tolist()
     readings = [
         each for ns in stamps for each in [Pose(ns, Transform())] * has_poses + [replace(scan, stamp_ns=ns)]

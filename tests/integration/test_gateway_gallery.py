@@ -23,7 +23,7 @@ from whowhere import (
     People,
 )
 from whowhere_services import NAMES
-from whowhere_services.gateway.backends.channels import Backends
+from whowhere_services.gateway.backends.channels import GrpcIdentity
 from whowhere_services.gateway.outputs.event_writer import EventWriter
 from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation
@@ -176,11 +176,11 @@ def test_an_event_that_is_refused_costs_no_other(tmp_path, bad):
     events = [event(**(bad if k in (0, 6) else {})) for k in range(10)]
 
     async def record(address):
-        async with aclosing(Backends(address, None, address, False)) as backends:
-            recorder = EventWriter(backends)
-            recorder.add(events)
-            await recorder.flush()
-            return len(recorder)
+        async with aclosing(GrpcIdentity(address)) as backend:
+            writer = EventWriter(backend)
+            writer.add(events)
+            await writer.flush()
+            return len(writer)
 
     with serving_here(tmp_path / "gallery.db") as identity:
         assert asyncio.run(record(identity.address)) == 0

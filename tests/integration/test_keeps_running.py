@@ -79,7 +79,8 @@ def test_the_demonstration_goes_on_after_its_gateway_and_tracker_die(tmp_path):
 
 
 FAILING_TASK = """
-import asyncio, importlib, sys
+import asyncio, sys
+from unittest import mock
 from whowhere_services.runtime.launch import launch
 
 async def keep_going(*_):
@@ -87,7 +88,7 @@ async def keep_going(*_):
     raise RuntimeError("on purpose")
 
 module, owner, method = sys.argv[1].split(":")
-setattr(getattr(importlib.import_module(f"whowhere_services.{module}"), owner), method, keep_going)
+mock.patch(f"whowhere_services.{module}.{owner}.{method}", keep_going).start()
 launch(sys.argv[2], sys.argv[3:])
 """
 
@@ -96,8 +97,8 @@ launch(sys.argv[2], sys.argv[3:])
     ("task", "name"),
     [
         ("gateway.outputs.event_writer:EventWriter:keep_flushing", "gateway"),
-        ("gateway.outputs.replicas:Replicas:keep_looking", "gateway"),
-        ("identity.gallery_cache:GalleryCache:keep_up", "identity"),
+        ("gateway.outputs.replicas:Replicas:keep_resolving", "gateway"),
+        ("identity.gallery_cache:GalleryCache:refresh_forever", "identity"),
     ],
 )
 def test_a_background_task_that_dies_is_logged_and_fails_health(services, tmp_path, task, name):

@@ -102,10 +102,10 @@ class Examination:
             if (
                 reading.kind is SensorKind.COLOR
                 and self._returns
-                and (base := rig.placement(reading.stamp_ns).base)
+                and (base := rig.sensor_pose(reading.stamp_ns).base)
             ):
                 returns = base.inverse().apply(np.concatenate(list(self._returns.values())))
-                self._report.overlay = ScanOverlay(reading, rig.cameras[reading.kind], returns)
+                self._report.overlay = ScanOverlay(reading, rig.calibration_of(reading), returns)
 
     def _write_report(self) -> None:
         report = self._report

@@ -74,7 +74,9 @@ def crops_by_person(
         # A dark or washed-out image shows no clothes. Its crops would match everybody in the same light.
         if check_image(frame.kind, pixels):
             continue
-        as_mounted = playback.rig.camera(frame.stamp_ns, pixels.shape[1], pixels.shape[0])
+        as_mounted = playback.rig.camera_model(
+            playback.rig.calibration_of(frame), frame.stamp_ns, pixels.shape[1], pixels.shape[0]
+        )
         turns = QuarterTurns.of(as_mounted.mount)
         camera, pixels = as_mounted.turned(turns), turns.pixels(pixels)
         positions = np.array([(label.x, label.y) for label in frame_labels])

@@ -92,11 +92,9 @@ class VideoRenderer:
             elif reading.kind is SensorKind.COLOR:
                 self._latest_color = reading
         if any(reading.kind is self._primary_kind for reading in moment):
-            placement = self._playback.rig.placement(stamp_ns := moment[0].stamp_ns)
+            pose = self._playback.rig.sensor_pose(stamp_ns := moment[0].stamp_ns)
             returns = np.concatenate([_NO_RETURNS, *self._returns.values()])
-            self._snapshots.append(
-                _Snapshot(stamp_ns, self._latest_color, returns, placement.base or placement.laser)
-            )
+            self._snapshots.append(_Snapshot(stamp_ns, self._latest_color, returns, pose.base or pose.laser))
 
     def _write_frame(self, writer: cv2.VideoWriter, result: People) -> None:
         # The queue is copied, because the thread that sends the readings appends to it meanwhile.

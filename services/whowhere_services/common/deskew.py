@@ -7,8 +7,9 @@ import numpy as np
 from whowhere.geometry import Transform
 from whowhere.readings import Scan
 
-# Less motion than this during a sweep is lost in a scanner's noise.
-_LEAST_METRES, _LEAST_RADIANS = 0.01, 0.002
+# Less translation or rotation than this during a sweep is lost in a scanner's noise.
+_LEAST_METRES = 0.01
+_LEAST_RADIANS = 0.002
 # No scanner is slower, so a longer sweep is a driver's mistake.
 _LONGEST_SWEEP_S = 0.5
 
@@ -22,7 +23,8 @@ def sweep_ns(scan: Scan) -> int:
 def deskewed(scan: Scan, motion: Transform) -> Scan:
     """Return the scan as if every beam had been measured at its stamp.
 
-    `motion` is the laser's frame at the last beam, in its frame at the first. It is taken to be steady.
+    `motion` is the laser's pose at the last beam, relative to its pose at the first. The velocity is taken
+    to be constant.
     """
     shift, turn, count = complex(motion.x, motion.y), motion.yaw, len(scan.ranges)
     step = scan.angle_increment + turn / (count - 1)

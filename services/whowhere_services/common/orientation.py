@@ -16,7 +16,7 @@ from whowhere.results import Detections
 
 # The sine of the least angle from the vertical at which a camera's image still has an up and a down.
 _LEAST_SLANT = 0.2
-# The sine of 30 degrees.
+# A camera that is rolled by more than 30 degrees, whose sine this is, does not show people upright.
 _MOST_ROLL = 0.5
 
 
@@ -46,16 +46,19 @@ class QuarterTurns:
 
     @property
     def back(self) -> "QuarterTurns":
+        """The rotation that undoes this one."""
         return QuarterTurns(-self.count % 4)
 
     def size(self, width: int, height: int) -> tuple[int, int]:
+        """Return the width and height that an image has once it is turned."""
         return (height, width) if self.count % 2 else (width, height)
 
     def pixels(self, pixels: Pixels) -> Pixels:
+        """Turn an image of shape (height, width) or (height, width, channels)."""
         return np.ascontiguousarray(np.rot90(pixels, self.count)) if self else pixels
 
     def box(self, box: Box, width: int, height: int) -> Box:
-        """`width` and `height` are those of the image before it is turned."""
+        """Turn a box. `width` and `height` are those of the image before it is turned."""
         for _ in range(self.count):
             box, width, height = Box(box.y0, width - box.x1, box.y1, width - box.x0), height, width
         return box
@@ -70,6 +73,7 @@ class QuarterTurns:
         return mount @ Transform.planar(0, 0, self.count * math.pi / 2) if self else mount
 
     def lens(self, lens: Intrinsics) -> Intrinsics:
+        """Return the intrinsics of a camera that would have taken the turned image."""
         for _ in range(self.count):
             distortion = lens.distortion
             if not lens.fisheye and len(distortion) > 2:

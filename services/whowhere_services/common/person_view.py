@@ -1,4 +1,4 @@
-"""How people appear in a colour frame: their boxes, how much of them shows, and their crops."""
+"""Describes how people appear in a colour image: their boxes, their occlusion, and their crops."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,64 +9,81 @@ import numpy as np
 from whowhere.geometry import Box, Floats
 from whowhere.images import Rgb
 
-# With less of a body than this, head, torso and legs are not where the descriptor expects them.
-_CLEAR, _SHOWS = 0.7, 0.3
-_LEAST_HEIGHT_PX, _AMPLE_HEIGHT_PX = 24, 96
-# The mean absolute Laplacian of a crop over its deviation. 95 % of WARD's train crops have more.
+# A view is clear if this share of the body is visible. With less, the head, torso and legs are not where the
+# descriptor expects them.
+_CLEAR_SHARE = 0.7
+# With less than this share visible, a person counts as hidden.
+_VISIBLE_SHARE = 0.3
+# A crop is not used below the first of these heights, and gets its full weight from the second.
+_LEAST_HEIGHT_PX = 24
+_AMPLE_HEIGHT_PX = 96
+# Sharpness is a crop's mean absolute Laplacian over its standard deviation. A crop gets its full weight from
+# this value, which 95 % of the crops in WARD's train split exceed.
 _AMPLE_SHARPNESS = 0.2
+# The width and height of a crop, in pixels.
 _CROP_SIZE = 64, 128
+# Occlusion is worked out on a canvas whose longer side has this many pixels.
 _CANVAS_PX = 256
-# Height over width of a box round a whole person.
-_SLENDERNESS = 2.6
-_EDGE_PX = 2
+# The height of a box around a whole person, over its width.
+_ASPECT_RATIO = 2.6
+# A box that ends this near to the image's border is taken to be cut off by it.
+_BORDER_PX = 2
 
-# A person is a card that faces the camera. Its mesh has points at these shares of its height and width,
-# enough to follow a lens's bending of straight lines.
-ROWS, COLUMNS = np.linspace(0, 1, 9), np.linspace(0, 1, 2)
+# A person is modelled as a billboard: an upright rectangle that faces the camera. Its mesh has points at
+# these shares of its height and width, which is enough to follow a lens's distortion.
+MESH_ROWS = np.linspace(0, 1, 9)
+MESH_COLUMNS = np.linspace(0, 1, 2)
 
 
-def _blend(knots: Floats, size: int) -> Floats:
-    """The weights that interpolate from the knots to the centres of so many pixels."""
+def _interpolation_matrix(knots: Floats, size: int) -> Floats:
+    """Return the matrix, of shape (size, knots), that interpolates from the knots to the pixels' centres."""
     centres = (np.arange(size) + 0.5) / size
     return np.array([np.interp(centres, knots, weights) for weights in np.eye(len(knots))]).T
 
 
-# Twice the size, then averaged: a near person's stripes would otherwise alias.
-_DOWN, _ACROSS = _blend(ROWS, 2 * _CROP_SIZE[1]), _blend(COLUMNS, 2 * _CROP_SIZE[0])
+# A crop is sampled at twice its size and then averaged down. A near person's stripes would otherwise alias.
+_DOWN = _interpolation_matrix(MESH_ROWS, 2 * _CROP_SIZE[1])
+_ACROSS = _interpolation_matrix(MESH_COLUMNS, 2 * _CROP_SIZE[0])
 
 
 @dataclass(frozen=True, eq=False)
 class PersonView:
+    """Where one person is in an image, and how much of them can be seen."""
+
     mesh: Floats
-    """Rows by columns by (x, y) in pixels, from the top left of the head to the bottom right of the feet."""
+    """The billboard's x and y in pixels, of shape (rows, columns, 2), starting at the top left."""
     box: Box
-    """Cut to the image."""
+    """The part of the person's box that lies inside the image."""
     visible: float
     """The share of the whole body that is in the image and not behind somebody nearer."""
 
     @property
     def is_clear(self) -> bool:
-        """Fit to be learned."""
-        return self.visible >= _CLEAR and self.box.height >= _LEAST_HEIGHT_PX
+        """Whether the crop is good enough to be enrolled."""
+        return self.visible >= _CLEAR_SHARE and self.box.height >= _LEAST_HEIGHT_PX
 
     @property
-    def shows(self) -> bool:
-        return self.visible >= _SHOWS
+    def is_visible(self) -> bool:
+        """Whether enough of the person can be seen to give them a box."""
+        return self.visible >= _VISIBLE_SHARE
 
     @property
     def is_usable(self) -> bool:
-        """Fit to be evidence."""
-        return self.shows and self.box.height >= _LEAST_HEIGHT_PX
+        """Whether the crop is good enough to count as evidence of who this is."""
+        return self.is_visible and self.box.height >= _LEAST_HEIGHT_PX
 
-    def crop(self, frame: Rgb, scale: float = 1.0) -> Rgb:
-        """`scale` is the size at which the frame was decoded, as a share of its full size."""
+    def crop(self, image: Rgb, scale: float = 1.0) -> Rgb:
+        """Warp the person out of an image, into an upright crop of shape (128, 64, 3).
+
+        `scale` is the size at which the image was decoded, as a share of its full size.
+        """
         mesh = self.mesh * scale
         x, y = ((_DOWN @ mesh[..., axis] @ _ACROSS.T - 0.5).astype(np.float32) for axis in (0, 1))
-        fine = cv2.remap(frame, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        fine = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return np.asarray(cv2.resize(fine, _CROP_SIZE, interpolation=cv2.INTER_AREA))
 
     def quality(self, crop: Rgb) -> float:
-        """From 0 to 1: how much this view's crop should count."""
+        """Return the weight of this view's crop, from 0 to 1, by its occlusion, size and sharpness."""
         grey = cv2.pyrDown(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32))
         sharpness = float(np.abs(cv2.Laplacian(grey, cv2.CV_32F)).mean() / (grey.std() + 1))
         size = self.box.height / _AMPLE_HEIGHT_PX
@@ -74,15 +91,22 @@ class PersonView:
 
 
 def cut_edges(box: Box, width: int, height: int) -> tuple[bool, bool, bool]:
-    """Whether the image ends where a detector's box does: at its top, its bottom, or a side."""
-    return box.y0 < _EDGE_PX, box.y1 > height - _EDGE_PX, box.x0 < _EDGE_PX or box.x1 > width - _EDGE_PX
+    """Say whether the image's border cuts a box off at the top, at the bottom, and at either side."""
+    return (
+        box.y0 < _BORDER_PX,
+        box.y1 > height - _BORDER_PX,
+        box.x0 < _BORDER_PX or box.x1 > width - _BORDER_PX,
+    )
 
 
 def views_of_boxes(boxes: Sequence[Box], width: int, height: int) -> list[PersonView | None]:
-    """None for a box outside the image. On one floor, the person whose feet are lower in it is nearer."""
+    """Return a view for each detected box, or None for a box outside the image.
+
+    Of two people on one floor, the one whose feet are lower in the image is the nearer.
+    """
     inside = [box.intersection(Box(0, 0, width, height)) for box in boxes]
     meshes = [
-        np.stack(np.meshgrid(box.x0 + COLUMNS * box.width, box.y0 + ROWS * box.height), axis=-1)
+        np.stack(np.meshgrid(box.x0 + MESH_COLUMNS * box.width, box.y0 + MESH_ROWS * box.height), axis=-1)
         for box in inside
     ]
     views = views_of_meshes(meshes, [-box.y1 for box in boxes], width, height)
@@ -93,16 +117,21 @@ def views_of_boxes(boxes: Sequence[Box], width: int, height: int) -> list[Person
 
 
 def _share_in_image(box: Box, width: int, height: int) -> float:
-    """A box ends at the image's edge however much of the person lies beyond, so its shape must tell."""
+    """Estimate how much of a person is inside the image, from the shape of a box that the border cuts off."""
     top, bottom, side = cut_edges(box, width, height)
-    slenderness = box.height / box.width / _SLENDERNESS
-    return (min(slenderness, 0.9) if top or bottom else 1) * (min(1 / slenderness, 0.65) if side else 1)
+    relative_aspect = box.height / box.width / _ASPECT_RATIO
+    return (min(relative_aspect, 0.9) if top or bottom else 1) * (
+        min(1 / relative_aspect, 0.65) if side else 1
+    )
 
 
 def views_of_meshes(
     meshes: Sequence[Floats | None], distances: Sequence[float], width: int, height: int
 ) -> list[PersonView | None]:
-    """Paints people on a small canvas, nearest first, to see how much of each is still free."""
+    """Return a view for each projected billboard, or None for one outside the image.
+
+    Occlusion is found by painting the people on a small canvas, nearest first.
+    """
     scale = _CANVAS_PX / max(width, height)
     taken = np.zeros((max(round(height * scale), 1), max(round(width * scale), 1)), np.uint8)
     views: list[PersonView | None] = [None] * len(meshes)

@@ -1,4 +1,4 @@
-"""The robot's recent poses, and its pose at any moment among them or after them."""
+"""Keeps the robot's recent odometry, and interpolates or extrapolates its pose at any stamp."""
 
 import bisect
 from collections import deque
@@ -10,9 +10,12 @@ from typing import NamedTuple
 from whowhere.geometry import Transform
 from whowhere.readings import Pose
 
+# These bound the memory of the history.
 _KEPT_NS = 10 * 10**9
-_MOST_POSES, _MOST_ESTIMATES, _MOST_SEGMENTS = 20_000, 64, 4
-# A live scan often arrives before the pose that follows it. Further from a pose, the result is an estimate.
+_MOST_POSES = 20_000
+_MOST_ESTIMATES = 64
+_MOST_SEGMENTS = 4
+# A live scan often arrives before the pose that follows it, so a pose this near counts as measured.
 _MEASURED_WITHIN_NS = 150_000_000
 # Odometry that has never come this near to a reading is on another clock.
 _WIDEST_GAP_NS = 2 * 10**9
@@ -25,20 +28,21 @@ _stamp = attrgetter("stamp_ns")
 
 
 class OdometryOrigin(NamedTuple):
-    """The odometry frame's axes between two jumps of the odometry."""
+    """Identifies the axes of the odometry frame, which move whenever the odometry jumps or is reset."""
 
     jumps: int = 0
+    """The number of jumps so far."""
     first_axes: Transform = Transform()
-    """Where the axes from before the first jump lie in these."""
+    """The pose, in these axes, of the axes from before the first jump."""
 
 
 class PoseEstimate(NamedTuple):
-    """The robot's pose at one moment, and what it rests on."""
+    """The robot's pose at one stamp, with the axes that it is in."""
 
     pose: Pose
     origin: OdometryOrigin
     anchor_ns: int | None = None
-    """If the pose is an estimate: the stamp of the last measured pose, from which it is reckoned."""
+    """In a gap in the odometry, this is the stamp of the last measured pose. Otherwise it is None."""
 
 
 @dataclass
@@ -50,7 +54,11 @@ class _Segment:
 
 
 class PoseHistory:
-    """Across a gap in the odometry, the pose is reckoned from the tracker's scan matching."""
+    """Holds the last ten seconds of odometry. It is false while it holds no pose.
+
+    Across a gap in the odometry, the pose is carried on by dead reckoning, which the tracker's scan matching
+    corrects through `apply_drift`.
+    """
 
     def __init__(self) -> None:
         self._segments = deque([_Segment(OdometryOrigin())], _MOST_SEGMENTS)
@@ -67,16 +75,17 @@ class PoseHistory:
         self._segments = deque([_Segment(self._segments[-1].origin)], _MOST_SEGMENTS)
         self._has_been_near = False
 
-    def jump(self, old_in_new: Transform) -> None:
-        """The poses that are added from now on are in other axes."""
+    def start_new_origin(self, old_in_new: Transform) -> None:
+        """Note that the odometry has jumped. `old_in_new` is the pose of its old axes in the new ones."""
         jumps, first_axes = self._segments[-1].origin
         self._segments.append(_Segment(OdometryOrigin(jumps + 1, old_in_new @ first_axes)))
 
     def add(self, pose: Pose) -> None:
+        """Add a measured pose. One in another frame than the last makes the history start anew."""
         if self and self._segments[-1].poses[-1].frame != pose.frame:
             self.clear()
         poses = self._segments[-1].poses
-        # The last two stay, since a long gap is interpolated from them.
+        # The newest two of the old poses stay, because a long gap is interpolated from them.
         old = bisect.bisect_left(poses, pose.stamp_ns - _KEPT_NS, key=_stamp) - 2
         del poses[: max(old, len(poses) - _MOST_POSES, 0)]
         bisect.insort(poses, pose, key=_stamp)
@@ -88,11 +97,12 @@ class PoseHistory:
         return min(abs(pose.stamp_ns - stamp_ns) for pose in poses[max(index - 1, 0) : index + 1])
 
     def at(self, stamp_ns: int) -> Pose | None:
-        fix = self.fix(stamp_ns)
-        return fix.pose if fix else None
+        """Return the robot's pose at a stamp, as `estimate_at` finds it."""
+        estimate = self.estimate_at(stamp_ns)
+        return estimate.pose if estimate else None
 
-    def fix(self, stamp_ns: int) -> PoseEstimate | None:
-        """Return None if there is no odometry, or none on the clock of this stamp."""
+    def estimate_at(self, stamp_ns: int) -> PoseEstimate | None:
+        """Return the robot's pose at a stamp, or None if there is no odometry on that stamp's clock."""
         if not self:
             return None
         segment = self._segment(stamp_ns)
@@ -108,24 +118,24 @@ class PoseHistory:
         elif anchor_ns is not None and anchor_ns == self._anchor_ns and self._estimates:
             pose = _extrapolated([last, *self._estimates], stamp_ns)
         elif index < len(poses):
-            pose = _along(last, poses[index], stamp_ns)
+            pose = _interpolated(last, poses[index], stamp_ns)
         else:
             pose = _extrapolated(poses, stamp_ns)
         return PoseEstimate(pose, segment.origin, anchor_ns)
 
-    def correct(self, fix: PoseEstimate, drift: Transform | None) -> None:
-        """Take in what scan matching made of a scan that was placed by this fix.
+    def apply_drift(self, estimate: PoseEstimate, drift: Transform | None) -> None:
+        """Correct the dead reckoning by the tracker's scan matching of a scan that had this estimate.
 
-        `drift` is by how much the error of the estimates grew since the scan before.
+        `drift` is the growth of the estimates' error since the scan before, in the odometry frame.
         """
-        if fix.anchor_ns != self._anchor_ns:
-            # After another estimate, the drift also holds the step back to the measured poses.
+        if estimate.anchor_ns != self._anchor_ns:
+            # Just after an earlier gap, the drift also contains the step back to the measured poses.
             drift = drift if self._anchor_ns is None else None
-            self._anchor_ns, self._error = fix.anchor_ns, Transform()
+            self._anchor_ns, self._error = estimate.anchor_ns, Transform()
             self._estimates.clear()
-        if drift and fix.anchor_ns is not None and fix.pose.stamp_ns > fix.anchor_ns:
+        if drift and estimate.anchor_ns is not None and estimate.pose.stamp_ns > estimate.anchor_ns:
             self._error = drift @ self._error
-            self._estimates.append(replace(fix.pose, base=self._error.inverse() @ fix.pose.base))
+            self._estimates.append(replace(estimate.pose, base=self._error.inverse() @ estimate.pose.base))
 
     def _segment(self, stamp_ns: int) -> _Segment:
         for segment in reversed(self._segments):
@@ -135,6 +145,7 @@ class PoseHistory:
 
 
 def _extrapolated(poses: Sequence[Pose], stamp_ns: int) -> Pose:
+    """Go on from the last pose at constant velocity for a short while, and then stand still."""
     last = poses[-1]
     earlier = bisect.bisect_left(poses, last.stamp_ns - _LEAST_BASELINE_NS, key=_stamp) - 1
     if earlier < 0:
@@ -142,10 +153,10 @@ def _extrapolated(poses: Sequence[Pose], stamp_ns: int) -> Pose:
     period_ns = last.stamp_ns - poses[-2].stamp_ns
     farthest_ns = min(max(_LEAST_EXTRAPOLATION_NS, 3 * period_ns // 2), _WIDEST_GAP_NS)
     return replace(
-        _along(poses[earlier], last, min(stamp_ns, last.stamp_ns + farthest_ns)), stamp_ns=stamp_ns
+        _interpolated(poses[earlier], last, min(stamp_ns, last.stamp_ns + farthest_ns)), stamp_ns=stamp_ns
     )
 
 
-def _along(first: Pose, second: Pose, stamp_ns: int) -> Pose:
+def _interpolated(first: Pose, second: Pose, stamp_ns: int) -> Pose:
     share = (stamp_ns - first.stamp_ns) / (second.stamp_ns - first.stamp_ns)
     return Pose(stamp_ns, first.base.towards(second.base, share), first.frame, second.map)

@@ -1,4 +1,4 @@
-"""Where a robot's sensors are, and when: calibrations and poses together."""
+"""A robot's sensors, and where each of them was at any moment."""
 
 from dataclasses import dataclass
 
@@ -10,103 +10,124 @@ from whowhere.readings import Calibration, Frame, Scan, SensorKind
 from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks import FaultError, calibrations
 from whowhere_services.common.deskew import deskewed, sweep_ns
-from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.pose_history import OdometryOrigin, PoseEstimate, PoseHistory
+from whowhere_services.common.sensor_id import SensorId, sensor_id
 
-# Without a laser, the base frame takes its place.
+# If the robot has no laser, its base frame takes the laser's place.
 _NO_LASER = Calibration("base", SensorKind.LASER, Transform())
-# For a depth camera alone: x along its view, y left and z up, from the camera itself.
-_UNMOUNTED_FRAME, _UNMOUNTED = "camera", Transform.level_camera(0, 0, 0)
+# A depth camera with no mount and no laser gets a frame of its own: x along its view, y left and z up.
+_CAMERA_FRAME_ID = "camera"
+_LEVEL_MOUNT = Transform.level_camera(0, 0, 0)
 
 
 @dataclass(frozen=True)
 class SensorPose:
-    """The frame that people are tracked in, with the laser and, if it is known, the robot's base in it."""
+    """Where a laser and the robot's base were at one moment, in the frame that people are tracked in."""
 
-    frame: str
+    frame_id: str
     laser: Transform
     base: Transform | None
-    fix: PoseEstimate | None = None
-    """The pose that it rests on, if the frame is the odometry's."""
+    """It is None if the laser's mount is not known."""
+    odometry: PoseEstimate | None = None
+    """The robot's pose from which these were worked out. It is None if the frame is fixed to the robot."""
 
     @property
     def map(self) -> Transform | None:
-        return self.fix.pose.map if self.fix else None
+        """The tracking frame in the map, if the robot is localised."""
+        return self.odometry.pose.map if self.odometry else None
 
     @property
     def origin(self) -> OdometryOrigin:
-        return self.fix.origin if self.fix else OdometryOrigin()
+        """The axes that the tracking frame had at this moment."""
+        return self.odometry.origin if self.odometry else OdometryOrigin()
 
     @property
     def is_estimate(self) -> bool:
-        return self.fix is not None and self.fix.anchor_ns is not None
+        """Whether the moment lies in a gap in the odometry, so that the pose was not measured."""
+        return self.odometry is not None and self.odometry.anchor_ns is not None
 
 
 class Rig:
-    """Several lasers, and one camera of each kind."""
+    """Holds each sensor's calibration and the robot's recent poses, and combines them."""
 
     def __init__(self) -> None:
-        self.poses, self.frames = PoseHistory(), FrameSynchronizer()
+        self.poses = PoseHistory()
         self.lasers: dict[str, Calibration] = {}
-        self.cameras: dict[SensorKind, Calibration] = {}
+        self.cameras: dict[SensorId, Calibration] = {}
 
-    def announce(self, reading: Scan | Frame | Calibration) -> None:
+    def add_sensor(self, reading: Scan | Frame | Calibration) -> None:
+        """Note the sensor that a reading comes from, if it is new. It starts with an empty calibration."""
         name, kind = reading.sensor, reading.kind
         if kind is SensorKind.LASER:
             if name not in self.lasers:
                 limits.at_most(limits.LASERS, len(self.lasers) + 1, "lasers on one robot")
                 self.lasers[name] = Calibration(name, kind)
-        elif (known := self.cameras.setdefault(kind, Calibration(name, kind)).sensor) != name:
-            raise InvalidInputError(f"a stream has one {kind} sensor, and this one's is {known}")
+        elif (kind, name) not in self.cameras:
+            if known := self.camera_of_kind(kind):
+                raise InvalidInputError(f"a stream has one {kind} sensor, and this one's is {known.sensor}")
+            self.cameras[kind, name] = Calibration(name, kind)
 
     def calibrate(self, calibration: Calibration) -> None:
+        """Replace a sensor's calibration."""
         if calibration.kind is SensorKind.LASER:
             self.lasers[calibration.sensor] = calibration
         else:
-            self.cameras[calibration.kind] = calibration
+            self.cameras[sensor_id(calibration)] = calibration
 
-    def placement(self, stamp_ns: int, laser_name: str | None = None) -> SensorPose:
-        """The odometry frame where a pose and the first laser's mount allow it; else that laser's frame."""
+    def calibration_of(self, reading: Scan | Frame) -> Calibration:
+        """Return the calibration of the sensor that made a reading."""
+        return self.lasers[reading.sensor] if isinstance(reading, Scan) else self.cameras[sensor_id(reading)]
+
+    def camera_of_kind(self, kind: SensorKind) -> Calibration | None:
+        """Return the calibration of the robot's colour, depth or thermal camera, if it has one."""
+        return next((camera for camera in self.cameras.values() if camera.kind is kind), None)
+
+    def sensor_pose(self, stamp_ns: int, laser_name: str | None = None) -> SensorPose:
+        """Return the pose of the named laser, or of the first one.
+
+        People are tracked in the odometry frame if there is a pose for the stamp and the laser's mount is
+        known. Otherwise they are tracked in the first laser's frame.
+        """
         first = next(iter(self.lasers.values()), _NO_LASER)
         laser = self.lasers[laser_name] if laser_name else first
         if laser is not first and not (first.mount and laser.mount):
             unknown = (laser if first.mount else first).sensor
             text = f"several lasers need their mounts, and that of {unknown} is not known"
             raise FaultError(FaultCode.NO_MOUNT, f"{text}; {calibrations.GIVE_MOUNT}")
-        if laser.mount and (fix := self.poses.fix(stamp_ns)):
-            return SensorPose(fix.pose.frame, fix.pose.base @ laser.mount, fix.pose.base, fix)
+        if laser.mount and (odometry := self.poses.estimate_at(stamp_ns)):
+            pose = odometry.pose
+            return SensorPose(pose.frame, pose.base @ laser.mount, pose.base, odometry)
         base = first.mount.inverse() if first.mount else None
-        placed = base @ laser.mount if base and laser.mount and laser is not first else Transform()
-        return SensorPose(first.frame or first.sensor, placed, base)
+        in_first = base @ laser.mount if base and laser.mount and laser is not first else Transform()
+        return SensorPose(first.frame or first.sensor, in_first, base)
 
-    def placed(self, scan: Scan) -> tuple[Scan, SensorPose]:
-        """Return a scan's placement, and the scan with each beam corrected for the pose at its own time."""
-        placement = self.placement(scan.stamp_ns, scan.sensor)
-        if placement.fix and (duration_ns := sweep_ns(scan)):
-            end = self.placement(scan.stamp_ns + duration_ns, scan.sensor)
-            if (end.frame, end.origin) == (placement.frame, placement.origin):
-                scan = deskewed(scan, placement.laser.inverse() @ end.laser)
-        return scan, placement
+    def place_scan(self, scan: Scan) -> tuple[Scan, SensorPose]:
+        """Return a scan, corrected for the robot's motion during its sweep, and its laser's pose."""
+        pose = self.sensor_pose(scan.stamp_ns, scan.sensor)
+        if pose.odometry and (duration_ns := sweep_ns(scan)):
+            end = self.sensor_pose(scan.stamp_ns + duration_ns, scan.sensor)
+            if (end.frame_id, end.origin) == (pose.frame_id, pose.origin):
+                scan = deskewed(scan, pose.laser.inverse() @ end.laser)
+        return scan, pose
 
-    def camera(
-        self, stamp_ns: int, width: int, height: int, kind: SensorKind = SensorKind.COLOR
-    ) -> CameraModel:
-        """A camera as it stood for a frame. The error says what calibration is missing."""
-        own, placement = self.cameras[kind], self.placement(stamp_ns)
-        if own.intrinsics is None:
+    def camera_model(self, camera: Calibration, stamp_ns: int, width: int, height: int) -> CameraModel:
+        """Return the model of a camera as it stood at a stamp, for images of this size in pixels.
+
+        Raises FaultError, which says what is missing from the calibration, or cannot be true.
+        """
+        pose = self.sensor_pose(stamp_ns)
+        if camera.intrinsics is None:
             raise FaultError(*calibrations.missing_lens()[:2])
-        if finding := calibrations.impossible_lens(own.intrinsics, width, height):
+        if finding := calibrations.impossible_lens(camera.intrinsics, width, height):
             raise FaultError(finding.code, finding.text)
-        intrinsics = own.intrinsics.resized(width, height)
-        if own.mount is None and not self.lasers and SensorKind.DEPTH in self.cameras:
-            return CameraModel(_UNMOUNTED_FRAME, Transform(), _UNMOUNTED, intrinsics)
-        if own.mount is None:
+        intrinsics = camera.intrinsics.resized(width, height)
+        if camera.mount is None and not self.lasers and self.camera_of_kind(SensorKind.DEPTH):
+            return CameraModel(_CAMERA_FRAME_ID, Transform(), _LEVEL_MOUNT, intrinsics)
+        if camera.mount is None:
             raise FaultError(*calibrations.missing_mount()[:2])
-        if placement.base is None:
+        if pose.base is None:
             text = "the laser's mount is not known, so tracks get no names"
             raise FaultError(FaultCode.NO_MOUNT, f"{text}; publish it on tf, or give it in a --rig file")
-        if finding := calibrations.impossible_mount(own.mount):
+        if finding := calibrations.impossible_mount(camera.mount):
             raise FaultError(finding.code, finding.text)
-        return CameraModel(
-            placement.frame, placement.base, own.mount, intrinsics, placement.map, placement.origin
-        )
+        return CameraModel(pose.frame_id, pose.base, camera.mount, intrinsics, pose.map, pose.origin)

@@ -1,59 +1,51 @@
-"""Which of a robot's sensors are working, and what is wrong with the others."""
+"""Keeps track of which of a robot's sensors are working, and of what is wrong with the others."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from whowhere.faults import Fault, FaultCode
 from whowhere.readings import SensorKind
 from whowhere.results import Problem, SensorState, SensorStatus
 from whowhere_services.common.checks import Finding
+from whowhere_services.common.sensor_id import SensorId, SensorReading
 
 SILENT_AFTER_NS = 10**9
-# Silence is a fault after so many of the sensor's own periods, or after this long if its period is not known.
-_MISSED_PERIODS, _FIRST_READING_NS = 3, 5 * 10**9
+"""A sensor's state is "silent" once it has given no reading for this long."""
+# Silence also becomes a fault after this many of the sensor's own periods.
+_MISSED_PERIODS = 3
+# While a sensor's period is not known, silence becomes a fault after this long.
+_FIRST_READING_NS = 5 * 10**9
 # A fault that is over in a moment, such as a jump, stays in the results for this long.
-_LINGERS_NS = 2 * 10**9
-
-
-class Sensed(Protocol):
-    """Any reading: it names its sensor."""
-
-    @property
-    def sensor(self) -> str: ...
-
-    @property
-    def kind(self) -> SensorKind: ...
-
-    @property
-    def stamp_ns(self) -> int: ...
+_TRANSIENT_NS = 2 * 10**9
 
 
 @dataclass
 class _Sensor:
+    """What is known of one sensor's health."""
+
     name: str
     kind: SensorKind
     working_ns: int
-    """When it was announced, or last gave a reading that had no fatal fault."""
+    """The time at which it was added, or last gave a reading that had no fatal fault."""
     heard_ns: int | None = None
     period_ns: float | None = None
     findings: dict[str, tuple[Finding, ...]] = field(default_factory=dict)
-    """What each check found last, if it found anything."""
+    """The latest findings of each check that found anything, by the check's name."""
     ends_ns: dict[str, int] = field(default_factory=dict)
-    """When the findings of some of the checks lapse."""
+    """The times at which transient findings expire, by the check's name."""
 
     @property
     def by_code(self) -> dict[str, Finding]:
         return {each.code: each for found in reversed(self.findings.values()) for each in found}
 
     @property
-    def is_ruled_out(self) -> bool:
+    def has_fatal_fault(self) -> bool:
         return bool(self.findings) and any(
             each.is_fatal for found in self.findings.values() for each in found
         )
 
     @property
-    def patience_ns(self) -> float:
+    def timeout_ns(self) -> float:
         if self.period_ns is None:
             return _FIRST_READING_NS
         return max(SILENT_AFTER_NS, _MISSED_PERIODS * self.period_ns)
@@ -62,42 +54,43 @@ class _Sensor:
 class SensorHealth:
     """Keeps each sensor's faults, and reports each fault once as it starts.
 
-    Its times are on one clock, which the stream's mode chooses.
+    Every `now_ns` is on the clock that the stream's policy chooses: this machine's, or the robot's.
     """
 
     def __init__(self, report: Callable[[Problem], None]) -> None:
         self._report = report
-        self._sensors: dict[tuple[SensorKind, str], _Sensor] = {}
+        self._sensors: dict[SensorId, _Sensor] = {}
         self._started_ns: int | None = None
 
-    def announce(self, reading: Sensed, now_ns: int) -> None:
+    def add_sensor(self, reading: SensorReading, now_ns: int) -> None:
+        """Start to follow the sensor that a reading comes from, if it is new."""
         if (key := (reading.kind, reading.sensor)) not in self._sensors:
             self._sensors[key] = _Sensor(reading.sensor, reading.kind, now_ns)
 
     def restart_clock(self, now_ns: int) -> None:
-        """Carry on after the clock of these times has jumped back to `now_ns`."""
+        """Carry on after the clock has jumped back to `now_ns`."""
         self._started_ns = now_ns
         for sensor in self._sensors.values():
             sensor.working_ns = min(sensor.working_ns, now_ns)
             sensor.heard_ns = None if sensor.heard_ns is None else min(sensor.heard_ns, now_ns)
             sensor.ends_ns = {check: min(end, now_ns) for check, end in sensor.ends_ns.items()}
 
-    def set(self, reading: Sensed, check: str, *findings: Finding | None) -> None:
+    def set_findings(self, reading: SensorReading, check: str, *findings: Finding | None) -> None:
         """Replace what one check has found of a reading's sensor."""
         sensor = self._sensors[reading.kind, reading.sensor]
         if sensor.findings or any(findings):
             self._set(sensor, check, findings, reading.stamp_ns)
 
-    def flash(self, reading: Sensed, finding: Finding, now_ns: int) -> None:
-        """Note a fault that lapses by itself, unless it is noted again."""
-        self.set(reading, finding.code, finding)
-        self._sensors[reading.kind, reading.sensor].ends_ns[finding.code] = now_ns + _LINGERS_NS
+    def add_transient(self, reading: SensorReading, finding: Finding, now_ns: int) -> None:
+        """Note a fault that expires by itself, unless it is noted again."""
+        self.set_findings(reading, finding.code, finding)
+        self._sensors[reading.kind, reading.sensor].ends_ns[finding.code] = now_ns + _TRANSIENT_NS
 
-    def heard(self, reading: Sensed, now_ns: int) -> None:
-        """Note a reading that has been checked."""
+    def note_reading(self, reading: SensorReading, now_ns: int) -> None:
+        """Note that a sensor is alive, and update the moving average of its period."""
         sensor = self._sensors[reading.kind, reading.sensor]
         if sensor.heard_ns is not None and (gap_ns := now_ns - sensor.heard_ns) > 0:
-            if gap_ns > sensor.patience_ns and sensor.period_ns:
+            if gap_ns > sensor.timeout_ns and sensor.period_ns:
                 self._set(
                     sensor,
                     "silence",
@@ -108,24 +101,32 @@ class SensorHealth:
             sensor.period_ns = usual_ns + 0.2 * (min(gap_ns, 5 * usual_ns) - usual_ns)
         sensor.findings.pop("silence", None)
         sensor.heard_ns = now_ns
-        if not sensor.is_ruled_out:
+        if not sensor.has_fatal_fault:
             sensor.working_ns = now_ns
 
-    def is_ruled_out(self, reading: Sensed) -> bool:
-        return self._sensors[reading.kind, reading.sensor].is_ruled_out
+    def has_fatal_fault(self, reading: SensorReading) -> bool:
+        """Say whether the readings of this one's sensor must be left out."""
+        return self._sensors[reading.kind, reading.sensor].has_fatal_fault
 
-    def has(self, reading: Sensed, *codes: str) -> bool:
+    def has_fault(self, reading: SensorReading, *codes: str) -> bool:
+        """Say whether a reading's sensor has a fault with one of these codes."""
         return not self._sensors[reading.kind, reading.sensor].by_code.keys().isdisjoint(codes)
 
-    def any_ruled_out(self, kind: SensorKind) -> bool:
-        return any(sensor.kind is kind and sensor.is_ruled_out for sensor in self._sensors.values())
+    def any_fatal_fault(self, kind: SensorKind) -> bool:
+        """Say whether any sensor of a kind has a fatal fault."""
+        return any(sensor.kind is kind and sensor.has_fatal_fault for sensor in self._sensors.values())
 
-    def any_working(self, kinds: Collection[SensorKind], now_ns: int, but: Sensed | None = None) -> bool:
-        """Say whether a sensor of these kinds has lately been announced, or given a usable reading."""
+    def any_working(
+        self, kinds: Collection[SensorKind], now_ns: int, other_than: SensorReading | None = None
+    ) -> bool:
+        """Say whether a sensor of these kinds has lately been added, or given a usable reading.
+
+        With `other_than`, that reading's sensor does not count, and nor does any that has a fatal fault now.
+        """
         return any(
             sensor.kind in kinds
             and now_ns - sensor.working_ns <= SILENT_AFTER_NS
-            and not (but and (key == (but.kind, but.sensor) or sensor.is_ruled_out))
+            and not (other_than and (key == (other_than.kind, other_than.sensor) or sensor.has_fatal_fault))
             for key, sensor in self._sensors.items()
         )
 
@@ -137,7 +138,7 @@ class SensorHealth:
             if sensor.ends_ns:
                 self._expire(sensor, now_ns)
             quiet_ns = now_ns - (self._started_ns if sensor.heard_ns is None else sensor.heard_ns)
-            if quiet_ns > sensor.patience_ns:
+            if quiet_ns > sensor.timeout_ns:
                 since = f"it has given no usable reading for {quiet_ns / 1e9:.1f} s"
                 self._set(sensor, "silence", [_silence(since)], stamp_ns)
             own = (

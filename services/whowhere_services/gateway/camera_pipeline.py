@@ -1,13 +1,21 @@
-"""What is done with a frame: its people go to the tracker, and each track gets its box."""
+"""What happens to one camera's frames: people are detected and tracked, and tracks get boxes and names.
+
+If a camera is mounted on its side or upside down, all work here is done in the image turned upright. Only the
+boxes that go into results are turned back.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from whowhere.errors import InvalidInputError
+from whowhere.faults import FaultCode
 from whowhere.geometry import Box
+from whowhere.images import Image, Pixels
 from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
 from whowhere.results import Detections, Tracks
 from whowhere.results.detections import LIKELY
@@ -16,221 +24,293 @@ from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks import Finding, code_of
 from whowhere_services.common.checks.calibrations import impossible_mount
 from whowhere_services.common.checks.clocks import WINDOW_NS, skew_finding
+from whowhere_services.common.checks.images import is_well_exposed, thumbnail
 from whowhere_services.common.orientation import QuarterTurns
 from whowhere_services.common.person_view import PersonView, views_of_boxes
 from whowhere_services.common.pose_history import OdometryOrigin
 from whowhere_services.common.reading_validator import ReadingValidator
-from whowhere_services.gateway import detection_schedule
-from whowhere_services.gateway.backends.channels import Backends, unavailable
-from whowhere_services.gateway.backends.detector import DetectorSession
-from whowhere_services.gateway.backends.identity import IdentitySession
-from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, Blind, TrackerSession
+from whowhere_services.common.rig import Rig
+from whowhere_services.gateway.backends.identity import Crop, IdentitySession
+from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerSession
+from whowhere_services.gateway.detection_schedule import DetectionSchedule
+from whowhere_services.gateway.identification.resolver import IdentityResolver
+from whowhere_services.gateway.person_finder import PersonFinder
 from whowhere_services.gateway.track_continuity import Epoch
+from whowhere_services.gateway.track_update import TrackUpdate
 from whowhere_services.runtime import metrics
+from whowhere_services.runtime.decoding import LARGE_PIXELS, in_thread
 
-# Weak detections start no track, but keep one alive.
+# Detections down to this score go to the tracker. A weak one starts no track, but keeps one alive.
 _LEAST_SCORE = 0.25
 _MOST_DETECTIONS = 100
 
+Views = Mapping[int, PersonView]
+"""How each track's person appears in an image, by track number."""
+
+
+class _TrackBoxes(NamedTuple):
+    """Each track's box in one image, as the camera sent it."""
+
+    stream_id: str
+    stamp_ns: int
+    boxes: Mapping[int, Box]
+
+
+def service_unavailable(text: str) -> Finding:
+    """Describe a reading that was not used in full because a service could not be asked."""
+    return Finding(FaultCode.SERVICE_UNAVAILABLE, text)
+
 
 class CameraPipeline:
-    def __init__(self, intake: ReadingValidator, backends: Backends, following: TrackerSession) -> None:
-        self._intake, self._rig, self._backends, self._following = intake, intake.rig, backends, following
-        self.spotting = DetectorSession(intake, backends)
-        self.identifying = IdentitySession(intake, backends, following)
-        self.color: Frame | None = None
-        """The newest colour frame that was dealt with."""
-        self._boxes: Mapping[int, Box] = {}
-        self._boxes_of: tuple[str, int] | None = None
-        self._looked_ns: int | None = None
-        self._corrections: dict[int, list[float]] = {}
-        """From each track's projected box to the detector's, at the last look."""
+    """Processes the frames of one camera, while that is the primary one.
 
-    def boxes(self, stamp_ns: int) -> tuple[int | None, Mapping[int, Box]]:
-        """The stamp of the frame that a result's boxes are in, and the box of each track."""
-        if self._boxes_of:
-            stream_id, image_ns = self._boxes_of
-            if stream_id == self._following.stream_id and abs(stamp_ns - image_ns) <= FARTHEST_PREDICTION_NS:
-                return image_ns, self._boxes
-        return None, {}
+    Both of its entry points take `clock_jumps`, the validator's count from before the frame's turn came.
+    """
 
-    async def assist(self, frame: Frame, clock_jumps: int) -> None:
-        """Confirm, add to and name the laser's tracks. `clock_jumps` is the count before this frame."""
+    def __init__(
+        self,
+        rig: Rig,
+        validator: ReadingValidator,
+        finder: PersonFinder,
+        tracker: TrackerSession,
+        identity: IdentitySession,
+        resolver: IdentityResolver,
+    ) -> None:
+        self.last_color_frame: Frame | None = None
+        self._rig, self._validator, self._finder = rig, validator, finder
+        self._tracker, self._identity, self._resolver = tracker, identity, resolver
+        self._schedule = DetectionSchedule(rig, resolver)
+        self._boxes: _TrackBoxes | None = None
+        self._box_offsets: dict[int, list[float]] = {}
+        """For each track, the detector's box minus the projected box, in pixels, at the last detection."""
+        self._tracks_in_view: set[int] = set()
+
+    async def fuse_with_laser(self, frame: Frame, clock_jumps: int) -> None:
+        """Confirm the lasers' tracks, add people whom the lasers miss, and identify them all."""
         try:
-            as_mounted = self._camera(frame)
+            as_mounted = self._camera_model(frame)
         except InvalidInputError as error:
-            self._show(frame, None)
-            self._intake.unused(frame, "uncalibrated", Finding(code_of(error), str(error)))
+            self._keep_boxes(frame, None)
+            self._validator.note_dropped(frame, "uncalibrated", Finding(code_of(error), str(error)))
             return
-        turns, epoch = self._turns(frame), Epoch(clock_jumps, as_mounted.frame, as_mounted.origin)
-        camera = as_mounted.turned(turns)
-        if not (tracks := self._following.nearest(frame.stamp_ns, epoch)):
-            self._intake.unused(frame, "unpaired", self._why_unpaired(frame))
+        camera = as_mounted.turned(turns := self._turns(frame))
+        epoch = Epoch(clock_jumps, camera.frame_id, camera.origin)
+        if not (tracks := self._tracker.tracks_near(frame.stamp_ns, epoch)):
+            self._validator.note_dropped(frame, "unpaired", self._skew_from_laser(frame))
             return
-        projected = _projected(tracks, camera, frame.stamp_ns)
-        in_view = [track for track in tracks.tracks if track.number in projected]
-        least_px = detection_schedule.NEAR_SHARE * camera.intrinsics.height
-        near = [
-            t for t in in_view if projected[t.number].shows and projected[t.number].box.height >= least_px
-        ]
-        since_ns = -1 if self._looked_ns is None else frame.stamp_ns - self._looked_ns
-        is_due = detection_schedule.is_due(
-            since_ns, near, tracks.doubtful, self._rig.lasers, self._following.naming
-        )
-        views: Mapping[int, PersonView] = {}
-        if is_due:
-            self._looked_ns, stream_id = frame.stamp_ns, self._following.stream_id
-            found = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
-            if stream_id != self._following.stream_id or not self._is_in_time(frame, epoch):
-                self._intake.unused(frame, "late")
-                return
-            if found and not found.blind:
-                _, views = await self._observe(frame, camera, found, epoch)
-                self._corrections = {
-                    number: np.subtract(views[number].box, projected[number].box).tolist()
-                    for number in views.keys() & projected.keys()
-                }
-            else:
-                # As in the paper: the crop is cut where the laser says that the person stands.
-                views = {
-                    t.number: projected[t.number] for t in in_view if t.seen and projected[t.number].is_clear
-                }
-        else:
+        projected = _project_tracks(tracks, camera, frame.stamp_ns)
+        if not self._schedule.should_detect(frame.stamp_ns, tracks, projected, camera.intrinsics.height):
             metrics.DROPS.labels(frame.kind, "not_needed").inc()
-        moved = {
-            number: self._corrected(number, view, camera) for number, view in projected.items() if view.shows
-        }
-        self._show(frame, moved | {number: view.box for number, view in views.items()})
-        if is_due and frame.kind is SensorKind.COLOR:
-            await self.identifying.look(frame, turns, views)
+            self._keep_boxes(frame, self._predicted_boxes(projected, camera))
+            self._note_use(frame)
+            return
+        stream_id = self._tracker.stream_id
+        found = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
+        if stream_id != self._tracker.stream_id or self._is_late(frame, epoch):
+            self._validator.note_dropped(frame, "late")
+            return
+        if found and not found.blind:
+            _, views = await self._track_on_floor(frame, camera, found, epoch)
+            self._update_box_offsets(projected, views)
+        else:
+            # As in the paper, each crop is then cut where the laser says that the person stands.
+            seen = (track.number for track in tracks.tracks if track.seen and track.number in projected)
+            views = {number: projected[number] for number in seen if projected[number].is_clear}
+        self._keep_boxes(frame, self._predicted_boxes(projected, camera) | _boxes_of(views))
+        await self._identify(frame, turns, views)
         self._note_use(frame)
 
-    async def lead(self, frame: Frame, clock_jumps: int) -> Tracks | None:
-        """With no laser at work, each frame gives the tracks: in metres if the camera is calibrated."""
-        as_mounted, turns = None, QuarterTurns()
-        if not self.spotting.subtracts_background:
-            turns = self._turns(frame)
-            # The intake has reported any fault of the calibration.
+    async def track_without_laser(self, frame: Frame, clock_jumps: int) -> TrackUpdate | None:
+        """Track people from this camera alone: in metres if it is calibrated, and otherwise in pixels."""
+        as_mounted, turns = None, self._turns(frame)
+        if not self._finder.subtracts_background:
+            # The validator has already reported any fault in the calibration.
             with suppress(InvalidInputError):
-                as_mounted = self._camera(frame)
+                as_mounted = self._camera_model(frame)
         found = await self._detect(frame, as_mounted, turns)
         camera = as_mounted and as_mounted.turned(turns)
-        epoch = Epoch(
-            clock_jumps, *((camera.frame, camera.origin) if camera else (IMAGE_FRAME, OdometryOrigin()))
-        )
-        # A laser may have started during the call, and the tracker is then its.
-        if not self._intake.lasers_are_silent() or self._following.continuity.is_stale(epoch):
+        frame_id, origin = (camera.frame_id, camera.origin) if camera else (IMAGE_FRAME, OdometryOrigin())
+        epoch = Epoch(clock_jumps, frame_id, origin)
+        # A laser may have started during the call, and then it drives the tracks.
+        if not self._validator.lasers_are_silent() or self._tracker.is_stale(epoch):
             return None
         if found is None or found.blind:
-            if found and self.spotting.subtracts_background:
-                self._following.continuity.restart()
-            self._show(frame, None)
+            if found and self._finder.subtracts_background:
+                self._tracker.restart_tracks()
+            self._keep_boxes(frame, None)
             self._note_use(frame)
-            return Blind(frame.stamp_ns, epoch.frame, ())
+            return TrackUpdate.blind(frame.stamp_ns, frame_id)
         if camera:
-            tracks, views = await self._observe(frame, camera, found, epoch)
-            projected = _projected(tracks, camera, frame.stamp_ns)
-            shown = {number: view for number, view in projected.items() if view.shows} | views
+            tracks, views = await self._track_on_floor(frame, camera, found, epoch)
+            projected = _project_tracks(tracks, camera, frame.stamp_ns)
+            boxes = {number: view.box for number, view in projected.items() if view.is_visible}
+            self._keep_boxes(frame, boxes | _boxes_of(views))
         else:
-            tracks, shown = await self._track_boxes(frame, turns, found, epoch)
-            views = {track.number: shown[track.number] for track in tracks.tracks if track.seen}
-        self._show(frame, {number: view.box for number, view in shown.items()}, is_only_picture=not camera)
-        if frame.kind is SensorKind.COLOR:
-            await self.identifying.look(frame, turns, views)
+            tracks, in_image = await self._track_in_image(frame, turns, found, epoch)
+            views = {track.number: in_image[track.number] for track in tracks.tracks if track.seen}
+            self._keep_boxes(frame, _boxes_of(in_image), are_the_tracks=True)
+        await self._identify(frame, turns, views)
         self._note_use(frame)
-        if not tracks.tracks and (self._intake.may_miss_people(frame) or (camera and not camera.is_upright)):
-            return Blind(frame.stamp_ns, epoch.frame, ())
-        return tracks
+        may_miss_people = self._validator.may_miss_people(frame) or (camera and not camera.is_upright)
+        if may_miss_people and not tracks.tracks:
+            return TrackUpdate.blind(frame.stamp_ns, frame_id)
+        return TrackUpdate(tracks)
 
-    def _camera(self, frame: Frame) -> CameraModel:
-        width, height = frame.image.size()
-        return self._rig.camera(frame.stamp_ns, width, height, frame.kind)
+    def boxes_near(self, stamp_ns: int) -> tuple[int, Mapping[int, Box]] | None:
+        """Return the last frame's stamp and each track's box in it, if that frame is near to this stamp."""
+        kept = self._boxes
+        if kept is None or kept.stream_id != self._tracker.stream_id:
+            return None
+        return (
+            (kept.stamp_ns, kept.boxes) if abs(stamp_ns - kept.stamp_ns) <= FARTHEST_PREDICTION_NS else None
+        )
+
+    def _camera_model(self, frame: Frame) -> CameraModel:
+        return self._rig.camera_model(self._rig.calibration_of(frame), frame.stamp_ns, *frame.image.size())
 
     def _turns(self, frame: Frame) -> QuarterTurns:
-        mount = self._rig.cameras[frame.kind].mount
-        is_sound = mount and not (impossible_mount(mount) or self.spotting.subtracts_background)
+        mount = self._rig.calibration_of(frame).mount
+        is_sound = mount and not (impossible_mount(mount) or self._finder.subtracts_background)
         return QuarterTurns.of(mount if is_sound else None)
 
     async def _detect(
         self, frame: Frame, camera: CameraModel | None, turns: QuarterTurns
     ) -> Detections | None:
-        """Return the detector's answer, with its boxes in the turned frame."""
-        found = await self.spotting.detect(frame, camera)
+        found = await self._finder.find(frame, camera)
         return turns.detections(found, *frame.image.size()) if found and turns else found
 
-    def _is_in_time(self, frame: Frame, epoch: Epoch) -> bool:
-        """Live, the laser has gone on while the detector looked."""
-        latest, is_same_epoch = self._following.latest, epoch == self._following.continuity.epoch
-        return bool(latest and is_same_epoch and abs(latest.stamp_ns - frame.stamp_ns) < WINDOW_NS)
+    def _is_late(self, frame: Frame, epoch: Epoch) -> bool:
+        """Say whether the lasers' tracks have moved on too far while the detector was working."""
+        latest = self._tracker.latest
+        return (
+            not latest or epoch != self._tracker.epoch or abs(latest.stamp_ns - frame.stamp_ns) >= WINDOW_NS
+        )
 
-    def _why_unpaired(self, frame: Frame) -> Finding | None:
-        skew_ns = frame.stamp_ns - self._following.latest.stamp_ns if self._following.latest else 0
-        is_skewed = abs(skew_ns) > FARTHEST_PREDICTION_NS and not self._intake.has_faulty_laser()
+    def _skew_from_laser(self, frame: Frame) -> Finding | None:
+        skew_ns = frame.stamp_ns - self._tracker.latest.stamp_ns if self._tracker.latest else 0
+        is_skewed = abs(skew_ns) > FARTHEST_PREDICTION_NS and not self._validator.has_faulty_laser()
         return skew_finding(skew_ns, "the laser's last scan") if is_skewed else None
 
-    async def _track_boxes(
-        self, frame: Frame, turns: QuarterTurns, found: Detections, epoch: Epoch
-    ) -> tuple[Tracks, dict[int, PersonView]]:
-        """Track in pixels. Returns the tracks that are in the image, and their views."""
-        # Background subtraction has judged its boxes already, and its scores are no probabilities.
-        least_score = 0 if self.spotting.subtracts_background else LIKELY
-        boxes = [each.box for each in found.people[:_MOST_DETECTIONS] if each.score >= least_score]
-        tracks = await self._following.track(ImageBoxes(frame.stamp_ns, boxes, frame.sensor), epoch)
-        size = turns.size(*frame.image.size())
-        boxed = views_of_boxes([track.box for track in tracks.tracks if track.box], *size)
-        shown = {track.number: view for track, view in zip(tracks.tracks, boxed, strict=True) if view}
-        return replace(tracks, tracks=tuple(track for track in tracks.tracks if track.number in shown)), shown
-
-    async def _observe(
+    async def _track_on_floor(
         self, frame: Frame, camera: CameraModel, found: Detections, epoch: Epoch
-    ) -> tuple[Tracks, dict[int, PersonView]]:
+    ) -> tuple[Tracks, Views]:
+        """Track the detections as positions in metres. Returns the tracks, and the matched ones' views."""
         people = [each for each in found.people[:_MOST_DETECTIONS] if each.score >= _LEAST_SCORE]
-        # Depth or heat alone misses too many people to rule anybody out, and so does a dark colour frame.
-        rules_out = frame.kind is SensorKind.COLOR and not self._intake.may_miss_people(frame)
-        coverage = camera.coverage() if rules_out else None
+        # Depth or heat alone misses too many people to show that a place is empty, and so does a dark image.
+        proves_absence = frame.kind is SensorKind.COLOR and not self._validator.may_miss_people(frame)
+        coverage = camera.coverage() if proves_absence else None
         observed = [camera.observation(each) for each in people]
-        tracks = await self._following.track(
-            Observations(frame.stamp_ns, camera.frame, observed, frame.sensor, coverage, camera.map), epoch
+        tracks = await self._tracker.track(
+            Observations(frame.stamp_ns, camera.frame_id, observed, frame.sensor, coverage, camera.map), epoch
         )
-        taken = {number: each.box for number, each in zip(tracks.matches, people, strict=True) if number}
-        others = [
-            each.box for n, each in zip(tracks.matches, people, strict=True) if not n and each.score >= LIKELY
-        ]
-        views = views_of_boxes([*taken.values(), *others], camera.intrinsics.width, camera.intrinsics.height)
-        return tracks, {number: view for number, view in zip(taken, views, strict=False) if view}
+        matches = list(zip(tracks.matches, people, strict=True))
+        matched = {number: each.box for number, each in matches if number}
+        # People who have no track yet can still hide those who have.
+        occluders = [each.box for number, each in matches if not number and each.score >= LIKELY]
+        size = camera.intrinsics.width, camera.intrinsics.height
+        views = views_of_boxes([*matched.values(), *occluders], *size)
+        return tracks, {number: view for number, view in zip(matched, views, strict=False) if view}
 
-    def _corrected(self, number: int, view: PersonView, camera: CameraModel) -> Box:
-        box = Box(*np.add(view.box, self._corrections.get(number, 0)).tolist())
-        box = box.intersection(Box(0, 0, camera.intrinsics.width, camera.intrinsics.height))
-        return box if box.area else view.box
+    async def _track_in_image(
+        self, frame: Frame, turns: QuarterTurns, found: Detections, epoch: Epoch
+    ) -> tuple[Tracks, Views]:
+        """Track the detections as boxes. Returns the tracks that are in the image, and their views."""
+        # Background subtraction has judged its boxes already, and its scores are not probabilities.
+        least_score = 0 if self._finder.subtracts_background else LIKELY
+        boxes = [each.box for each in found.people[:_MOST_DETECTIONS] if each.score >= least_score]
+        tracks = await self._tracker.track(ImageBoxes(frame.stamp_ns, boxes, frame.sensor), epoch)
+        size = turns.size(*frame.image.size())
+        all_views = views_of_boxes([track.box for track in tracks.tracks if track.box], *size)
+        views = {track.number: view for track, view in zip(tracks.tracks, all_views, strict=True) if view}
+        return replace(tracks, tracks=tuple(track for track in tracks.tracks if track.number in views)), views
 
-    def _show(self, frame: Frame, boxes: Mapping[int, Box] | None, *, is_only_picture: bool = False) -> None:
-        """`boxes` are in the turned frame. Results give them in the frame as the camera sent it."""
+    async def _identify(self, frame: Frame, turns: QuarterTurns, views: Views) -> None:
+        """Send the crops of those tracks that are due for one to the identity service."""
+        if frame.kind is not SensorKind.COLOR:
+            return
+        usable = {number: view for number, view in views.items() if view.is_usable}
+        # While it was out of view, a track may have passed to somebody else, so it is checked at once.
+        due = {
+            number: view
+            for number, view in usable.items()
+            if number not in self._tracks_in_view or self._resolver.wants_crop(number, frame.stamp_ns)
+        }
+        self._tracks_in_view = set(usable)
+        if not due or not self._identity.is_configured:
+            return
+        stream_id = self._tracker.stream_id
+        pixels, crops = await in_thread(frame.image.pixel_count(), partial(_cut_crops, frame, turns, due))
+        # In a badly exposed image nobody looks like their outfits, and staff would be taken for strangers.
+        if self._validator.inspect_pixels(frame, pixels) and crops and stream_id == self._tracker.stream_id:
+            await self._identity.identify_tracks(frame.stamp_ns, crops)
+
+    def _update_box_offsets(self, projected: Views, detected: Views) -> None:
+        self._box_offsets = {
+            number: np.subtract(detected[number].box, projected[number].box).tolist()
+            for number in detected.keys() & projected.keys()
+        }
+
+    def _predicted_boxes(self, projected: Views, camera: CameraModel) -> dict[int, Box]:
+        """Return each visible track's projected box, corrected by its offset from the last detection."""
+        image, boxes = Box(0, 0, camera.intrinsics.width, camera.intrinsics.height), {}
+        for number, view in projected.items():
+            if view.is_visible:
+                box = Box(*np.add(view.box, self._box_offsets.get(number, 0)).tolist()).intersection(image)
+                boxes[number] = box if box.area else view.box
+        return boxes
+
+    def _keep_boxes(
+        self, frame: Frame, boxes: Mapping[int, Box] | None, *, are_the_tracks: bool = False
+    ) -> None:
+        """Keep a frame's boxes for the next results, or with None, note that the frame gave none.
+
+        Results have boxes only in the colour image, unless the boxes are all that is known of the tracks.
+        """
         if frame.kind is SensorKind.COLOR:
-            self.color = frame
+            self.last_color_frame = frame
+        elif not are_the_tracks:
+            return
         if boxes and (turns := self._turns(frame)):
             size = turns.size(*frame.image.size())
             boxes = {number: turns.back.box(box, *size) for number, box in boxes.items()}
-        if frame.kind is SensorKind.COLOR or is_only_picture:
-            self._boxes = boxes or {}
-            self._boxes_of = None if boxes is None else (self._following.stream_id, frame.stamp_ns)
+        self._boxes = None if boxes is None else _TrackBoxes(self._tracker.stream_id, frame.stamp_ns, boxes)
 
     def _note_use(self, frame: Frame) -> None:
-        if self.spotting.failure and not self._rig.lasers:
-            self._intake.unused(
-                frame, "unavailable", unavailable(f"there is no laser, and {self.spotting.failure}")
-            )
-        elif self.identifying.failure:
-            text = f"{self.identifying.failure}, so tracks get no new names"
-            self._intake.unused(frame, "unavailable", unavailable(text))
-        elif self.spotting.failure and self._backends.detector:
-            self._intake.used(frame, unavailable(f"{self.spotting.failure}, so only the laser finds people"))
+        """Tell the validator whether a failure of another service kept this frame from full use."""
+        detector = self._finder.detector
+        if detector.failure and not self._rig.lasers:
+            finding = service_unavailable(f"there is no laser, and {detector.failure}")
+            self._validator.note_dropped(frame, "unavailable", finding)
+        elif self._identity.failure:
+            finding = service_unavailable(f"{self._identity.failure}, so tracks get no new names")
+            self._validator.note_dropped(frame, "unavailable", finding)
+        elif detector.failure and detector.is_configured:
+            finding = service_unavailable(f"{detector.failure}, so only the laser finds people")
+            self._validator.note_used(frame, finding)
         else:
-            self._intake.used(frame)
+            self._validator.note_used(frame)
 
 
-def _projected(tracks: Tracks, camera: CameraModel, stamp_ns: int) -> dict[int, PersonView]:
+def _boxes_of(views: Views) -> dict[int, Box]:
+    return {number: view.box for number, view in views.items()}
+
+
+def _project_tracks(tracks: Tracks, camera: CameraModel, stamp_ns: int) -> Views:
+    """Predict the tracks to a frame's stamp, and return the views of those that are in its image."""
     seconds = (stamp_ns - tracks.stamp_ns) / 1e9
-    places = {track.number: track.motion.position_after(seconds) for track in tracks.tracks if track.motion}
-    views = camera.views(list(places.values())) if places else []
-    return {number: view for number, view in zip(places, views, strict=True) if view}
+    positions = {
+        track.number: track.motion.position_after(seconds) for track in tracks.tracks if track.motion
+    }
+    views = camera.views(list(positions.values())) if positions else []
+    return {number: view for number, view in zip(positions, views, strict=True) if view}
+
+
+def _cut_crops(frame: Frame, turns: QuarterTurns, views: Views) -> tuple[Pixels, dict[int, Crop]]:
+    """Decode a frame. Returns a thumbnail of it, and each track's crop if that is well exposed."""
+    pixels = frame.pixels(LARGE_PIXELS)
+    scale, upright = pixels.shape[1] / frame.image.size()[0], turns.pixels(pixels)
+    crops = {}
+    for number, view in views.items():
+        if is_well_exposed(crop := view.crop(upright, scale)):
+            crops[number] = Crop(Image.lossless(crop), view.quality(crop), view.is_clear)
+    return thumbnail(pixels), crops

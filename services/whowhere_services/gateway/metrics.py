@@ -33,7 +33,7 @@ BACKEND_UP = Gauge("whowhere_backend_up", "Whether a service passed its last hea
 
 
 def count_from(newest: Callable[[], list[People | None]]) -> None:
-    """`newest` gives each robot's newest result, if it has had one. It is called at each scrape."""
+    """Make the gauges count from `newest`, which gives each robot's newest result at every scrape."""
 
     def results() -> list[People]:
         return [result for result in newest() if result]

@@ -1,4 +1,4 @@
-"""The streams that are open on this gateway, by robot."""
+"""Keeps the list of the streams that are open on this gateway, by robot."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +11,17 @@ from whowhere_services.gateway.session import RobotSession
 
 @dataclass(eq=False)
 class OpenStream:
-    robot: str
-    pipeline: RobotSession
-    is_live: bool
-    newest: People | None = None
+    """One call of `Stream` that is in progress."""
+
+    session: RobotSession
+    newest_result: People | None = None
     is_replaced: bool = False
+    """A newer live stream of the same robot has taken over, so this one must end."""
+
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether its robot can have no second stream of this mode."""
+        return self.session.policy.replaces_older_stream
 
 
 class OpenStreams:
@@ -26,28 +32,32 @@ class OpenStreams:
 
     @contextmanager
     def opened(self, stream: OpenStream) -> Iterator[None]:
-        own = self._by_robot.get(stream.robot, [])
+        """List a stream until the block ends. Raises LimitError if the gateway is full."""
+        robot = stream.session.robot
+        own = self._by_robot.get(robot, [])
         # The newer live stream wins: after a lost link, a robot reconnects before its old one times out.
-        replaced = [other for other in own if other.is_live and stream.is_live]
+        replaced = [other for other in own if other.is_exclusive and stream.is_exclusive]
         count = sum(map(len, self._by_robot.values())) - len(replaced) + 1
         limits.at_most(limits.ROBOTS, count, "robots on one gateway")
         for other in replaced:
             other.is_replaced = True
-        self._by_robot[stream.robot] = [*(other for other in own if not other.is_replaced), stream]
+        self._by_robot[robot] = [*(other for other in own if not other.is_replaced), stream]
         try:
             yield
         finally:
-            if rest := [other for other in self._by_robot.pop(stream.robot, []) if other is not stream]:
-                self._by_robot[stream.robot] = rest
+            if rest := [other for other in self._by_robot.pop(robot, []) if other is not stream]:
+                self._by_robot[robot] = rest
 
     def shown(self, robot: str) -> OpenStream | None:
         """Return the stream that watchers see of a robot: the live one, or else the newest replay."""
-        return max(reversed(self._by_robot.get(robot, [])), key=lambda each: each.is_live, default=None)
+        return max(reversed(self._by_robot.get(robot, [])), key=lambda each: each.is_exclusive, default=None)
 
     def find(self, robot: str, stream_id: str) -> OpenStream | None:
+        """Return the robot's stream with this id, if it is open here."""
         own = self._by_robot.get(robot, [])
-        return next((each for each in own if each.pipeline.following.stream_id == stream_id), None)
+        return next((each for each in own if each.session.stream_id == stream_id), None)
 
     def newest_results(self) -> list[People | None]:
-        # Scrapes come on another thread, hence the copy.
-        return [stream.newest for stream in map(self.shown, list(self._by_robot)) if stream]
+        """Return each robot's newest result, or None for a robot that has had none yet."""
+        # The keys are copied because Prometheus calls this on another thread.
+        return [stream.newest_result for stream in map(self.shown, list(self._by_robot)) if stream]

@@ -1,214 +1,296 @@
-"""From a reading to named people. `live.py` and `replay.py` decide what runs when."""
+"""The gateway's spine: everything that happens to one robot's readings, from a scan or an image to a result.
+
+The session does not decide when a reading is processed (see `scheduling`), or where a result goes (see
+`outputs`). It reaches the other services only through `backends.interfaces`.
+"""
 
 import time
 import weakref
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from whowhere.errors import UnavailableError
-from whowhere.geometry import Transform
+from whowhere.faults import Fault
+from whowhere.geometry import Box
 from whowhere.readings import Frame, Scan, SensorKind
-from whowhere.results import Mode, People, Problem, Track, Tracks
+from whowhere.results import People, Problem, Track
 from whowhere.tracker import PlacedScan
 from whowhere.v1 import gateway_pb2
 from whowhere_services.common.checks import FaultError, Finding
 from whowhere_services.common.checks.images import decoded_thumbnail
-from whowhere_services.common.reading_validator import Health, ReadingValidator
-from whowhere_services.common.rig import SensorPose
-from whowhere_services.gateway.backends.channels import TIMEOUTS_S, Backends, unavailable
-from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, Answer, Blind, TrackerSession
-from whowhere_services.gateway.camera_pipeline import CameraPipeline
+from whowhere_services.common.frame_synchronizer import FrameSynchronizer
+from whowhere_services.common.reading_validator import HealthReport, ReadingValidator
+from whowhere_services.common.rig import Rig, SensorPose
+from whowhere_services.common.sensor_id import SensorId, sensor_id
+from whowhere_services.common.stream_policy import StreamPolicy
+from whowhere_services.gateway.backends.detector import DetectorSession
+from whowhere_services.gateway.backends.identity import IdentitySession
+from whowhere_services.gateway.backends.interfaces import Backend, Backends
+from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerResponse, TrackerSession
+from whowhere_services.gateway.camera_pipeline import CameraPipeline, service_unavailable
+from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.outputs.watchers import Snapshot
+from whowhere_services.gateway.person_finder import CameraMethod, PersonFinder
 from whowhere_services.gateway.track_continuity import Epoch
+from whowhere_services.gateway.track_update import TrackUpdate
 from whowhere_services.runtime import metrics
 from whowhere_services.runtime.decoding import in_thread
 
-Outcome = People | Problem | int | list[People | Problem]
-"""What a stream sends back. A number is a request's receipt, and a list answers a batch."""
-
-# Few enough that their answers, at the limit of tracks, fit one message.
-_MOST_HELD = 64
+# The tracker's responses to this many scans fit in one message, even at the limit of tracks.
+_LARGEST_BATCH = 64
 _SCAN_SECONDS = metrics.STAGE_SECONDS.labels(SensorKind.LASER)
 
 
-class _Located(NamedTuple):
+class _PendingScan(NamedTuple):
+    """A scan that has been checked and placed, and has yet to be sent to the tracker."""
+
     placed: PlacedScan
-    placement: SensorPose
+    pose: SensorPose
     epoch: Epoch
+    health: HealthReport | None
 
 
 class RobotSession:
-    """Takes one robot's readings through the tracker, the detector and the identity service."""
+    """Owns all state of one robot's stream: its rig, its sensors' health, its tracks and their identities."""
 
-    def __init__(self, robot: str, intake: ReadingValidator, backends: Backends) -> None:
-        self._robot, self._intake, self._rig, self._backends = robot, intake, intake.rig, backends
-        self.following = TrackerSession(backends, TIMEOUTS_S[intake.mode])
-        self._sight = CameraPipeline(intake, backends, self.following)
-        self.identifying = self._sight.identifying
-        self._held: list[tuple[_Located | Blind, Health]] = []
-        """Scans that wait for others, each with the sensors as they were at its turn."""
-        self._scans: dict[str, PlacedScan] = {}
-        self._placement: SensorPose | None = None
+    def __init__(
+        self,
+        robot: str,
+        policy: StreamPolicy,
+        backends: Backends,
+        report: Callable[[Problem], None],
+        camera_method: CameraMethod = "network",
+    ) -> None:
+        """`report` is called for each reading that is refused, and for each fault as it starts."""
+        self.robot, self.policy = robot, policy
+        self._backends, self._report = backends, report
+        self._rig = Rig()
+        self.synchronizer = FrameSynchronizer()
+        self.validator = ReadingValidator(policy, self._rig, self.synchronizer, report)
+        self.resolver = IdentityResolver()
+        self._tracker = TrackerSession(backends.tracker, policy.timeout_s, self.resolver)
+        self._detector = DetectorSession(backends.detector, policy)
+        self.identity = IdentitySession(backends.identity, policy, self.resolver)
+        self._finder = PersonFinder(
+            camera_method, self._rig, self.synchronizer, self.validator, self._detector
+        )
+        self._cameras: dict[SensorId, CameraPipeline] = {}
+        self._pending_scans: list[_PendingScan] = []
+        self._last_scans: dict[str, PlacedScan] = {}
+        self._last_pose: SensorPose | None = None
+        self._tracker_faults: tuple[Fault, ...] = ()
         self._tracker_is_down = False
 
-    def close(self) -> None:
-        self.following.tracker.close()
-        self._sight.spotting.close()
-
-    def drop_frames(self) -> None:
-        """Let go of every frame that is kept for later, to free its memory."""
-        self._rig.frames.clear()
-        self._sight.color = None
-
-    async def process(self, reading: Scan | Frame) -> Tracks | None:
-        """The tracks, if this is a reading that gets a result."""
-        with self._intake.skipping_if_bad(reading), metrics.STAGE_SECONDS.labels(reading.kind).time():
-            try:
-                tracks = await (self._scan(reading) if isinstance(reading, Scan) else self._frame(reading))
-            except UnavailableError as error:
-                if self._intake.mode is Mode.REPLAY:
-                    raise
-                self._tracker_is_down = True
-                self._intake.unused(reading, "unavailable", unavailable(f"{error}, so nobody is tracked"))
-                gets_result = isinstance(reading, Scan) or self._intake.lasers_are_silent()
-                return self._blind(reading) if gets_result else None
-            self._tracker_is_down &= tracks is None
-            return tracks
-        return None
-
-    def _blind(self, reading: Scan | Frame) -> Blind:
-        return Blind(reading.stamp_ns, self._rig.placement(reading.stamp_ns).frame, ())
-
-    async def _scan(self, scan: Scan) -> Tracks | None:
-        if not isinstance(located := self._located(scan), _Located):
-            return located
-        (answer,) = await self.following.ask([(located.placed, located.epoch)])
-        tracks = self._take(located, answer)
-        self._intake.used(scan)
-        return tracks
-
-    def hold(self, scan: Scan) -> None:
-        """In place of `process`, where its result can wait until `release`."""
-        with self._intake.skipping_if_bad(scan):
-            if located := self._located(scan):
-                self._held.append((located, self._intake.health(scan.stamp_ns)))
+    @property
+    def stream_id(self) -> str:
+        """The id within which this session's track numbers are unique."""
+        return self._tracker.stream_id
 
     @property
-    def must_release(self) -> bool:
-        """Whether a batch is full, or the next scan's pose depends on the answer to the last."""
-        last = self._held[-1][0] if self._held else None
-        return len(self._held) >= _MOST_HELD or (isinstance(last, _Located) and last.placement.is_estimate)
+    def has_cameras(self) -> bool:
+        """Whether any camera has sent a frame or a calibration."""
+        return bool(self._rig.cameras)
 
-    async def release(self) -> list[People]:
-        """The results of the scans that are held, with many in each question to the tracker."""
-        results = []
-        while batch := self._held[:_MOST_HELD]:
-            del self._held[:_MOST_HELD]
-            started_at = time.perf_counter()
-            questions = [(each.placed, each.epoch) for each, _ in batch if isinstance(each, _Located)]
-            answers = iter(await self.following.ask(questions) if questions else ())
-            share_s = (time.perf_counter() - started_at) / len(batch)
-            for located, health in batch:
-                _SCAN_SECONDS.observe(share_s)
-                if isinstance(located, Blind):
-                    results.append(self.result(located, health))
-                    continue
-                with self._intake.skipping_if_bad(located.placed.scan):
-                    results.append(self.result(self._take(located, next(answers)), health))
-        return results
+    async def on_scan(self, scan: Scan, *, may_wait: bool = False) -> list[TrackUpdate]:
+        """Check a scan, place it by the robot's pose, and update the tracks with it.
 
-    def _located(self, scan: Scan) -> _Located | Blind | None:
-        """Check and place a scan. One that cannot be used gives a blind result, or none."""
-        if not self._intake.inspect(scan):
-            return self._blind(scan) if self._intake.must_report_blindness(scan) else None
+        With `may_wait`, the scan may be kept to share a message to the tracker with the next ones, which is
+        much cheaper. Its update is then returned by a later call, or by `flush_scans`.
+        """
+        if not self.validator.inspect(scan):
+            return [*await self.flush_scans(), *self._blind_if_alone(scan)]
         try:
-            scan, placement = self._rig.placed(scan)
+            scan, pose = self._rig.place_scan(scan)
         except FaultError as error:
-            self._intake.unused(scan, "uncalibrated", Finding(error.code, str(error)))
-            return None
-        self._intake.check_pose(scan, placement)
-        epoch = Epoch(self._intake.clock_jumps, placement.frame, placement.origin)
-        if self.following.continuity.is_stale(epoch):
-            self._intake.unused(scan, "late")
-            return None
-        placed = PlacedScan(
-            scan, placement.frame, placement.laser, placement.map, placement.is_estimate, not placement.fix
-        )
-        return _Located(placed, placement, epoch)
+            self.validator.note_dropped(scan, "uncalibrated", Finding(error.code, str(error)), step="placing")
+            return []
+        self.validator.note_used(scan, step="placing")
+        self.validator.check_pose(scan, pose)
+        epoch = Epoch(self.validator.clock_jumps, pose.frame_id, pose.origin)
+        if self._tracker.is_stale(epoch):
+            self.validator.note_dropped(scan, "late")
+            return []
+        placed = PlacedScan(scan, pose.frame_id, pose.laser, pose.map, pose.is_estimate, not pose.odometry)
+        health = self.validator.health_report(scan.stamp_ns) if may_wait else None
+        self._pending_scans.append(_PendingScan(placed, pose, epoch, health))
+        # In a gap in the odometry, the next scan's pose depends on the tracker's response to this one.
+        if may_wait and not pose.is_estimate and len(self._pending_scans) < _LARGEST_BATCH:
+            return []
+        return await self.flush_scans()
 
-    def _take(self, located: _Located, answer: Answer) -> Tracks:
-        tracks = self.following.take(answer)
-        self._scans[located.placed.scan.sensor], self._placement = located.placed, located.placement
-        if located.placement.fix:
-            self._rig.poses.correct(located.placement.fix, tracks.drift)
-        return tracks
+    async def on_image(self, frame: Frame) -> list[TrackUpdate]:
+        """Check a camera's frame, find its people, update the tracks with them, and identify the tracks.
 
-    async def _frame(self, frame: Frame) -> Tracks | None:
-        clock_jumps, pixels = self._intake.clock_jumps, None
-        if self._intake.wants_pixels(frame):
-            pixels = await in_thread(frame.image.pixel_count(), partial(decoded_thumbnail, frame))
-        if not self._intake.inspect(frame, pixels):
-            return self._blind(frame) if self._intake.must_report_blindness(frame) else None
-        if not self._rig.frames.leads(frame):
-            self._intake.used(frame, self._rig.frames.clock_fault(frame))
-        elif self._intake.lasers_are_silent():
-            self._placement = self._rig.placement(frame.stamp_ns)
-            self._intake.check_pose(frame, self._placement)
-            return await self._sight.lead(frame, clock_jumps)
-        else:
-            await self._sight.assist(frame, clock_jumps)
-        return None
+        A frame gives an update only while no laser is working. Otherwise it refines the lasers' tracks.
+        """
+        # The clock may jump back during the calls below. The frame then belongs to the time before.
+        clock_jumps = self.validator.clock_jumps
+        with self.validator.refusing_if_invalid(frame), metrics.STAGE_SECONDS.labels(frame.kind).time():
+            pixels = None
+            if self.validator.needs_pixels(frame):
+                pixels = await in_thread(frame.image.pixel_count(), partial(decoded_thumbnail, frame))
+            if not self.validator.inspect(frame, pixels):
+                return self._blind_if_alone(frame)
+            if not self.synchronizer.is_primary(frame):
+                # It goes to the detector with the primary camera's frame of the same moment.
+                self.validator.note_used(frame, self.synchronizer.clock_fault(frame))
+                return []
+            camera = self._camera_of(frame)
+            try:
+                if not self.validator.lasers_are_silent():
+                    await camera.fuse_with_laser(frame, clock_jumps)
+                    return []
+                self._last_pose = self._rig.sensor_pose(frame.stamp_ns)
+                self.validator.check_pose(frame, self._last_pose)
+                update = await camera.track_without_laser(frame, clock_jumps)
+            except UnavailableError as error:
+                return self._survive_tracker_outage(frame, error)
+            if update:
+                self._tracker_is_down = False
+                return [update]
+        return []
 
-    def result(self, tracks: Tracks, health: Health | None = None) -> People:
+    async def flush_scans(self) -> list[TrackUpdate]:
+        """Send the scans that are waiting to the tracker, and return their updates."""
+        batch, self._pending_scans = self._pending_scans, []
+        if not batch:
+            return []
+        started_s = time.perf_counter()
+        try:
+            responses = await self._tracker.send([(each.placed, each.epoch) for each in batch])
+        except UnavailableError as error:
+            return self._survive_tracker_outage(batch[-1].placed.scan, error)
+        finally:
+            seconds_each = (time.perf_counter() - started_s) / len(batch)
+            for _ in batch:
+                _SCAN_SECONDS.observe(seconds_each)
+        updates = []
+        for pending, response in zip(batch, responses, strict=True):
+            with self.validator.refusing_if_invalid(pending.placed.scan):
+                updates.append(self._apply_scan(pending, response))
+        return updates
+
+    def with_later_evidence(self, update: TrackUpdate) -> TrackUpdate:
+        """Return a scan's update with the tracks as the other readings of the same stamp have left them."""
+        latest = self._tracker.latest
+        if self._rig.lasers and not update.is_blind and latest and latest.stamp_ns == update.tracks.stamp_ns:
+            return update._replace(tracks=latest)
+        return update
+
+    def result(self, update: TrackUpdate) -> People:
+        """Give an update's tracks their names and boxes, and add the state of the sensors and services."""
         metrics.RESULTS.inc()
-        self._intake.report_faults(tracks)
-        statuses, faults = health or self._intake.health(tracks.stamp_ns)
-        image_ns, boxes = self._sight.boxes(tracks.stamp_ns)
-        boxed = (
+        tracks = update.tracks
+        self._report_new_faults(tracks.faults, tracks.stamp_ns)
+        statuses, faults = update.health or self.validator.health_report(tracks.stamp_ns)
+        image_ns, boxes = self._boxes_near(tracks.stamp_ns)
+        with_boxes = (
             Track(each.number, each.seen, each.motion, boxes.get(each.number), each.probability, each.sensors)
             for each in tracks.tracks
         )
-        base: Transform | None = None
-        in_map: Transform | None = None
-        if self._placement and self._placement.frame == tracks.frame:
-            base, in_map = self._placement.base, self._placement.map
+        pose = update.pose or self._last_pose
+        pose = pose if pose and pose.frame_id == tracks.frame else None
         return People(
-            robot=self._robot,
-            stream_id=self.following.stream_id,
-            mode=self._intake.mode,
+            robot=self.robot,
+            stream_id=self.stream_id,
+            mode=self.policy.mode,
             stamp_ns=tracks.stamp_ns,
             frame=tracks.frame,
-            people=self.following.naming.people(boxed),
-            blind=isinstance(tracks, Blind),
+            people=self.resolver.people(with_boxes),
+            blind=update.is_blind,
             sensors=statuses,
             image_stamp_ns=image_ns,
-            degraded=self._degraded(),
-            base=base,
-            map=in_map,
+            degraded=self._degraded_services(),
+            base=pose.base if pose else None,
+            map=pose.map if pose else None,
             faults=faults + tracks.faults,
         )
 
-    def _degraded(self) -> tuple[str, ...]:
-        failed = [(self._backends.tracker, self._tracker_is_down)]
-        if self._rig.cameras:
-            failed.append((self._backends.detector, bool(self._sight.spotting.failure)))
-            failed.append((self._backends.identity, bool(self.identifying.failure)))
-        is_live = self._intake.mode is Mode.LIVE
-        return tuple(each.service for each, own in failed if each and (own or (is_live and not each.is_up)))
-
-    def scene(self, result: People) -> Snapshot:
+    def snapshot(self, result: People) -> Snapshot:
+        """Return what the sensors showed at a result, for a watcher to draw."""
         points = [
             placed.laser.apply(placed.scan.points())[:, :2]
-            for placed in self._scans.values()
+            for placed in self._last_scans.values()
             if placed.frame == result.frame
             and abs(result.stamp_ns - placed.stamp_ns) < FARTHEST_PREDICTION_NS
         ]
+        calibrations = *self._rig.lasers.values(), *self._rig.cameras.values()
         scene = gateway_pb2.Scene(
             points=np.concatenate(points).astype("<f4").tobytes() if points else b"",
-            calibrations=[
-                each.to_proto() for each in (*self._rig.lasers.values(), *self._rig.cameras.values())
-            ],
+            calibrations=[each.to_proto() for each in calibrations],
         )
-        return Snapshot(scene, weakref.ref(self._sight.color) if self._sight.color else None)
+        color = next(
+            (each.last_color_frame for each in self._cameras.values() if each.last_color_frame), None
+        )
+        return Snapshot(scene, weakref.ref(color) if color else None)
+
+    def drop_frames(self) -> None:
+        """Let go of every frame that is kept for later, to free its memory."""
+        self.synchronizer.clear()
+        for camera in self._cameras.values():
+            camera.last_color_frame = None
+
+    def close(self) -> None:
+        """End this robot's streams to the other services."""
+        self._tracker.close()
+        self._detector.close()
+
+    def _camera_of(self, frame: Frame) -> CameraPipeline:
+        if (sensor := sensor_id(frame)) not in self._cameras:
+            self._cameras[sensor] = CameraPipeline(
+                self._rig, self.validator, self._finder, self._tracker, self.identity, self.resolver
+            )
+        return self._cameras[sensor]
+
+    def _apply_scan(self, pending: _PendingScan, response: TrackerResponse) -> TrackUpdate:
+        scan, pose = pending.placed.scan, pending.pose
+        tracks = self._tracker.apply(response)
+        if pose.odometry:
+            self._rig.poses.apply_drift(pose.odometry, tracks.drift)
+        self._last_scans[scan.sensor], self._last_pose = pending.placed, pose
+        self._tracker_is_down = False
+        self.validator.note_used(scan)
+        return TrackUpdate(tracks, pose=pose, health=pending.health)
+
+    def _blind(self, reading: Scan | Frame) -> TrackUpdate:
+        return TrackUpdate.blind(reading.stamp_ns, self._rig.sensor_pose(reading.stamp_ns).frame_id)
+
+    def _blind_if_alone(self, useless: Scan | Frame) -> list[TrackUpdate]:
+        """A useless reading gives a blind update, unless another sensor is giving results."""
+        return [self._blind(useless)] if self.validator.must_report_blindness(useless) else []
+
+    def _survive_tracker_outage(self, reading: Scan | Frame, error: UnavailableError) -> list[TrackUpdate]:
+        if not self.policy.survives_outages:
+            raise error
+        self._tracker_is_down = True
+        finding = service_unavailable(f"{error}, so nobody is tracked")
+        self.validator.note_dropped(reading, "unavailable", finding)
+        drives_tracks = isinstance(reading, Scan) or self.validator.lasers_are_silent()
+        return [self._blind(reading)] if drives_tracks else []
+
+    def _report_new_faults(self, tracker_faults: tuple[Fault, ...], stamp_ns: int) -> None:
+        for fault in tracker_faults:
+            if fault not in self._tracker_faults:
+                self._report(Problem(fault.sensor, stamp_ns, fault.text, fault.code))
+        self._tracker_faults = tracker_faults
+
+    def _boxes_near(self, stamp_ns: int) -> tuple[int | None, Mapping[int, Box]]:
+        """Return the stamp of the newest image that has boxes for a result, and each track's box in it."""
+        found = [boxes for camera in self._cameras.values() if (boxes := camera.boxes_near(stamp_ns))]
+        return max(found, key=lambda each: each[0]) if found else (None, {})
+
+    def _degraded_services(self) -> tuple[str, ...]:
+        backends = self._backends
+        services: list[tuple[Backend | None, bool]] = [(backends.tracker, self._tracker_is_down)]
+        if self._rig.cameras:
+            services.append((backends.detector, bool(self._detector.failure)))
+            services.append((backends.identity, bool(self.identity.failure)))
+        # Health checks run by the wall clock, so they must not change the output of a replay.
+        return tuple(
+            backend.name
+            for backend, has_failed in services
+            if backend and (has_failed or (self.policy.uses_wall_clock and not backend.is_up))
+        )

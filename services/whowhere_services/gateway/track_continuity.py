@@ -20,7 +20,7 @@ class Epoch(NamedTuple):
     """The clock and the axes in which a reading was placed. Tracks are comparable only within one epoch."""
 
     clock_jumps: int
-    frame: str
+    frame_id: str
     origin: OdometryOrigin
 
 
@@ -29,6 +29,7 @@ class Transition(NamedTuple):
 
     restarts: bool = False
     shift: Transform | None = None
+    """If the odometry has jumped, this is the pose of its old axes in the new ones."""
 
 
 class TrackContinuity:
@@ -45,12 +46,12 @@ class TrackContinuity:
         """Say whether a reading is from before a jump that the tracks have already made."""
         if self.epoch is None or epoch.clock_jumps != self.epoch.clock_jumps:
             return self.epoch is not None and epoch.clock_jumps < self.epoch.clock_jumps
-        return epoch.frame == self.epoch.frame and epoch.origin.jumps < self.epoch.origin.jumps
+        return epoch.frame_id == self.epoch.frame_id and epoch.origin.jumps < self.epoch.origin.jumps
 
     def enter(self, epoch: Epoch) -> Transition:
         """Bring the tracks into the epoch of a reading that is not stale."""
         before, self.epoch = self.epoch, epoch
-        if before is None or (before.clock_jumps, before.frame) != (epoch.clock_jumps, epoch.frame):
+        if before is None or (before.clock_jumps, before.frame_id) != (epoch.clock_jumps, epoch.frame_id):
             return Transition(restarts=True)
         if before.origin.jumps != epoch.origin.jumps:
             return Transition(shift=epoch.origin.first_axes @ before.origin.first_axes.inverse())

@@ -12,55 +12,63 @@ import structlog
 from google.protobuf.message import DecodeError
 
 from whowhere.errors import InvalidInputError, RefusedError, UnauthenticatedError, WhowhereError
-from whowhere.limits import checked_name
-from whowhere.v1 import gateway_pb2
 from whowhere_services.runtime import audit, metrics
-from whowhere_services.runtime.admission import Admission, RateError, TokenBucket
+from whowhere_services.runtime.admission import Admission, RateError
 from whowhere_services.runtime.owner import OwnerCheck
-from whowhere_services.runtime.rights import AUDITED, LOCAL, NEEDS, Caller, Right, digest
+from whowhere_services.runtime.rights import AUDITED, LOCAL, NEEDS, Caller, digest
 from whowhere_services.runtime.security import Security
 
 Context = grpc.aio.ServicerContext[Any, Any]
+RequestGuard = Callable[[Caller, object], None]
+"""A service's own check on each request of one call. It raises a WhowhereError to end the call."""
 
 # A status travels as a header, and gRPC drops headers of over 8 KB. A character takes up to 12 bytes there.
 _DETAILS_CHARACTERS = 600
 _OURS = "/whowhere."
-_FOR_ANY_ROBOT = {Right.CHANGE, Right.SERVICE}
 _OPEN_TO_ALL = "/grpc.health.v1.Health/Check"
 
 _log = structlog.get_logger()
 
 
 class _GuardedCall:
+    """Wraps the handler of one call in the checks on its caller, its limits and its metrics."""
+
     def __init__(
-        self, path: str, handler: Any, header: str, security: Security | OwnerCheck, admission: Admission
+        self,
+        path: str,
+        handler: Any,
+        header: str,
+        security: Security | OwnerCheck,
+        admission: Admission,
+        guard: RequestGuard | None,
     ) -> None:
         self._method, self._is_ours = path.rpartition(".")[2], path.startswith(_OURS)
         self._handler, self._security, self._admission = handler, security, admission
         self._digest = digest(header.removeprefix("Bearer "))
-        self._live_rate: TokenBucket | None = None
+        self._guard = guard
 
     def wrapped(self) -> Any:
+        """Return the handler that gRPC should run for this call."""
         serializer = self._handler.response_serializer
         try:
-            self._caller()
+            self._authorised_caller()
         except RefusedError as error:
-            # As a stream's, this handler runs before any of the caller's message is read.
+            # A stream handler is used because it runs before any of the caller's message is read.
             return grpc.stream_stream_rpc_method_handler(partial(self._refuse, error))
         if not self._is_ours:
             return self._handler
         if self._handler.unary_unary:
-            return grpc.unary_unary_rpc_method_handler(self._single, None, serializer)
+            return grpc.unary_unary_rpc_method_handler(self._unary_unary, None, serializer)
         if self._handler.unary_stream:
-            return grpc.unary_stream_rpc_method_handler(self._one_to_many, None, serializer)
-        return grpc.stream_stream_rpc_method_handler(self._many_to_many, self._decoded, serializer)
+            return grpc.unary_stream_rpc_method_handler(self._unary_stream, None, serializer)
+        return grpc.stream_stream_rpc_method_handler(self._stream_stream, self._decoded, serializer)
 
-    def _known(self) -> Caller | None:
+    def _known_caller(self) -> Caller | None:
         return self._security.caller(self._digest) if isinstance(self._security, Security) else LOCAL
 
-    def _caller(self) -> Caller:
-        """Asked again for each message, so that revoking a caller ends its streams."""
-        if (caller := self._known()) is None:
+    def _authorised_caller(self) -> Caller:
+        """Return the caller. This runs for each message, so that revoking a caller ends its streams."""
+        if (caller := self._known_caller()) is None:
             raise UnauthenticatedError("the service does not know these credentials, or none were given")
         needs = NEEDS.get(self._method, ())
         if self._is_ours and caller.rights.isdisjoint(needs):
@@ -69,25 +77,20 @@ class _GuardedCall:
         return caller
 
     def _decoded(self, data: bytes) -> object:
-        caller = self._caller()
+        caller = self._authorised_caller()
         try:
             request = self._handler.request_deserializer(data)
         except DecodeError:
             raise InvalidInputError(f"the message is not a request of {self._method}") from None
-        if isinstance(request, gateway_pb2.StreamRequest) and request.HasField("open"):
-            _check_robot(caller, request.open.robot)
-            if request.open.mode != gateway_pb2.MODE_REPLAY:
-                self._live_rate = self._live_rate or self._admission.live_readings(caller)
-        elif isinstance(request, gateway_pb2.ConfirmRequest) and caller.rights.isdisjoint(_FOR_ANY_ROBOT):
-            _check_robot(caller, request.robot)
-        if self._live_rate:
-            self._live_rate.count()
+        if self._guard:
+            self._guard(caller, request)
         return request
 
     @asynccontextmanager
     async def _reported(self, context: Context) -> AsyncIterator[None]:
+        """Count and audit the call, and turn any error that the block raises into a gRPC status."""
         status, details = grpc.StatusCode.OK, ""
-        if caller := self._known():
+        if caller := self._known_caller():
             audit.CALLER.set(caller)
         try:
             with metrics.OPEN_CALLS.labels(self._method).track_inprogress():
@@ -121,31 +124,31 @@ class _GuardedCall:
                 "`whowhere up --lan` makes credentials for others"
             )
 
-    async def _single(self, data: bytes, context: Context) -> object:
+    async def _unary_unary(self, data: bytes, context: Context) -> object:
         start = time.perf_counter()
         async with self._reported(context):
             self._check_owner(context)
-            with self._admission.holding(self._caller(), "calls"):
+            with self._admission.holding(self._authorised_caller(), "calls"):
                 response = await self._handler.unary_unary(self._decoded(data), context)
         metrics.CALL_SECONDS.labels(self._method).observe(time.perf_counter() - start)
         return response
 
-    async def _one_to_many(self, data: bytes, context: Context) -> None:
+    async def _unary_stream(self, data: bytes, context: Context) -> None:
         async with self._reported(context):
             self._check_owner(context)
             await self._send(self._handler.unary_stream(self._decoded(data), context), context)
 
-    async def _many_to_many(self, requests: AsyncIterator[object], context: Context) -> None:
+    async def _stream_stream(self, requests: AsyncIterator[object], context: Context) -> None:
         async with self._reported(context):
             self._check_owner(context)
             await self._send(self._handler.stream_stream(requests, context), context)
 
     async def _send(self, responses: Any, context: Context) -> None:
-        with self._admission.holding(self._caller(), "streams"):
+        with self._admission.holding(self._authorised_caller(), "streams"):
             # gRPC would leave an abandoned generator, and what it holds open, to the garbage collector.
             async with aclosing(responses):
                 async for response in responses:
-                    self._caller()
+                    self._authorised_caller()
                     try:
                         await context.write(response)
                     except grpc.aio.InternalError:
@@ -153,14 +156,16 @@ class _GuardedCall:
                         raise asyncio.CancelledError from None
 
 
-def _check_robot(caller: Caller, robot: str) -> None:
-    if caller is not LOCAL and checked_name(robot, "the robot's name") != caller.name:
-        raise RefusedError(f"these credentials are for the robot {caller.name!r}, not {robot!r}")
-
-
 class CallInterceptor(grpc.aio.ServerInterceptor):
-    def __init__(self, security: Security | OwnerCheck, admission: Admission) -> None:
-        self._security, self._admission = security, admission
+    """Guards every call to a server, except for the health check."""
+
+    def __init__(
+        self,
+        security: Security | OwnerCheck,
+        admission: Admission,
+        new_guard: Callable[[Admission], RequestGuard] | None = None,
+    ) -> None:
+        self._security, self._admission, self._new_guard = security, admission, new_guard
 
     async def intercept_service(
         self,
@@ -171,4 +176,5 @@ class CallInterceptor(grpc.aio.ServerInterceptor):
         if handler is None or path == _OPEN_TO_ALL:
             return handler
         header = dict(handler_call_details.invocation_metadata).get("authorization", "")
-        return _GuardedCall(path, handler, str(header), self._security, self._admission).wrapped()
+        guard = self._new_guard(self._admission) if self._new_guard else None
+        return _GuardedCall(path, handler, str(header), self._security, self._admission, guard).wrapped()

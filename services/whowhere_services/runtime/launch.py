@@ -1,4 +1,4 @@
-"""From a service's name and flags to a running service."""
+"""Starts a service, given its name and its flags."""
 
 import asyncio
 import importlib
@@ -13,7 +13,6 @@ import pydantic
 import structlog
 from pydantic_settings import SettingsError
 
-from whowhere import credentials
 from whowhere.errors import InvalidInputError, WhowhereError
 from whowhere_services import NAMES
 from whowhere_services.runtime import metrics
@@ -62,14 +61,17 @@ def _read_settings(kind: type[ServiceSettings], service: str, flags: Sequence[st
         raise InvalidInputError(_without_passwords("; ".join(faults))) from None
     _configure_logs(service, settings.log_level)
     for variable in os.environ:
-        # Not an error: Kubernetes sets variables with this prefix for a Service of the same name.
+        # This is no error, because Kubernetes sets variables with this prefix for a Service of the same name.
         if variable.startswith(prefix) and variable.removeprefix(prefix).lower() not in kind.model_fields:
             structlog.get_logger().warning("unknown setting", variable=variable)
     return settings
 
 
 def launch(service: str, flags: Sequence[str]) -> None:
-    """Each service's `service` module has `Settings`, and `running(settings)`, which gives a `Service`."""
+    """Run a service until it is told to stop.
+
+    Each service's `service` module has a class `Settings`, and `running(settings)`, which gives a `Service`.
+    """
     if service not in NAMES:
         raise InvalidInputError(f"{service!r} is none of the services: {', '.join(NAMES)}")
     module = importlib.import_module(f"whowhere_services.{service}.service")
@@ -78,8 +80,6 @@ def launch(service: str, flags: Sequence[str]) -> None:
 
     async def run(settings: ServiceSettings) -> None:
         security = Security.of(settings)
-        if settings.credentials:
-            os.environ[credentials.VARIABLE] = str(settings.credentials)
         async with module.running(settings) as running:
             await serve(running, settings, security)
 

@@ -15,7 +15,7 @@ from grpc_reflection.v1alpha import reflection
 from whowhere.errors import UnavailableError
 from whowhere.transport import CONNECTION_OPTIONS
 from whowhere_services.runtime.admission import Admission
-from whowhere_services.runtime.interceptor import CallInterceptor
+from whowhere_services.runtime.interceptor import CallInterceptor, RequestGuard
 from whowhere_services.runtime.owner import OwnerCheck
 from whowhere_services.runtime.probes import Probes
 from whowhere_services.runtime.security import Security
@@ -40,15 +40,21 @@ async def _needs_nothing() -> None:
 
 @dataclass(frozen=True)
 class Service:
+    """What the runtime needs to know of a service to serve it."""
+
     full_name: str
     add_to: Callable[[grpc.aio.Server], None]
     check: Callable[[], Awaitable[object]] = _needs_nothing
-    """Raises UnavailableError while the service cannot do its job."""
+    """The health check. It raises UnavailableError while the service cannot do its job."""
     tasks: BackgroundTasks = field(default_factory=BackgroundTasks)
     """The service fails its health checks once one of these has failed."""
+    new_request_guard: Callable[[Admission], RequestGuard] | None = None
+    """If the service checks its callers' requests in a way of its own, this makes the guard for each call."""
 
 
 class _Health:
+    """Publishes the result of a service's health check, to gRPC clients and to the HTTP probes."""
+
     def __init__(self, service: Service) -> None:
         self.servicer = health.aio.HealthServicer()
         self.probes = Probes(asyncio.get_running_loop(), service.tasks)
@@ -93,16 +99,18 @@ def _bind(server: grpc.aio.Server, listen: str, security: Security | None) -> st
 
 
 async def serve(service: Service, settings: ServiceSettings, security: Security | None) -> None:
+    """Serve until SIGTERM or Ctrl-C, or until a supervised service's standard input closes."""
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
 
-    # Open streams go on over the old connection.
+    # When a connection reaches its age, the client opens a new one. Open streams go on over the old one.
     ageing = (
         [("grpc.max_connection_age_ms", int(settings.rebalance_s * 1000))] if settings.rebalance_s else []
     )
     owner = OwnerCheck()
-    interceptor = CallInterceptor(security or owner, Admission(settings.max_calls, settings.max_streams))
+    admission = Admission(settings.max_calls, settings.max_streams)
+    interceptor = CallInterceptor(security or owner, admission, service.new_request_guard)
     server = grpc.aio.server(interceptors=[interceptor], options=(*_OPTIONS, *ageing))
     service.add_to(server)
     state = _Health(service)

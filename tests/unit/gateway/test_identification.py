@@ -1,4 +1,4 @@
-"""Beliefs, strangers and events, from made-up evidence."""
+"""Tests the beliefs, the strangers and the events, with made-up evidence."""
 
 from itertools import count, permutations
 
@@ -23,8 +23,8 @@ from whowhere import (
     Tracks,
     Transform,
 )
-from whowhere_services.gateway.identification.appearance import StrangerMemory
 from whowhere_services.gateway.identification.belief import IdentityBelief, assignment_marginals
+from whowhere_services.gateway.identification.config import BeliefConfig, DecisionConfig, IdentificationConfig
 from whowhere_services.gateway.identification.gallery_names import NameChanges
 from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.outputs.events import EventGenerator
@@ -42,30 +42,30 @@ def track(number, x=None, vx=0.0, seen=True):
 
 
 class Room:
-    """Each call is a tenth of a second later."""
+    """Feeds tracks and crops to a resolver. Each step is a tenth of a second later than the last."""
 
-    def __init__(self, *numbers):
-        self.naming, self._ticks = IdentityResolver(StrangerMemory()), count(1)
+    def __init__(self, *numbers, config=None):
+        self.resolver, self._ticks = IdentityResolver(config), count(1)
         self.hold(*map(track, numbers))
 
     def hold(self, *tracks, times=1):
         for _ in range(times):
             self.tracks, self.now = tracks, next(self._ticks) * TENTH
-            self.naming.follow(Tracks(self.now, "odom", tracks))
+            self.resolver.update_tracks(Tracks(self.now, "odom", tracks))
 
     def show(self, number, look, times=1, quality=1.0, view=None, **ratios):
-        """Crops of the person with this `look`. Names that are not given are very unlike them."""
+        """Show crops of the person with this `look`. Names that are not given are very unlike them."""
         candidates = tuple(Candidate(name, 0, ratios.get(name, -8)) for name in GALLERY)
         for _ in range(times):
             self.hold(*self.tracks)
             signature = 0.9 * unit(look) + 0.436 * unit(view or self.now)
             answer = Identification(None, candidates, signature / np.linalg.norm(signature))
             crop = Image.from_file_bytes(bytes([look]))
-            self.naming.weigh(number, self.now, answer, len(GALLERY), quality, crop)
+            self.resolver.add_evidence(number, self.now, answer, len(GALLERY), quality, crop)
             self.said()
 
     def said(self):
-        return [each.name or each.label or None for each in self.naming.people(self.tracks)]
+        return [each.name or each.label or None for each in self.resolver.people(self.tracks)]
 
 
 def test_it_is_undecided_until_it_knows():
@@ -74,7 +74,14 @@ def test_it_is_undecided_until_it_knows():
     room.show(2, look=2, times=5, blue=4)
     room.show(3, look=3, times=3)
     assert room.said() == [None, "blue", "stranger 1", None]
-    assert [each.identity for each in room.naming.people(room.tracks)][:3] == list(Identity)
+    assert [each.identity for each in room.resolver.people(room.tracks)][:3] == list(Identity)
+
+
+@pytest.mark.parametrize(("dissimilarity", "said"), [(7.0, "stranger 1"), (20.0, None)])
+def test_the_evidence_that_a_stranger_needs_can_be_set(dissimilarity, said):
+    room = Room(1, config=IdentificationConfig(decision=DecisionConfig(stranger_dissimilarity=dissimilarity)))
+    room.show(1, look=1, times=4)
+    assert room.said() == [said]
 
 
 def test_a_faint_resemblance_never_adds_up_to_a_name():
@@ -110,17 +117,17 @@ def test_a_close_pass_is_checked_at_once_and_standing_together_is_not():
     room.show(1, look=1, times=9, green=8)
     room.show(2, look=2, times=9, blue=8)
     room.hold(track(1, x=0), track(2, x=0.5), times=600)
-    assert (room.said(), room.naming.is_urgent(1)) == (["green", "blue"], False)
+    assert (room.said(), room.resolver.is_urgent(1)) == (["green", "blue"], False)
     room.hold(track(1, x=0, vx=1), track(2, x=0.3, vx=-1), times=5)
-    assert (room.said(), room.naming.is_urgent(1)) == (["green", "blue"], True)
+    assert (room.said(), room.resolver.is_urgent(1)) == (["green", "blue"], True)
 
 
 def test_a_settled_track_is_checked_less_often():
     room = Room(1, 2)
     room.show(1, look=1, times=5, green=8)
     room.show(2, look=2, blue=3)
-    assert [room.naming.wants_crop(k, room.now + 5 * TENTH) for k in (1, 2)] == [False, True]
-    assert room.naming.wants_crop(1, room.now + 20 * TENTH)
+    assert [room.resolver.wants_crop(k, room.now + 5 * TENTH) for k in (1, 2)] == [False, True]
+    assert room.resolver.wants_crop(1, room.now + 20 * TENTH)
 
 
 def test_of_two_alike_the_second_is_named_by_elimination():
@@ -145,7 +152,9 @@ def test_no_name_is_ever_on_two_tracks(crops):
 
 def test_the_marginals_are_close_to_those_of_counting_every_assignment():
     rows = [(0.7, 0.2, 0.1), (0.6, 0.1, 0.3), (0.1, 0.1, 0.8)]
-    beliefs = {k: IdentityBelief({"a": a, "b": b}, none, 0) for k, (a, b, none) in enumerate(rows)}
+    beliefs = {
+        k: IdentityBelief(BeliefConfig(), {"a": a, "b": b}, none, 0) for k, (a, b, none) in enumerate(rows)
+    }
     assignments = set(permutations([0, 1, 2, 2, 2], 3))
     weights = {each: np.prod([rows[k][name] for k, name in enumerate(each)]) for each in assignments}
     exact = sum(weight for each, weight in weights.items() if each[1] == 0) / sum(weights.values())
@@ -170,7 +179,7 @@ def test_a_confirmation_holds_in_unknown_clothes_takes_the_name_and_yields_to_a_
     room = Room(1, 2)
     room.show(1, look=1, times=9, green=8)
     room.show(2, look=2, times=9)
-    room.naming.confirm(2, "green", 1.0, person=1)
+    room.resolver.confirm(2, "green", 1.0, person=1)
     room.show(2, look=2, times=30)
     assert room.said() == [None, "green"]
     room.show(2, look=3, times=4, red=8)
@@ -179,7 +188,7 @@ def test_a_confirmation_holds_in_unknown_clothes_takes_the_name_and_yields_to_a_
 
 def test_an_unsure_confirmation_gives_no_name():
     room = Room(1)
-    room.naming.confirm(1, "green", 0.3, person=1)
+    room.resolver.confirm(1, "green", 0.3, person=1)
     assert room.said() == [None]
 
 
@@ -187,14 +196,14 @@ def test_only_the_crops_of_the_present_person_would_be_learned():
     room = Room(1)
     room.show(1, look=1, times=8)
     room.show(1, look=2, times=5)
-    assert [crop.message.file for crop in room.naming.crops(1)] == [b"\2"] * 5
+    assert [crop.message.file for crop in room.resolver.clear_crops(1)] == [b"\2"] * 5
 
 
 def test_a_name_that_left_the_gallery_is_dropped():
     room = Room(1)
     room.show(1, look=1, times=9, green=8)
-    room.naming.apply(NameChanges({}, ["green"]))
-    assert (room.said(), room.naming.names()) == ([None], [])
+    room.resolver.apply_name_changes(NameChanges({}, ["green"]))
+    assert (room.said(), room.resolver.likely_names()) == ([None], [])
 
 
 def result(tenth, *people, blind=False):
@@ -206,7 +215,7 @@ def test_each_change_is_one_event_at_the_place_in_the_map_where_it_was_seen():
     def green(**fields):
         return Person(track(1, **fields), Identity.KNOWN, "green", 0.9)
 
-    log = EventGenerator()
+    generator = EventGenerator()
     results = [
         result(0, Person(track(1, x=1))),
         result(1, green(x=2), Person(track(2), Identity.STRANGER, label="stranger 1")),
@@ -215,7 +224,7 @@ def test_each_change_is_one_event_at_the_place_in_the_map_where_it_was_seen():
         result(4, green(x=3)),
         result(5, green(x=9, seen=False)),
     ]
-    notes = [note for each in results for note in log.note(each)] + log.close()
+    notes = [note for each in results for note in generator.update(each)] + generator.close()
     events = [(each.kind, each.sighting.track) for each in notes if isinstance(each, Event)]
     appeared, identified, stranger, left = EventKind
     assert events == [(appeared, 1), (identified, 1), (appeared, 2), (stranger, 2), (left, 2), (left, 1)]
@@ -230,7 +239,7 @@ def test_a_cameras_late_answers_do_not_hasten_doubt():
         room.show(1, look=1, times=9, green=8)
         for _ in range(20):
             room.hold(track(1, seen=False))
-            room.naming.follow(Tracks(room.now - late_ns, "odom", room.tracks))
-        return room.naming.people(room.tracks)[0].confidence
+            room.resolver.update_tracks(Tracks(room.now - late_ns, "odom", room.tracks))
+        return room.resolver.people(room.tracks)[0].confidence
 
     assert confidence(3 * TENTH) == confidence(0) > 0.8

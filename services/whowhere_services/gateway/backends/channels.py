@@ -1,7 +1,7 @@
-"""The gateway's connections to the other three services."""
+"""The gateway's gRPC connections to the other three services. All robots share them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Generic, TypeVar, cast
@@ -9,98 +9,129 @@ from typing import Generic, TypeVar, cast
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from whowhere.credentials import CredentialsFile
 from whowhere.errors import InvalidInputError, UnavailableError
-from whowhere.faults import FaultCode
-from whowhere.images import Image
-from whowhere.results import Detections, Mode
 from whowhere.transport import open_async_channel
-from whowhere.v1 import (
-    detector_pb2,
-    detector_pb2_grpc,
-    identity_pb2,
-    identity_pb2_grpc,
-    tracker_pb2,
-    tracker_pb2_grpc,
-)
-from whowhere_services.common.checks import Finding
-from whowhere_services.gateway import metrics as gateway_metrics
+from whowhere.v1 import detector_pb2, detector_pb2_grpc, identity_pb2, identity_pb2_grpc, tracker_pb2_grpc
+from whowhere_services.gateway import metrics
+from whowhere_services.gateway.backends.interfaces import DetectStream, TrackStream
 
-LIVE_TIMEOUT_S = 2.0
-TIMEOUTS_S = {Mode.LIVE: LIVE_TIMEOUT_S, Mode.REPLAY: None}
+_HEALTH_PERIOD_S = 1.0
+_HEALTH_TIMEOUT_S = 2.0
 _WRITE_TIMEOUT_S = 10.0
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 
 
-def unavailable(text: str) -> Finding:
-    """Describe a reading that was not used in full because a service could not be asked."""
-    return Finding(FaultCode.SERVICE_UNAVAILABLE, text)
+class GrpcBackend:
+    """A channel to one service, which connects on first use."""
 
+    name: str
 
-class Backend:
-    """One service, which may not be configured. Channels connect on first use."""
-
-    def __init__(self, service: str, address: str | None) -> None:
-        self.title = f"the {service} service at {address}"
-        self.service = service
+    def __init__(self, address: str, credentials: CredentialsFile = None) -> None:
         self.is_up = True
-        self._channel = open_async_channel(address) if address else None
+        self._title = f"the {self.name} service at {address}"
+        self._channel = open_async_channel(address, credentials)
 
-    def __bool__(self) -> bool:
-        return self._channel is not None
+    async def check_health(self) -> None:
+        """Update `is_up` and its metric. Raises UnavailableError if the service is not serving."""
+        is_up = False
+        try:
+            call = health_pb2_grpc.HealthStub(self._channel).Check(
+                health_pb2.HealthCheckRequest(), timeout=_HEALTH_TIMEOUT_S
+            )
+            is_up = (await self._response_to(call)).status == health_pb2.HealthCheckResponse.SERVING
+        finally:
+            self.is_up = is_up
+            metrics.BACKEND_UP.labels(self.name).set(is_up)
+        if not is_up:
+            raise UnavailableError(f"{self._title} is not serving")
 
-    @property
-    def channel(self) -> grpc.aio.Channel:
-        if self._channel is None:
-            raise UnavailableError(f"this gateway runs without a {self.service} service")
-        return self._channel
+    async def keep_checking_health(self) -> None:
+        """Check the service's health once a second, for ever."""
+        while True:
+            await asyncio.gather(self.check_health(), asyncio.sleep(_HEALTH_PERIOD_S), return_exceptions=True)
 
-    async def answer(self, call: Awaitable[Response]) -> Response:
-        """Whatever goes wrong is the service's being unavailable, unless it was the request."""
+    async def aclose(self) -> None:
+        """Close the channel."""
+        await self._channel.close()
+
+    async def _response_to(self, call: Awaitable[Response]) -> Response:
         try:
             return await call
         except grpc.RpcError as error:
             if error.code() is grpc.StatusCode.INVALID_ARGUMENT:
                 raise InvalidInputError(error.details()) from None
-            raise UnavailableError(f"{self.title} answered {error.code().name}: {error.details()}") from None
-
-    async def check(self) -> None:
-        is_up = False
-        try:
-            call = health_pb2_grpc.HealthStub(self.channel).Check(
-                health_pb2.HealthCheckRequest(), timeout=LIVE_TIMEOUT_S
-            )
-            is_up = (await self.answer(call)).status == health_pb2.HealthCheckResponse.SERVING
-        finally:
-            self.is_up = is_up
-            gateway_metrics.BACKEND_UP.labels(self.service).set(is_up)
-        if not is_up:
-            raise UnavailableError(f"{self.title} is not serving")
-
-    async def close(self) -> None:
-        if self._channel:
-            await self._channel.close()
+            raise UnavailableError(f"{self._title} answered {error.code().name}: {error.details()}") from None
 
 
-class RequestStream(Generic[Request, Response]):
-    """A two-way stream with one answer to each request. It opens on first use."""
+class GrpcTracker(GrpcBackend):
+    """Implements `TrackerBackend`."""
+
+    name = "tracker"
+
+    def open_stream(self, timeout_s: float | None) -> TrackStream:
+        return GrpcRequestStream(self._title, tracker_pb2_grpc.TrackerStub(self._channel).Track, timeout_s)
+
+
+class GrpcDetector(GrpcBackend):
+    """Implements `DetectorBackend`."""
+
+    name = "detector"
+
+    async def detect(
+        self, request: detector_pb2.DetectRequest, timeout_s: float | None
+    ) -> detector_pb2.DetectResponse:
+        return await self._response_to(self._stub.Detect(request, timeout=timeout_s))
+
+    def open_stream(self, timeout_s: float | None) -> DetectStream:
+        return GrpcRequestStream(self._title, self._stub.DetectStream, timeout_s)
+
+    @cached_property
+    def _stub(self) -> "detector_pb2_grpc.DetectorAsyncStub":
+        return detector_pb2_grpc.DetectorStub(self._channel)
+
+
+class GrpcIdentity(GrpcBackend):
+    """Implements `IdentityBackend`."""
+
+    name = "identity"
+
+    async def identify(
+        self, request: identity_pb2.IdentifyRequest, timeout_s: float | None
+    ) -> identity_pb2.IdentifyResponse:
+        return await self._response_to(self._stub.Identify(request, timeout=timeout_s))
+
+    async def enroll(self, request: identity_pb2.EnrollRequest) -> identity_pb2.EnrollResponse:
+        return await self._response_to(self._stub.Enroll(request, timeout=_WRITE_TIMEOUT_S))
+
+    async def record(self, request: identity_pb2.RecordRequest) -> None:
+        await self._response_to(self._stub.Record(request, timeout=_WRITE_TIMEOUT_S))
+
+    @cached_property
+    def _stub(self) -> "identity_pb2_grpc.IdentityAsyncStub":
+        return identity_pb2_grpc.IdentityStub(self._channel)
+
+
+class GrpcRequestStream(Generic[Request, Response]):
+    """Implements `RequestStream`. The call starts with the first request, and senders take turns."""
 
     def __init__(
         self,
-        backend: Backend,
-        start: Callable[[], grpc.aio.StreamStreamCall[Request, Response]],
+        title: str,
+        start_call: Callable[[], grpc.aio.StreamStreamCall[Request, Response]],
         timeout_s: float | None,
     ) -> None:
-        """`timeout_s` bounds the wait for each answer. gRPC has a deadline only for a whole stream."""
-        self._backend, self._start, self._timeout_s = backend, start, timeout_s
+        """`timeout_s` bounds the wait for each response. gRPC's own deadline is for a whole stream."""
+        self._title, self._start_call, self._timeout_s = title, start_call, timeout_s
         self._call: grpc.aio.StreamStreamCall[Request, Response] | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._has_timed_out = False
 
-    async def ask(self, request: Request) -> Response:
-        call = self._call = self._call or self._start()
-        async with self._turn:
+    async def send(self, request: Request) -> Response:
+        call = self._call = self._call or self._start_call()
+        async with self._lock:
             try:
                 if not call.done() and (
                     response := await asyncio.wait_for(_exchange(call, request), self._timeout_s)
@@ -110,10 +141,8 @@ class RequestStream(Generic[Request, Response]):
                 self._has_timed_out = True
                 call.cancel()
         if self._has_timed_out:
-            raise UnavailableError(f"{self._backend.title} does not answer")
-        raise UnavailableError(
-            f"{self._backend.title} answered {(await call.code()).name}: {await call.details()}"
-        )
+            raise UnavailableError(f"{self._title} does not answer")
+        raise UnavailableError(f"{self._title} answered {(await call.code()).name}: {await call.details()}")
 
     def close(self) -> None:
         if self._call:
@@ -121,73 +150,10 @@ class RequestStream(Generic[Request, Response]):
 
 
 async def _exchange(call: grpc.aio.StreamStreamCall[Request, Response], request: Request) -> Response | None:
-    """Return None if the call has ended."""
+    """Write a request and read its response. Returns None if the call has ended."""
     # A write to a call that has already ended raises InvalidStateError.
     with suppress(grpc.RpcError, asyncio.InvalidStateError):
         await call.write(request)
         if (response := await call.read()) is not grpc.aio.EOF:
             return cast("Response", response)
     return None
-
-
-class Backends:
-    def __init__(
-        self, tracker: str, detector: str | None, identity: str | None, subtracts_background: bool
-    ) -> None:
-        self.subtracts_background = subtracts_background
-        self.tracker = Backend("tracker", tracker)
-        self.detector = Backend("detector", detector)
-        self.identity = Backend("identity", identity)
-
-    def tracking(
-        self, timeout_s: float | None
-    ) -> RequestStream[tracker_pb2.TrackRequest, tracker_pb2.TrackResponse]:
-        return RequestStream(
-            self.tracker, lambda: tracker_pb2_grpc.TrackerStub(self.tracker.channel).Track(), timeout_s
-        )
-
-    def detecting(
-        self, timeout_s: float | None
-    ) -> RequestStream[detector_pb2.DetectStreamRequest, detector_pb2.DetectStreamResponse]:
-        return RequestStream(
-            self.detector,
-            lambda: detector_pb2_grpc.DetectorStub(self.detector.channel).DetectStream(),
-            timeout_s,
-        )
-
-    async def detect(self, request: detector_pb2.DetectRequest, mode: Mode) -> Detections:
-        stub = detector_pb2_grpc.DetectorStub(self.detector.channel)
-        response = await self.detector.answer(stub.Detect(request, timeout=TIMEOUTS_S[mode]))
-        return Detections.from_proto(response.detections)
-
-    async def identify(
-        self, crops: Sequence[Image], expected: Sequence[str], people: Iterable[int], mode: Mode
-    ) -> identity_pb2.IdentifyResponse:
-        request = identity_pb2.IdentifyRequest(
-            crops=[crop.message for crop in crops], expected=expected, people=people, with_signatures=True
-        )
-        return await self.identity.answer(self._gallery.Identify(request, timeout=TIMEOUTS_S[mode]))
-
-    async def enroll(
-        self, name: str, crops: Sequence[Image], confirmation: identity_pb2.Confirmation
-    ) -> identity_pb2.EnrollResponse:
-        request = identity_pb2.EnrollRequest(
-            name=name, crops=[crop.message for crop in crops], confirmation=confirmation
-        )
-        return await self.identity.answer(self._gallery.Enroll(request, timeout=_WRITE_TIMEOUT_S))
-
-    async def record(self, request: identity_pb2.RecordRequest) -> None:
-        await self.identity.answer(self._gallery.Record(request, timeout=_WRITE_TIMEOUT_S))
-
-    @cached_property
-    def _gallery(self) -> "identity_pb2_grpc.IdentityAsyncStub":
-        return identity_pb2_grpc.IdentityStub(self.identity.channel)
-
-    async def keep_checking(self) -> None:
-        """The health of the two services that the gateway can serve without."""
-        while True:
-            checks = (backend.check() for backend in (self.detector, self.identity) if backend)
-            await asyncio.gather(*checks, asyncio.sleep(1), return_exceptions=True)
-
-    async def aclose(self) -> None:
-        await asyncio.gather(self.tracker.close(), self.detector.close(), self.identity.close())

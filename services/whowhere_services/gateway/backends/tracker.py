@@ -1,9 +1,9 @@
-"""A robot's conversation with the tracker, and the tracks that have come of it."""
+"""One robot's stream to the tracker, and the recent tracks that have come back."""
 
 import uuid
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from whowhere import tracker
 from whowhere.errors import UnavailableError
@@ -11,97 +11,125 @@ from whowhere.results import Problem, Tracks
 from whowhere.tracker import ImageBoxes, Observations, PlacedScan
 from whowhere.v1 import tracker_pb2
 from whowhere_services.common.checks import FaultError
-from whowhere_services.gateway.backends.channels import Backends
-from whowhere_services.gateway.identification.appearance import StrangerMemory
-from whowhere_services.gateway.identification.resolver import IdentityResolver
+from whowhere_services.gateway.backends.interfaces import TrackerBackend
 from whowhere_services.gateway.track_continuity import Epoch, TrackContinuity, Transition
 
-# Past this, a walking person's predicted place is too unsure to pair with a frame.
 FARTHEST_PREDICTION_NS = 500_000_000
-_KEPT_ANSWERS = 64
+"""Beyond this, a walking person's predicted position is too uncertain to pair with an image."""
+_KEPT_RESPONSES = 64
 
-Question = PlacedScan | Observations | ImageBoxes
-
-
-class Blind(Tracks):
-    """No tracks, because nothing can be seen."""
+Measurement = PlacedScan | Observations | ImageBoxes
 
 
-class Answer(NamedTuple):
-    """The tracker's answer to one reading, with what was done to the tracks before it."""
+class TrackListener(Protocol):
+    """Whatever keeps state for each track, and so must learn what happens to the tracks."""
+
+    def update_tracks(self, tracks: Tracks) -> None:
+        """These are now the tracks."""
+
+    def end_all_tracks(self) -> None:
+        """The tracks restart. New tracks get numbers that have not been used."""
+
+    def reset(self) -> None:
+        """The tracker was lost. New tracks are numbered from 1 again."""
+
+
+class TrackerResponse(NamedTuple):
+    """The tracker's response to one measurement, with what was done to the tracks before it."""
 
     outcome: Tracks | Problem
     transition: Transition
 
 
 class TrackerSession:
-    """Asks the tracker about each reading, and keeps its recent answers and the tracks' names."""
+    """Sends one robot's measurements to the tracker, keeps the recent tracks, and reconnects if need be."""
 
-    def __init__(self, backends: Backends, timeout_s: float | None) -> None:
-        self._backends, self._timeout_s, self._strangers = backends, timeout_s, StrangerMemory()
-        self._recent: deque[Tracks] = deque(maxlen=_KEPT_ANSWERS)
+    def __init__(self, backend: TrackerBackend, timeout_s: float | None, listener: TrackListener) -> None:
+        self.stream_id = uuid.uuid4().hex
+        """A track's number is unique within one stream id. The id changes when the tracker is lost."""
         self.latest: Tracks | None = None
-        """The answer with the newest stamp. A camera's answer may come later, with an older one."""
-        self.continuity = TrackContinuity()
-        self.tracker = backends.tracking(timeout_s)
-        self._begin()
+        """The tracks with the newest stamp. Those of a camera may arrive later, with an older stamp."""
+        self._backend, self._timeout_s, self._listener = backend, timeout_s, listener
+        self._stream = backend.open_stream(timeout_s)
+        self._continuity = TrackContinuity()
+        self._recent: deque[Tracks] = deque(maxlen=_KEPT_RESPONSES)
+        self._has_given_tracks = False
 
-    def _begin(self) -> None:
-        # Forgetting a person finds their earlier labels by the stream's id, so no label may outlast that.
-        self._strangers.forget_all()
-        self.stream_id, self.naming = uuid.uuid4().hex, IdentityResolver(self._strangers)
-        self._has_numbers = False
-        self._drop_answers()
+    @property
+    def epoch(self) -> Epoch | None:
+        """The clock and axes that the tracks are in, or None if they are about to restart."""
+        return self._continuity.epoch
 
-    def _drop_answers(self) -> None:
-        self._recent.clear()
-        self.latest = None
+    def is_stale(self, epoch: Epoch) -> bool:
+        """Say whether a reading is from before a jump that the tracks have already made."""
+        return self._continuity.is_stale(epoch)
 
-    def nearest(self, stamp_ns: int, epoch: Epoch) -> Tracks | None:
-        """Return the answer from which the tracks can best be predicted to this stamp, if any is near."""
-        usable = reversed(self._recent) if epoch == self.continuity.epoch else ()
+    def restart_tracks(self) -> None:
+        """Make the next measurement start with no tracks."""
+        self._continuity.restart()
+
+    def tracks_near(self, stamp_ns: int, epoch: Epoch) -> Tracks | None:
+        """Return the recent tracks that can best be predicted to a stamp, if any are near enough."""
+        usable = reversed(self._recent) if epoch == self.epoch else ()
         found = min(usable, key=lambda tracks: abs(tracks.stamp_ns - stamp_ns), default=None)
         return found if found and abs(found.stamp_ns - stamp_ns) <= FARTHEST_PREDICTION_NS else None
 
-    async def track(self, reading: Question, epoch: Epoch) -> Tracks:
-        (answer,) = await self.ask([(reading, epoch)])
-        return self.take(answer)
+    async def track(self, measurement: Measurement, epoch: Epoch) -> Tracks:
+        """Update the tracks with one measurement, and return them."""
+        (response,) = await self.send([(measurement, epoch)])
+        return self.apply(response)
 
-    async def ask(self, readings: Sequence[tuple[Question, Epoch]]) -> list[Answer]:
-        """Return the tracker's answers, each of which must then be taken in turn."""
-        requests, conversation = [reading.to_request() for reading, _ in readings], self.tracker
-        transitions = [self.continuity.enter(epoch) for _, epoch in readings]
+    async def send(self, measurements: Sequence[tuple[Measurement, Epoch]]) -> list[TrackerResponse]:
+        """Send measurements in one message. Each of the responses must then be given to `apply`, in order."""
+        requests = [measurement.to_request() for measurement, _ in measurements]
+        transitions = [self._continuity.enter(epoch) for _, epoch in measurements]
         for request, (restarts, shift) in zip(requests, transitions, strict=True):
             request.restart = restarts
             if shift:
                 request.shift.CopyFrom(shift.to_proto())
+        stream = self._stream
         try:
             if len(requests) == 1:
-                responses = [await conversation.ask(requests[0])]
+                responses = [await stream.send(requests[0])]
             else:
                 batch = tracker_pb2.TrackRequest(batch=tracker_pb2.TrackRequests(requests=requests))
-                responses = list((await conversation.ask(batch)).batch.responses)
+                responses = list((await stream.send(batch)).batch.responses)
         except UnavailableError:
-            if conversation is self.tracker:
-                self.tracker = self._backends.tracking(self._timeout_s)
-                self.continuity.restart()
-                # The next tracker counts from 1 again, and no old track may be taken for a new one.
-                if self._has_numbers:
-                    self._begin()
+            # Another sensor's call may have met the same failure, and have reconnected already.
+            if stream is self._stream:
+                self._reconnect()
             raise
-        return list(map(Answer, map(tracker.outcome, responses), transitions))
+        return list(map(TrackerResponse, map(tracker.outcome, responses), transitions))
 
-    def take(self, answer: Answer) -> Tracks:
-        tracks, (restarts, shift) = answer
+    def apply(self, response: TrackerResponse) -> Tracks:
+        """Make a response's tracks the current ones. Raises FaultError if the tracker refused the reading."""
+        tracks, (restarts, shift) = response
         if restarts or shift:
-            self._drop_answers()
+            self._drop_recent()
         if restarts:
-            self.naming.restart()
+            self._listener.end_all_tracks()
         if isinstance(tracks, Problem):
             raise FaultError(tracks.code, tracks.cause)
-        self._has_numbers = True
+        self._has_given_tracks = True
         self._recent.append(tracks)
         if self.latest is None or tracks.stamp_ns >= self.latest.stamp_ns:
             self.latest = tracks
-        self.naming.follow(tracks)
+        self._listener.update_tracks(tracks)
         return tracks
+
+    def close(self) -> None:
+        """End the stream, so that the tracker frees its tracks."""
+        self._stream.close()
+
+    def _reconnect(self) -> None:
+        self._stream = self._backend.open_stream(self._timeout_s)
+        self._continuity.restart()
+        # The next tracker counts from 1 again, and no old track may be taken for a new one.
+        if self._has_given_tracks:
+            self.stream_id, self._has_given_tracks = uuid.uuid4().hex, False
+            self._drop_recent()
+            self._listener.reset()
+
+    def _drop_recent(self) -> None:
+        self._recent.clear()
+        self.latest = None

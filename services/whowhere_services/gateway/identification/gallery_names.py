@@ -7,6 +7,8 @@ from whowhere.v1 import identity_pb2
 
 
 class NameChanges(NamedTuple):
+    """What has happened in the gallery to the names that a stream's tracks have."""
+
     renamed: Mapping[str, str]
     forgotten: Collection[str]
 
@@ -17,10 +19,10 @@ class GalleryNames:
     def __init__(self) -> None:
         self.ids: dict[str, int] = {}
         self.unenrolled: dict[str, int | None] = {}
-        """The confirmed names that the gallery lacks, each with its highest id when it was last asked."""
+        """The confirmed names that the gallery lacks, each with the gallery's highest id at the last call."""
 
     def confirmed(self, name: str, person: int) -> None:
-        """`person` is 0 if the gallery has nobody of that name."""
+        """Note a name's id in the gallery. `person` is 0 if the gallery has nobody of that name."""
         if person:
             self.ids[name] = person
             self.unenrolled.pop(name, None)
@@ -29,6 +31,7 @@ class GalleryNames:
             self.unenrolled.setdefault(name, None)
 
     def keep_only(self, names: Collection[str]) -> None:
+        """Stop following every name but these."""
         self.ids = {name: person for name, person in self.ids.items() if name in names}
         self.unenrolled = {name: last for name, last in self.unenrolled.items() if name in names}
 
@@ -44,7 +47,7 @@ class GalleryNames:
                     renamed[name] = response.names[person]
         for name in response.missing:
             if name in self.unenrolled:
-                # Somebody was enrolled and forgotten between two looks. The gallery keeps no trace of who,
+                # Somebody was enrolled and forgotten between two calls. The gallery keeps no trace of who,
                 # so it must be assumed that it was this person.
                 last = self.unenrolled[name]
                 if last is not None and response.newest_forgotten > last:

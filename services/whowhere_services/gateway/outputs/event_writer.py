@@ -12,22 +12,28 @@ from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere.v1 import identity_pb2
 from whowhere_services.gateway import metrics as gateway_metrics
-from whowhere_services.gateway.backends.channels import Backends
+from whowhere_services.gateway.backends.interfaces import IdentityBackend
 from whowhere_services.runtime import metrics
 
-_PERIOD_S, _RETRY_S = 0.5, 0.1
-BATCH = 1000
+BATCH_SIZE = 1000
+"""One call stores at most this many events, and as many sightings."""
+_PERIOD_S = 0.5
+_RETRY_S = 0.1
+# While the identity service is away, this many are held. Any more are lost, and counted.
 _MOST_HELD = 50_000
 
 
 class EventWriter:
-    def __init__(self, backends: Backends) -> None:
-        self._backends = backends
+    """Queues the events and sightings of all streams. Its length is the number that are not stored yet."""
+
+    def __init__(self, identity: IdentityBackend | None) -> None:
+        """With no identity service, events are only counted in the metrics."""
+        self._identity = identity
         self._events: deque[Event] = deque()
         # Only a track's last sighting of a person is stored, so only that one waits.
         self._sightings: dict[tuple[str, int, str | None], Sighting] = {}
         self._overflowed = 0
-        # Made now, so that the first loss shows as an increase.
+        # The counters start at 0 now, so that Prometheus sees the first loss as an increase.
         for reason in ("invalid", "unavailable"):
             metrics.DROPS.labels("event", reason)
         self._sending = asyncio.Lock()
@@ -36,25 +42,26 @@ class EventWriter:
     def __len__(self) -> int:
         return len(self._events) + len(self._sightings)
 
-    def add(self, notes: Iterable[Event | Sighting]) -> None:
-        for note in notes:
-            if isinstance(note, Event):
-                self._counts[note.kind].inc()
-            if not self._backends.identity:
+    def add(self, items: Iterable[Event | Sighting]) -> None:
+        """Queue events and sightings. This never waits."""
+        for item in items:
+            if isinstance(item, Event):
+                self._counts[item.kind].inc()
+            if not self._identity:
                 continue
             if len(self) >= _MOST_HELD:
                 self._overflowed += 1
-            elif isinstance(note, Event):
-                self._events.append(note)
+            elif isinstance(item, Event):
+                self._events.append(item)
             else:
-                self._sightings[note.stream_id, note.track, note.name] = note
+                self._sightings[item.stream_id, item.track, item.name] = item
 
     async def flush(self) -> None:
-        """What is not stored stays, and is sent again."""
+        """Store everything that is queued. If that raises UnavailableError, the rest stays in the queue."""
         async with self._sending:
             while self:
-                events = list(islice(self._events, BATCH))
-                sightings = dict(islice(self._sightings.items(), BATCH))
+                events = list(islice(self._events, BATCH_SIZE))
+                sightings = dict(islice(self._sightings.items(), BATCH_SIZE))
                 await self._store([*events, *sightings.values()])
                 for _ in events:
                     self._events.popleft()
@@ -62,22 +69,24 @@ class EventWriter:
                     if self._sightings[key] is sent:
                         del self._sightings[key]
 
-    async def _store(self, notes: Sequence[Event | Sighting]) -> None:
-        """A batch that is refused is halved until only its bad notes are left, so they cost no others."""
+    async def _store(self, items: Sequence[Event | Sighting]) -> None:
+        """Store a batch. One that is refused is halved recursively, so that only invalid items are lost."""
         request = identity_pb2.RecordRequest(
-            events=[note.to_proto() for note in notes if isinstance(note, Event)],
-            sightings=[note.to_proto() for note in notes if isinstance(note, Sighting)],
+            events=[item.to_proto() for item in items if isinstance(item, Event)],
+            sightings=[item.to_proto() for item in items if isinstance(item, Sighting)],
         )
+        assert self._identity, "nothing is queued without an identity service"
         try:
-            await self._backends.record(request)
+            await self._identity.record(request)
         except InvalidInputError:
-            if len(notes) == 1:
+            if len(items) == 1:
                 _count_as_lost(1, "invalid")
                 return
-            await self._store(notes[: len(notes) // 2])
-            await self._store(notes[len(notes) // 2 :])
+            await self._store(items[: len(items) // 2])
+            await self._store(items[len(items) // 2 :])
 
     async def keep_flushing(self) -> None:
+        """Store what is queued twice a second, for ever."""
         while True:
             await asyncio.sleep(_PERIOD_S)
             self._report_overflow()

@@ -1,4 +1,4 @@
-"""From a stream's results to its events and sightings."""
+"""Turns a stream's results into events, such as "appeared" and "left", and into sightings."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -9,21 +9,25 @@ from whowhere.readings import MAP_FRAME
 from whowhere.results import Identity, Mode, People, Person
 from whowhere.results.sightings import Event, EventKind, Sighting
 
+# A named person's sighting is updated this often.
 _SIGHTED_EVERY_NS = 10**9
-# September 2001. A smaller stamp counts from a robot's start or a video's, and not from 1970.
+# This is in September 2001. A smaller stamp counts from a robot's start or a video's, and not from 1970.
 _EARLIEST_UNIX_NS = 10**18
 
 
 @dataclass
-class _Entry:
+class _TrackRecord:
+    """One track as it was last seen, which may be earlier than its last prediction."""
+
     result: People
     person: Person
-    """As last seen, and not as last predicted."""
     seen_unix_ns: int
-    told: tuple[str | None, str] = (None, "")
+    reported: tuple[str | None, str] = (None, "")
+    """The name and the label in the track's last event."""
     sighted_ns: int = 0
 
     def sighting(self, former_label: str = "") -> Sighting:
+        """Return where the track was last seen: in the map, if the robot is localised."""
         result, person = self.result, self.person
         frame, x, y = result.frame, None, None
         if motion := person.track.motion:
@@ -37,43 +41,51 @@ class _Entry:
 
 
 class EventGenerator:
-    def __init__(self) -> None:
-        self._entries: dict[tuple[str, int], _Entry] = {}
+    """Compares each of a stream's results with the one before, and describes what has changed."""
 
-    def note(
+    def __init__(self) -> None:
+        self._records: dict[tuple[str, int], _TrackRecord] = {}
+
+    def update(
         self, result: People, former_labels: Callable[[], Mapping[int, str]] = dict
     ) -> list[Event | Sighting]:
-        """`former_labels` gives, for each named track, the label that its person had as a stranger."""
-        notes: list[Event | Sighting] = []
+        """Return the events and sightings that a result brings.
+
+        `former_labels` gives, for each named track, the label that its person had as a stranger.
+        """
+        items: list[Event | Sighting] = []
         # While blind, nobody is known to have left.
         if result.blind:
-            return notes
-        earlier, self._entries, now_ns = self._entries, {}, _unix_ns(result)
+            return items
+        earlier, self._records, now_ns = self._records, {}, _unix_ns(result)
         for person in result.people:
             key = result.stream_id, person.track.number
-            entry = earlier.pop(key, None)
-            if entry is None:
-                entry = _Entry(result, person, now_ns)
-                notes.append(Event(EventKind.APPEARED, entry.sighting()))
-            self._entries[key] = entry
-            is_news = person.identity is not Identity.UNDECIDED and entry.told != (person.name, person.label)
-            if person.track.seen or is_news:
-                entry.result, entry.person, entry.seen_unix_ns = result, person, now_ns
-            if is_news:
-                entry.told, entry.sighted_ns = (person.name, person.label), result.stamp_ns
+            record = earlier.pop(key, None)
+            if record is None:
+                record = _TrackRecord(result, person, now_ns)
+                items.append(Event(EventKind.APPEARED, record.sighting()))
+            self._records[key] = record
+            has_new_verdict = person.identity is not Identity.UNDECIDED and record.reported != (
+                person.name,
+                person.label,
+            )
+            if person.track.seen or has_new_verdict:
+                record.result, record.person, record.seen_unix_ns = result, person, now_ns
+            if has_new_verdict:
+                record.reported, record.sighted_ns = (person.name, person.label), result.stamp_ns
                 kind = EventKind.IDENTIFIED if person.name else EventKind.STRANGER
                 # The label ties the stranger's earlier events to the person, for `ForgetPerson`.
-                notes.append(Event(kind, entry.sighting(former_labels().get(person.track.number, ""))))
+                items.append(Event(kind, record.sighting(former_labels().get(person.track.number, ""))))
             if person.name and (
-                is_news or abs(entry.result.stamp_ns - entry.sighted_ns) >= _SIGHTED_EVERY_NS
+                has_new_verdict or abs(record.result.stamp_ns - record.sighted_ns) >= _SIGHTED_EVERY_NS
             ):
-                entry.sighted_ns = entry.result.stamp_ns
-                notes.append(entry.sighting())
-        return _departures(earlier) + notes
+                record.sighted_ns = record.result.stamp_ns
+                items.append(record.sighting())
+        return _departures(earlier) + items
 
     def close(self) -> list[Event | Sighting]:
-        """Every track ends with its stream."""
-        return _departures(self._entries)
+        """Return the events of every track's leaving, because the stream has ended."""
+        return _departures(self._records)
 
 
 def _unix_ns(result: People) -> int:
@@ -83,6 +95,6 @@ def _unix_ns(result: People) -> int:
     return result.stamp_ns if is_dated else now_ns
 
 
-def _departures(entries: dict[tuple[str, int], _Entry]) -> list[Event | Sighting]:
-    last = [entry.sighting() for entry in entries.values()]
+def _departures(records: dict[tuple[str, int], _TrackRecord]) -> list[Event | Sighting]:
+    last = [record.sighting() for record in records.values()]
     return [*(each for each in last if each.name), *(Event(EventKind.LEFT, each) for each in last)]

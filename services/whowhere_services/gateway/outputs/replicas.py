@@ -1,7 +1,7 @@
-"""The other gateway replicas.
+"""Passes `Watch` and `Confirm` on to the other replicas of the gateway.
 
-An ingress places a call only as it starts. Once replicas have come or gone, a robot may be on another one
-than its watchers, so Watch and Confirm are passed on, one step, to all of them.
+An ingress chooses a replica only as a call starts. Once replicas have come or gone, a robot may be on
+another one than its watchers. So these two calls go to every replica, and are passed on only once.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 
 import grpc
 
+from whowhere.credentials import CredentialsFile
 from whowhere.errors import NotFoundError, WhowhereError, from_rpc_error
 from whowhere.transport import open_async_channel
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
@@ -22,7 +23,11 @@ from whowhere_services.runtime.settings import split_address
 from whowhere_services.runtime.tasks import BackgroundTasks
 
 _NO_STREAM = "that stream has ended, or is not on this gateway"
-_FROM, _FOR = "whowhere-from-gateway", "whowhere-for"
+# A call that is passed on has these headers: the sending replica's id, and the first caller's name.
+_FROM = "whowhere-from-gateway"
+_FOR = "whowhere-for"
+# A replica that lacks the stream of a `Confirm` says so in this trailer. A missing track is NOT_FOUND too.
+_NOT_HERE = "whowhere-stream-not-here"
 _PERIOD_S = 0.5
 _CONFIRM_TIMEOUT_S = 15.0
 
@@ -34,16 +39,20 @@ def _header(context: Context, key: str) -> str:
 
 
 def first_caller(context: Context) -> str:
+    """Return the name of whoever made a call, even if another replica has passed it on."""
     return caller_name(unquote(_header(context, _FOR)))
 
 
 class Replicas:
-    def __init__(self, address: str | None) -> None:
-        """The host's name has an address for each replica, this one included."""
-        self._address, self._id = address, uuid.uuid4().hex
+    """Keeps a channel to every replica of the gateway, this one included."""
+
+    def __init__(self, address: str | None, credentials: CredentialsFile = None) -> None:
+        """`address` is a host name and a port. The name must resolve to one IP address for each replica."""
+        self._address, self._credentials, self._id = address, credentials, uuid.uuid4().hex
         self._channels: dict[str, grpc.aio.Channel] = {}
 
-    async def keep_looking(self) -> None:
+    async def keep_resolving(self) -> None:
+        """Look the replicas up once a second, for ever, and open and close channels to match."""
         while self._address:
             host, port = split_address(self._address)
             # While the name cannot be looked up, the last answer holds.
@@ -52,41 +61,46 @@ class Replicas:
                 ips = {str(place[0]) for *_, place in found}
                 addresses = {f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}" for ip in ips}
                 for address in addresses - self._channels.keys():
-                    self._channels[address] = open_async_channel(address)
+                    self._channels[address] = open_async_channel(address, self._credentials)
                 for address in self._channels.keys() - addresses:
                     await self._channels.pop(address).close()
             await asyncio.sleep(2 * _PERIOD_S)
 
-    def is_own(self, context: Context) -> bool:
-        """Whether this replica has called itself."""
+    def is_own_call(self, context: Context) -> bool:
+        """Say whether a call is one that this replica has passed on to itself."""
         return _header(context, _FROM) == self._id
 
     async def confirm(
         self, request: gateway_pb2.ConfirmRequest, context: Context
     ) -> gateway_pb2.ConfirmResponse:
-        """For a stream that is not on this replica."""
+        """Pass on a confirmation whose stream is not here, and return the answer of the stream's replica."""
+        if _header(context, _FROM):
+            context.set_trailing_metadata([(_NOT_HERE, "true")])
+            raise NotFoundError(_NO_STREAM)
         metadata = (_FROM, self._id), (_FOR, quote(caller_name()))
         calls = [
             gateway_pb2_grpc.GatewayStub(channel).Confirm(
                 request, timeout=_CONFIRM_TIMEOUT_S, metadata=metadata
             )
             for channel in self._channels.values()
-            if not _header(context, _FROM)
         ]
         failure: WhowhereError = NotFoundError(_NO_STREAM)
         for answer in asyncio.as_completed(calls):
             try:
                 return await answer
             except grpc.aio.AioRpcError as error:
-                if error.details() != _NO_STREAM:
+                if _NOT_HERE not in (error.trailing_metadata() or ()):
                     failure = from_rpc_error(error, "another gateway")
         raise failure
 
     @asynccontextmanager
-    async def joined(
+    async def merged_with_others(
         self, own: Responses, request: gateway_pb2.WatchRequest, context: Context
     ) -> AsyncIterator[Responses]:
-        """This replica's responses with all others'. Those that answer promptly are watching on entry."""
+        """Merge this replica's responses to a `Watch` with those of all others.
+
+        The block starts once every replica has accepted the call, or after half a second.
+        """
         if not self._address or _header(context, _FROM):
             yield own
             return
@@ -97,7 +111,7 @@ class Replicas:
 
 
 class _Merger:
-    """One watcher's sources. `channels` changes as replicas come and go."""
+    """Merges all replicas' responses for one watcher. `channels` changes as replicas come and go."""
 
     def __init__(
         self,
@@ -107,13 +121,13 @@ class _Merger:
         own_id: str,
     ) -> None:
         self._request, self._channels, self._metadata = request, channels, ((_FROM, own_id),)
-        # With one place, a slow watcher holds up each source, which then drops its oldest.
+        # The queue has a size of 1. A slow watcher then blocks each source, which drops its oldest results.
         self._merged = asyncio.Queue[gateway_pb2.WatchResponse](1)
         self._relays: dict[grpc.aio.Channel, asyncio.Task[None]] = {}
-        self._jobs = BackgroundTasks(self._pour(own), self._keep_joining())
+        self._jobs = BackgroundTasks(self._forward(own), self._keep_joining())
 
     def join(self) -> list[asyncio.Event]:
-        """Watch each new replica. Its event is set once it has answered."""
+        """Start to watch each new replica. Returns an event for each, which is set once it has answered."""
         for channel in self._relays.keys() - self._channels.values():
             self._relays.pop(channel).cancel()
         new = {channel: asyncio.Event() for channel in self._channels.values() if channel not in self._relays}
@@ -134,7 +148,7 @@ class _Merger:
             await asyncio.sleep(_PERIOD_S)
             self.join()
 
-    async def _pour(self, responses: Responses) -> None:
+    async def _forward(self, responses: Responses) -> None:
         async for response in responses:
             await self._merged.put(response)
 
@@ -144,8 +158,8 @@ class _Merger:
             try:
                 await call.initial_metadata()
                 has_answered.set()
-                await self._pour(aiter(call))
-                # The one watch that ends well is that of this replica on itself.
+                await self._forward(aiter(call))
+                # Only this replica's call to itself ends without an error, and it need not be made again.
                 return
             except grpc.RpcError:
                 await asyncio.sleep(_PERIOD_S)

@@ -6,29 +6,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from whowhere.readings import Frame, Reading, Scan
+from whowhere.readings import Reading
+from whowhere_services.common.reorder_buffer import byte_count
 
 # With the gateway itself, the messages that are arriving and one large image being decoded, this fits 1 GiB.
 BUDGET_BYTES = 256 * 2**20
 
 
-def byte_count(reading: Reading) -> int:
-    if isinstance(reading, Frame):
-        return reading.image.byte_count
-    return reading.ranges.nbytes if isinstance(reading, Scan) else 0
-
-
 @dataclass(eq=False)
 class Account:
-    """What one stream holds."""
+    """The share of the budget that one stream uses."""
 
     release: Callable[[], None]
-    """Makes the stream let go of its readings."""
+    """This makes the stream let go of its readings."""
     held: int = 0
+    """The size of the stream's readings, in bytes."""
 
 
 class MemoryBudget:
-    """A reading counts from its arrival until nothing refers to it, wherever it waits meanwhile."""
+    """Counts the bytes of all streams' readings against one limit.
+
+    A reading counts from its arrival until nothing refers to it, wherever it waits meanwhile.
+    """
 
     def __init__(self, limit: int = BUDGET_BYTES) -> None:
         self.limit, self.held = limit, 0
@@ -38,6 +37,7 @@ class MemoryBudget:
 
     @contextmanager
     def opened(self, account: Account) -> Iterator[None]:
+        """Include a stream in the budget until the block ends."""
         self._accounts.add(account)
         try:
             yield

@@ -1,4 +1,4 @@
-"""A bounded queue in which the newest wins."""
+"""A bounded queue that drops its oldest item when it is full."""
 
 import asyncio
 import time
@@ -12,9 +12,10 @@ Item = TypeVar("Item")
 
 
 class DropOldestQueue(Generic[Item]):
-    """For one reader. Putting never waits: when it is full, the oldest item is dropped and counted."""
+    """A queue with one reader, who iterates over it. A writer never waits."""
 
     def __init__(self, size: int, kind: str, reason: str) -> None:
+        """`kind` and `reason` are the labels under which the metrics count what is dropped."""
         self._items: deque[Item] = deque(maxlen=size)
         self._changed = asyncio.Event()
         self._closed = False
@@ -22,30 +23,31 @@ class DropOldestQueue(Generic[Item]):
         self._drops = metrics.DROPS.labels(kind, reason)
 
     def put(self, item: Item) -> None:
+        """Add an item, and drop the oldest one if there is no room."""
         if len(self._items) == self._items.maxlen:
             self._drops.inc()
         self._items.append(item)
         self._changed.set()
 
     def clear(self) -> None:
-        """Drop all that waits."""
+        """Drop every item that is waiting."""
         self._drops.inc(len(self._items))
         self._items.clear()
 
-    def rest_until(self, monotonic_s: float) -> None:
-        """The reader gets nothing before then."""
+    def pause_until(self, monotonic_s: float) -> None:
+        """Give the reader no item before this time."""
         self._resumes_at = monotonic_s
 
     def close(self) -> None:
-        """The reader gets what is left, and then its loop ends."""
+        """End the reader's loop, once it has had the items that are left."""
         self._closed = True
         self._changed.set()
 
     async def __aiter__(self) -> AsyncIterator[Item]:
         while self._items or not self._closed:
-            if self._items and self._resumes_at and (rest_s := self._resumes_at - time.monotonic()) > 0:
+            if self._items and self._resumes_at and (pause_s := self._resumes_at - time.monotonic()) > 0:
                 self._resumes_at = 0.0
-                await asyncio.sleep(rest_s)
+                await asyncio.sleep(pause_s)
             elif self._items:
                 yield self._items.popleft()
             else:

@@ -14,6 +14,7 @@ from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, Frame, SensorKind
 from whowhere.results import Mode, People, Problem, Track
 from whowhere_services.common.camera_model import CameraModel
+from whowhere_services.common.rig import Rig
 from whowhere_services.detector.baselines.multiclassifier.framing import WHOLE_VIEW, checked_view
 from whowhere_tools.output.terminal import say, with_progress
 from whowhere_tools.sources.playback import Playback, without_problems
@@ -65,14 +66,13 @@ def recording_samples(
     playback, counts = Playback(recording.readings(), report), dict.fromkeys((True, False, None), 0)
     moments = _moments(playback, kinds, period_s)
     for stamp_ns, pixels in with_progress(moments, "reading", round(recording.seconds / period_s)):
-        camera = playback.rig.camera(stamp_ns, *_size(pixels[kinds[0]]), kinds[0])
+        camera = _camera_model(playback.rig, kinds[0], stamp_ns, pixels)
         present = _label(camera, stamp_ns, tracks)
         counts[present] += 1
         if present is not None:
             view = WHOLE_VIEW
             if SensorKind.THERMAL in kinds[1:]:
-                size = _size(pixels[SensorKind.THERMAL])
-                view = _view_of(playback.rig.camera(stamp_ns, *size, SensorKind.THERMAL), camera)
+                view = _view_of(_camera_model(playback.rig, SensorKind.THERMAL, stamp_ns, pixels), camera)
             found = score(pixels, playback.rig.cameras.values()) if score else None
             yield Sample(f"{name} at {stamp_ns} ns", name, present, pixels, view, found)
     if not any(counts.values()):
@@ -85,8 +85,10 @@ def recording_samples(
     )
 
 
-def _size(pixels: Pixels) -> tuple[int, int]:
-    return pixels.shape[1], pixels.shape[0]
+def _camera_model(rig: Rig, kind: SensorKind, stamp_ns: int, pixels: dict[SensorKind, Pixels]) -> CameraModel:
+    calibration, (height, width) = rig.camera_of_kind(kind), pixels[kind].shape[:2]
+    assert calibration, "a camera that has sent a frame is in the rig"
+    return rig.camera_model(calibration, stamp_ns, width, height)
 
 
 def _moments(
@@ -118,7 +120,7 @@ def _label(camera: CameraModel, stamp_ns: int, results: Sequence[People]) -> boo
         not now
         or not soon
         or abs(now.stamp_ns - stamp_ns) > _MAX_SCAN_GAP_NS
-        or {now.frame, soon.frame} != {camera.frame}
+        or {now.frame, soon.frame} != {camera.frame_id}
     ):
         return None
 

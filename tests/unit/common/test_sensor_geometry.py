@@ -1,6 +1,5 @@
-"""The gateway's logic that needs no services."""
+"""Tests the poses, the order of readings, the camera model and the pairing of frames."""
 
-import asyncio
 import math
 from itertools import chain, zip_longest
 
@@ -17,7 +16,6 @@ from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.person_view import views_of_boxes
 from whowhere_services.common.pose_history import PoseHistory
 from whowhere_services.common.reorder_buffer import ReorderBuffer
-from whowhere_services.gateway.scheduling.queue import DropOldestQueue
 
 LENS = Intrinsics(640, 480, 400, 400, 320, 240)
 CAMERA = CameraModel("odom", Transform(), Transform.level_camera(0, 0, 1), LENS)
@@ -53,16 +51,16 @@ def test_old_poses_are_forgotten():
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=80))
 def test_readings_up_to_a_second_late_run_in_stamp_order_and_none_is_lost(lateness):
     stamps = [(k - late) * TENTH for k, late in enumerate(lateness)]
-    timeline = ReorderBuffer()
-    moments = [moment for stamp in stamps for moment in timeline.add(Pose(stamp, Transform()))]
-    moments += timeline.drain()
+    buffer = ReorderBuffer()
+    moments = [moment for stamp in stamps for moment in buffer.add(Pose(stamp, Transform()))]
+    moments += buffer.drain()
     assert [pose.stamp_ns for moment in moments for pose in moment] == sorted(stamps)
     assert len(moments) == len(set(stamps))
 
 
 def test_stamps_that_never_advance_do_not_pile_up():
-    timeline = ReorderBuffer()
-    assert sum(len(moment) for _ in range(6000) for moment in timeline.add(Pose(0, Transform()))) > 1000
+    buffer = ReorderBuffer()
+    assert sum(len(moment) for _ in range(6000) for moment in buffer.add(Pose(0, Transform()))) > 1000
 
 
 def test_the_box_is_a_pinhole_picture_of_a_standing_person():
@@ -135,35 +133,24 @@ def test_a_camera_covers_only_the_floor_on_which_it_would_see_a_person_well():
     assert CameraModel("odom", Transform(), Transform.level_camera(0, 0, 0), LENS).coverage() is None
 
 
-def shelved(**stamps):
+def synchronized(**stamps):
     """The frames arrive in turn, the first of each camera, then the second."""
-    shelf, pixel = FrameSynchronizer(), np.zeros((1, 1), "u1")
+    synchronizer, pixel = FrameSynchronizer(), np.zeros((1, 1), "u1")
     frames = {name: [getattr(Frame, name)(k * TENTH, pixel) for k in own] for name, own in stamps.items()}
     for frame in filter(None, chain.from_iterable(zip_longest(*frames.values()))):
-        shelf.add(frame)
-    return shelf, *frames.values()
+        synchronizer.add(frame)
+    return synchronizer, *frames.values()
 
 
 def test_a_frame_is_paired_with_the_nearest_of_each_other_camera():
-    shelf, color, depth, thermal = shelved(color=[5, 9], depth=[3, 5, 6], thermal=[0, 7])
-    assert shelf.companions(color[0]) == [depth[1], thermal[1]]
-    assert shelf.companions(color[1]) == [thermal[1]]
+    synchronizer, color, depth, thermal = synchronized(color=[5, 9], depth=[3, 5, 6], thermal=[0, 7])
+    assert synchronizer.matching_frames(color[0]) == [depth[1], thermal[1]]
+    assert synchronizer.matching_frames(color[1]) == [thermal[1]]
 
 
-def test_depth_leads_once_colour_has_stopped_but_not_because_its_clock_differs():
-    shelf, _, depth = shelved(color=range(5), depth=range(20))
-    assert [shelf.leads(depth[k]) for k in (2, 10, 19)] == [False, False, True]
-    shelf, _, depth = shelved(color=range(20), depth=range(600, 620))
-    assert not shelf.leads(depth[-1])
-    assert "60.0 s after those of color" in shelf.clock_fault(depth[-1]).text
-
-
-def test_a_full_mailbox_keeps_the_newest():
-    async def read():
-        mailbox = DropOldestQueue(2, "test", "full")
-        for item in range(5):
-            mailbox.put(item)
-        mailbox.close()
-        return [item async for item in mailbox]
-
-    assert asyncio.run(read()) == [3, 4]
+def test_depth_is_primary_once_colour_has_stopped_but_not_because_its_clock_differs():
+    synchronizer, _, depth = synchronized(color=range(5), depth=range(20))
+    assert [synchronizer.is_primary(depth[k]) for k in (2, 10, 19)] == [False, False, True]
+    synchronizer, _, depth = synchronized(color=range(20), depth=range(600, 620))
+    assert not synchronizer.is_primary(depth[-1])
+    assert "60.0 s after those of color" in synchronizer.clock_fault(depth[-1]).text

@@ -1,0 +1,272 @@
+"""Tests one robot's session with stand-ins for the other three services, and so with no processes."""
+
+import asyncio
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from support.helpers import TENTH, legs_scan
+from whowhere import (
+    Box,
+    Calibration,
+    Candidate,
+    Detection,
+    Detections,
+    Frame,
+    Identification,
+    Intrinsics,
+    Motion,
+    Pose,
+    Problem,
+    Scan,
+    SensorKind,
+    Track,
+    Tracks,
+    Transform,
+    UnavailableError,
+)
+from whowhere.readings import to_request
+from whowhere.v1 import detector_pb2, identity_pb2, tracker_pb2
+from whowhere_services.common.stream_policy import LIVE, REPLAY
+from whowhere_services.gateway.backends.interfaces import Backends
+from whowhere_services.gateway.session import RobotSession
+
+LASER = Calibration("laser", SensorKind.LASER, Transform(z=0.3))
+LENS = Intrinsics(320, 240, 200, 200, 160, 120)
+CAMERA = Calibration("color", SensorKind.COLOR, Transform.level_camera(0, 0, 1), LENS)
+# This is where that camera shows a person who stands 3 m ahead.
+PERSON_BOX = Box(142, 67, 178, 187)
+PICTURE = np.random.default_rng(0).integers(40, 215, (60, 80, 3), "u1").repeat(4, 0).repeat(4, 1)
+
+
+class FakeService:
+    """Keeps its requests, and fails while `is_down`. `during_call` runs before it answers."""
+
+    is_up, is_down, during_call = True, False, None
+
+    def __init__(self):
+        self.requests = []
+
+    async def receive(self, request):
+        if self.during_call:
+            await self.during_call()
+        if self.is_down:
+            raise UnavailableError(f"the {self.name} is down")
+        self.requests.append(request)
+
+
+class FakeTracker(FakeService):
+    """Always has track 1, which stands 3 m ahead and takes every observation."""
+
+    name = "tracker"
+
+    def open_stream(self, timeout_s):
+        return self
+
+    def close(self):
+        pass
+
+    async def send(self, request):
+        await self.receive(request)
+        return self._answer(request)
+
+    def _answer(self, request):
+        if request.HasField("batch"):
+            responses = map(self._answer, request.batch.requests)
+            return tracker_pb2.TrackResponse(batch=tracker_pb2.TrackResponses(responses=responses))
+        reading = getattr(request, request.WhichOneof("reading"))
+        stamp_ns = reading.scan.stamp_ns if request.HasField("scan") else reading.stamp_ns
+        track = Track(1, True, Motion(3, 0, 0, 0, np.eye(4)), sensors=("laser",))
+        matches = (1,) * len(request.observations.people)
+        return tracker_pb2.TrackResponse(tracks=Tracks(stamp_ns, reading.frame, (track,), matches).to_proto())
+
+
+class FakeDetector(FakeService):
+    """Always finds the one person."""
+
+    name, problems = "detector", ()
+
+    async def detect(self, request, timeout_s):
+        await self.receive(request)
+        found = Detections(True, (Detection(PERSON_BOX, 0.9),), problems=self.problems)
+        return detector_pb2.DetectResponse(detections=found.to_proto())
+
+
+class FakeIdentity(FakeService):
+    """Finds every crop very like Ada."""
+
+    name = "identity"
+
+    async def identify(self, request, timeout_s):
+        await self.receive(request)
+        answer = Identification("Ada", (Candidate("Ada", 1.0, 9.0),), None).to_proto()
+        return identity_pb2.IdentifyResponse(identifications=[answer] * len(request.crops), enrolled=1)
+
+
+class Bench:
+    """A session, its stand-in services, and the problems that it has reported."""
+
+    def __init__(self, *calibrations, policy=LIVE):
+        self.tracker, self.detector, self.identity = FakeTracker(), FakeDetector(), FakeIdentity()
+        self.problems = []
+        backends = Backends(self.tracker, self.detector, self.identity)
+        self.session = RobotSession("robot", policy, backends, self.problems.append)
+        self.send(*calibrations)
+
+    def send(self, *readings, **options):
+        return asyncio.run(self.process(*readings, **options))
+
+    async def process(self, *readings, may_wait=False):
+        """Process each reading at once, and return the results."""
+        session, results = self.session, []
+        for reading in readings:
+            for admitted in session.validator.admit(to_request(reading)):
+                updates = []
+                if isinstance(admitted, Calibration):
+                    session.validator.apply_calibration(admitted)
+                elif isinstance(admitted, Scan):
+                    updates = await session.on_scan(admitted, may_wait=may_wait)
+                elif isinstance(admitted, Frame):
+                    updates = await session.on_image(admitted)
+                results += map(session.result, updates)
+        return results
+
+    def flush(self):
+        return list(map(self.session.result, asyncio.run(self.session.flush_scans())))
+
+
+def scan(tenth):
+    return legs_scan(tenth * TENTH, [(3, 0)])
+
+
+def color(tenth):
+    return Frame.color(tenth * TENTH, PICTURE)
+
+
+def both(tenths):
+    return [reading for tenth in tenths for reading in (scan(tenth), color(tenth))]
+
+
+def test_a_scan_is_placed_by_the_pose_at_its_stamp_and_gives_one_result():
+    bench = Bench(LASER)
+    (result,) = bench.send(Pose(0, Transform(x=0)), Pose(2 * TENTH, Transform(x=0.2)), scan(1))
+    (request,) = bench.tracker.requests
+    assert (request.scan.frame, request.scan.laser.x) == ("odom", pytest.approx(0.1))
+    assert not request.scan.frame_is_on_robot
+    assert (result.stamp_ns, result.frame, len(result.people), result.blind) == (TENTH, "odom", 1, False)
+
+
+def test_without_odometry_the_tracker_is_told_that_the_frame_is_on_the_robot():
+    bench = Bench(replace(LASER, frame="laser_link"))
+    bench.send(scan(0))
+    assert bench.tracker.requests[0].scan.frame_is_on_robot
+
+
+def test_frames_give_the_lasers_track_a_box_and_a_name_but_no_result_of_their_own():
+    results = Bench(LASER, CAMERA).send(*both(range(6)))
+    assert [each.stamp_ns for each in results] == [tenth * TENTH for tenth in range(6)]
+    assert [each.people[0].name for each in (results[0], results[-1])] == [None, "Ada"]
+    assert results[-1].people[0].track.box == pytest.approx(PERSON_BOX)
+
+
+def test_the_detector_runs_twice_a_second_once_all_is_settled():
+    bench = Bench(LASER, CAMERA)
+    bench.send(*both(range(20)))
+    bench.detector.requests.clear()
+    bench.send(*both(range(20, 40)))
+    assert len(bench.detector.requests) == 4
+
+
+def test_with_no_laser_each_frame_gives_a_result():
+    results = Bench(CAMERA).send(*map(color, range(5)))
+    assert [(each.stamp_ns, each.frame) for each in results] == [(k * TENTH, "base") for k in range(5)]
+    assert results[-1].people[0].name == "Ada"
+
+
+def test_scans_that_may_wait_share_one_message_and_give_the_same_results():
+    def without_ids(results):
+        return [replace(each, stream_id="").to_proto() for each in results]
+
+    at_once, waiting = Bench(LASER, policy=REPLAY), Bench(LASER, policy=REPLAY)
+    scans = [scan(tenth) for tenth in range(5)]
+    assert waiting.send(*scans, may_wait=True) == []
+    assert without_ids(waiting.flush()) == without_ids(at_once.send(*scans))
+    assert (len(waiting.tracker.requests), len(at_once.tracker.requests)) == (1, 5)
+
+
+@pytest.mark.parametrize("may_wait", [False, True])
+def test_a_second_lasers_missing_mount_is_a_fault_only_until_it_is_given(may_wait):
+    bench = Bench(LASER, policy=REPLAY)
+    bench.send(scan(0), replace(scan(1), sensor="rear"), may_wait=may_wait)
+    assert "no_mount" in [each.code for each in bench.problems]
+    results = bench.send(replace(LASER, sensor="rear"), replace(scan(2), sensor="rear"), may_wait=may_wait)
+    assert [*results, *bench.flush()][-1].faults == ()
+
+
+def test_a_dead_laser_gives_blind_results_and_is_not_sent_to_the_tracker():
+    bench = Bench(LASER, policy=REPLAY)
+    (result,) = bench.send(replace(scan(0), ranges=np.zeros(720, "f4")))
+    assert (result.blind, bench.tracker.requests) == (True, [])
+
+
+def test_a_live_session_outlasts_the_tracker_and_carries_no_name_over_to_the_next_one():
+    bench = Bench(LASER, CAMERA)
+    before = bench.send(*both(range(6)))[-1]
+    bench.tracker.is_down = True
+    (during,) = bench.send(scan(6))
+    bench.tracker.is_down = False
+    (after,) = bench.send(scan(7))
+    assert (during.blind, during.degraded, after.blind, after.degraded) == (True, ("tracker",), False, ())
+    assert (before.people[0].name, after.people[0].name, after.people[0].track.box) == ("Ada", None, None)
+    assert after.stream_id != before.stream_id
+    assert bench.tracker.requests[-1].restart
+
+
+def test_an_answer_about_a_lost_trackers_track_is_not_given_to_the_next_track_with_its_number():
+    bench = Bench(LASER, CAMERA)
+
+    async def lose_the_tracker():
+        bench.tracker.is_down = True
+        await bench.process(scan(1))
+        bench.tracker.is_down = False
+        await bench.process(scan(2))
+
+    bench.identity.during_call = lose_the_tracker
+    bench.send(scan(0), color(0))
+    assert len(bench.identity.requests) == 1
+    assert bench.session.resolver.likely_names() == []
+
+
+@pytest.mark.parametrize("service", ["tracker", "detector", "identity"])
+def test_a_replay_ends_when_a_service_fails_and_a_live_stream_goes_on(service):
+    def run(policy):
+        bench = Bench(LASER, CAMERA, policy=policy)
+        bench.send(*both([0]))
+        getattr(bench, service).is_down = True
+        return bench.send(*both(range(1, 15)))
+
+    assert run(LIVE)[-1].degraded == (service,)
+    with pytest.raises(UnavailableError, match=service):
+        run(REPLAY)
+
+
+def test_a_frame_that_the_detector_leaves_out_is_reported_under_its_own_name_after_one_call():
+    bench = Bench(LASER, CAMERA)
+    bench.send(*both([0]))
+    bench.detector.requests.clear()
+    bench.detector.problems = (Problem("depth", 0, "depth: it is damaged"),)
+    depth = replace(Frame.depth(5 * TENTH, np.full((240, 320), 3000, "u2")), sensor="rgbd")
+    bench.send(depth, *both([5]))
+    (request,) = bench.detector.requests
+    assert request.HasField("depth")
+    assert Problem("rgbd", 5 * TENTH, "depth: it is damaged") in bench.problems
+
+
+def test_two_kinds_of_camera_may_share_a_name():
+    bench = Bench(LASER, CAMERA, replace(CAMERA, kind=SensorKind.DEPTH))
+    (result,) = bench.send(scan(0))
+    assert [(each.sensor, each.kind) for each in result.sensors][1:] == [
+        ("color", SensorKind.COLOR),
+        ("color", SensorKind.DEPTH),
+    ]
