@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Points
-from whowhere_training.laser.shapes import Shapes
+from whowhere_tools.simulator.raycast import Shapes
 
 # Its centre, its heading, its length + i width, and whether it is round.
 Part = tuple[complex, complex, complex, bool]

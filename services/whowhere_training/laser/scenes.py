@@ -11,10 +11,10 @@ from whowhere_services.common.pose2d import Points
 from whowhere_services.tracker.config import DEFAULT_CONFIG
 from whowhere_services.tracker.laser.polar_scan import PolarScan
 from whowhere_services.tracker.laser.scan_history import ScanHistory
+from whowhere_tools.simulator.raycast import cast_scans
 from whowhere_training.datasets.laser_clips import Clip
 from whowhere_training.laser import furniture, scanners, walkers
 from whowhere_training.laser.cutouts import Cutouts
-from whowhere_training.laser.shapes import cast
 
 _OPEN_AIR = 100 + 100j
 _FEWEST_RETURNS = 3
@@ -122,14 +122,14 @@ def _furnished(
     bodies = [
         cutouts.cast(rng, local[:, person], bool(paths.speeds[:, person].any()), clip.angles)
         if real
-        else cast(walkers.body(rng, paths, person, clip.stamps, waist_high), places, turns, clip.angles)
+        else cast_scans(walkers.body(rng, paths, person, clip.stamps, waist_high), places, turns, clip.angles)
         for person, real in enumerate(is_real)
     ]
     scenery = furniture.clear_of(parts, np.append(paths.places, places))
     if places[0] != places[-1]:
         scenery = furniture.grazed(rng, scenery, clip.stamps)
-    own = cast(furniture.of_the_robot(rng), np.zeros(1, complex), np.ones(1, complex), clip.angles)
-    layers = np.array([np.minimum(cast(scenery, places, turns, clip.angles), own), *bodies])
+    own = cast_scans(furniture.of_the_robot(rng), np.zeros(1, complex), np.ones(1, complex), clip.angles)
+    layers = np.array([np.minimum(cast_scans(scenery, places, turns, clip.angles), own), *bodies])
     # Cut-outs have been through a scanner already.
     made = scanners.measured(rng, layers[np.append(True, ~is_real)].min(axis=0))
     pasted = layers[1:][is_real].min(axis=0, initial=np.inf) + rng.normal(0, 0.004, made.shape)

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Points
-from whowhere_training.laser.shapes import Shapes
+from whowhere_tools.simulator.raycast import Shapes
 
 _PERSONAL_SPACE = 0.6
 

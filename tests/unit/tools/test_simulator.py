@@ -1,9 +1,13 @@
+"""Tests the simulator and its ray caster."""
+
 import math
 from collections import Counter
 from itertools import combinations
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from whowhere import Frame, Pose, Scan, SensorKind
 from whowhere.readings import to_request
@@ -11,7 +15,7 @@ from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.pose_history import PoseHistory
 from whowhere_tools.simulator import rooms, sensors
 from whowhere_tools.simulator.figures import CAST
-from whowhere_tools.simulator.raycast import Solid, crossings
+from whowhere_tools.simulator.raycast import Shapes, Solid, cast_scans, crossings
 from whowhere_tools.simulator.simulation import Simulation
 from whowhere_tools.simulator.world import World
 
@@ -30,6 +34,17 @@ def test_rays_meet_boxes_and_cylinders_where_geometry_says():
     )
     hits = crossings([box, cylinder], 0, 0, np.array([(1.0, 0), (0, 1), (-1, 0)]))
     assert hits.enter == pytest.approx(np.array([(3 - math.sqrt(2), np.inf, np.inf), (np.inf, 1.5, np.inf)]))
+
+
+@given(st.integers(0, 2**32).map(np.random.default_rng))
+def test_casting_only_the_beams_that_point_at_a_shape_loses_no_return(rng):
+    x, y, yaws = rng.uniform(-4, 4, (3, 6))
+    (lengths, widths), rounds = rng.uniform(0.05, 2, (2, 6)), rng.random(6) < 0.5
+    solids = [Solid(x[k], y[k], lengths[k], widths[k], 0, 1, (0, 0, 0), yaws[k], rounds[k]) for k in range(6)]
+    shapes = Shapes((x + 1j * y)[None], np.exp(1j * yaws)[None], lengths + 1j * widths, rounds)
+    angles = np.linspace(-3, 3.2, 200)
+    expected = crossings(solids, 1, 0, np.c_[-np.sin(angles), np.cos(angles)]).enter.min(axis=0)
+    assert cast_scans(shapes, np.array([1 + 0j]), np.array([1j]), angles)[0] == pytest.approx(expected)
 
 
 def test_every_sensor_runs_at_its_rate(readings):

@@ -31,8 +31,6 @@ from whowhere_services.tracker.laser.scan_matcher import ScanMatcher
 from whowhere_services.tracker.pipeline import learned_method
 from whowhere_services.tracker.session import TrackingSession
 from whowhere_services.tracker.static_map import StaticMap
-from whowhere_tools.simulator.raycast import Solid, crossings
-from whowhere_training.laser.shapes import Shapes, cast
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -77,17 +75,6 @@ def test_scan_matching_finds_how_the_scanner_moved(x, y, yaw):
         pytest.approx(complex(x, y), abs=0.03),
         pytest.approx(yaw, abs=0.01),
     )
-
-
-@given(seeds)
-def test_the_training_ray_caster_agrees_with_the_simulators(rng):
-    x, y, yaws = rng.uniform(-4, 4, (3, 6))
-    (lengths, widths), rounds = rng.uniform(0.05, 2, (2, 6)), rng.random(6) < 0.5
-    solids = [Solid(x[k], y[k], lengths[k], widths[k], 0, 1, (0, 0, 0), yaws[k], rounds[k]) for k in range(6)]
-    shapes = Shapes((x + 1j * y)[None], np.exp(1j * yaws)[None], lengths + 1j * widths, rounds)
-    angles = np.linspace(-3, 3.2, 200)
-    expected = crossings(solids, 1, 0, np.c_[-np.sin(angles), np.cos(angles)]).enter.min(axis=0)
-    assert cast(shapes, np.array([1 + 0j]), np.array([1j]), angles)[0] == pytest.approx(expected)
 
 
 @st.composite
