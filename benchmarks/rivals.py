@@ -1,4 +1,4 @@
-"""whowhere beside its peers, on the same inputs and one thread each. Times are CPU times."""
+"""Compares whowhere's CPU times with those of its peers, on the same inputs and with one thread each."""
 
 import json
 import statistics
@@ -33,6 +33,8 @@ _SETTLING_STEPS = 5
 
 
 class Comparison(NamedTuple):
+    """Holds the CPU seconds that whowhere and one peer need for the same piece of work."""
+
     work: str
     peer: str
     ours_s: float
@@ -49,21 +51,21 @@ def _median_s(step: Callable[[Any], object], items: Iterable[object]) -> float:
 
 
 def _peer(python: Path, name: str, items: np.ndarray, folder: Path) -> tuple[float, int]:
-    """The median time for an item, and how many people it had at the last."""
+    """Run a peer, and return its median seconds for an item and how many people it found in the last."""
     np.save(folder / "items.npy", items)
     report = json.loads(subprocess.check_output([python, _PROGRAM, name, folder / "items.npy"]))
     return statistics.median(report["seconds"][_SETTLING_STEPS:]), report["counts"][-1]
 
 
 def _cpu_s(services: Iterable[LocalService]) -> float:
-    """Of this process and the services together."""
+    """Return the CPU seconds that this process and the services have used together."""
     return time.process_time() + sum(
         sum(psutil.Process(each.process.pid).cpu_times()[:2]) for each in services
     )
 
 
 def _walks(people: int, steps: int) -> np.ndarray:
-    """Noisy places at 10 Hz, in a new order each time, with 9 square metres a person."""
+    """Return noisy positions (steps, people, 2) at 10 Hz, shuffled at each step, with 9 m² a person."""
     rng, side = np.random.default_rng(SEED), int(np.ceil(people**0.5))
     starts = 3.0 * np.column_stack(np.divmod(np.arange(people), side))
     places = starts + rng.normal(0, 0.5, (people, 2)) * np.arange(steps)[:, None, None] / 10
@@ -72,16 +74,14 @@ def _walks(people: int, steps: int) -> np.ndarray:
 
 def _filters(python: Path, folder: Path) -> Iterator[Comparison]:
     for people, soup_steps in ((20, 40), (200, 9)):
-        walks, site = _walks(people, 100), StaticMap(None, None)
-        tracking = TrackingSession(learned_method(LegNetwork.load(), site), site)
+        walks, static_map = _walks(people, 100), StaticMap(None, None)
+        session = TrackingSession(learned_method(LegNetwork.load(), static_map), static_map)
         counts: list[int] = []
 
-        def step(
-            places: np.ndarray, tracking: TrackingSession = tracking, counts: list[int] = counts
-        ) -> None:
+        def step(places: np.ndarray, session: TrackingSession = session, counts: list[int] = counts) -> None:
             found = [Observation(x, y, 0.0025, 0, 0.0025, 0.9) for x, y in places.tolist()]
             counts.append(
-                len(tracking.step(Observations(len(counts) * 10**8, "odom", found, "camera")).tracks)
+                len(session.step(Observations(len(counts) * 10**8, "odom", found, "camera")).tracks)
             )
 
         ours_s = _median_s(step, walks)
@@ -117,7 +117,7 @@ def _detectors(python: Path, folder: Path) -> Iterator[Comparison]:
 
 
 def _matchers(people: int = 1000) -> Iterator[Comparison]:
-    """The vectors are random, since what they hold changes no method's work."""
+    """Compare matching against a gallery. The vectors are random, as their values change no method's work."""
     rng, maps = np.random.default_rng(SEED), [MiniSom(5, 5, 18, random_seed=k) for k in range(people)]
 
     def nearest_map(vector: np.ndarray) -> int:
@@ -169,7 +169,7 @@ def _scans() -> Iterator[Comparison]:
 
 
 def measure(python: Path, folder: Path) -> Iterator[Comparison]:
-    """`python` is that of the peers' environment."""
+    """Yield every comparison. `python` is the interpreter of the environment that has the peers."""
     yield from _filters(python, folder)
     yield from _detectors(python, folder)
     yield from _matchers()

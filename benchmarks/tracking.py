@@ -1,4 +1,7 @@
-"""The tracker's CPU time without gRPC, and its memory over an hour. Run: python benchmarks/tracking.py"""
+"""Measures the tracker's CPU time without gRPC, and its memory over an hour of scans.
+
+Run it with: python benchmarks/tracking.py
+"""
 
 import itertools
 import resource
@@ -29,7 +32,7 @@ WALKS = [(4 - 3j, 0.6j), (-4 + 3j, 0.7), (5 + 3j, -0.5j), (-3.5 - 2j, 0.5j), (3 
 
 
 def scans(beams, count):
-    """Five people walk among furniture while the robot drives; then all go back again, and so on."""
+    """Yield scans in which five people walk among furniture while the robot drives, forwards and back."""
     there = [
         placed(
             t,
@@ -43,17 +46,19 @@ def scans(beams, count):
         yield replace(each, scan=replace(each.scan, stamp_ns=index * 10**8))
 
 
-def looks(people, count):
+def observations(people, count):
+    """Yield a camera's observations of a crowd that walks in formation."""
     for index in range(count):
         crowd = [Observation(k % 15 + index / 10, k // 15, 0.01, 0, 0.01, 0.9) for k in range(people)]
         yield Observations(index * 10**8, "odom", crowd, "color")
 
 
 def report(what, method, readings):
-    tracking, spent, tracks, peaks = TrackingSession(METHODS[method], StaticMap()), 0.0, 0, []
+    """Print the mean CPU time and number of tracks for a reading, and the growth of peak memory."""
+    session, spent, tracks, peaks = TrackingSession(METHODS[method], StaticMap()), 0.0, 0, []
     for count, reading in enumerate(readings, 1):
         started = time.thread_time()
-        tracks += len(tracking.step(reading).tracks)
+        tracks += len(session.step(reading).tracks)
         spent += time.thread_time() - started
         if count % 200 == 0:
             peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
@@ -65,4 +70,4 @@ for method in METHODS:
     for beams in (720, 7200):
         report(f"{beams} beams", method, scans(beams, 600))
     for people in (20, 200):
-        report(f"{people} observations", method, looks(people, 200))
+        report(f"{people} observations", method, observations(people, 200))

@@ -1,1 +1,1 @@
-"""A seeded robot among furniture and people, with ground truth."""
+"""Simulates a robot among furniture and people, with ground truth. A seed decides everything."""

@@ -1,4 +1,4 @@
-"""Simulated people: their clothes and their bodies. Each is named after what it wears."""
+"""Defines the simulated people's clothes and bodies. Each person is named after what they wear."""
 
 import math
 from typing import NamedTuple
@@ -6,11 +6,14 @@ from typing import NamedTuple
 from whowhere_tools.simulator.raycast import Color, Solid
 
 _STRIDE_M = 1.3
-_SKIN_CELSIUS, _CLOTH_CELSIUS = 33.0, 27.5
+_SKIN_CELSIUS = 33.0
+_CLOTH_CELSIUS = 27.5
 _SHOES = (38, 34, 32)
 
 
 class Figure(NamedTuple):
+    """Describes how one person looks. Colours are RGB, and the height is in metres."""
+
     name: str
     top: Color
     trousers: Color
@@ -30,7 +33,10 @@ CAST = (
 
 
 def body(figure: Figure, walked_m: float, speed: float) -> list[Solid]:
-    """About the origin, facing x. The legs and arms swing with the distance walked."""
+    """Return a person's solids, standing at the origin and facing along x.
+
+    The legs and arms swing with the distance walked, and further at a higher `speed`, in metres a second.
+    """
     swing = 0.3 * min(speed, 1.0) * math.sin(2 * math.pi * walked_m / _STRIDE_M)
     scale = figure.height / 1.75
 

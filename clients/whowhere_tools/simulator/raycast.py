@@ -109,8 +109,8 @@ def cast_scans(shapes: Shapes, positions: Points, headings: Points, angles: Floa
         is_round[items],
     )
     ranges = np.full(scans * len(angles), np.inf)
-    scan_starts = items // max(count, 1) * len(angles)
-    np.minimum.at(ranges, (scan_starts + beams)[hits.is_hit], hits.enter[hits.is_hit])
+    which = hits.is_hit.nonzero()[0]
+    np.minimum.at(ranges, items[which] // max(count, 1) * len(angles) + beams[which], hits.enter[which])
     return ranges.reshape(scans, -1)
 
 

@@ -1,4 +1,4 @@
-"""Two furnished rooms, joined by two doorways, with a clear loop through both."""
+"""Builds two furnished rooms, joined by two doorways, with a clear loop through both."""
 
 import math
 from collections.abc import Callable
@@ -7,8 +7,9 @@ import numpy as np
 
 from whowhere_tools.simulator.raycast import Color, Solid
 
+# This is the size of both rooms together in metres, along x, y and z.
 LENGTH, WIDTH, HEIGHT = 16.0, 10.0, 2.7
-# The middle of the loop, which is 2.4 m wide.
+# These are the corners of the loop's centre line. The loop is 2.4 m wide.
 LOOP = np.array([(2.5, 2.5), (13.5, 2.5), (13.5, 7.5), (2.5, 7.5)])
 
 _WOODS: tuple[Color, ...] = ((150, 111, 70), (190, 160, 120), (105, 78, 58), (205, 205, 200))
@@ -46,6 +47,7 @@ _FURNITURE: tuple[Callable[[Color], list[Solid]], ...] = (_table, _chair, _cabin
 
 
 def build(rng: np.random.Generator) -> list[Solid]:
+    """Return the walls, and furniture of random kinds and colours at fixed spots."""
     paint, other = (_PAINTS[index] for index in rng.permutation(len(_PAINTS))[:2])
     solids = [Solid(LENGTH / 2, y, LENGTH, 0.1, 0, HEIGHT, paint) for y in (0, WIDTH)]
     solids += [Solid(x, WIDTH / 2, 0.1, WIDTH, 0, HEIGHT, other) for x in (0, LENGTH)]

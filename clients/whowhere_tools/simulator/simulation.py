@@ -1,4 +1,4 @@
-"""A simulated robot's readings, with the truth about each."""
+"""Generates a simulated robot's readings, with the ground truth for each."""
 
 import cmath
 import math
@@ -18,7 +18,7 @@ from whowhere_tools.simulator.world import World
 START_NS = 1_700_000_000 * 10**9
 _TICK_NS = 20_000_000
 _TICKS_PER_READING = 5
-# Like real sensors, the three are out of step: poses come every other tick, and frames 60 ms after scans.
+# As on a real robot, the sensors are not in step. Poses come every other tick, and images 60 ms after scans.
 _CAMERA_TICK = 3
 
 _CALIBRATIONS = (
@@ -31,7 +31,7 @@ _CALIBRATIONS = (
 
 @dataclass(frozen=True)
 class Truth:
-    """Where a person is in the drifting odometry frame; and, for a colour frame, the box of what shows."""
+    """Gives a person's position in the drifting odometry frame, and their visible box in a colour image."""
 
     label: Label
     box: Box | None = None
@@ -39,7 +39,7 @@ class Truth:
 
 @dataclass(frozen=True)
 class Simulation:
-    """Scans and frames at 10 Hz and poses at 25 Hz. The same fields give the same readings."""
+    """Generates scans and images at 10 Hz and poses at 25 Hz. The same fields give the same readings."""
 
     seed: int = 0
     seconds: float = 30.0
@@ -49,14 +49,16 @@ class Simulation:
 
     @property
     def result_count(self) -> int:
+        """This is the number of scans, and so of the results that the gateway gives."""
         return round(self.seconds * 1e9 / _TICK_NS / _TICKS_PER_READING)
 
     def readings(self) -> Iterator[Reading]:
         return (reading for reading, _ in self.with_truth())
 
     def with_truth(self) -> Iterator[tuple[Reading, list[Truth]]]:
+        """Yield each reading with the truth about every person. Only scans and colour images have one."""
         world = World(self.seed, self.figures, parked=self.parked)
-        # One source of noise each, so that leaving a sensor out changes no other.
+        # Each sensor has its own source of noise, so that leaving one out changes no other.
         noise = {kind: np.random.default_rng([self.seed, kind.value]) for kind in SensorKind}
         odometry = Transform()
         yield from ((calibration, []) for calibration in _CALIBRATIONS if calibration.kind in self.kinds)
@@ -72,9 +74,9 @@ class Simulation:
                 solids = world.solids()
                 picture = sensors.render(solids, robot, sensors.COLOR)
                 if SensorKind.COLOR in self.kinds:
-                    frame = Frame.color(stamp_ns, sensors.color(solids, picture, noise[SensorKind.COLOR]))
+                    image = Frame.color(stamp_ns, sensors.color(solids, picture, noise[SensorKind.COLOR]))
                     boxes = _boxes(solids, picture, len(self.figures))
-                    yield frame, list(map(Truth, _labels(world, drift, stamp_ns), boxes))
+                    yield image, list(map(Truth, _labels(world, drift, stamp_ns), boxes))
                 if SensorKind.DEPTH in self.kinds:
                     yield Frame.depth(stamp_ns, sensors.depth(picture, noise[SensorKind.DEPTH])), []
                 if SensorKind.THERMAL in self.kinds:
@@ -83,11 +85,11 @@ class Simulation:
                         [],
                     )
             world.step(_TICK_NS / 1e9)
-            odometry @= _as_wheels_count_it(robot.inverse() @ world.robot.pose, noise[SensorKind.ODOMETRY])
+            odometry @= _measured_by_wheels(robot.inverse() @ world.robot.pose, noise[SensorKind.ODOMETRY])
 
 
 def introductions(figures: Sequence[Figure], seed: int, views: int = 40) -> tuple[list[Reading], list[Label]]:
-    """A short recording to enrol from: each person alone in front of the robot, in many places and poses."""
+    """Return labelled readings to enrol from, with each person alone before the robot in many poses."""
     rng = np.random.default_rng(seed)
     readings: list[Reading] = list(_CALIBRATIONS[:2])
     labels: list[Label] = []
@@ -96,37 +98,38 @@ def introductions(figures: Sequence[Figure], seed: int, views: int = 40) -> tupl
         robot, (person,) = world.robot, world.people
         for _ in range(views):
             stamp_ns = START_NS + len(labels) * 10**9
-            # Along the loop and across it, so that the walls behind the person vary.
+            # The robot looks along the loop and across it in turn, to vary the background.
             along, across = (
                 (complex(rng.uniform(2, 8), 2.5), 0.0, 6.0),
                 (complex(rng.uniform(2.5, 4.2), 5.5), -math.pi / 2, 4.0),
             )
-            robot.place, robot.heading, farthest = along if len(labels) % 2 else across
+            robot.position, robot.heading, farthest = along if len(labels) % 2 else across
             bearing = robot.heading + rng.uniform(-0.2, 0.2)
-            person.place = robot.place + cmath.rect(rng.uniform(1.8, farthest), bearing)
+            person.position = robot.position + cmath.rect(rng.uniform(1.8, farthest), bearing)
             person.heading, person.walked_m = rng.uniform(0, math.tau), rng.uniform(0, 10)
             solids = world.solids()
             rgb = sensors.color(solids, sensors.render(solids, robot.pose, sensors.COLOR), rng)
-            # The robot is put down anew for each view, which no odometry could report, so it seems to stand.
+            # The robot is placed anew for each view. Odometry cannot report that, so its pose stays put.
             readings += [Pose(stamp_ns, Transform()), Frame.color(stamp_ns, rgb)]
             labels += _labels(world, robot.pose.inverse(), stamp_ns)
     return readings, labels
 
 
-def _as_wheels_count_it(step: Transform, rng: np.random.Generator) -> Transform:
-    """The wheels count 1 % too far and veer a little, and slip at random."""
+def _measured_by_wheels(step: Transform, rng: np.random.Generator) -> Transform:
+    """Return a step as odometry reports it: 1 % too long, veering a little, and with random slip."""
     turn = step.yaw * 1.01 + step.x * (0.004 + rng.normal(0, 0.02))
     return Transform.planar(step.x * rng.normal(1.01, 0.02), step.y, turn)
 
 
 def _labels(world: World, drift: Transform, stamp_ns: int) -> list[Label]:
-    places = [drift @ person.pose for person in world.people]
+    positions = [drift @ person.pose for person in world.people]
     return [
-        Label(stamp_ns, figure.name, at.x, at.y) for figure, at in zip(world.figures, places, strict=True)
+        Label(stamp_ns, figure.name, at.x, at.y) for figure, at in zip(world.figures, positions, strict=True)
     ]
 
 
 def _boxes(solids: Sequence[Solid], picture: sensors.Picture, people: int) -> Iterator[Box | None]:
+    """Yield the box around each person's visible pixels, or None if they have none."""
     owners = np.array([*(solid.person for solid in solids), -1, -1], np.int8).take(picture.solid)
     for person in range(people):
         rows, columns = (np.flatnonzero((owners == person).any(axis=axis)).tolist() for axis in (1, 0))

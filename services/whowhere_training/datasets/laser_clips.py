@@ -1,4 +1,4 @@
-"""Labelled laser recordings, as .npz files. docs/methods/tracking.md gives the format."""
+"""Reads labelled laser recordings from .npz files. docs/methods/tracking.md gives the format."""
 
 import math
 from collections.abc import Iterator
@@ -14,12 +14,16 @@ from whowhere.readings import Scan
 from whowhere.tracker import PlacedScan
 from whowhere_services.common.pose2d import Flags, Points
 
+# Each of these arrays is a table with this many columns.
 _TABLES = {"people": 4, "ignore": 3, "odom": 3}
 
 
 @dataclass(frozen=True)
 class Clip:
-    """Metres, radians and seconds. Labels are in the scanner's frame."""
+    """Holds a sequence of scans with their labels, which are in the scanner's frame.
+
+    Units are metres, radians and seconds. `stamps` has the shape (scans,), and `ranges` (scans, beams).
+    """
 
     stamps: Floats
     ranges: Floats
@@ -28,20 +32,24 @@ class Clip:
     range_min: float = 0.0
     range_max: float = math.inf
     odom: Floats | None = None
-    """The scanner's x, y and yaw at each scan."""
+    """Each row has the scanner's x, y and yaw at one scan, in the odometry frame."""
     people: Floats = field(default_factory=lambda: np.empty((0, 4)))
-    """Rows of scan, id, x, y."""
+    """Each row has a scan's index, a person's id or -1, and their x and y."""
     ignore: Floats = field(default_factory=lambda: np.empty((0, 3)))
-    """Rows of scan, x, y: doubtful spots."""
+    """Each row has a scan's index, and the x and y of a spot where there may or may not be a person."""
     region: tuple[float, float, float] = (-math.pi, math.pi, math.inf)
-    """The least and greatest bearing, and the greatest range, that have labels."""
+    """Labels exist only between these two bearings, and up to this range."""
     complete: bool = True
+    """This is false if some people have no label."""
     labelled: Flags | None = None
+    """This says for each scan whether it has labels. None means that all have."""
     label_source: str = "hand"
     height: float = 0.0
+    """The scanner is mounted this high above the floor."""
 
     @classmethod
     def load(cls, path: Path) -> "Clip":
+        """Read and check a file. Beams that run clockwise are reversed."""
         try:
             with np.load(path) as file:
                 arrays = {name: file[name] for name in cls.__dataclass_fields__ if name in file}
@@ -71,6 +79,7 @@ class Clip:
         return self.angle_min + self.angle_increment * np.arange(self.ranges.shape[1], dtype=float)
 
     def scans(self) -> Iterator[PlacedScan]:
+        """Yield the scans as the tracker takes them, with stamps that start at 0."""
         stamps_ns = np.rint((self.stamps - self.stamps[0]) * 1e9).astype(int).tolist()
         geometry = (
             self.angle_min,
@@ -87,17 +96,22 @@ class Clip:
             else:
                 yield PlacedScan(scan, "odom", laser)
 
-    def counts(self, scan: int) -> bool:
-        """Whether the scan has labels, or the recording has none at all and is plain clutter."""
+    def has_truth(self, scan: int) -> bool:
+        """Return whether a scan has labels, or belongs to a recording that is unlabelled clutter."""
         return self.labelled is None or self.label_source == "none" or bool(self.labelled[scan])
 
-    def in_region(self, places: Points) -> Flags:
-        bearings = np.angle(places)
+    def in_region(self, positions: Points) -> Flags:
+        """Return for each position in the scanner's frame whether it lies in the labelled region."""
+        bearings = np.angle(positions)
         return (
-            (bearings >= self.region[0]) & (bearings <= self.region[1]) & (np.abs(places) <= self.region[2])
+            (bearings >= self.region[0])
+            & (bearings <= self.region[1])
+            & (np.abs(positions) <= self.region[2])
         )
 
     def part(self, start: int, count: int) -> "Clip":
+        """Return `count` scans from the index `start` on, with their labels."""
+
         def labels(table: Floats) -> Floats:
             rows = table[(table[:, 0] >= start) & (table[:, 0] < start + count)]
             rows[:, 0] -= start
@@ -115,7 +129,7 @@ class Clip:
         )
 
 
-def places_in(table: Floats, scan: int) -> Points:
-    """Those of a clip's `people` or `ignore` that belong to one scan."""
+def positions_in(table: Floats, scan: int) -> Points:
+    """Return the positions, as x + iy, that a clip's `people` or `ignore` has for one scan."""
     rows = table[table[:, 0] == scan]
     return np.asarray(rows[:, -2] + 1j * rows[:, -1])

@@ -1,4 +1,4 @@
-"""`evaluate tracks`."""
+"""Implements `whowhere evaluate tracks`, which tracks a recording and compares the tracks with labels."""
 
 import itertools
 import json
@@ -20,10 +20,11 @@ from whowhere_tools.operations.connect import address_of
 from whowhere_tools.output.terminal import ProblemLog, say, with_progress
 from whowhere_tools.sources.playback import without_problems
 from whowhere_tools.sources.recording import Choices, Recording, open_recording
-from whowhere_training.datasets.laser_clips import Clip, places_in
+from whowhere_training.datasets.laser_clips import Clip, positions_in
 from whowhere_training.evaluation.tracking_metrics import Moment, Scores, score
 
-_FARTHEST_STAMP_S = 0.15
+# A label is left out if no result's stamp is this near to its own.
+_MAX_STAMP_GAP_S = 0.15
 
 
 def evaluate(
@@ -35,15 +36,16 @@ def evaluate(
     changes: Sequence[str] | None,
     as_json: bool,
 ) -> None:
+    """Print the scores of a .npz recording, or of a bag with its `truth`. `changes` override settings."""
     with closing(ProblemLog()) as problems:
         if path.suffix.lower() == ".npz":
             if truth or rig or any(topics.values()):
                 raise InvalidInputError(f"{path} has its own labels, and no topics or rig to choose")
-            scores = _of_clip(Clip.load(path), changes, problems)
+            scores = _score_clip(Clip.load(path), changes, problems)
         elif truth or every_moment:
             labels = read_labels(truth) if truth else []
             results = _replayed(open_recording(path, topics, rig), changes, problems)
-            scores = _of_results(results, labels, every_moment)
+            scores = _score_results(results, labels, every_moment)
         else:
             raise InvalidInputError("give --truth, or --every-moment for a recording with nobody in it")
     figures = scores._asdict()
@@ -55,7 +57,7 @@ def evaluate(
         print(f"{name.replace('_', ' '):25}{'-' if value is None else value}")
 
 
-def _places(tracks: Iterable[Track], coasting_too: bool = False) -> dict[int, complex]:
+def _positions(tracks: Iterable[Track], coasting_too: bool = False) -> dict[int, complex]:
     return {
         track.number: complex(track.motion.x, track.motion.y)
         for track in tracks
@@ -63,31 +65,32 @@ def _places(tracks: Iterable[Track], coasting_too: bool = False) -> dict[int, co
     }
 
 
-def _of_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog) -> Scores:
+def _score_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog) -> Scores:
+    """Send a clip's scans straight to a tracker, and score its tracks inside the labelled region."""
     scans, moments = list(clip.scans()), []
     unnamed = itertools.count(int(clip.people[:, 1].max(initial=0)) + 1)
 
-    def in_region(places: dict[int, complex], pose: Pose2D) -> dict[int, complex]:
-        local = pose.inverse().apply(np.array(list(places.values()), complex))
-        return dict(itertools.compress(zip(places, local.tolist(), strict=True), clip.in_region(local)))
+    def in_region(positions: dict[int, complex], pose: Pose2D) -> dict[int, complex]:
+        local = pose.inverse().apply(np.array(list(positions.values()), complex))
+        return dict(itertools.compress(zip(positions, local.tolist(), strict=True), clip.in_region(local)))
 
     with address_of("tracker", None, changes=changes) as address, TrackerClient(address) as client:
         for index, answer in enumerate(with_progress(client.track(scans), "tracking", len(scans))):
             if isinstance(answer, Problem):
                 problems.report(answer)
-            if not clip.counts(index):
+            if not clip.has_truth(index):
                 continue
             # Labels stop while a person is hidden, so a track that coasts then is not false.
-            tracks = _places(() if isinstance(answer, Problem) else answer.tracks, not clip.complete)
+            tracks = _positions(() if isinstance(answer, Problem) else answer.tracks, not clip.complete)
             rows = clip.people[clip.people[:, 0] == index].tolist()
             people = {int(name) if name >= 0 else next(unnamed): complex(x, y) for _, name, x, y in rows}
-            # People's own labels are scored as they were published.
-            doubtful = [] if clip.label_source == "hand" else places_in(clip.ignore, index).tolist()
+            # Labels that a data set's authors made by hand are scored as published, with no spot ignored.
+            ignored = [] if clip.label_source == "hand" else positions_in(clip.ignore, index).tolist()
             moments.append(
                 Moment(
                     in_region(people, Pose2D()),
                     in_region(tracks, Pose2D.from_transform(scans[index].laser)),
-                    doubtful,
+                    ignored,
                 )
             )
     if not moments:
@@ -97,6 +100,7 @@ def _of_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog) ->
 
 
 def _replayed(recording: Recording, changes: Sequence[str] | None, problems: ProblemLog) -> list[People]:
+    """Replay a recording through the gateway, and return its results."""
     needs = ["tracker", *(["detector"] if set(CAMERAS) & set(recording.kinds) else [])]
     with address_of("gateway", None, None, needs, changes) as address, GatewayClient(address) as client:
         outcomes = client.stream(
@@ -112,19 +116,18 @@ def _replayed(recording: Recording, changes: Sequence[str] | None, problems: Pro
     return results
 
 
-def _of_results(results: Sequence[People], labels: Sequence[Label], every_moment: bool) -> Scores:
-    """Each result is compared with the labels that are nearest to it in time."""
+def _score_results(results: Sequence[People], labels: Sequence[Label], every_moment: bool) -> Scores:
+    """Score each result against the labels that are nearest to it in time."""
     stamps = np.array([result.stamp_ns for result in results], float)
     numbers = {name: index for index, name in enumerate({label.person for label in labels})}
     nearest: defaultdict[int, list[tuple[float, Label]]] = defaultdict(list)
     for label in labels:
         gaps = np.abs(stamps - label.stamp_ns)
-        if gaps.min() <= _FARTHEST_STAMP_S * 1e9:
+        if gaps.min() <= _MAX_STAMP_GAP_S * 1e9:
             nearest[int(gaps.argmin())].append((-gaps.min(), label))
-    if astray := len(labels) - sum(map(len, nearest.values())):
-        cause = (
-            f"{astray} of the {len(labels)} rows of the truth lie over {_FARTHEST_STAMP_S} s from any result"
-        )
+    if unmatched := len(labels) - sum(map(len, nearest.values())):
+        rows = f"{unmatched} of the {len(labels)} rows of the truth"
+        cause = f"{rows} lie over {_MAX_STAMP_GAP_S} s from any result"
         if not nearest:
             raise InvalidInputError(
                 f"{cause}; the results run from {results[0].stamp_ns} to {results[-1].stamp_ns} ns"
@@ -135,7 +138,8 @@ def _of_results(results: Sequence[People], labels: Sequence[Label], every_moment
     for index in range(len(results)) if every_moment else sorted(nearest):
         result = results[index]
         robot = complex(result.base.x, result.base.y) if result.base else 0j
+        # If a person has several labels here, the nearest in time is sorted last, and so is the one kept.
         people = {numbers[each.person]: complex(each.x, each.y) - robot for _, each in sorted(nearest[index])}
-        tracks = _places(person.track for person in result.people)
-        moments.append(Moment(people, {number: place - robot for number, place in tracks.items()}))
+        tracks = _positions(person.track for person in result.people)
+        moments.append(Moment(people, {number: position - robot for number, position in tracks.items()}))
     return score(moments, float(np.ptp(stamps)) / 1e9 * len(moments) / len(results))

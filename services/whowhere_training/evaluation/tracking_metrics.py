@@ -1,4 +1,4 @@
-"""How well tracks follow the truth. motrics gives CLEAR MOT and IDF1."""
+"""Scores tracks against the truth. The library motrics computes CLEAR MOT and IDF1."""
 
 import math
 from collections import Counter
@@ -9,23 +9,24 @@ from typing import NamedTuple
 import motrics
 import numpy as np
 
-# Metres.
-_GATE = 0.75
-_DOUBTFUL = 0.5
-_RANGES = (0, 2, 4, 6, 8, math.inf)
+# A track matches a person only within this distance.
+_GATE_M = 0.75
+# An unmatched track this near to an ignored spot is left out.
+_IGNORE_RADIUS_M = 0.5
+_RANGE_BANDS_M = (0, 2, 4, 6, 8, math.inf)
 
 
 class Moment(NamedTuple):
-    """Places are x + iy from the robot, by person and by track number."""
+    """Holds the people and the tracks at one time, by id, as x + iy in metres from the robot."""
 
     people: Mapping[int, complex]
     tracks: Mapping[int, complex]
-    doubtful: Sequence[complex] = ()
-    """Spots where a track is neither right nor wrong."""
+    ignored: Sequence[complex] = ()
+    """These are the spots where a track is neither right nor wrong."""
 
 
 class Scores(NamedTuple):
-    """A figure is None where the truth cannot give it."""
+    """Holds the scores of one recording. A figure is None if the labels cannot give it."""
 
     moments: int
     labels: int
@@ -39,15 +40,20 @@ class Scores(NamedTuple):
     recall_by_range: dict[str, float]
 
 
-def _near(place: complex, others: Sequence[complex], reach: float) -> bool:
-    return any(abs(place - other) <= reach for other in others)
+def _near(position: complex, others: Sequence[complex], radius_m: float) -> bool:
+    return any(abs(position - other) <= radius_m for other in others)
 
 
-def _compared(moments: Sequence[Moment]) -> tuple[list[list[int]], list[list[int]], list[list[list[float]]]]:
-    """A similarity of 0.5, the library's threshold, is the gate."""
+def _similarity_tables(
+    moments: Sequence[Moment],
+) -> tuple[list[list[int]], list[list[int]], list[list[list[float]]]]:
+    """Return each moment's ids of people, ids of tracks and similarities (people, tracks), for motrics.
+
+    The similarity falls with the distance, and reaches the library's threshold of 0.5 at the gate.
+    """
     similarities = [
         [
-            [max(1 - abs(true - found) / (2 * _GATE), 0) for found in tracks.values()]
+            [max(1 - abs(true - found) / (2 * _GATE_M), 0) for found in tracks.values()]
             for true in people.values()
         ]
         for people, tracks, _ in moments
@@ -55,40 +61,47 @@ def _compared(moments: Sequence[Moment]) -> tuple[list[list[int]], list[list[int
     return [list(each.people) for each in moments], [list(each.tracks) for each in moments], similarities
 
 
-def _without_doubtful(moment: Moment) -> Moment:
+def _without_ignored(moment: Moment) -> Moment:
     tracks = {
-        number: place
-        for number, place in moment.tracks.items()
-        if _near(place, list(moment.people.values()), _GATE) or not _near(place, moment.doubtful, _DOUBTFUL)
+        number: position
+        for number, position in moment.tracks.items()
+        if _near(position, list(moment.people.values()), _GATE_M)
+        or not _near(position, moment.ignored, _IGNORE_RADIUS_M)
     }
     return Moment(moment.people, tracks)
 
 
 def _false_tracks(moments: Sequence[Moment]) -> int:
-    """Those that are near nobody for most of their time."""
-    astray: Counter[int] = Counter()
+    """Return how many tracks are near nobody for most of their time."""
+    balance: Counter[int] = Counter()
     for people, tracks, _ in moments:
-        for number, place in tracks.items():
-            astray[number] += -1 if _near(place, list(people.values()), _GATE) else 1
-    return len(+astray)
+        for number, position in tracks.items():
+            balance[number] += -1 if _near(position, list(people.values()), _GATE_M) else 1
+    return sum(count > 0 for count in balance.values())
 
 
 def _recall_by_range(moments: Sequence[Moment]) -> dict[str, float]:
     recalls = {}
-    for near, far in pairwise(_RANGES):
+    for near, far in pairwise(_RANGE_BANDS_M):
         band = [
-            Moment({person: place for person, place in people.items() if near <= abs(place) < far}, tracks)
+            Moment(
+                {person: position for person, position in people.items() if near <= abs(position) < far},
+                tracks,
+            )
             for people, tracks, _ in moments
         ]
-        if (clear := motrics.compute_clear_from_similarity(*_compared(band))).num_gt:
+        if (clear := motrics.compute_clear_from_similarity(*_similarity_tables(band))).num_gt:
             recalls[f"{near} to {far} m" if far < math.inf else f"over {near} m"] = round(clear.clr_re, 3)
     return recalls
 
 
 def score(moments: Sequence[Moment], seconds: float, complete: bool = True, named: bool = True) -> Scores:
-    """`complete` is whether everybody in view has a label, and `named` whether labels tell people apart."""
-    moments = [_without_doubtful(moment) for moment in moments]
-    compared = _compared(moments)
+    """Return the scores of these moments, which stand for `seconds` of the recording.
+
+    `complete` says whether everybody in view has a label, and `named` whether the labels tell people apart.
+    """
+    moments = [_without_ignored(moment) for moment in moments]
+    compared = _similarity_tables(moments)
     clear = motrics.compute_clear_from_similarity(*compared)
     identity = motrics.compute_identity_from_similarity(*compared)
     return Scores(

@@ -1,4 +1,4 @@
-"""Random rooms and the things in them, many of which look a little like legs."""
+"""Makes random rooms and the objects in them, many of which look a little like legs."""
 
 import cmath
 import math
@@ -10,10 +10,11 @@ from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Points
 from whowhere_tools.simulator.raycast import Shapes
 
-# Its centre, its heading, its length + i width, and whether it is round.
+# A part has a centre, a heading, a size as length + i width, and a flag that says whether it is round.
 Part = tuple[complex, complex, complex, bool]
 
-_ELBOW_ROOM = 0.28
+# A part that is nearer than this to somebody's path is removed.
+_CLEARANCE_M = 0.28
 
 
 def _heading(rng: Generator) -> complex:
@@ -25,8 +26,8 @@ def _four_legs(rng: Generator, length: float, width: float, thickest: float) -> 
     return [(complex(x * length, y * width) / 2, 1, size, is_round) for x in (-1, 1) for y in (-1, 1)]
 
 
-def _thing(rng: Generator) -> list[Part]:
-    """About the origin."""
+def _random_object(rng: Generator) -> list[Part]:
+    """Return the parts of one random object at the origin."""
     uniform = rng.uniform
     match rng.choice(9, p=[0.15, 0.17, 0.07, 0.16, 0.1, 0.06, 0.03, 0.23, 0.03]):
         case 0:  # A table.
@@ -55,11 +56,16 @@ def _thing(rng: Generator) -> list[Part]:
     return [(index * gap, 1, size, True) for index in range(rng.integers(4, 12))]
 
 
-def walls(rng: Generator, half: complex) -> list[Part]:
-    """Of a room that reaches `half` from the origin, with doors, glass and things that stand against it."""
+def walls(rng: Generator, half_size: complex) -> list[Part]:
+    """Return the walls of a room that reaches `half_size`, as x + iy, from the origin.
+
+    They are made of pieces with steps and gaps, which stand for doors, glass and objects against the wall.
+    """
     parts: list[Part] = []
     for side, (out, along) in zip(
-        (1, 1j, -1, -1j), [(half.real, half.imag), (half.imag, half.real)] * 2, strict=True
+        (1, 1j, -1, -1j),
+        [(half_size.real, half_size.imag), (half_size.imag, half_size.real)] * 2,
+        strict=True,
     ):
         at = -along
         while at < along:
@@ -74,17 +80,18 @@ def walls(rng: Generator, half: complex) -> list[Part]:
     return parts
 
 
-def things(rng: Generator, places: Points) -> list[Part]:
-    placed = [(place, _heading(rng), _thing(rng)) for place in places]
+def random_objects(rng: Generator, positions: Points) -> list[Part]:
+    """Return the parts of one random object, turned at random, at each position."""
+    placed = [(position, _heading(rng), _random_object(rng)) for position in positions]
     return [
-        (place + turn * centre, turn * heading, size, is_round)
-        for place, turn, parts in placed
+        (position + turn * centre, turn * heading, size, is_round)
+        for position, turn, parts in placed
         for centre, heading, size, is_round in parts
     ]
 
 
-def of_the_robot(rng: Generator) -> Shapes:
-    """The posts, wheels and covers that some robots have in their own scanner's view."""
+def robot_parts(rng: Generator) -> Shapes:
+    """Return the posts, wheels and covers that some robots have in their own scanner's view."""
     count = rng.choice([0, 0, 0, 0, 1, 2, 4])
     centres = rng.uniform(0.2, 0.7, count) * np.exp(1j * rng.uniform(0.7, math.tau - 0.7, count))
     sizes = rng.uniform(0.02, 0.2, count) + 1j * rng.uniform(0.02, 0.1, count)
@@ -92,17 +99,18 @@ def of_the_robot(rng: Generator) -> Shapes:
 
 
 def clear_of(parts: list[Part], paths: Points) -> Shapes:
-    """Those of the parts that nobody walks into."""
+    """Return the parts that nobody walks into."""
     centres, headings, sizes, rounds = np.array(parts, complex).reshape(-1, 4).T
     local = (paths.reshape(-1, 1) - centres) * headings.conj()
     outside = np.hypot((abs(local.real) - sizes.real / 2).clip(0), (abs(local.imag) - sizes.imag / 2).clip(0))
-    clear = outside.min(axis=0, initial=np.inf) > _ELBOW_ROOM
+    clear = outside.min(axis=0, initial=np.inf) > _CLEARANCE_M
     return Shapes(centres[None, clear], headings[None, clear], sizes[clear], rounds[clear] != 0)
 
 
-def grazed(rng: Generator, shapes: Shapes, stamps: Floats) -> Shapes:
-    """A robot rocks as it drives, so some things come into the scanner's plane and go out of it."""
+def flickering(rng: Generator, shapes: Shapes, stamps: Floats) -> Shapes:
+    """Make some shapes come and go, as they do when a robot rocks and its scanner's plane grazes them."""
     count = len(shapes.sizes)
     phases = stamps[:, None] * rng.uniform(0.5, 4, count) + rng.uniform(0, math.tau, count)
     missed = (np.sin(phases) > 0) & (rng.random(count) < 0.08)
+    # A shape that is missed is moved far out of range.
     return shapes._replace(centres=shapes.centres + 1e4 * missed)

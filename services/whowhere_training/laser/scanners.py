@@ -1,4 +1,7 @@
-"""What real scanners do to true ranges. Arrays are scans by beams, and infinite for no return."""
+"""Models the errors of real scanners.
+
+Ranges are in metres, have the shape (scans, beams), and are infinite for a beam with no return.
+"""
 
 import numpy as np
 from numpy.random import Generator
@@ -7,16 +10,18 @@ from scipy.ndimage import uniform_filter1d
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Flags
 
-_FAR = 100.0
+# This stands in for infinity while differences of ranges are taken.
+_NO_RETURN_M = 100.0
 
 
-def _bursts(rng: Generator, shape: tuple[int, ...], share: float, beams: int) -> Flags:
-    return np.asarray(uniform_filter1d((rng.random(shape) < share / beams).astype("f4"), beams) > 1e-3)
+def _bursts(rng: Generator, shape: tuple[int, ...], fraction: float, beams: int) -> Flags:
+    """Return a random mask that covers about this fraction of the beams, in runs of `beams`."""
+    return np.asarray(uniform_filter1d((rng.random(shape) < fraction / beams).astype("f4"), beams) > 1e-3)
 
 
-def measured(rng: Generator, true: Floats) -> Floats:
-    """Wide beams, smoothing, mixed returns at edges, and noise, each to a random degree."""
-    ranges = np.minimum(true, _FAR)
+def with_sensor_noise(rng: Generator, true: Floats) -> Floats:
+    """Add the effects of wide beams, smoothing, mixed returns at edges and noise, each to a random degree."""
+    ranges = np.minimum(true, _NO_RETURN_M)
     for side in (1, -1):
         if rng.random() < 0.35:
             beside = np.roll(ranges, side, axis=1)
@@ -30,17 +35,17 @@ def measured(rng: Generator, true: Floats) -> Floats:
     edges, chance = nearer < ranges - 0.1, rng.random(ranges.shape)
     mixed = edges & (chance < rng.choice([0, 0.2, 0.6])) & (ranges < nearer + rng.uniform(0.3, 3))
     ranges = np.where(mixed, nearer + (ranges - nearer) * rng.random(ranges.shape), ranges)
-    ranges[edges & (chance > rng.choice([1, 1, 0.7, 0.2]))] = _FAR
+    ranges[edges & (chance > rng.choice([1, 1, 0.7, 0.2]))] = _NO_RETURN_M
 
     noise = uniform_filter1d(rng.standard_normal(ranges.shape), rng.choice([1, 1, 3]))
     # A scan that is cut from a depth camera grows noisy with the square of the range.
     growth = rng.uniform(0, 0.002) if rng.random() < 0.15 else 0
     noisy = ranges + noise * (0.002 * 10 ** rng.random() + growth * ranges.clip(0, 6) ** 2)
-    return np.where(ranges < _FAR / 2, noisy, np.inf)
+    return np.where(ranges < _NO_RETURN_M / 2, noisy, np.inf)
 
 
-def patchy(rng: Generator, ranges: Floats, chance: float = 0.3) -> Floats:
-    """By that chance, some returns are lost, as on dark or shiny things."""
+def with_dropouts(rng: Generator, ranges: Floats, chance: float = 0.3) -> Floats:
+    """With the given chance, remove some returns, as dark or shiny surfaces do."""
     if rng.random() > chance:
         return ranges
     return np.where(
@@ -48,7 +53,9 @@ def patchy(rng: Generator, ranges: Floats, chance: float = 0.3) -> Floats:
     )
 
 
-def dazzled(rng: Generator, ranges: Floats) -> Floats:
-    """Sunlight takes returns away, and gives false ones."""
+def with_sunlight(rng: Generator, ranges: Floats) -> Floats:
+    """Remove some returns and add false ones, as sunlight does."""
     false = _bursts(rng, ranges.shape, rng.uniform(0, 0.15), rng.choice([1, 1, 3]))
-    return np.where(false, np.minimum(ranges, rng.uniform(0.1, 6, ranges.shape)), patchy(rng, ranges, 0.6))
+    return np.where(
+        false, np.minimum(ranges, rng.uniform(0.1, 6, ranges.shape)), with_dropouts(rng, ranges, 0.6)
+    )

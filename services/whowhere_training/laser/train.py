@@ -1,4 +1,4 @@
-"""`train laser`."""
+"""Implements `whowhere train laser`: it makes scenes, fits the network, calibrates it and saves it."""
 
 import time
 from collections.abc import Collection
@@ -18,6 +18,7 @@ _CLIPS_TO_CALIBRATE = 1000
 
 
 def train(folder: Path, out: Path, held_out: Collection[str], clips: int, epochs: int, seed: int) -> None:
+    """Train on the .npz recordings in a folder, except those whose names are in `held_out`."""
     started = time.monotonic()
     paths = {path.stem: path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".npz"}
     if unknown := [name for name in held_out if name not in paths]:
@@ -36,7 +37,9 @@ def train(folder: Path, out: Path, held_out: Collection[str], clips: int, epochs
     say(f"Learning from {len(gathered.on_person):,} windows, {gathered.on_person.mean():.0%} on people.")
     network = fitting.fit(rng, gathered, epochs, with_progress(range(epochs), "fitting", epochs))
     fresh = (
-        view for clip in islice(scenes, min(clips, _CLIPS_TO_CALIBRATE)) for view in examples.views(rng, clip)
+        sample
+        for clip in islice(scenes, min(clips, _CLIPS_TO_CALIBRATE))
+        for sample in examples.scan_samples(rng, clip)
     )
     with output.writing() as unfinished:
         fitting.calibrated(network, fresh).save(unfinished)

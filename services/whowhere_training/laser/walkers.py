@@ -1,4 +1,4 @@
-"""Random people: where they go, and what a scanner's plane cuts of them."""
+"""Makes random people: their paths, and their shapes in a scanner's plane."""
 
 import math
 from typing import NamedTuple
@@ -10,51 +10,55 @@ from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Points
 from whowhere_tools.simulator.raycast import Shapes
 
-_PERSONAL_SPACE = 0.6
+_PERSONAL_SPACE_M = 0.6
 
 
 class Paths(NamedTuple):
-    """Scans by people. Headings have unit length."""
+    """Holds people's paths. Each array has the shape (scans, people), and speeds are in metres a second."""
 
-    places: Points
+    positions: Points
     headings: Points
     speeds: Floats
 
     def only(self, people: slice) -> "Paths":
-        return Paths(self.places[:, people], self.headings[:, people], self.speeds[:, people])
+        return Paths(self.positions[:, people], self.headings[:, people], self.speeds[:, people])
 
 
-def wander(rng: Generator, starts: Points, paces: Floats, stamps: Floats, half: complex) -> Paths:
-    """They bend, stop and set off at random, and keep clear of each other and of the room's walls."""
+def wander(
+    rng: Generator, starts: Points, walking_speeds: Floats, stamps: Floats, half_size: complex
+) -> Paths:
+    """Return paths on which people turn, stop and set off at random.
+
+    They keep clear of each other, and inside a room that reaches `half_size`, as x + iy, from the origin.
+    """
     count = len(starts)
-    places, yaws, turning = starts, rng.uniform(0, math.tau, count), np.zeros(count)
+    positions, yaws, turning = starts, rng.uniform(0, math.tau, count), np.zeros(count)
     going = rng.random(count) < 0.85
-    speeds, steps = paces * going, []
+    speeds, steps = walking_speeds * going, []
     for dt in np.diff(stamps, prepend=stamps[0]):
         going ^= rng.random(count) < dt / np.where(going, 10, 3)
-        speeds = speeds + (paces * going - speeds) * min(2.5 * dt, 1)
+        speeds = speeds + (walking_speeds * going - speeds) * min(2.5 * dt, 1)
         turning += -turning * min(dt, 1) + rng.normal(0, 0.7 * math.sqrt(dt), count)
-        ahead = places + speeds * np.exp(1j * yaws)
-        outside = (abs(ahead.real) > half.real - 0.4) | (abs(ahead.imag) > half.imag - 0.4)
-        yaws = yaws + dt * np.where(outside, 2.5 * np.sin(np.angle(-places) - yaws), turning)
-        gaps = places[:, None] - places
-        pushes = (gaps / (abs(gaps) + 1e-9) * (_PERSONAL_SPACE - abs(gaps)).clip(0)).sum(axis=1) / 2
-        places = places + speeds * np.exp(1j * yaws) * dt + pushes * min(10 * dt or 1, 1)
-        places = places.real.clip(0.3 - half.real, half.real - 0.3) + 1j * places.imag.clip(
-            0.3 - half.imag, half.imag - 0.3
-        )
-        steps.append((places, np.exp(1j * yaws), speeds))
+        ahead = positions + speeds * np.exp(1j * yaws)
+        outside = (abs(ahead.real) > half_size.real - 0.4) | (abs(ahead.imag) > half_size.imag - 0.4)
+        yaws = yaws + dt * np.where(outside, 2.5 * np.sin(np.angle(-positions) - yaws), turning)
+        gaps = positions[:, None] - positions
+        pushes = (gaps / (abs(gaps) + 1e-9) * (_PERSONAL_SPACE_M - abs(gaps)).clip(0)).sum(axis=1) / 2
+        positions = positions + speeds * np.exp(1j * yaws) * dt + pushes * min(10 * dt or 1, 1)
+        x = positions.real.clip(0.3 - half_size.real, half_size.real - 0.3)
+        y = positions.imag.clip(0.3 - half_size.imag, half_size.imag - 0.3)
+        positions = x + 1j * y
+        steps.append((positions, np.exp(1j * yaws), speeds))
     return Paths(*map(np.array, zip(*steps, strict=True)))
 
 
 def body(rng: Generator, paths: Paths, person: int, stamps: Floats, waist_high: bool) -> Shapes:
-    """Legs, one leg, a long coat, or a waist with arms."""
+    """Return one person's shapes in every scan: two legs, one leg, a long coat, or a waist with arms."""
     uniform = rng.uniform
-    places, headings, speeds = paths.only(slice(person, person + 1))
+    positions, headings, speeds = paths.only(slice(person, person + 1))
     walked = np.cumsum(speeds[:, 0] * np.gradient(stamps))
-    swing = np.sin(walked * math.tau / uniform(1.0, 1.5) + uniform(0, math.tau))[:, None] * speeds.clip(
-        0, 1.2
-    )
+    gait_phases = walked * math.tau / uniform(1.0, 1.5) + uniform(0, math.tau)
+    swing = np.sin(gait_phases)[:, None] * speeds.clip(0, 1.2)
     kind, sides = rng.random(), np.array([1, -1])
     if waist_high:
         trunk = complex(uniform(0.2, 0.34), uniform(0.3, 0.46))
@@ -75,4 +79,4 @@ def body(rng: Generator, paths: Paths, person: int, stamps: Floats, waist_high: 
         sizes = np.array([leg, leg, *leg * uniform(0.2, 0.7, 2)])[: 1 if kind > 0.98 else 4]
     offsets = offsets[:, : len(sizes)]
     sway = rng.normal(0, uniform(0, 0.008), (*offsets.shape, 2)) @ [1, 1j]
-    return Shapes(places + headings * offsets + sway, headings, sizes, np.ones(len(sizes), bool))
+    return Shapes(positions + headings * offsets + sway, headings, sizes, np.ones(len(sizes), bool))

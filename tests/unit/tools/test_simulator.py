@@ -92,7 +92,7 @@ def test_people_walk_or_stand_and_keep_clear_of_walls_and_each_other(seed):
     world = World(seed, CAST)
     for _ in range(4000):
         world.step(0.02)
-        places = [each.place for each in (world.robot, *world.people)]
+        places = [each.position for each in (world.robot, *world.people)]
         assert min(abs(a - b) for a, b in combinations(places, 2)) > 0.3
         assert all(0.3 < at.real < rooms.LENGTH - 0.3 and 0.3 < at.imag < rooms.WIDTH - 0.3 for at in places)
     assert [each.walked_m > 50 for each in world.people] == [True, True, True, False, True, True]

@@ -12,7 +12,7 @@ def test_scores_of_a_case_worked_by_hand():
     moments = [
         Moment({1: 1, 2: 5}, {7: 1.7, 8: 5}),
         Moment({1: 1, 2: 5}, {7: 1.8, 8: 5, 9: 3j}),
-        Moment({1: 1, 2: 5}, {7: 1, 6: 5, 5: -4j}, doubtful=[-4.2j]),
+        Moment({1: 1, 2: 5}, {7: 1, 6: 5, 5: -4j}, ignored=[-4.2j]),
         Moment({}, {}),
     ]
     assert score(moments, seconds=30)._asdict() == {

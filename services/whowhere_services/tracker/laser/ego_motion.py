@@ -62,7 +62,7 @@ class EgoMotionEstimator:
         - The frame to track in is on the robot, because there is no odometry.
         - This scan's pose or the last one's is an estimate, because the odometry has a gap.
         - The odometry is frozen: it repeats its pose, although the walls show that the scanner moves. On a
-          parked robot the walls show no motion, so nothing is returned.
+          parked robot, nothing is returned as long as the match stays within the matcher's usual noise.
 
         In every other case the odometry defines the frame to track in, even where it drifts.
         """
