@@ -1,6 +1,5 @@
 """Defines the options that several commands share, as annotated types for Typer."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,10 +17,8 @@ if TYPE_CHECKING:
 def _default_to_addresses_in(context: Context, file: Path | None) -> Path | None:
     """Make the addresses in a credentials file the defaults of --gateway, --identity and the like."""
     if file:
-        from whowhere.credentials import VARIABLE
         from whowhere.transport import default_address
 
-        os.environ[VARIABLE] = str(file)
         services = [option.name for option in context.command.params if option.name in NAMES]
         context.default_map = {name: default_address(name, file) for name in services if name}
     return file

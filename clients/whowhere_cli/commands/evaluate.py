@@ -24,9 +24,10 @@ def evaluate_detector(
 
     Example: whowhere evaluate detector office
     """
+    from whowhere_tools.operations.connect import Endpoint
     from whowhere_training.evaluation.detection import evaluate
 
-    evaluate(folder, split, detector, overrides, as_json)
+    evaluate(folder, split, Endpoint.given(detector, credentials), overrides, as_json)
 
 
 @group.command("tracks")

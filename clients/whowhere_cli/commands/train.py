@@ -95,10 +95,19 @@ def train_multiclassifier(
 
     Example: whowhere train multiclassifier shop-floor --out shop-floor.safetensors
     """
+    from whowhere_tools.operations.connect import Endpoint
     from whowhere_training.multiclassifier.train import Options, train
 
     topics = options.topics_by_kind(scan, color, depth, thermal, odom)
-    reading = Options(topics, rig, thermal_view, default_score, gateway, detector, overrides or [])
+    reading = Options(
+        topics,
+        rig,
+        thermal_view,
+        default_score,
+        gateway=Endpoint.given(gateway, credentials),
+        detector=Endpoint.given(detector, credentials),
+        changes=overrides or [],
+    )
     train(sources, reading, out, report, jobs, as_json)
 
 

@@ -87,24 +87,6 @@ def connect(
         yield client
 
 
-@contextmanager
-def address_of(
-    name: str,
-    given: str | None,
-    gallery: str | Path | None = None,
-    needs: Collection[str] = (),
-    changes: Sequence[str] | None = None,
-    *,
-    fetches: bool = True,
-) -> Iterator[str]:
-    """Yield only the address of the service that `endpoint_of` finds or starts."""
-    running = Endpoint.given(given, None)
-    with endpoint_of(
-        name, running, gallery=gallery, needs=needs, overrides=changes, fetches=fetches
-    ) as found:
-        yield found.address
-
-
 def existing_gallery(gallery: Location) -> Location:
     """Return `gallery` unchanged, but raise an error if it is a file's path and the file does not exist."""
     if gallery and ":/" not in str(gallery) and not Path(str(gallery)).exists():

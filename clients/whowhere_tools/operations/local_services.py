@@ -162,7 +162,7 @@ def local_services(
 
     They listen on consecutive ports from `first_port`, or on free ones if that is 0. Without a `site`,
     they listen on loopback without TLS. With one, they listen on every address, with the site's
-    certificate and for its callers.
+    certificate and for its callers. `Endpoint.local` says how to call those without a site.
 
     `changes` are the values of --set. With `fetches`, missing models are downloaded first. If that fails
     for a service behind a gateway, the others go on without it. With `restarts`, a service that ends is
@@ -171,9 +171,6 @@ def local_services(
     override_flags = _flags_by_service(changes or ())
     missing_models = fetch_models.prepare(names, say) if fetches else {}
     with ExitStack() as stack:
-        # Credentials are for services elsewhere.
-        if elsewhere := os.environ.pop(credentials.VARIABLE, None):
-            stack.callback(os.environ.update, {credentials.VARIABLE: elsewhere})
         # All processes start before any is configured, so that they load their code in parallel.
         # The gateway starts last, and so is stopped first.
         services = {}

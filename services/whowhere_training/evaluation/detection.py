@@ -10,7 +10,7 @@ import numpy as np
 from whowhere.detector import DetectorClient
 from whowhere.readings import SensorKind
 from whowhere_services.detector.boxes import ScoredBoxes
-from whowhere_tools.operations.connect import address_of
+from whowhere_tools.operations.connect import Endpoint, connect
 from whowhere_tools.output.terminal import with_progress
 from whowhere_training.datasets.detection import read_set
 from whowhere_training.datasets.labelled_images import LabelledImages
@@ -27,11 +27,11 @@ _COLUMNS = {
 
 
 def evaluate(
-    folder: Path | None, split: str, detector: str | None, changes: Sequence[str] | None, as_json: bool
+    folder: Path | None, split: str, detector: Endpoint | None, changes: Sequence[str] | None, as_json: bool
 ) -> None:
     """Print the accuracy with each subset of a set's cameras. With no folder, use the simulator."""
     frames = read_set(folder, split) if folder else list(drives())
-    with address_of("detector", detector, changes=changes) as address, DetectorClient(address) as client:
+    with connect(DetectorClient, detector, overrides=changes) as client:
         if not as_json:
             print(_line(list(_COLUMNS.values())))
         for kinds in _subsets(list(frames[0].images)):

@@ -16,7 +16,7 @@ from whowhere.results import Mode, People, Problem, Track
 from whowhere.tracker import TrackerClient
 from whowhere_services.common.pose2d import Pose2D
 from whowhere_tools.gallery.labels import Label, read_labels
-from whowhere_tools.operations.connect import address_of
+from whowhere_tools.operations.connect import connect
 from whowhere_tools.output.terminal import ProblemLog, say, with_progress
 from whowhere_tools.sources.playback import without_problems
 from whowhere_tools.sources.recording import Choices, Recording, open_recording
@@ -74,7 +74,7 @@ def _score_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog)
         local = pose.inverse().apply(np.array(list(positions.values()), complex))
         return dict(itertools.compress(zip(positions, local.tolist(), strict=True), clip.in_region(local)))
 
-    with address_of("tracker", None, changes=changes) as address, TrackerClient(address) as client:
+    with connect(TrackerClient, None, overrides=changes) as client:
         for index, answer in enumerate(with_progress(client.track(scans), "tracking", len(scans))):
             if isinstance(answer, Problem):
                 problems.report(answer)
@@ -102,7 +102,7 @@ def _score_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog)
 def _replayed(recording: Recording, changes: Sequence[str] | None, problems: ProblemLog) -> list[People]:
     """Replay a recording through the gateway, and return its results."""
     needs = ["tracker", *(["detector"] if set(CAMERAS) & set(recording.kinds) else [])]
-    with address_of("gateway", None, None, needs, changes) as address, GatewayClient(address) as client:
+    with connect(GatewayClient, None, needs=needs, overrides=changes) as client:
         outcomes = client.stream(
             "evaluation", without_problems(recording.readings(), problems.report), Mode.REPLAY
         )

@@ -15,7 +15,7 @@ from whowhere.gateway import GatewayClient
 from whowhere.geometry import Box
 from whowhere.images import Pixels
 from whowhere.readings import CAMERAS, Calibration, SensorKind
-from whowhere_tools.operations.connect import address_of
+from whowhere_tools.operations.connect import Endpoint, connect
 from whowhere_tools.output.file_kinds import MULTICLASSIFIER, MULTICLASSIFIER_REPORT
 from whowhere_tools.output.files import OutputFile
 from whowhere_tools.output.terminal import ProblemLog, say, with_progress
@@ -45,8 +45,8 @@ class Options:
     rig: Path | None
     thermal_view: tuple[float, float, float, float] | None
     default_score: bool
-    gateway: str | None
-    detector: str | None
+    gateway: Endpoint | None
+    detector: Endpoint | None
     changes: Sequence[str]
 
 
@@ -98,10 +98,7 @@ def _scorer(options: Options) -> Iterator[DetectorScore | None]:
         yield None
         return
     changes = [change for change in options.changes if change.startswith("detector.")]
-    with (
-        address_of("detector", options.detector, changes=changes) as address,
-        DetectorClient(address) as client,
-    ):
+    with connect(DetectorClient, options.detector, overrides=changes) as client:
 
         def score(pixels: Mapping[SensorKind, Pixels], calibrations: Iterable[Calibration]) -> float:
             color, depth, thermal = map(pixels.get, CAMERAS)
@@ -147,8 +144,10 @@ def _from_bags(
     period_s = max(sum(bag.seconds for bag in bags.values()) / _RECORDED_SAMPLES, _MIN_PERIOD_S)
     with ExitStack() as stack:
         report = stack.enter_context(closing(ProblemLog())).report
-        started = address_of("gateway", options.gateway, needs=["tracker"], changes=_gateway_changes(options))
-        gateway = stack.enter_context(GatewayClient(stack.enter_context(started)))
+        connection = connect(
+            GatewayClient, options.gateway, needs=["tracker"], overrides=_gateway_changes(options)
+        )
+        gateway = stack.enter_context(connection)
         for path, bag in bags.items():
             tracks = laser_tracks(gateway, bag, report)
             yield from recording_samples(str(path), bag, tracks, kinds, period_s, score, report)
