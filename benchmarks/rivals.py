@@ -129,7 +129,7 @@ def _matchers(people: int = 1000) -> Iterator[Comparison]:
         shape = max(descriptor.prototype_counts), descriptor.dimensions
         rows = rng.random((people, *shape), np.float32)
         gallery = {str(k): [Outfit(*descriptor.made_by, own, own, 0.1)] for k, own in enumerate(rows)}
-        rate, crops = descriptor.rater(gallery).rate, rng.random((200, shape[1]), np.float32)
+        rate, crops = descriptor.scorer(gallery).score, rng.random((200, shape[1]), np.float32)
         work = f"matching among {people:,} people, `{method}` with {shape[1]} features"
         # The default prepares an outfit when a crop first comes near it.
         for when in (", first time", "") if method == "body-parts" else ("",):

@@ -12,7 +12,7 @@ from whowhere_tools.doctor.report import Report
 from whowhere_tools.doctor.sensors import Examination
 from whowhere_tools.doctor.system import check_models, check_services
 from whowhere_tools.output.terminal import say
-from whowhere_tools.ros.bag.reader import Bag
+from whowhere_tools.ros.bag.recording import BagRecording
 from whowhere_tools.ros.convert.shared_topics import topic_of
 from whowhere_tools.ros.convert.translator import Translator
 from whowhere_tools.sources.recording import Choices, open_recording
@@ -28,7 +28,7 @@ def of_recording(path: Path, topics: Choices, rig: Path | None, seconds: float) 
     report.ok("recording", f"{recording.seconds:.1f} s: {recording.summary}")
 
     def translator() -> Translator | None:
-        return recording.translator if isinstance(recording, Bag) else None
+        return recording.translator if isinstance(recording, BagRecording) else None
 
     _describe_topics(report, translator())
     Examination(report).read(recording.readings(), lambda reading: _skew_ns(translator(), reading), seconds)

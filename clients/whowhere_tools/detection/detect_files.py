@@ -51,7 +51,7 @@ def detect_files(
     (primary_kind, primary_path), *others = paths.items()
     pictures = Pictures(primary_path, "detecting", primary_kind)
     partners = {kind: Partners(primary_path, path) for kind, path in others}
-    configs = read_rig(rig).setups({str(kind): kind for kind in paths})
+    configs = read_rig(rig).sensor_configs({str(kind): kind for kind in paths})
     background_images = _read_background(background) if background else []
     default_min_score = 0 if background else LIKELY
     min_score = default_min_score if output.min_score is None else output.min_score

@@ -9,7 +9,7 @@ import PIL.Image
 from whowhere.images import Image, Rgb
 from whowhere.readings import Frame, SensorKind
 from whowhere.results.detections import LIKELY, Detection, Detections
-from whowhere_services.detector.networks.preprocessing import metres, rendered
+from whowhere_services.detector.networks.preprocessing import depth_in_metres, network_input
 
 _PANEL_HEIGHT_PX = 480
 _MAX_PANEL_WIDTH_PX = 1920
@@ -62,13 +62,13 @@ def _panel(kind: SensorKind, image: Image) -> Rgb:
     height, width = pixels.shape[:2]
     size = min(max(round(width * _PANEL_HEIGHT_PX / height), 1), _MAX_PANEL_WIDTH_PX), _PANEL_HEIGHT_PX
     if kind is SensorKind.COLOR:
-        return rendered(kind, pixels, size)
+        return network_input(kind, pixels, size)
     if kind is SensorKind.DEPTH:
-        depth = metres(pixels)
+        depth = depth_in_metres(pixels)
         nearness = (255 * (1 - depth / _MAX_DEPTH_M).clip(0, 1)).astype(np.uint8)
         colored = cv2.applyColorMap(nearness, cv2.COLORMAP_TURBO) * (depth > 0)[..., None]
     else:
         colored = cv2.applyColorMap(
-            rendered(kind, pixels, (width, height))[..., 0].copy(), cv2.COLORMAP_INFERNO
+            network_input(kind, pixels, (width, height))[..., 0].copy(), cv2.COLORMAP_INFERNO
         )
     return np.asarray(cv2.resize(colored[..., ::-1], size, interpolation=cv2.INTER_NEAREST))

@@ -8,7 +8,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.readings import Reading, SensorKind
 from whowhere.results import Problem
 from whowhere_tools.ros.bag.formats.folders import has_bag_name
-from whowhere_tools.ros.bag.reader import Bag
+from whowhere_tools.ros.bag.recording import BagRecording
 from whowhere_tools.ros.convert.topics import LEAVE_OUT, Choices, chosen
 from whowhere_tools.sources.rig_file import read_rig
 
@@ -61,7 +61,7 @@ def open_recording(path: Path, topics: Choices, rig: Path | None = None) -> Reco
     if not path.exists():
         raise InvalidInputError(f"{path} does not exist")
     if path.is_dir() or has_bag_name(path):
-        return Bag(path, topics, read_rig(rig))
+        return BagRecording(path, topics, read_rig(rig))
     if any(topic != LEAVE_OUT for kind in topics for topic in chosen(topics, kind)):
         raise InvalidInputError(
             f"{path} is not a bag (.bag, .mcap, .db3 or a folder), so it has no topics to choose"

@@ -15,7 +15,7 @@ from whowhere_tools.sources.rig_file import RigFile
 def calibrations(rig: RigFile, width: int, height: int) -> list[Calibration]:
     """Return the calibration of a lone colour camera, if the rig file describes it."""
     kind = SensorKind.COLOR
-    config = rig.setups({"color": kind})["color"]
+    config = rig.sensor_configs({"color": kind})["color"]
     intrinsics = config.pinhole(width, height) if config.field_of_view_deg else config.intrinsics
     if not (intrinsics or config.body):
         return []

@@ -52,15 +52,15 @@ class Settings(ModelSettings):
 
 def detector_for(settings: Settings) -> DetectionMethod:
     """Build the detector that the settings ask for. A user's file that cannot be used is refused here."""
-    engine = settings.engine
+    runtime = settings.runtime
 
     # A failure is not cached, so the service needs no restart when the model is fetched later.
     @cache
     def load_network() -> PersonNetwork:
-        session = engine.open(settings.network) if settings.network else engine.load(PEOPLE)
+        session = runtime.open(settings.network) if settings.network else runtime.load(PEOPLE)
         return PersonNetwork(session, settings.color_pixels)
 
-    yolo = Yolo(engine.open(settings.yolo), settings.yolo_class) if settings.yolo else None
+    yolo = Yolo(runtime.open(settings.yolo), settings.yolo_class) if settings.yolo else None
     if settings.network:
         load_network()
     detector = Detector(load_network, settings.color_pixels, yolo)

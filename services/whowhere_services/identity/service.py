@@ -55,7 +55,7 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
     """Open the gallery, load it into memory, and yield the service with its background tasks running."""
     with closing(Database(settings.gallery, settings.access)) as blocking:
         database = AsyncDatabase(blocking)
-        recogniser = Recogniser(settings.method, settings.engine)
+        recogniser = Recogniser(settings.method, settings.runtime)
         if days := settings.model_dump(include={"keep_days", "audit_days"}, exclude_none=True):
             await database.write(retention.set_days, days)
         cache = GalleryCache(database, recogniser)

@@ -93,7 +93,7 @@ def _as_heat(example: Example, size: tuple[int, int], noise: float, rng: np.rand
     heat = example.pixels.clip(0) ** np.float32(rng.uniform(0.7, 1.4))
     heat += rng.uniform(0, 0.08) * _smooth_noise(shape, shape[0] / rng.uniform(1, 6), rng)
     heat += rng.uniform(0, noise) * rng.standard_normal(shape, np.float32)
-    image = preprocessing.rendered(SensorKind.THERMAL, heat * np.float32(rng.uniform(4, 30)), size)
+    image = preprocessing.network_input(SensorKind.THERMAL, heat * np.float32(rng.uniform(4, 30)), size)
     return Example(image, example.boxes * (*np.divide(size, shape[::-1]).tolist() * 2, 1))
 
 
@@ -121,7 +121,7 @@ class Batches:
 
     def _depth(self, rng: np.random.Generator) -> Example:
         example = mosaic(lambda: self._depths.draw(rng), _DEPTH_SIZE, ZoomRange(0.8, 1.6), rng, smooth=False)
-        depth = preprocessing.metres(example.pixels) * np.float32(rng.uniform(0.75, 1.3))
+        depth = preprocessing.depth_in_metres(example.pixels) * np.float32(rng.uniform(0.75, 1.3))
         shape = example.pixels.shape
         # Add folds of cloth, ragged outlines, and the holes that real cameras leave at edges and on dark
         # surfaces.
@@ -138,7 +138,7 @@ class Batches:
         for box in example.boxes:
             x0, y0, x1, y1 = box[:4].astype(int)
             box[4] *= (depth[y0 : y1 + 1, x0 : x1 + 1] > 0).sum() > 0.35 * (x1 - x0) * (y1 - y0)
-        return Example(preprocessing.rendered(SensorKind.DEPTH, depth, _DEPTH_SIZE), example.boxes)
+        return Example(preprocessing.network_input(SensorKind.DEPTH, depth, _DEPTH_SIZE), example.boxes)
 
     def _thermal(self, rng: np.random.Generator) -> Example:
         """Return an example as a thermal camera would see it.

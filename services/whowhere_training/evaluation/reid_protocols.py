@@ -131,9 +131,9 @@ class Trial:
         }
 
     def _query(self, gallery: People, queried: Flags) -> Answers:
-        scorer = self.descriptor.rater(gallery)
+        scorer = self.descriptor.scorer(gallery)
         numbers, truth = np.array(list(map(int, scorer.names))), self.labels.people[queried]
-        results = [scorer.rate(vector) for vector in self.vectors[queried]]
+        results = [scorer.score(vector) for vector in self.vectors[queried]]
         scores = np.array([each.scores for each in results])
         is_named = np.array([each.is_known for each in results])
         return Answers(truth, numbers[scores.argmax(1)], scores.max(1), is_named, np.isin(truth, numbers))

@@ -32,7 +32,7 @@ class Badge:
     def is_plausible(self, rows):
         return True
 
-    def rater(self, people):
+    def scorer(self, people):
         return BadgeScorer(people, self.strength)
 
 
@@ -41,7 +41,7 @@ class BadgeScorer:
         self.names, self.strength = list(people), strength
         self.numbers = np.array([own[0].views[0, 0] for own in people.values()])
 
-    def rate(self, vector):
+    def score(self, vector):
         log_ratios = np.where(self.numbers == vector[0], self.strength, -self.strength).astype("f4")
         return Scores(1 / (1 + np.exp(2.5 - log_ratios)), log_ratios, bool(log_ratios.max() > 2.5))
 

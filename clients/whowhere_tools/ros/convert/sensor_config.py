@@ -65,7 +65,7 @@ class RigFile:
 
     sections: Mapping[str, SensorConfig] = field(default_factory=dict)
 
-    def setups(self, sensors: Mapping[str, SensorKind]) -> dict[str, SensorConfig]:
+    def sensor_configs(self, sensors: Mapping[str, SensorKind]) -> dict[str, SensorConfig]:
         """Return the configuration of each of these topics. A topic's own section replaces its kind's."""
         own = {name: self.sections.get(f"/{name.lstrip('/')}") for name in sensors}
         configs = {

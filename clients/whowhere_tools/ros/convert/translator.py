@@ -37,7 +37,7 @@ class Translator:
         chosen = topics.choose_sensors(available, choices)
         self.sensors = {topic.name: kind for topic, kind in chosen.items()}
         """The kind of each laser and camera topic that is used, with the primary sensor first."""
-        self._configs = rig.setups(self.sensors)
+        self._configs = rig.sensor_configs(self.sensors)
 
         kinds_and_frames = {
             topic.name: (kind, self._configs[topic.name].frame_id or topic.frame_id)
@@ -57,7 +57,7 @@ class Translator:
             self.odometry = topic.name if topic else None
             self.mounts.use_odometry_topic(first_messages[topic.name].message if topic else None)
         if self.odometry:
-            self._configs |= rig.setups({self.odometry: SensorKind.ODOMETRY})
+            self._configs |= rig.sensor_configs({self.odometry: SensorKind.ODOMETRY})
         self.clocks = Clocks(self._configs, first_messages, primary=next(iter(self.sensors)))
 
         # Each camera takes its intrinsics from a camera_info topic, unless the rig file gives them.

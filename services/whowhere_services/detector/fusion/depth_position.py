@@ -17,7 +17,7 @@ from whowhere.images import Pixels
 from whowhere.lens import Intrinsics
 from whowhere.results.detections import Position
 from whowhere_services.detector.fusion.camera_group import CameraImage
-from whowhere_services.detector.networks.preprocessing import metres
+from whowhere_services.detector.networks.preprocessing import depth_in_metres
 
 # A depth image is subsampled to about this many points, which bounds the time for each box.
 _CLOUD_POINTS = 160 * 120
@@ -102,7 +102,10 @@ def rough_distances(depth: CameraImage, boxes: Floats, default_m: float) -> Floa
     It is the reading a third of the way from the nearest to the farthest, so the background counts little. A
     box with no readings gets `default_m`.
     """
-    patches = (metres(depth.pixels[y0 : y1 + 1 : 3, x0 : x1 + 1 : 3]) for x0, y0, x1, y1 in boxes.astype(int))
+    patches = (
+        depth_in_metres(depth.pixels[y0 : y1 + 1 : 3, x0 : x1 + 1 : 3])
+        for x0, y0, x1, y1 in boxes.astype(int)
+    )
     readings = (np.sort(patch[patch > 0]) for patch in patches)
     return np.array([each[len(each) // 3] if len(each) else default_m for each in readings], float)
 
@@ -112,7 +115,7 @@ class PointCloud:
 
     def __init__(self, depth: CameraImage, first: CameraImage) -> None:
         step = max(round(math.sqrt(depth.pixels.size / _CLOUD_POINTS)), 1)
-        depths = metres(depth.pixels[::step, ::step]).ravel()
+        depths = depth_in_metres(depth.pixels[::step, ::step]).ravel()
         points = _rotated(depth.to_first, _rays(depth.intrinsics, step) * depths)
         points += np.array(depth.to_first.translation, np.float32)[:, None]
         points = points.compress((depths > 0) & (points[2] > 0.05), axis=1)

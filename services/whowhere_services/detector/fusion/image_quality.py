@@ -6,7 +6,7 @@ import numpy as np
 from whowhere.geometry import Floats
 from whowhere.readings import SensorKind
 from whowhere_services.detector.fusion.camera_group import CameraImage
-from whowhere_services.detector.networks.preprocessing import metres
+from whowhere_services.detector.networks.preprocessing import depth_in_metres
 
 # Contrast is measured on a copy of this width and height, in pixels.
 _THUMBNAIL_SIZE = 64, 48
@@ -34,7 +34,7 @@ def is_blind(camera: CameraImage) -> bool:
     if camera.kind is SensorKind.COLOR:
         return bool(np.ptp(_thumbnail(camera)) < _MIN_CONTRAST)
     if camera.kind is SensorKind.DEPTH:
-        return bool(np.mean(metres(camera.pixels[::4, ::4]) > 0) < _MIN_VALID_DEPTH_SHARE)
+        return bool(np.mean(depth_in_metres(camera.pixels[::4, ::4]) > 0) < _MIN_VALID_DEPTH_SHARE)
     readings = camera.pixels[np.isfinite(camera.pixels)]
     return not readings.size or bool(readings.min() == readings.max())
 

@@ -43,7 +43,7 @@ class PersonNetwork:
         """Return one box for each person, best first, in the pixels of the given image."""
         height, width = pixels.shape[:2]
         size = preprocessing.input_size(kind, width, height, self.color_pixels)
-        image = preprocessing.rendered(kind, pixels, size)
+        image = preprocessing.network_input(kind, pixels, size)
         if kind is not SensorKind.THERMAL or width * height <= preprocessing.COLOR_PIXELS:
             return weighted_nms(self._decoded_boxes([image], width, height), width, height)
         return self._find_in_large_thermal(image, width, height)

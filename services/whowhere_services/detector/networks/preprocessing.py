@@ -28,7 +28,7 @@ _FARTHEST_M = 12.0
 _MIN_SPAN_CELSIUS = 3.0
 
 
-def metres(depth: Pixels) -> Pixels:
+def depth_in_metres(depth: Pixels) -> Pixels:
     """Convert depth in uint16 millimetres or float32 metres to float32 metres, with 0 for no reading."""
     values = depth / np.float32(1000) if depth.dtype == np.uint16 else depth
     # A saturated uint16 pixel reads 65.535 m, and is no reading either.
@@ -68,10 +68,12 @@ def resized(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if would_skip_pixels else cv2.INTER_LINEAR)
 
 
-def rendered(kind: SensorKind, pixels: Pixels, size: tuple[int, int]) -> Rgb:
+def network_input(kind: SensorKind, pixels: Pixels, size: tuple[int, int]) -> Rgb:
     """Return the network's input for an image, shape (height, width, 3). `size` is the width and height."""
     if kind is SensorKind.DEPTH:
-        return _depth_channels(metres(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST_EXACT)))
+        return _depth_channels(
+            depth_in_metres(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST_EXACT))
+        )
     return resized(pixels, size) if kind is SensorKind.COLOR else _thermal_channels(pixels, size)
 
 

@@ -49,7 +49,7 @@ class CueScorer:
         self._indices: dict[Descriptor, NDArray[np.int64]] = {}
         for descriptor in cue.descriptors:
             if own := _outfits_of(descriptor, people):
-                scorer = self._scorers[descriptor] = descriptor.rater(own)
+                scorer = self._scorers[descriptor] = descriptor.scorer(own)
                 self._indices[descriptor] = np.array([indices[name] for name in scorer.names])
 
     def describe(self, crop: Rgb) -> dict[Descriptor, Vectors]:
@@ -65,7 +65,7 @@ class CueScorer:
         scores, log_ratios = np.zeros(self._people_count), np.full(self._people_count, -np.inf)
         accepted = set()
         for descriptor, vector in vectors.items():
-            result, indices = self._scorers[descriptor].rate(vector), self._indices[descriptor]
+            result, indices = self._scorers[descriptor].score(vector), self._indices[descriptor]
             scores[indices] = np.maximum(scores[indices], result.scores)
             log_ratios[indices] = np.maximum(log_ratios[indices], result.log_ratios)
             if result.is_known:

@@ -70,7 +70,7 @@ class Scorer(Protocol):
     @property
     def names(self) -> Sequence[str]: ...
 
-    def rate(self, vector: Vectors) -> Scores:
+    def score(self, vector: Vectors) -> Scores:
         """Score one crop's vector, of shape (dimensions,), against every person."""
 
 
@@ -97,7 +97,7 @@ class Descriptor(Protocol):
         object.
         """
 
-    def rater(self, people: People) -> Scorer:
+    def scorer(self, people: People) -> Scorer:
         """Return a scorer for these people. Each has at least one outfit, and only of this descriptor."""
 
 

@@ -13,5 +13,5 @@ class ModelSettings(ServiceSettings):
     threads: int = Field(1, ge=1, le=256, description="The cores that one run of the network may use.")
 
     @property
-    def engine(self) -> OnnxRuntime:
+    def runtime(self) -> OnnxRuntime:
         return OnnxRuntime(self.device, self.threads)

@@ -47,7 +47,7 @@ class HsvMomentsDescriptor:
             return list(outfits)
         return [Outfit(*self.made_by, esom.train_map(kept), kept, median_spacing(kept))]
 
-    def rater(self, people: People) -> Scorer:
+    def scorer(self, people: People) -> Scorer:
         if self._method == "esom":
             return _NearestUnitScorer(people, self._config)
         return _ClassifierScorer(people, self._method, self._config)
@@ -70,7 +70,7 @@ class _NearestUnitScorer:
         spacing = np.median([outfit.spacing for own in people.values() for outfit in own])
         self._radius = float(np.clip(spacing, *config.radius_limits))
 
-    def rate(self, vector: Vectors) -> Scores:
+    def score(self, vector: Vectors) -> Scores:
         config = self._config
         distances = self._ensemble.distances(vector[None])[0]
         best, second = np.partition(np.append(distances, np.inf), 1)[:2]
@@ -95,8 +95,8 @@ class _ClassifierScorer(_NearestUnitScorer):
         views = [np.concatenate([outfit.views for outfit in people[name]]) for name in self.names]
         self._classifier = CLASSIFIERS[method](views, 0)
 
-    def rate(self, vector: Vectors) -> Scores:
-        by_maps = super().rate(vector)
+    def score(self, vector: Vectors) -> Scores:
+        by_maps = super().score(vector)
         values = self._classifier.decide(np.tile(vector, (_REPEATS_PER_CROP, 1)))[-1]
         winner = values.argmax()
         gaps = values[winner] - values

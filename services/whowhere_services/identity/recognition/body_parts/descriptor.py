@@ -96,7 +96,7 @@ class BodyPartsDescriptor:
                 kept = [*(outfit for outfit in kept if outfit is not old), new]
         return kept
 
-    def rater(self, people: People) -> Scorer:
+    def scorer(self, people: People) -> Scorer:
         return AdaptedScorer(people, self._config.scorer, self._config.stranger_rule)
 
 

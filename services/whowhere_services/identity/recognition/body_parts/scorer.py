@@ -54,7 +54,7 @@ class AdaptedScorer:
             config=rule,
         )
 
-    def rate(self, vector: Vectors) -> Scores:
+    def score(self, vector: Vectors) -> Scores:
         return stranger_rule.decide(self._similarities(vector), self._threshold, self._rule)
 
     def _similarities(self, vector: Vectors) -> Vectors:

@@ -23,7 +23,7 @@ _MAX_STATIC_TF_MESSAGES = 500
 _FIRST_TF_MESSAGES = 100
 
 
-class Bag:
+class BagRecording:
     """Is the `Recording` of a bag. It chooses the sensors when it is opened, and then streams their readings.
 
     `choices` holds the topics that the user named. The others are chosen from each topic's first message.
