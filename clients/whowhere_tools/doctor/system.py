@@ -114,7 +114,7 @@ def _describe_robot(report: Report, name: str, results: Sequence[tuple[int, Peop
     for status in last.sensors:
         if status.state is SensorState.OK:
             report.ok(status.sensor, f"{status.kind} of {name}, last heard {status.age_s:.2f} s ago")
-        elif all(fault.sensor != status.sensor for fault in last.faults):
+        elif status.state.is_recognized and all(fault.sensor != status.sensor for fault in last.faults):
             since = (
                 "has sent nothing" if status.age_s is None else f"has been silent for {status.age_s:.1f} s"
             )

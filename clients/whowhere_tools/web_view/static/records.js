@@ -28,7 +28,7 @@ function showEvents(list, events) {
     const identity = event.name ? "known" : isStranger(event) ? "stranger" : "undecided";
     row.className = `${identity} event-${event.kind}`;
     write($("bdi", row), event.name ?? (event.label || (isStranger(event) ? "stranger" : `#${event.track}`)));
-    write($(".deed", row), EVENT_WORDS[event.kind]);
+    write($(".deed", row), EVENT_WORDS[event.kind] ?? "");
     write($("small", row), where(event));
     write($("time", row), when(event.unix_ns));
   });
