@@ -86,14 +86,16 @@ def unknown_number(field):
     return max(field.enum_type.values_by_number) + 1
 
 
-def intercepted(name, handler, *requests):
+def intercepted(name, handler, *requests, new_guard=None):
     """Serve `handler` as the method `name` behind the real interceptor, call it, and return the outcome."""
     service, method = name.split("/")
 
     async def call():
         owner = OwnerCheck()
         handlers = [grpc.method_handlers_generic_handler(f"whowhere.v1.{service}", {method: handler})]
-        server = grpc.aio.server(handlers=handlers, interceptors=[CallInterceptor(owner, Admission(1, 1))])
+        server = grpc.aio.server(
+            handlers=handlers, interceptors=[CallInterceptor(owner, Admission(1, 1), new_guard)]
+        )
         port = server.add_insecure_port("127.0.0.1:0")
         owner.listening_on(f"127.0.0.1:{port}")
         await server.start()

@@ -10,6 +10,7 @@ from support.rpcs import RPCS, intercepted
 from whowhere import LimitError, Mode
 from whowhere.gateway import opening
 from whowhere.readings import to_request
+from whowhere_services.gateway.request_guard import RobotRequestGuard
 from whowhere_services.runtime import admission
 from whowhere_services.runtime.rights import Caller, Right
 
@@ -51,7 +52,7 @@ def test_only_a_live_stream_is_held_to_a_rate(monkeypatch, mode):
     requests = [opening("robot", mode), *[to_request(legs_scan(0, []))] * 100]
     refusal = grpc.StatusCode.RESOURCE_EXHAUSTED, "the rate is past the limit of 10 live readings a second"
     handler = grpc.stream_stream_rpc_method_handler(take, RPCS["Gateway/Stream"].request.FromString)
-    assert intercepted("Gateway/Stream", handler, *requests) == (
+    assert intercepted("Gateway/Stream", handler, *requests, new_guard=RobotRequestGuard) == (
         refusal if mode is Mode.LIVE else (grpc.StatusCode.OK, "")
     )
 
