@@ -65,7 +65,8 @@ def test_a_running_system_is_asked_and_its_robots_scan_drawn(services, tmp_path)
         "ok gateway: serving at",
         "fault tracker: nothing answers at",
         "ok laser: mounted at x 0.00, y 0.00, z 0.40 m",
-        "fault heat: thermal of patient has sent nothing",
+        # After 5 s, the gateway reports the silence itself.
+        ("fault heat: thermal of patient has sent nothing", "fault heat: it has given no usable reading"),
     ):
         assert any(line.startswith(start) for line in said), said
     assert leg_dots(tmp_path / "a.png") == pytest.approx((80, 60 + 100 * 0.6 / 2.95), abs=1)

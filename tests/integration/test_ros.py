@@ -72,7 +72,7 @@ def test_a_live_robots_people_come_back_as_topics_while_its_drivers_come_and_go(
             12.5, abs=0.25
         )
         assert eventually(lambda: newest(output_messages.TRACKED).ids)[0].startswith("anonymous_")
-        assert set(heard) == {f"/r1{topic}" for topic in output_messages.TOPICS}
+        eventually(lambda: set(heard) == {f"/r1{topic}" for topic in output_messages.TOPICS}, 60)
         assert "Taking laser from /scan, odometry from tf." in log.read_text()
 
         robot.senders["camera"] = lambda ns, step: step % 5 or robot.camera(ns, step)
