@@ -1,15 +1,17 @@
 """Streams a recording through a gateway in replay mode, in which no reading is dropped."""
 
+import tempfile
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
+from pathlib import Path
 
 from whowhere.credentials import own_name
 from whowhere.errors import InvalidInputError
 from whowhere.gateway import GatewayClient
-from whowhere.readings import CAMERAS, Reading
+from whowhere.readings import CAMERAS, Reading, SensorKind
 from whowhere.results import Mode
 from whowhere_tools.operations.connect import Endpoint, endpoint_of
 from whowhere_tools.output.sinks import Outputs
@@ -17,26 +19,32 @@ from whowhere_tools.output.terminal import ProblemLog, say, with_progress
 from whowhere_tools.sources.recording import Recording, without_problems
 
 
+@contextmanager
 def replay_gateway(
     recording: Recording,
     running: Endpoint | None,
-    gallery: str | None,
+    gallery: str | Path | None,
     overrides: Sequence[str],
     *,
     record: bool,
-) -> AbstractContextManager[Endpoint]:
+) -> Iterator[Endpoint]:
     """Use the `running` gateway, or start one with only the services that this recording needs.
 
-    The gallery is opened read-only, unless `record` asks to store sightings in it.
+    The gallery is opened read-only, unless `record` asks to store sightings in it. Without a gallery, the
+    identity service still describes people's appearance for tracking, so it gets an empty temporary one.
     """
     needs = ["tracker"]
     if set(CAMERAS) & set(recording.kinds):
         needs.append("detector")
-    if gallery:
-        needs.append("identity")
     if gallery and not record:
         overrides = [*overrides, "identity.access=read"]
-    return endpoint_of("gateway", running, gallery=gallery, needs=needs, overrides=overrides)
+    with tempfile.TemporaryDirectory() as folder:
+        if not (gallery or running) and SensorKind.COLOR in recording.kinds:
+            gallery = Path(folder, "gallery.db")
+        if gallery:
+            needs.append("identity")
+        with endpoint_of("gateway", running, gallery=gallery, needs=needs, overrides=overrides) as endpoint:
+            yield endpoint
 
 
 def replay_robot_name(gateway: Endpoint) -> str:
