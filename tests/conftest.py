@@ -1,3 +1,4 @@
+import os
 import signal
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from whowhere_services import NAMES
 from whowhere_tools.gallery.enrolment import crops_by_person
 from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation, introductions
+
+# The tests start services of their own, which must not be sent a developer's credentials.
+os.environ.pop("WHOWHERE_CREDENTIALS", None)
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests stop with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -7,7 +7,7 @@ import pytest
 
 from support.doctor_bags import LENS, SCAN, recorded
 from whowhere import Transform
-from whowhere_cli import doctor
+from whowhere_tools.doctor import examine
 from whowhere_tools.doctor.report import Level
 
 
@@ -35,6 +35,6 @@ from whowhere_tools.doctor.report import Level
     ],
 )
 def test_each_fault_is_found_with_its_fix(tmp_path, change, subject, text, fix):
-    findings = doctor.of_recording(recorded(tmp_path / "bag", **change), {}, None, 60).findings
+    findings = examine.of_recording(recorded(tmp_path / "bag", **change), {}, None, 60).findings
     faults = [each for each in findings if each.level is Level.FAULT and each.subject == subject]
     assert any(text in each.text and fix in each.fix for each in faults), faults

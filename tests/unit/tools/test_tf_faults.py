@@ -10,7 +10,7 @@ from support import hall
 from support.bags import START, read, writing
 from support.helpers import TENTH
 from whowhere import Calibration, Frame, Intrinsics, InvalidInputError, Pose, Scan, Transform
-from whowhere_cli import doctor
+from whowhere_tools.doctor import examine
 from whowhere_tools.doctor.report import Level
 
 SCAN = hall.scan(0)
@@ -33,7 +33,7 @@ def recorded(path, static=(), moving=(), first=()):
 
 def fault_codes(path):
     return {
-        each.code for each in doctor.of_recording(path, {}, None, 60).findings if each.level is Level.FAULT
+        each.code for each in examine.of_recording(path, {}, None, 60).findings if each.level is Level.FAULT
     }
 
 
