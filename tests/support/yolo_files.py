@@ -7,13 +7,21 @@ from onnx import TensorProto, helper, numpy_helper
 RED = np.full((480, 640, 3), (255, 0, 0), "u1")
 
 
-def yolo_file(output, shape=(1, 3, 320, 320)):
-    """Return a network that gives `output` times the red value, from 0 to 1, of its input's middle pixel."""
-    constants = {"answer": np.float32([output]), "middle": np.int64([[0, 0, 160, 160]])}
+def yolo_file(output, shape=(1, 3, 320, 320), pixel=(0, 160, 160), full=1, constant=0):
+    """Return a network that gives `constant` plus `output` times one value of its input, over `full`.
+
+    `pixel` is that value's channel, row and column. By default it is the red of the middle pixel, in RGB.
+    """
+    constants = {
+        "answer": np.float32([output]) / np.float32(full),
+        "pixel": np.int64([[0, *pixel]]),
+        "constant": np.float32(constant),
+    }
     graph = helper.make_graph(
         [
-            helper.make_node("GatherND", ["images", "middle"], ["red"]),
-            helper.make_node("Mul", ["answer", "red"], ["output0"]),
+            helper.make_node("GatherND", ["images", "pixel"], ["red"]),
+            helper.make_node("Mul", ["answer", "red"], ["product"]),
+            helper.make_node("Add", ["product", "constant"], ["output0"]),
         ],
         "yolo",
         [helper.make_tensor_value_info("images", TensorProto.FLOAT, shape)],
@@ -21,6 +29,15 @@ def yolo_file(output, shape=(1, 3, 320, 320)):
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def yolox_file(output, shape=(1, 3, 320, 320)):
+    """Return a network that gives `output` if its input's top left pixel is red, in BGR from 0 to 255.
+
+    Only its scores depend on that pixel.
+    """
+    boxes = output * (np.arange(output.shape[1]) < 4)
+    return yolo_file(output - boxes, shape, pixel=(2, 0, 0), full=255, constant=boxes)
 
 
 def padded(rows, count):

@@ -22,7 +22,7 @@ from whowhere_services.detector.detector import DetectionMethod, Detector
 from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.networks.person_network import PersonNetwork
 from whowhere_services.detector.networks.preprocessing import COLOR_PIXELS
-from whowhere_services.detector.networks.yolo import Yolo
+from whowhere_services.detector.networks.yolo import Yolo, YoloInput
 from whowhere_services.detector.request_images import RequestImages, decode, encoded_images
 from whowhere_services.runtime import metrics
 from whowhere_services.runtime.decoding import in_thread
@@ -45,6 +45,9 @@ class Settings(ModelSettings):
     network: FilePath | None = Field(None, description="An ONNX file from `whowhere train detector`.")
     yolo: FilePath | None = Field(None, description="Your own ONNX detector for colour, with YOLO's output.")
     yolo_class: int = Field(0, ge=0, description="The number of its class for people.")
+    yolo_input: YoloInput = Field(
+        "auto", description="Its input: rgb from 0 to 1, or bgr from 0 to 255. auto chooses bgr for YOLOX."
+    )
     multiclassifier: Path | None = Field(
         None, description="A model from `whowhere train multiclassifier`. It then answers `present`."
     )
@@ -60,7 +63,9 @@ def detector_for(settings: Settings) -> DetectionMethod:
         session = runtime.open(settings.network) if settings.network else runtime.load(PEOPLE)
         return PersonNetwork(session, settings.color_pixels)
 
-    yolo = Yolo(runtime.open(settings.yolo), settings.yolo_class) if settings.yolo else None
+    yolo = None
+    if settings.yolo:
+        yolo = Yolo(runtime.open(settings.yolo), settings.yolo_class, settings.yolo_input)
     if settings.network:
         load_network()
     detector = Detector(load_network, settings.color_pixels, yolo)
