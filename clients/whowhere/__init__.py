@@ -15,11 +15,13 @@ from whowhere.errors import (
     WhowhereError,
 )
 from whowhere.faults import Fault, FaultCode
+from whowhere.following import Follower, FollowerConfig, Target, TargetState
 from whowhere.gateway import GatewayClient
 from whowhere.geometry import Box, Transform
 from whowhere.identity import IdentityClient, Outfit
 from whowhere.images import Image
 from whowhere.lens import Intrinsics
+from whowhere.prediction import Prediction
 from whowhere.readings import Calibration, Frame, Pose, Reading, Scan, SensorKind
 from whowhere.results import (
     Candidate,
@@ -60,6 +62,8 @@ __all__ = [
     "Evidence",
     "Fault",
     "FaultCode",
+    "Follower",
+    "FollowerConfig",
     "Frame",
     "GatewayClient",
     "Identification",
@@ -81,6 +85,7 @@ __all__ = [
     "PlacedScan",
     "Pose",
     "Position",
+    "Prediction",
     "Problem",
     "Profile",
     "ProfilePage",
@@ -94,6 +99,8 @@ __all__ = [
     "SensorState",
     "SensorStatus",
     "Sighting",
+    "Target",
+    "TargetState",
     "Track",
     "TrackerClient",
     "Tracks",

@@ -8,6 +8,7 @@ import numpy as np
 
 from whowhere.faults import Fault
 from whowhere.geometry import Box, Floats, Transform
+from whowhere.prediction import WALKING_PROCESS_NOISE, Prediction, constant_velocity
 from whowhere.v1 import tracker_pb2
 
 
@@ -28,6 +29,11 @@ class Motion:
     def position_after(self, seconds: float) -> tuple[float, float]:
         """Predict x and y after this many seconds, at constant velocity."""
         return self.x + self.vx * seconds, self.y + self.vy * seconds
+
+    def predict(self, seconds: float, process_noise: float = WALKING_PROCESS_NOISE) -> Prediction:
+        """Predict the same position with its uncertainty. `process_noise` is in m²/s³."""
+        state = np.array([self.x, self.y, self.vx, self.vy])
+        return constant_velocity(state, self.covariance, seconds, process_noise)
 
     def to_proto(self) -> tracker_pb2.Motion:
         covariance = self.covariance.astype("<f8", copy=False).tobytes()
