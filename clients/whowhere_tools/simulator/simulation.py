@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box, Transform
 from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, SensorKind
 from whowhere_tools.gallery.labels import Label
@@ -18,6 +19,7 @@ from whowhere_tools.simulator.world import World
 START_NS = 1_700_000_000 * 10**9
 _TICK_NS = 20_000_000
 _TICKS_PER_READING = 5
+STEP_S = _TICKS_PER_READING * _TICK_NS / 1e9
 # As on a real robot, the sensors are not in step. Poses come every other tick, and images 60 ms after scans.
 _CAMERA_TICK = 3
 
@@ -57,35 +59,89 @@ class Simulation:
 
     def with_truth(self) -> Iterator[tuple[Reading, list[Truth]]]:
         """Yield each reading with the truth about every person. Only scans and colour images have one."""
-        world = World(self.seed, self.figures, parked=self.parked)
+        robot = SimulatedRobot(World(self.seed, self.figures, parked=self.parked), self.seed, self.kinds)
+        for _ in range(self.result_count):
+            yield from robot.step_with_truth()
+
+
+class SimulatedRobot:
+    """Is a robot that a program can drive through a world, in steps of 0.1 s of simulated time.
+
+    Until it gets a command, it drives as its world has it. The same seed and commands give the same readings.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        seed: int = 0,
+        kinds: Collection[SensorKind] = tuple(SensorKind),
+        steps_per_image: int = 1,
+    ) -> None:
+        """`seed` sets the sensors' noise. Rendering is the main cost, and `steps_per_image` divides it."""
+        if steps_per_image < 1:
+            raise InvalidInputError("steps_per_image must be at least 1")
+        self.world = world
+        self.odometry = Transform()
+        """This is the base frame in the odometry frame now, as the wheels have measured it."""
+        self._kinds, self._ticks_per_image = kinds, steps_per_image * _TICKS_PER_READING
         # Each sensor has its own source of noise, so that leaving one out changes no other.
-        noise = {kind: np.random.default_rng([self.seed, kind.value]) for kind in SensorKind}
-        odometry = Transform()
-        yield from ((calibration, []) for calibration in _CALIBRATIONS if calibration.kind in self.kinds)
-        for tick in range(self.result_count * _TICKS_PER_READING):
-            stamp_ns, robot = START_NS + tick * _TICK_NS, world.robot.pose
-            drift = odometry @ robot.inverse()
-            if tick % 2 == 0 and SensorKind.ODOMETRY in self.kinds:
-                yield Pose(stamp_ns, odometry), []
-            if tick % _TICKS_PER_READING == 0 and SensorKind.LASER in self.kinds:
-                scan = sensors.scan(world.solids(), robot, stamp_ns, noise[SensorKind.LASER])
-                yield scan, [Truth(label) for label in _labels(world, drift, stamp_ns)]
-            if tick % _TICKS_PER_READING == _CAMERA_TICK and any(kind in self.kinds for kind in CAMERAS):
-                solids = world.solids()
-                picture = sensors.render(solids, robot, sensors.COLOR)
-                if SensorKind.COLOR in self.kinds:
-                    image = Frame.color(stamp_ns, sensors.color(solids, picture, noise[SensorKind.COLOR]))
-                    boxes = _boxes(solids, picture, len(self.figures))
-                    yield image, list(map(Truth, _labels(world, drift, stamp_ns), boxes))
-                if SensorKind.DEPTH in self.kinds:
-                    yield Frame.depth(stamp_ns, sensors.depth(picture, noise[SensorKind.DEPTH])), []
-                if SensorKind.THERMAL in self.kinds:
-                    yield (
-                        Frame.thermal(stamp_ns, sensors.thermal(solids, picture, noise[SensorKind.THERMAL])),
-                        [],
-                    )
-            world.step(_TICK_NS / 1e9)
-            odometry @= _measured_by_wheels(robot.inverse() @ world.robot.pose, noise[SensorKind.ODOMETRY])
+        self._noise = {kind: np.random.default_rng([seed, kind.value]) for kind in SensorKind}
+        self._tick = 0
+
+    @property
+    def stamp_ns(self) -> int:
+        """This is the time now, on the clock that stamps the readings."""
+        return START_NS + self._tick * _TICK_NS
+
+    def truth(self) -> list[Label]:
+        """Return where each person really is now, in the odometry frame as it has drifted."""
+        return _labels(self.world, self.odometry @ self.world.robot.pose.inverse(), self.stamp_ns)
+
+    def drive(self, forward_mps: float, turn_rad_s: float) -> None:
+        """Command a forward speed and a turn to the left, which hold until the next command."""
+        if not (math.isfinite(forward_mps) and math.isfinite(turn_rad_s)):
+            raise InvalidInputError("a velocity command must be finite")
+        self.world.base.command = forward_mps, turn_rad_s
+
+    def step(self) -> list[Reading]:
+        """Let 0.1 s pass, and return its readings in stamp order. The first step adds the calibrations."""
+        return [reading for reading, _ in self.step_with_truth()]
+
+    def step_with_truth(self) -> list[tuple[Reading, list[Truth]]]:
+        """Step like `step`, and give each scan and colour image with the truth about every person."""
+        calibrations = () if self._tick else _CALIBRATIONS
+        readings: list[tuple[Reading, list[Truth]]] = [
+            (calibration, []) for calibration in calibrations if calibration.kind in self._kinds
+        ]
+        for _ in range(_TICKS_PER_READING):
+            readings += self._sense()
+            before = self.world.robot.pose
+            self.world.step(_TICK_NS / 1e9)
+            moved = before.inverse() @ self.world.robot.pose
+            self.odometry @= _measured_by_wheels(moved, self._noise[SensorKind.ODOMETRY])
+            self._tick += 1
+        return readings
+
+    def _sense(self) -> Iterator[tuple[Reading, list[Truth]]]:
+        """Yield the readings that are due at this tick."""
+        world, kinds, noise, stamp_ns = self.world, self._kinds, self._noise, self.stamp_ns
+        robot = world.robot.pose
+        if self._tick % 2 == 0 and SensorKind.ODOMETRY in kinds:
+            yield Pose(stamp_ns, self.odometry), []
+        if self._tick % _TICKS_PER_READING == 0 and SensorKind.LASER in kinds:
+            scan = sensors.scan(world.solids(), robot, stamp_ns, noise[SensorKind.LASER])
+            yield scan, [Truth(label) for label in self.truth()]
+        if self._tick % self._ticks_per_image == _CAMERA_TICK and any(kind in kinds for kind in CAMERAS):
+            solids = world.solids()
+            picture = sensors.render(solids, robot, sensors.COLOR)
+            if SensorKind.COLOR in kinds:
+                image = Frame.color(stamp_ns, sensors.color(solids, picture, noise[SensorKind.COLOR]))
+                boxes = _boxes(solids, picture, len(world.figures))
+                yield image, list(map(Truth, self.truth(), boxes))
+            if SensorKind.DEPTH in kinds:
+                yield Frame.depth(stamp_ns, sensors.depth(picture, noise[SensorKind.DEPTH])), []
+            if SensorKind.THERMAL in kinds:
+                yield Frame.thermal(stamp_ns, sensors.thermal(solids, picture, noise[SensorKind.THERMAL])), []
 
 
 def introductions(figures: Sequence[Figure], seed: int, views: int = 40) -> tuple[list[Reading], list[Label]]:

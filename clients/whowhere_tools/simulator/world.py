@@ -17,6 +17,8 @@ _CENTRE = sum(_CORNERS) / 4
 # People walk this far to one side of the loop's centre line.
 _LANE_M = 0.8
 _PERSONAL_SPACE_M = 1.0
+_BODY_RADIUS_M = 0.2
+_ROBOT_HEIGHT_M = 1.1
 # Each walker starts with a direction, a side of the loop and a fraction of the way along that side.
 # They are spread so that the robot soon meets them all.
 _STARTS = ((1, 0, 0.2), (-1, 0, 0.3), (-1, 1, 0.8), (1, 2, 0.5), (1, 3, 0.8), (-1, 2, 0.8), (1, 1, 0.3))
@@ -56,13 +58,61 @@ class Mover:
             if 0 < abs(offset) < _PERSONAL_SPACE_M:
                 desired += 3 * offset / abs(offset) * (_PERSONAL_SPACE_M - abs(offset))
         turn = math.remainder(cmath.phase(desired) - self.heading, math.tau)
-        self.heading += max(-self.turn_rate, min(3 * turn, self.turn_rate)) * seconds
+        self.heading += _limited(3 * turn, self.turn_rate) * seconds
         self.position += cmath.rect(self.speed * seconds, self.heading)
         self.walked_m += self.speed * seconds
 
     @property
     def pose(self) -> Transform:
         return Transform.planar(self.position.real, self.position.imag, self.heading)
+
+
+@dataclass
+class DriveBase:
+    """Moves the robot as a differential drive does under velocity commands, within the limits below."""
+
+    command: tuple[float, float] | None = None
+    """This is the wanted forward speed in m/s, and the wanted turn to the left in rad/s."""
+    max_speed_mps: float = 1.2
+    max_turn_rad_s: float = 1.5
+    max_acceleration_mps2: float = 1.5
+    radius_m: float = 0.25
+    bumps: int = 0
+    """This counts the times that the robot drove into something, and was stopped by it."""
+    _is_touching: bool = False
+
+    def step(self, robot: Mover, seconds: float, furniture: Sequence[Solid], people: Sequence[Mover]) -> None:
+        """Turn the robot, and move it on unless that takes it into furniture or a person."""
+        speed, turn = self.command or (0.0, 0.0)
+        change = _limited(speed, self.max_speed_mps) - robot.speed
+        robot.speed += _limited(change, self.max_acceleration_mps2 * seconds)
+        robot.heading += _limited(turn, self.max_turn_rad_s) * seconds
+        ahead = robot.position + cmath.rect(robot.speed * seconds, robot.heading)
+        gap = _clearance(ahead, furniture, people)
+        # It may always move away from what it touches, as when somebody has stepped up to it.
+        is_blocked = gap < self.radius_m and gap < _clearance(robot.position, furniture, people)
+        self.bumps += is_blocked and not self._is_touching
+        # Pushing on against the same thing is one bump, until the robot has come 5 cm clear of it.
+        self._is_touching = is_blocked or (self._is_touching and gap < self.radius_m + 0.05)
+        if is_blocked:
+            robot.speed = 0.0
+        else:
+            robot.position = ahead
+
+
+def _limited(value: float, limit: float) -> float:
+    return max(-limit, min(value, limit))
+
+
+def _clearance(point: complex, furniture: Sequence[Solid], people: Sequence[Mover]) -> float:
+    """Return the metres from a point to the nearest person, or to furniture that is as low as the robot."""
+    gaps = [abs(point - person.position) - _BODY_RADIUS_M for person in people]
+    for solid in furniture:
+        if solid.bottom < _ROBOT_HEIGHT_M:
+            local = (point - complex(solid.x, solid.y)) * cmath.rect(1, -solid.yaw)
+            along, across = abs(local.real) - solid.length / 2, abs(local.imag) - solid.width / 2
+            gaps.append(math.hypot(max(along, 0), max(across, 0)))
+    return min(gaps, default=math.inf)
 
 
 def _walker(rng: np.random.Generator, direction: int, side: int, fraction: float) -> Mover:
@@ -92,6 +142,7 @@ class World:
         self.robot = (
             Mover(4.2 + 5.9j, -math.pi / 2, 0.0) if parked else Mover(_CORNERS[0] - 0.5, 0.0, 0.55, 0.7)
         )
+        self.base = DriveBase()
         self.people: list[Mover] = []
         for index in range(len(figures)):
             if index % 4 == 3 and index // 4 < len(_STANDING_SPOTS):
@@ -100,7 +151,11 @@ class World:
                 self.people.append(_walker(rng, *_STARTS[index % len(_STARTS)]))
 
     def step(self, seconds: float) -> None:
-        self.robot.step(seconds, ())
+        """Move the robot and the people on. The robot keeps to the loop until its base has a command."""
+        if self.base.command is None:
+            self.robot.step(seconds, ())
+        else:
+            self.base.step(self.robot, seconds, self.furniture, self.people)
         for person in self.people:
             person.step(seconds, [self.robot, *self.people])
 
