@@ -44,7 +44,15 @@ from whowhere.results.gallery import AuditRecord, Profile, ProfilePage, Verifica
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere.robot import AsyncRobot, Connection, Robot
 from whowhere.scenes import Scene
-from whowhere.tracker import Coverage, ImageBoxes, Observation, Observations, PlacedScan, TrackerClient
+from whowhere.tracker import (
+    Coverage,
+    ImageBoxes,
+    ImageMotion,
+    Observation,
+    Observations,
+    PlacedScan,
+    TrackerClient,
+)
 
 __all__ = [
     "AsyncRobot",
@@ -71,6 +79,7 @@ __all__ = [
     "IdentityClient",
     "Image",
     "ImageBoxes",
+    "ImageMotion",
     "Intrinsics",
     "InvalidInputError",
     "LimitError",

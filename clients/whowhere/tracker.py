@@ -7,7 +7,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from whowhere import limits
 from whowhere.errors import InvalidInputError
@@ -21,6 +25,25 @@ from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
 # A coordinate or covariance of this size is refused. No map is that large, and smaller values cannot
 # overflow in the tracker's arithmetic.
 _MAX_MAGNITUDE = 1e8
+_MAX_SIGNATURE_LENGTH = 4096
+
+Signature = NDArray[np.float32]
+"""A person's appearance, of shape (dimensions,), as in `Identification.signature`."""
+
+
+def _signature_bytes(signature: Signature | None) -> bytes:
+    return b"" if signature is None else np.asarray(signature, "<f4").tobytes()
+
+
+def _checked_signature(data: bytes) -> Signature | None:
+    """Return a request's signature as a unit vector, or None if it is empty."""
+    if not data:
+        return None
+    limits.at_most(_MAX_SIGNATURE_LENGTH, len(data) // 4, "numbers in a signature")
+    values = np.frombuffer(data, "<f4", len(data) // 4)
+    if len(data) % 4 or not 1e-6 < np.abs(values).max() < _MAX_MAGNITUDE:
+        raise InvalidInputError("a signature must be finite float32 values that are not all zero")
+    return np.asarray(values / np.linalg.norm(values))
 
 
 @dataclass(frozen=True)
@@ -70,7 +93,8 @@ class Observation:
     """Gives one person's position on the floor, as a sensor measured it.
 
     `x` and `y` are metres in the frame of the enclosing `Observations`. `xx`, `xy` and `yy` are their
-    covariance, in square metres. `probability` is how likely it is that this is a person.
+    covariance, in square metres. `probability` is how likely it is that this is a person. A `signature`
+    helps the tracker to tell people apart who are near each other.
     """
 
     x: float
@@ -79,9 +103,18 @@ class Observation:
     xy: float
     yy: float
     probability: float
+    signature: Signature | None = field(default=None, compare=False, repr=False)
 
     def to_proto(self) -> tracker_pb2.Observation:
-        return tracker_pb2.Observation(**vars(self))
+        return tracker_pb2.Observation(
+            x=self.x,
+            y=self.y,
+            xx=self.xx,
+            xy=self.xy,
+            yy=self.yy,
+            probability=self.probability,
+            signature=_signature_bytes(self.signature),
+        )
 
     @classmethod
     def from_proto(cls, message: tracker_pb2.Observation) -> Observation:
@@ -92,7 +125,7 @@ class Observation:
             raise InvalidInputError("an observation's covariance must be positive definite")
         if not 0 <= message.probability <= 1:
             raise InvalidInputError("an observation's probability must lie from 0 to 1")
-        return cls(x, y, xx, xy, yy, message.probability)
+        return cls(x, y, xx, xy, yy, message.probability, _checked_signature(message.signature))
 
 
 @dataclass(frozen=True)
@@ -161,19 +194,55 @@ class Observations:
         )
 
 
+class ImageMotion(NamedTuple):
+    """Says how the background has moved between two images, because the camera has.
+
+    A point is scaled, and rotated by `rotation` radians from x towards y, about the image's top left corner.
+    It is then shifted by `x` and `y` pixels.
+    """
+
+    scale: float = 1.0
+    rotation: float = 0.0
+    x: float = 0.0
+    y: float = 0.0
+
+    def to_proto(self) -> tracker_pb2.ImageMotion:
+        return tracker_pb2.ImageMotion(**self._asdict())
+
+    @classmethod
+    def from_proto(cls, message: tracker_pb2.ImageMotion) -> ImageMotion:
+        motion = cls(message.scale, message.rotation, message.x, message.y)
+        if not (0.5 <= motion.scale <= 2 and all(abs(value) < 1e6 for value in motion)):
+            raise InvalidInputError("the camera's motion must be finite, with a scale from 0.5 to 2")
+        return motion
+
+
 @dataclass(frozen=True)
 class ImageBoxes:
-    """Holds the people found in one image of a fixed camera. They are tracked in pixels."""
+    """Holds the people found in one image of an uncalibrated camera. They are tracked in pixels.
+
+    `scores` and `signatures` are either empty, or have one entry for each box. A score is the probability
+    that the box is a person. `camera_motion` is the motion since the last image, if the camera moves.
+    """
 
     stamp_ns: int
     boxes: Sequence[Box]
     sensor: str = "color"
+    scores: Sequence[float] = ()
+    signatures: Sequence[Signature | None] = field(default=(), compare=False, repr=False)
+    camera_motion: ImageMotion | None = None
 
     frame = IMAGE_FRAME
 
     def to_request(self) -> tracker_pb2.TrackRequest:
-        boxes = [box.to_proto() for box in self.boxes]
-        message = tracker_pb2.ImageBoxes(sensor=self.sensor, stamp_ns=self.stamp_ns, boxes=boxes)
+        message = tracker_pb2.ImageBoxes(
+            sensor=self.sensor,
+            stamp_ns=self.stamp_ns,
+            boxes=[box.to_proto() for box in self.boxes],
+            scores=self.scores,
+            signatures=map(_signature_bytes, self.signatures),
+            camera_motion=self.camera_motion.to_proto() if self.camera_motion else None,
+        )
         return tracker_pb2.TrackRequest(boxes=message)
 
     @classmethod
@@ -182,7 +251,13 @@ class ImageBoxes:
         boxes = [Box.from_proto(box) for box in message.boxes]
         if not all(min(box.width, box.height) >= 1 and all(abs(edge) < 1e6 for edge in box) for box in boxes):
             raise InvalidInputError("a box must be finite, and at least a pixel wide and high")
-        return cls(message.stamp_ns, boxes, message.sensor)
+        if not {len(message.scores), len(message.signatures)} <= {0, len(boxes)}:
+            raise InvalidInputError("scores and signatures must be given for every box, or for none")
+        if not all(0 <= score <= 1 for score in message.scores):
+            raise InvalidInputError("a box's score must lie from 0 to 1")
+        signatures = [_checked_signature(each) for each in message.signatures]
+        motion = ImageMotion.from_proto(message.camera_motion) if message.HasField("camera_motion") else None
+        return cls(message.stamp_ns, boxes, message.sensor, tuple(message.scores), signatures, motion)
 
 
 def outcome(response: tracker_pb2.TrackResponse) -> Tracks | Problem:

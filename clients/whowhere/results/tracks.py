@@ -88,7 +88,7 @@ class Tracks:
     """Holds the tracks after one reading, in the coordinate frame that `frame` names.
 
     `stamp_ns` is the reading's stamp, in nanoseconds on the robot's clock. `matches` gives, for each
-    observation in the request, the number of the track that it was associated with, or 0. `doubtful` counts
+    observation or box in the request, the number of the track that took it, or 0. `doubtful` counts
     the tentative tracks in a camera's last coverage, which are neither reported nor ruled out.
     """
 

@@ -176,6 +176,7 @@ class Observation(_message.Message):
     XY_FIELD_NUMBER: _builtins.int
     YY_FIELD_NUMBER: _builtins.int
     PROBABILITY_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
     x: _builtins.float
     """This is the x of the position, in metres."""
     y: _builtins.float
@@ -186,6 +187,10 @@ class Observation(_message.Message):
     yy: _builtins.float
     probability: _builtins.float
     """This is the probability that it is a person, from 0 to 1."""
+    signature: _builtins.bytes
+    """This is the person's appearance, as `Identify` gives it: little-endian float32, 4096 at most. It helps to
+    tell people apart who are near each other. It may be empty.
+    """
     def __init__(
         self,
         *,
@@ -195,10 +200,11 @@ class Observation(_message.Message):
         xy: _builtins.float = ...,
         yy: _builtins.float = ...,
         probability: _builtins.float = ...,
+        signature: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["probability", b"probability", "x", b"x", "xx", b"xx", "xy", b"xy", "y", b"y", "yy", b"yy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["probability", b"probability", "signature", b"signature", "x", b"x", "xx", b"xx", "xy", b"xy", "y", b"y", "yy", b"yy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -253,25 +259,80 @@ class ImageBoxes(_message.Message):
     SENSOR_FIELD_NUMBER: _builtins.int
     STAMP_NS_FIELD_NUMBER: _builtins.int
     BOXES_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    SIGNATURES_FIELD_NUMBER: _builtins.int
+    CAMERA_MOTION_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     stamp_ns: _builtins.int
     """This is when the image was exposed, in nanoseconds on the robot's clock."""
     @_builtins.property
     def boxes(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Box]: ...
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """These are the probabilities that the boxes are people: one for each box, or none. With them, a sure box
+        starts a track at once, and a weak one can keep a track alive.
+        """
+
+    @_builtins.property
+    def signatures(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """These are as `Observation.signature`: one for each box, or none. Any of them may be empty."""
+
+    @_builtins.property
+    def camera_motion(self) -> Global___ImageMotion:
+        """This is how the background has moved since the last image. If it is absent, the camera has stood still."""
+
     def __init__(
         self,
         *,
         sensor: _builtins.str = ...,
         stamp_ns: _builtins.int = ...,
         boxes: _abc.Iterable[_sensors_pb2.Box] | None = ...,
+        scores: _abc.Iterable[_builtins.float] | None = ...,
+        signatures: _abc.Iterable[_builtins.bytes] | None = ...,
+        camera_motion: Global___ImageMotion | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["camera_motion", b"camera_motion"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "camera_motion", b"camera_motion", "scores", b"scores", "sensor", b"sensor", "signatures", b"signatures", "stamp_ns", b"stamp_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ImageBoxes: _TypeAlias = ImageBoxes  # noqa: Y015
+
+@_typing.final
+class ImageMotion(_message.Message):
+    """Describes a similarity transform of an image. A point is scaled and rotated about the top left corner, and is
+    then shifted.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCALE_FIELD_NUMBER: _builtins.int
+    ROTATION_FIELD_NUMBER: _builtins.int
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    scale: _builtins.float
+    """This is above 1 if things have grown. It must lie from 0.5 to 2."""
+    rotation: _builtins.float
+    """This is the rotation in radians, from x (right) towards y (down)."""
+    x: _builtins.float
+    """x and y are the shift, in pixels."""
+    y: _builtins.float
+    def __init__(
+        self,
+        *,
+        scale: _builtins.float = ...,
+        rotation: _builtins.float = ...,
+        x: _builtins.float = ...,
+        y: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rotation", b"rotation", "scale", b"scale", "x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImageMotion: _TypeAlias = ImageMotion  # noqa: Y015
 
 @_typing.final
 class TrackResponse(_message.Message):
@@ -368,7 +429,7 @@ class Tracks(_message.Message):
     def tracks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Track]: ...
     @_builtins.property
     def matches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """For each of the request's observations, this is the number of the track in `tracks` that it was
+        """For each of the request's observations or boxes, this is the number of the track in `tracks` that it was
         associated with, or 0.
         """
 
@@ -419,7 +480,9 @@ class Track(_message.Message):
     seen: _builtins.bool
     """This is false while the track is only predicted."""
     probability: _builtins.float
-    """This is the probability that it is a person, from 0 to 1."""
+    """This is the probability that it is a person, from 0 to 1. In the frame "image" it falls quickly while the
+    track is only predicted, because the box is then soon wrong.
+    """
     @_builtins.property
     def motion(self) -> Global___Motion:
         """This is absent in the frame "image"."""

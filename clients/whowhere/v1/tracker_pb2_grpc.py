@@ -26,8 +26,8 @@ if _version_not_supported:
 
 
 class TrackerStub:
-    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
-    fixed camera.
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of an
+    uncalibrated camera.
     """
 
     def __init__(self, channel):
@@ -44,8 +44,8 @@ class TrackerStub:
 
 
 class TrackerServicer:
-    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
-    fixed camera.
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of an
+    uncalibrated camera.
     """
 
     def Track(self, request_iterator, context):
@@ -72,8 +72,8 @@ def add_TrackerServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Tracker:
-    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
-    fixed camera.
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of an
+    uncalibrated camera.
     """
 
     @staticmethod

@@ -27,8 +27,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class TrackerStub:
-    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
-    fixed camera.
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of an
+    uncalibrated camera.
     """
 
     @_typing.overload
@@ -40,8 +40,8 @@ class TrackerStub:
 
 @_typing.type_check_only
 class TrackerAsyncStub(TrackerStub):
-    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
-    fixed camera.
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of an
+    uncalibrated camera.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -49,8 +49,8 @@ class TrackerAsyncStub(TrackerStub):
     """Answers each request once, in order. The tracks last as long as the stream."""
 
 class TrackerServicer(metaclass=_abc_1.ABCMeta):
-    """Follows people through laser scans and other sensors' observations, or through boxes in the image of a
-    fixed camera.
+    """Follows people through laser scans and other sensors' observations, or through boxes in the image of an
+    uncalibrated camera.
     """
 
     @_abc_1.abstractmethod

@@ -46,7 +46,7 @@ def doctor(
     Example: whowhere doctor hall.bag --picture check.png
     """
     from whowhere.errors import InvalidInputError
-    from whowhere_tools.doctor import examine as examine
+    from whowhere_tools.doctor import examine
     from whowhere_tools.doctor.picture import check_picture_path, write_picture
     from whowhere_tools.doctor.printing import print_report
 

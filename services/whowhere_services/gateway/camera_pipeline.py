@@ -4,7 +4,7 @@ If a camera is mounted on its side or upside down, all work here is done in the 
 boxes that go into results are turned back.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,30 +15,28 @@ import numpy as np
 from whowhere.errors import InvalidInputError
 from whowhere.faults import FaultCode
 from whowhere.geometry import Box
-from whowhere.images import Image, Pixels
 from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
-from whowhere.results import Detections, Tracks
+from whowhere.results import Detection, Detections, Track, Tracks
 from whowhere.results.detections import LIKELY
-from whowhere.tracker import ImageBoxes, Observations
+from whowhere.tracker import ImageBoxes, Observations, Signature
 from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks import Finding, code_of
 from whowhere_services.common.checks.calibrations import impossible_mount
 from whowhere_services.common.checks.clocks import WINDOW_NS, skew_finding
-from whowhere_services.common.checks.images import is_well_exposed, thumbnail
 from whowhere_services.common.orientation import QuarterTurns
-from whowhere_services.common.person_view import PersonView, views_of_boxes
+from whowhere_services.common.person_view import PersonView, cut_edges, views_of_boxes
 from whowhere_services.common.pose_history import OdometryOrigin
 from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.common.rig import Rig
-from whowhere_services.gateway.backends.identity import Crop, IdentitySession
 from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerSession
+from whowhere_services.gateway.camera_motion import CameraMotionEstimator
+from whowhere_services.gateway.crop_identifier import CropIdentifier, IdentifiedCrop
 from whowhere_services.gateway.detection_schedule import DetectionSchedule
-from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.person_finder import PersonFinder
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.gateway.track_update import TrackUpdate
 from whowhere_services.runtime import metrics
-from whowhere_services.runtime.decoding import LARGE_PIXELS, in_thread
+from whowhere_services.runtime.decoding import in_thread
 
 # Detections down to this score go to the tracker. A weak one starts no track, but keeps one alive.
 _LEAST_SCORE = 0.25
@@ -56,6 +54,17 @@ class _TrackBoxes(NamedTuple):
     boxes: Mapping[int, Box]
 
 
+class _Found(NamedTuple):
+    """The people in one frame, and the crops of those that were identified, by their index in `people`."""
+
+    people: Sequence[Detection]
+    crops: Mapping[int, IdentifiedCrop]
+
+    @property
+    def signatures(self) -> list[Signature | None]:
+        return [self.crops[k].answer.signature if k in self.crops else None for k in range(len(self.people))]
+
+
 def service_unavailable(text: str) -> Finding:
     """Describe a reading that was not used in full because a service could not be asked."""
     return Finding(FaultCode.SERVICE_UNAVAILABLE, text)
@@ -71,19 +80,18 @@ class CameraPipeline:
         self,
         rig: Rig,
         validator: ReadingValidator,
+        schedule: DetectionSchedule,
         finder: PersonFinder,
+        identifier: CropIdentifier,
         tracker: TrackerSession,
-        identity: IdentitySession,
-        resolver: IdentityResolver,
     ) -> None:
         self.last_color_frame: Frame | None = None
-        self._rig, self._validator, self._finder = rig, validator, finder
-        self._tracker, self._identity, self._resolver = tracker, identity, resolver
-        self._schedule = DetectionSchedule(rig, resolver)
+        self._rig, self._validator, self._schedule = rig, validator, schedule
+        self._finder, self._identifier, self._tracker = finder, identifier, tracker
+        self._camera_motion = CameraMotionEstimator()
         self._boxes: _TrackBoxes | None = None
         self._box_offsets: dict[int, list[float]] = {}
         """For each track, the detector's box minus the projected box, in pixels, at the last detection."""
-        self._tracks_in_view: set[int] = set()
 
     async def fuse_with_laser(self, frame: Frame, clock_jumps: int) -> None:
         """Confirm the lasers' tracks, add people whom the lasers miss, and identify them all."""
@@ -104,20 +112,24 @@ class CameraPipeline:
             self._keep_boxes(frame, self._predicted_boxes(projected, camera))
             self._note_use(frame)
             return
-        stream_id = self._tracker.stream_id
-        found = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
+        stream_id, expected = self._tracker.stream_id, self._predicted_boxes(projected, camera)
+        detections = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
+        found = (
+            await self._describe(frame, detections, expected) if detections and not detections.blind else None
+        )
         if stream_id != self._tracker.stream_id or self._is_late(frame, epoch):
             self._validator.note_dropped(frame, "late")
             return
-        if found and not found.blind:
-            _, views = await self._track_on_floor(frame, camera, found, epoch)
+        if found:
+            tracks = await self._track_on_floor(frame, camera, found, epoch)
+            views = self._add_evidence(frame, found, tracks)
             self._update_box_offsets(projected, views)
         else:
             # As in the paper, each crop is then cut where the laser says that the person stands.
             seen = (track.number for track in tracks.tracks if track.seen and track.number in projected)
             views = {number: projected[number] for number in seen if projected[number].is_clear}
+            await self._identifier.identify_tracks(frame, turns, views)
         self._keep_boxes(frame, self._predicted_boxes(projected, camera) | _boxes_of(views))
-        await self._identify(frame, turns, views)
         self._note_use(frame)
 
     async def track_without_laser(self, frame: Frame, clock_jumps: int) -> TrackUpdate | None:
@@ -127,29 +139,29 @@ class CameraPipeline:
             # The validator has already reported any fault in the calibration.
             with suppress(InvalidInputError):
                 as_mounted = self._camera_model(frame)
-        found = await self._detect(frame, as_mounted, turns)
         camera = as_mounted and as_mounted.turned(turns)
         frame_id, origin = (camera.frame_id, camera.origin) if camera else (IMAGE_FRAME, OdometryOrigin())
         epoch = Epoch(clock_jumps, frame_id, origin)
-        # A laser may have started during the call, and then it drives the tracks.
+        detections, found = await self._detect(frame, as_mounted, turns), None
+        if detections and not detections.blind:
+            found = await self._describe(frame, detections, self._expected_boxes(frame, camera, epoch))
+        # A laser may have started during the calls, and then it drives the tracks.
         if not self._validator.lasers_are_silent() or self._tracker.is_stale(epoch):
             return None
-        if found is None or found.blind:
-            if found and self._finder.subtracts_background:
+        if found is None:
+            if detections and self._finder.subtracts_background:
                 self._tracker.restart_tracks()
             self._keep_boxes(frame, None)
             self._note_use(frame)
             return TrackUpdate.blind(frame.stamp_ns, frame_id)
         if camera:
-            tracks, views = await self._track_on_floor(frame, camera, found, epoch)
-            projected = _project_tracks(tracks, camera, frame.stamp_ns)
-            boxes = {number: view.box for number, view in projected.items() if view.is_visible}
-            self._keep_boxes(frame, boxes | _boxes_of(views))
+            tracks = await self._track_on_floor(frame, camera, found, epoch)
+            boxes = self._predicted_boxes(_project_tracks(tracks, camera, frame.stamp_ns), camera)
         else:
-            tracks, in_image = await self._track_in_image(frame, turns, found, epoch)
-            views = {track.number: in_image[track.number] for track in tracks.tracks if track.seen}
-            self._keep_boxes(frame, _boxes_of(in_image), are_the_tracks=True)
-        await self._identify(frame, turns, views)
+            tracks = await self._track_in_image(frame, found, epoch)
+            boxes = {track.number: track.box for track in tracks.tracks if track.box}
+        boxes |= _boxes_of(self._add_evidence(frame, found, tracks))
+        self._keep_boxes(frame, boxes, are_the_tracks=not camera)
         self._note_use(frame)
         may_miss_people = self._validator.may_miss_people(frame) or (camera and not camera.is_upright)
         if may_miss_people and not tracks.tracks:
@@ -191,58 +203,66 @@ class CameraPipeline:
         is_skewed = abs(skew_ns) > FARTHEST_PREDICTION_NS and not self._validator.has_faulty_laser()
         return skew_finding(skew_ns, "the laser's last scan") if is_skewed else None
 
-    async def _track_on_floor(
-        self, frame: Frame, camera: CameraModel, found: Detections, epoch: Epoch
-    ) -> tuple[Tracks, Views]:
-        """Track the detections as positions in metres. Returns the tracks, and the matched ones' views."""
-        people = [each for each in found.people[:_MOST_DETECTIONS] if each.score >= _LEAST_SCORE]
+    def _expected_boxes(self, frame: Frame, camera: CameraModel | None, epoch: Epoch) -> dict[int, Box]:
+        """Return the boxes in which the tracks are expected in a frame, while this camera drives them."""
+        if not (tracks := self._tracker.tracks_near(frame.stamp_ns, epoch)):
+            return {}
+        if camera:
+            return self._predicted_boxes(_project_tracks(tracks, camera, frame.stamp_ns), camera)
+        return {track.number: track.box for track in tracks.tracks if track.box}
+
+    async def _describe(self, frame: Frame, detections: Detections, expected: Mapping[int, Box]) -> _Found:
+        """Choose the detections that go to the tracker, and identify those that need it."""
+        # Background subtraction has judged its boxes already, and its scores are not probabilities.
+        least_score = 0 if self._finder.subtracts_background else _LEAST_SCORE
+        people = [each for each in detections.people[:_MOST_DETECTIONS] if each.score >= least_score]
+        if self._finder.subtracts_background:
+            people = [replace(each, score=LIKELY) for each in people]
+        return _Found(
+            people, await self._identifier.identify_detections(frame, self._turns(frame), people, expected)
+        )
+
+    async def _track_on_floor(self, frame: Frame, camera: CameraModel, found: _Found, epoch: Epoch) -> Tracks:
+        """Give the people to the tracker as positions in metres."""
         # Depth or heat alone misses too many people to show that a place is empty, and so does a dark image.
         proves_absence = frame.kind is SensorKind.COLOR and not self._validator.may_miss_people(frame)
         coverage = camera.coverage() if proves_absence else None
-        observed = [camera.observation(each) for each in people]
-        tracks = await self._tracker.track(
+        observed = [
+            replace(camera.observation(person), signature=signature)
+            for person, signature in zip(found.people, found.signatures, strict=True)
+        ]
+        return await self._tracker.track(
             Observations(frame.stamp_ns, camera.frame_id, observed, frame.sensor, coverage, camera.map), epoch
         )
-        matches = list(zip(tracks.matches, people, strict=True))
+
+    async def _track_in_image(self, frame: Frame, found: _Found, epoch: Epoch) -> Tracks:
+        """Give the people to the tracker as boxes, and return those tracks whose boxes can be trusted."""
+        turns, scores, motion = self._turns(frame), [], None
+        if not self._finder.subtracts_background:
+            scores = [each.score for each in found.people]
+            if frame.kind is SensorKind.COLOR:
+                people = [each.box for each in found.people if each.score >= LIKELY]
+                estimate = partial(self._camera_motion.update, frame, turns, people)
+                motion = await in_thread(frame.image.pixel_count(), estimate)
+        boxes = [each.box for each in found.people]
+        tracks = await self._tracker.track(
+            ImageBoxes(frame.stamp_ns, boxes, frame.sensor, scores, found.signatures, motion), epoch
+        )
+        size = turns.size(*frame.image.size())
+        return replace(tracks, tracks=tuple(filter(None, (_as_shown(each, *size) for each in tracks.tracks))))
+
+    def _add_evidence(self, frame: Frame, found: _Found, tracks: Tracks) -> Views:
+        """Make each crop evidence about the track that took its detection. Returns those tracks' views."""
+        matches = list(zip(tracks.matches, found.people, strict=True))
         matched = {number: each.box for number, each in matches if number}
         # People who have no track yet can still hide those who have.
         occluders = [each.box for number, each in matches if not number and each.score >= LIKELY]
-        size = camera.intrinsics.width, camera.intrinsics.height
-        views = views_of_boxes([*matched.values(), *occluders], *size)
-        return tracks, {number: view for number, view in zip(matched, views, strict=False) if view}
-
-    async def _track_in_image(
-        self, frame: Frame, turns: QuarterTurns, found: Detections, epoch: Epoch
-    ) -> tuple[Tracks, Views]:
-        """Track the detections as boxes. Returns the tracks that are in the image, and their views."""
-        # Background subtraction has judged its boxes already, and its scores are not probabilities.
-        least_score = 0 if self._finder.subtracts_background else LIKELY
-        boxes = [each.box for each in found.people[:_MOST_DETECTIONS] if each.score >= least_score]
-        tracks = await self._tracker.track(ImageBoxes(frame.stamp_ns, boxes, frame.sensor), epoch)
-        size = turns.size(*frame.image.size())
-        all_views = views_of_boxes([track.box for track in tracks.tracks if track.box], *size)
-        views = {track.number: view for track, view in zip(tracks.tracks, all_views, strict=True) if view}
-        return replace(tracks, tracks=tuple(track for track in tracks.tracks if track.number in views)), views
-
-    async def _identify(self, frame: Frame, turns: QuarterTurns, views: Views) -> None:
-        """Send the crops of those tracks that are due for one to the identity service."""
-        if frame.kind is not SensorKind.COLOR:
-            return
-        usable = {number: view for number, view in views.items() if view.is_usable}
-        # While it was out of view, a track may have passed to somebody else, so it is checked at once.
-        due = {
-            number: view
-            for number, view in usable.items()
-            if number not in self._tracks_in_view or self._resolver.wants_crop(number, frame.stamp_ns)
-        }
-        self._tracks_in_view = set(usable)
-        if not due or not self._identity.is_configured:
-            return
-        stream_id = self._tracker.stream_id
-        pixels, crops = await in_thread(frame.image.pixel_count(), partial(_cut_crops, frame, turns, due))
-        # In a badly exposed image nobody looks like their outfits, and staff would be taken for strangers.
-        if self._validator.inspect_pixels(frame, pixels) and crops and stream_id == self._tracker.stream_id:
-            await self._identity.identify_tracks(frame.stamp_ns, crops)
+        size = self._turns(frame).size(*frame.image.size())
+        all_views = views_of_boxes([*matched.values(), *occluders], *size)
+        views = {number: view for number, view in zip(matched, all_views, strict=False) if view}
+        crops = {tracks.matches[index]: crop for index, crop in found.crops.items()}
+        self._identifier.add_evidence(frame, crops, views)
+        return views
 
     def _update_box_offsets(self, projected: Views, detected: Views) -> None:
         self._box_offsets = {
@@ -281,8 +301,8 @@ class CameraPipeline:
         if detector.failure and not self._rig.lasers:
             finding = service_unavailable(f"there is no laser, and {detector.failure}")
             self._validator.note_dropped(frame, "unavailable", finding)
-        elif self._identity.failure:
-            finding = service_unavailable(f"{self._identity.failure}, so tracks get no new names")
+        elif self._identifier.failure:
+            finding = service_unavailable(f"{self._identifier.failure}, so tracks get no new names")
             self._validator.note_dropped(frame, "unavailable", finding)
         elif detector.failure and detector.is_configured:
             finding = service_unavailable(f"{detector.failure}, so only the laser finds people")
@@ -305,12 +325,14 @@ def _project_tracks(tracks: Tracks, camera: CameraModel, stamp_ns: int) -> Views
     return {number: view for number, view in zip(positions, views, strict=True) if view}
 
 
-def _cut_crops(frame: Frame, turns: QuarterTurns, views: Views) -> tuple[Pixels, dict[int, Crop]]:
-    """Decode a frame. Returns a thumbnail of it, and each track's crop if that is well exposed."""
-    pixels = frame.pixels(LARGE_PIXELS)
-    scale, upright = pixels.shape[1] / frame.image.size()[0], turns.pixels(pixels)
-    crops = {}
-    for number, view in views.items():
-        if is_well_exposed(crop := view.crop(upright, scale)):
-            crops[number] = Crop(Image.lossless(crop), view.quality(crop), view.is_clear)
-    return thumbnail(pixels), crops
+def _as_shown(track: Track, width: int, height: int) -> Track | None:
+    """Return a track in pixels with its box cut to the image, or None if results should leave it out.
+
+    The tracker keeps a hidden person's track for seconds, so as to find them again. Its box is soon wrong,
+    though, and one that was lost at the side of the image belongs to somebody who has walked out of it.
+    """
+    assert track.box, "a track in pixels has a box"
+    box = track.box.intersection(Box(0, 0, width, height))
+    _, _, is_at_side = cut_edges(box, width, height)
+    is_shown = box.area >= 1 and track.probability >= LIKELY and (track.seen or not is_at_side)
+    return replace(track, box=box) if is_shown else None

@@ -31,6 +31,8 @@ from whowhere_services.gateway.backends.identity import IdentitySession
 from whowhere_services.gateway.backends.interfaces import Backend, Backends
 from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerResponse, TrackerSession
 from whowhere_services.gateway.camera_pipeline import CameraPipeline, service_unavailable
+from whowhere_services.gateway.crop_identifier import CropIdentifier
+from whowhere_services.gateway.detection_schedule import DetectionSchedule
 from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.outputs.watchers import Snapshot
 from whowhere_services.gateway.person_finder import CameraMethod, PersonFinder
@@ -176,7 +178,8 @@ class RobotSession:
     def with_later_evidence(self, update: TrackUpdate) -> TrackUpdate:
         """Return a scan's update with the tracks as the other readings of the same stamp have left them."""
         latest = self._tracker.latest
-        if self._rig.lasers and not update.is_blind and latest and latest.stamp_ns == update.tracks.stamp_ns:
+        is_from_scan = update.pose is not None
+        if is_from_scan and latest and latest.stamp_ns == update.tracks.stamp_ns:
             return update._replace(tracks=latest)
         return update
 
@@ -240,8 +243,10 @@ class RobotSession:
 
     def _camera_of(self, frame: Frame) -> CameraPipeline:
         if (sensor := sensor_id(frame)) not in self._cameras:
+            identifier = CropIdentifier(self.validator, self.identity, self.resolver)
+            schedule = DetectionSchedule(self._rig, self.resolver)
             self._cameras[sensor] = CameraPipeline(
-                self._rig, self.validator, self._finder, self._tracker, self.identity, self.resolver
+                self._rig, self.validator, schedule, self._finder, identifier, self._tracker
             )
         return self._cameras[sensor]
 

@@ -59,7 +59,9 @@ class TrackingSession:
     def restart(self) -> None:
         """Forget every track. The numbers go on, so that none is used twice."""
         self._method = self._new_method(self._numbers)
-        self._image_tracker = ImageTracker(self._config.image_tracker, self._numbers)
+        self._image_tracker = ImageTracker(
+            self._config.image_tracker, self._config.filter.appearance, self._numbers
+        )
         self._stamps_ns: dict[str, int] = {}
         self._first_ns = 0
 
@@ -75,7 +77,7 @@ class TrackingSession:
         sensor = reading.scan.sensor if isinstance(reading, PlacedScan) else reading.sensor
         stamp_s = self._admit(sensor, reading.stamp_ns)
         if isinstance(reading, ImageBoxes):
-            return Tracks(reading.stamp_ns, reading.frame, self._image_tracker.step(reading, stamp_s))
+            return self._image_tracker.step(reading, stamp_s)
         if isinstance(reading, PlacedScan):
             tracks = self._method.step_scan(reading, stamp_s, list(self._stamps_ns))
         else:

@@ -60,7 +60,7 @@ def test_a_hidden_track_coasts_for_as_long_as_it_is_told_to(max_coast_s):
         ("leg_detector.max_pause_s", 0.05, DRIVE, "learned"),
         ("leg_detector.ego_motion.min_translation_m", 0, WALK, "learned"),
         ("leg_detector.ego_motion.matcher.min_points", 1000, DRIVE, "learned"),
-        ("image_tracker.hits_to_confirm", 5, BOXES, "learned"),
+        ("image_tracker.confirm_log_odds", 5, BOXES, "learned"),
         ("local_minima.min_width_m", 0.5, WALK, "minima"),
         ("cielniak.hits_to_confirm", 6, WALK, "minima"),
     ],

@@ -2,12 +2,10 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from whowhere.errors import NotFoundError, UnavailableError
 from whowhere.images import Image
-from whowhere.results import Identification
 from whowhere.v1 import identity_pb2
 from whowhere_services.common.stream_policy import StreamPolicy
 from whowhere_services.gateway.backends.interfaces import IdentityBackend
@@ -19,18 +17,8 @@ NAME_REFRESH_PERIOD_S = 0.5
 _ENROLLING_CONFIDENCE = 0.9
 
 
-class Crop(NamedTuple):
-    """A picture of one track's person."""
-
-    image: Image
-    quality: float
-    """Its weight as evidence, from 0 to 1."""
-    is_clear: bool
-    """Whether it is good enough to be enrolled."""
-
-
 class IdentitySession:
-    """Asks the identity service about one robot's tracks, and gives the answers to the resolver.
+    """Asks the identity service about one robot's tracks, and keeps their names up to date.
 
     If the resolver is reset during a call, the answer is dropped, because its track numbers are out of date.
     """
@@ -44,16 +32,6 @@ class IdentitySession:
         self._backend, self._policy, self._resolver = backend, policy, resolver
         self._last_call_s = -math.inf
 
-    async def identify_tracks(self, stamp_ns: int, crops: Mapping[int, Crop]) -> None:
-        """Add the evidence of one frame's crops, which are keyed by track number."""
-        if response := await self._identify([crop.image for crop in crops.values()]):
-            answers = map(Identification.from_proto, response.identifications)
-            for (track, crop), answer in zip(crops.items(), answers, strict=True):
-                clear_crop = crop.image if crop.is_clear else None
-                self._resolver.add_evidence(
-                    track, stamp_ns, answer, response.enrolled, crop.quality, clear_crop
-                )
-
     async def refresh_names(self) -> None:
         """Follow the gallery's renamings and forgettings, also on tracks that no camera sees.
 
@@ -61,7 +39,7 @@ class IdentitySession:
         """
         is_due = self._backend and time.monotonic() - self._last_call_s >= NAME_REFRESH_PERIOD_S
         if is_due and (self._resolver.likely_names() or self.failure):
-            await self._identify([])
+            await self.identify([])
 
     async def confirm(
         self, track: int, name: str, confidence: float, confirmation: identity_pb2.Confirmation
@@ -81,10 +59,11 @@ class IdentitySession:
             resolver.confirm(track, name, confidence, stored.person)
             if not stored.person:
                 # From this call on, the gateway can tell if the name is enrolled and then forgotten.
-                await self._identify([])
+                await self.identify([])
         return 0 if stored.is_full else len(crops)
 
-    async def _identify(self, crops: Sequence[Image]) -> identity_pb2.IdentifyResponse | None:
+    async def identify(self, crops: Sequence[Image]) -> identity_pb2.IdentifyResponse | None:
+        """Return the answers about crops, or None if the call has failed. It also refreshes the names."""
         if self._backend is None:
             return None
         resolver, generation = self._resolver, self._resolver.generation

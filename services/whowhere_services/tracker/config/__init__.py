@@ -13,7 +13,8 @@ in `laser/`, because changing one means training the network again.
 from dataclasses import dataclass, field
 
 from whowhere_services.tracker.config.baseline import CielniakConfig
-from whowhere_services.tracker.config.filtering import FilterConfig, ImageTrackerConfig
+from whowhere_services.tracker.config.camera import ImageTrackerConfig
+from whowhere_services.tracker.config.filtering import FilterConfig
 from whowhere_services.tracker.config.laser import LegDetectorConfig, LocalMinimaConfig
 
 

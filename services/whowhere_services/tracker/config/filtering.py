@@ -6,6 +6,8 @@ natural logarithms. The package's docstring says what "Hand-set" means.
 
 from dataclasses import dataclass, field
 
+from whowhere_services.tracker.config.camera import AppearanceConfig
+
 # This squared Mahalanobis distance holds 99.9 % of a 2D normal distribution (chi-squared, 2 degrees).
 GATE_99_9 = 13.8
 
@@ -232,6 +234,7 @@ class FilterConfig:
     motion: MotionConfig = field(default_factory=MotionConfig)
     measurement: MeasurementConfig = field(default_factory=MeasurementConfig)
     association: AssociationConfig = field(default_factory=AssociationConfig)
+    appearance: AppearanceConfig = field(default_factory=AppearanceConfig)
     initiation: InitiationConfig = field(default_factory=InitiationConfig)
     existence: ExistenceConfig = field(default_factory=ExistenceConfig)
     lifecycle: LifecycleConfig = field(default_factory=LifecycleConfig)
@@ -246,32 +249,3 @@ class FilterConfig:
     """A sensor's first reading is weighted as if it came this long after another. Hand-set."""
     occlusion_radius_m: float = 0.3
     """A person hides from a camera whatever lies behind them, up to this far to each side. Hand-set."""
-
-
-@dataclass(frozen=True)
-class ImageTrackerConfig:
-    """Sets how boxes are tracked in pixels. It is used in `filtering/image_tracker.py`."""
-
-    person_height_m: float = 1.7
-    """A box is taken to be this tall, which converts the metres below into pixels. Hand-set."""
-    position_std_m: float = 0.12
-    """This is the standard deviation of a box's centre. More gives smoother tracks. Hand-set."""
-    initial_speed_std_mps: float = 1.0
-    """This is the standard deviation of a new track's unknown velocity, on each axis. Hand-set."""
-    process_noise: float = 0.5
-    """This is the spectral density of a person's random acceleration, in m²/s³. Hand-set."""
-    gate: float = GATE_99_9
-    """Pairs beyond this squared Mahalanobis distance are ruled out. It was chosen to pass 99.9 % of true
-    pairs."""
-    clutter_density: float = 0.002
-    """This many boxes in a square metre are expected to belong to no track. Hand-set."""
-    tentative_weight: float = 0.2
-    """A tentative track has this weight in association, where a confirmed one has 1. Hand-set."""
-    log_height_std: float = 0.3
-    """This is the standard deviation of ln(a box's height / that of the track's last box). Hand-set."""
-    max_height_penalty: float = 4.0
-    """A change of height lowers a pair's log-weight by at most this. Hand-set."""
-    hits_to_confirm: int = 3
-    """A track is reported once it has been found in this many images in a row. Hand-set."""
-    max_coast_s: float = 1.0
-    """A track is deleted when it has not been found for this long. Hand-set."""

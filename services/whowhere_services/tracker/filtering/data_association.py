@@ -60,9 +60,18 @@ def associate_range(
 
 
 def associate_observations(
-    table: TrackTable, step: Step, measurements: Measurements, probabilities: Floats, config: FilterConfig
+    table: TrackTable,
+    step: Step,
+    measurements: Measurements,
+    probabilities: Floats,
+    appearance_log_ratios: Floats,
+    config: FilterConfig,
 ) -> Assignment:
-    """Assign a camera's observations. They prefer likely people, and tracks that a camera found before."""
+    """Assign a camera's observations.
+
+    They prefer likely people, tracks that a camera found before, and tracks that look like them.
+    `appearance_log_ratios` has the shape (tracks, observations).
+    """
     tuning = config.association
     camera_knows = table.last_camera_hit_s > step.now_s - tuning.camera_memory_s
     track_weights = table.probabilities * np.where(camera_knows, 1, tuning.no_camera_weight)
@@ -72,7 +81,7 @@ def associate_observations(
     # A vague observation has a low density everywhere, so it would always lose against the clutter density.
     stds = np.sqrt(measurements.covariances[:, 0, 0] + measurements.covariances[:, 1, 1])
     vagueness = np.maximum(stds / tuning.vague_observation_std_m, 1)
-    log_weights = np.log(track_weights[:, None] * (vagueness * probabilities))
+    log_weights = np.log(track_weights[:, None] * (vagueness * probabilities)) + appearance_log_ratios
     return assign(table, measurements, log_weights - math.log(tuning.clutter_density), tuning.gate)
 
 

@@ -3,7 +3,8 @@
 Each reading goes through the same steps, and each step has its own file:
 
     predict             motion_model.py
-    associate           data_association.py, on the measurements of measurement_model.py
+    associate           data_association.py, on the measurements of measurement_model.py,
+                        helped by appearance_model.py
     update              kalman.py
     initiate            track_initiation.py
     weigh the evidence  existence_probability.py
@@ -20,6 +21,7 @@ from whowhere.tracker import Coverage, Observation
 from whowhere_services.common.pose2d import Pose2D
 from whowhere_services.tracker.config.filtering import FilterConfig
 from whowhere_services.tracker.filtering import camera_coverage, measurement_model, motion_model
+from whowhere_services.tracker.filtering.appearance_model import AppearanceModel
 from whowhere_services.tracker.filtering.data_association import associate_observations, associate_range
 from whowhere_services.tracker.filtering.existence_probability import ExistenceModel
 from whowhere_services.tracker.filtering.kalman import Measurements
@@ -46,6 +48,7 @@ class MultiSensorTracker:
         nothing = Measurements(np.empty(0, complex), np.empty((0, 2, 2)))
         self._table = tentative_tracks(nothing, 0, config.initiation)
         self._existence = ExistenceModel(config)
+        self._appearance = AppearanceModel(config.appearance)
         self._static_clutter = StaticClutterMap(config.static_clutter)
         self._coverages: dict[int, Coverage] = {}
         self._last_reading_s: dict[int, float] = {}
@@ -82,7 +85,9 @@ class MultiSensorTracker:
         step = self._predict(sensor, stamp_s)
         # Associate.
         measurements, probabilities = measurement_model.from_observations(people, step.lag_s, config)
-        assigned = associate_observations(table, step, measurements, probabilities, config)
+        embeddings = [each.signature for each in people]
+        likeness = self._appearance.log_ratios(table.numbers, embeddings)
+        assigned = associate_observations(table, step, measurements, probabilities, likeness, config)
         # Update.
         table.update(assigned.rows, measurements.select(assigned.detections))
         # Initiate.
@@ -100,6 +105,7 @@ class MultiSensorTracker:
 
         matches = np.zeros(len(people), int)
         matches[taken] = numbers[rows]
+        self._appearance.update(matches.tolist(), embeddings)
         return list(matches.tolist())
 
     def _predict(self, sensor: int, stamp_s: float) -> Step:
@@ -108,6 +114,7 @@ class MultiSensorTracker:
         if dt := now_s - self._now_s:
             delete_expired(table, now_s, config.lifecycle)
             motion_model.predict(table, dt, config.motion)
+            self._appearance.keep_only(table.numbers)
         period_s = now_s - self._last_reading_s.get(sensor, now_s - config.first_period_s)
         self._now_s = self._last_reading_s[sensor] = now_s
         # The hits of this sensor's last reading no longer count, nor do those of a sensor that is silent.

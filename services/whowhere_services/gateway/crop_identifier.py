@@ -1,0 +1,154 @@
+"""Cuts people out of a colour frame, and has the identity service describe them.
+
+This happens before the tracker assigns the detections, so that it can use their embeddings. The same answers
+then become evidence about the tracks that took them.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from whowhere.geometry import Box
+from whowhere.images import Image, Pixels, Rgb
+from whowhere.readings import Frame, SensorKind
+from whowhere.results import Detection, Identification
+from whowhere.results.detections import LIKELY
+from whowhere_services.common.checks.images import is_well_exposed, thumbnail
+from whowhere_services.common.orientation import QuarterTurns
+from whowhere_services.common.person_view import PersonView, views_of_boxes
+from whowhere_services.common.reading_validator import ReadingValidator
+from whowhere_services.gateway.backends.identity import IdentitySession
+from whowhere_services.gateway.identification.resolver import IdentityResolver
+from whowhere_services.runtime.decoding import LARGE_PIXELS, in_thread
+
+# A detection plainly continues a track if its intersection over union with that track's box reaches the first
+# of these, and that with every other track's box stays under the second. On `pets` and `adl`, leaving such
+# detections out saves over half of the crops, and costs under one point of IDF1.
+_SAME_BOX_OVERLAP = 0.5
+_RIVAL_BOX_OVERLAP = 0.2
+
+
+class IdentifiedCrop(NamedTuple):
+    """A crop, and what the identity service said of it."""
+
+    pixels: Rgb
+    image: Image
+    answer: Identification
+    enrolled: int
+    """The number of people who were in the gallery."""
+
+
+def detections_to_describe(
+    people: Sequence[Detection], track_boxes: Mapping[int, Box], is_due: Callable[[int], bool]
+) -> list[int]:
+    """Return the indices of the detections whose appearance is worth its cost.
+
+    Those are all that might be of more than one track or of a new one, and those of tracks that are due.
+    """
+    chosen = []
+    for index, person in enumerate(people):
+        overlaps = {number: person.box.overlap(box) for number, box in track_boxes.items()}
+        near = [number for number, overlap in overlaps.items() if overlap > _RIVAL_BOX_OVERLAP]
+        continues_one = len(near) == 1 and overlaps[near[0]] >= _SAME_BOX_OVERLAP
+        if is_due(near[0]) if continues_one else person.score >= LIKELY:
+            chosen.append(index)
+    return chosen
+
+
+class CropIdentifier:
+    """Identifies the crops of one camera. Boxes and views are in the frame turned upright."""
+
+    def __init__(
+        self, validator: ReadingValidator, identity: IdentitySession, resolver: IdentityResolver
+    ) -> None:
+        self._validator, self._identity, self._resolver = validator, identity, resolver
+        self._tracks_in_view: set[int] = set()
+
+    @property
+    def failure(self) -> str:
+        """The reason why the identity service cannot be asked just now, or an empty string."""
+        return self._identity.failure
+
+    async def identify_detections(
+        self, frame: Frame, turns: QuarterTurns, people: Sequence[Detection], track_boxes: Mapping[int, Box]
+    ) -> dict[int, IdentifiedCrop]:
+        """Identify those detections that need it, and return the crops by the detections' indices.
+
+        `track_boxes` are the boxes in which the tracks are expected, by track number.
+        """
+        if not self._can_identify(frame):
+            return {}
+        size = turns.size(*frame.image.size())
+        chosen = detections_to_describe(people, track_boxes, partial(self._is_due, frame))
+        # Each box is looked at alone, because it is not yet known which of the others are people.
+        views = {index: views_of_boxes([people[index].box], *size)[0] for index in chosen}
+        return await self._identify(
+            frame, turns, {k: view for k, view in views.items() if view and view.is_usable}
+        )
+
+    async def identify_tracks(
+        self, frame: Frame, turns: QuarterTurns, views: Mapping[int, PersonView]
+    ) -> None:
+        """Identify the tracks that are due, from views that no detector has given, and add the evidence."""
+        if self._can_identify(frame):
+            due = {k: view for k, view in views.items() if view.is_usable and self._is_due(frame, k)}
+            self.add_evidence(frame, await self._identify(frame, turns, due), views)
+
+    def add_evidence(
+        self, frame: Frame, crops: Mapping[int, IdentifiedCrop], views: Mapping[int, PersonView]
+    ) -> None:
+        """Give the resolver the crops of those tracks that are due. Both mappings are by track number."""
+        in_view = set()
+        for number, view in views.items():
+            if not view.is_usable:
+                continue
+            if self._is_due(frame, number):
+                if number not in crops:
+                    continue
+                pixels, image, answer, enrolled = crops[number]
+                clear_crop = image if view.is_clear else None
+                self._resolver.add_evidence(
+                    number, frame.stamp_ns, answer, enrolled, view.quality(pixels), clear_crop
+                )
+            in_view.add(number)
+        self._tracks_in_view = in_view
+
+    def _can_identify(self, frame: Frame) -> bool:
+        # After a failure, the tracker must not wait for more calls. `refresh_names` notices the recovery.
+        return frame.kind is SensorKind.COLOR and self._identity.is_configured and not self._identity.failure
+
+    def _is_due(self, frame: Frame, track: int) -> bool:
+        # While it was out of view, a track may have passed to somebody else, so it is checked at once.
+        return track not in self._tracks_in_view or self._resolver.wants_crop(track, frame.stamp_ns)
+
+    async def _identify(
+        self, frame: Frame, turns: QuarterTurns, views: Mapping[int, PersonView]
+    ) -> dict[int, IdentifiedCrop]:
+        if not views:
+            return {}
+        generation = self._resolver.generation
+        small, crops = await in_thread(frame.image.pixel_count(), partial(_cut_crops, frame, turns, views))
+        # In a badly exposed image nobody looks like their outfits, and staff would be taken for strangers.
+        if not self._validator.inspect_pixels(frame, small) or not crops:
+            return {}
+        response = await self._identity.identify([image for _, image in crops.values()])
+        # If the tracker was lost meanwhile, the tracks' numbers now mean other people.
+        if response is None or generation != self._resolver.generation:
+            return {}
+        answers = map(Identification.from_proto, response.identifications)
+        return {
+            key: IdentifiedCrop(*crop, answer, response.enrolled)
+            for (key, crop), answer in zip(crops.items(), answers, strict=True)
+        }
+
+
+def _cut_crops(
+    frame: Frame, turns: QuarterTurns, views: Mapping[int, PersonView]
+) -> tuple[Pixels, dict[int, tuple[Rgb, Image]]]:
+    """Decode a frame. Returns a thumbnail of it, and each well-exposed crop, both raw and encoded."""
+    pixels = frame.pixels(LARGE_PIXELS)
+    scale, upright = pixels.shape[1] / frame.image.size()[0], turns.pixels(pixels)
+    crops = {key: view.crop(upright, scale) for key, view in views.items()}
+    return thumbnail(pixels), {
+        key: (crop, Image.lossless(crop)) for key, crop in crops.items() if is_well_exposed(crop)
+    }
