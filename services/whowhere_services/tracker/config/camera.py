@@ -22,6 +22,13 @@ class AppearanceConfig:
     """Appearance never counts for more than this, either way, since a crop may show two people. Tuned."""
     learning_rate: float = 0.1
     """A track's appearance moves by at least this share towards each new embedding. Tuned."""
+    abandoned_similarity: float = 0.25
+    """On the floor, a track whose observation is less similar to it than this may have been left behind. On
+    `pets` and `adl`, 95 % of the pairs of one person's crops are above 0.39."""
+    abandoned_probability: float = 0.8
+    """The observation's probability must also be under this, which a coat's seldom reaches. Hand-set."""
+    abandoned_speed_mps: float = 0.3
+    """The track must also be slower than this. Hand-set."""
 
 
 @dataclass(frozen=True)

@@ -28,18 +28,24 @@ class AppearanceModel:
         self._config = config
         self._by_number: dict[int, _Appearance] = {}
 
-    def log_ratios(self, numbers: Indices, embeddings: Sequence[Signature | None]) -> Floats:
-        """Return ln p(embedding | this track) - ln p(embedding | anybody), of shape (tracks, detections).
+    def similarities(self, numbers: Indices, embeddings: Sequence[Signature | None]) -> Floats:
+        """Return the dot products of the tracks' and detections' embeddings, of shape (tracks, detections).
 
-        It is 0 where the track or the detection has no embedding.
+        A pair of which either has no embedding gets the neutral similarity.
         """
-        config, ratios = self._config, np.zeros((len(numbers), len(embeddings)))
+        similarities = np.full((len(numbers), len(embeddings)), self._config.neutral_similarity)
         described = [(column, each) for column, each in enumerate(embeddings) if each is not None]
         for row, number in enumerate(numbers.tolist() if described else ()):
             for column, embedding in described:
                 if (known := self._comparable(number, embedding)) is not None:
-                    ratios[row, column] = float(known.mean @ embedding) - config.neutral_similarity
-        return np.clip(config.log_ratio_slope * ratios, -config.max_log_ratio, config.max_log_ratio)
+                    similarities[row, column] = known.mean @ embedding
+        return similarities
+
+    def log_ratios(self, similarities: Floats) -> Floats:
+        """Convert similarities to ln p(embedding | this track) - ln p(embedding | anybody)."""
+        config = self._config
+        ratios = config.log_ratio_slope * (similarities - config.neutral_similarity)
+        return np.clip(ratios, -config.max_log_ratio, config.max_log_ratio)
 
     def update(self, matches: Sequence[int], embeddings: Sequence[Signature | None]) -> None:
         """Learn from detections. `matches` has the number of the track that took each, or 0."""

@@ -161,7 +161,7 @@ class ImageTracker:
         log_priors = (
             np.log(track_weights[:, None] * detections.scores / config.clutter_density) - size_penalties
         )
-        log_priors += self._appearance.log_ratios(table.numbers, embeddings)
+        log_priors += self._appearance.log_ratios(self._appearance.similarities(table.numbers, embeddings))
         return assign(table, detections.centres, log_priors, config.gate)
 
     def _update(self, rows: Indices, detections: _Detections) -> None:

@@ -21,6 +21,7 @@ from whowhere.tracker import Coverage, Observation
 from whowhere_services.common.pose2d import Pose2D
 from whowhere_services.tracker.config.filtering import FilterConfig
 from whowhere_services.tracker.filtering import camera_coverage, measurement_model, motion_model
+from whowhere_services.tracker.filtering.abandoned_tracks import demote_abandoned
 from whowhere_services.tracker.filtering.appearance_model import AppearanceModel
 from whowhere_services.tracker.filtering.data_association import associate_observations, associate_range
 from whowhere_services.tracker.filtering.existence_probability import ExistenceModel
@@ -86,10 +87,21 @@ class MultiSensorTracker:
         # Associate.
         measurements, probabilities = measurement_model.from_observations(people, step.lag_s, config)
         embeddings = [each.signature for each in people]
-        likeness = self._appearance.log_ratios(table.numbers, embeddings)
+        similarities = self._appearance.similarities(table.numbers, embeddings)
+        likeness = self._appearance.log_ratios(similarities)
         assigned = associate_observations(table, step, measurements, probabilities, likeness, config)
         # Update.
         table.update(assigned.rows, measurements.select(assigned.detections))
+        is_abandoned = demote_abandoned(
+            table,
+            assigned.rows,
+            probabilities[assigned.detections],
+            similarities[assigned],
+            config.appearance,
+        )
+        # A track must not learn the look of the coat that it was left on.
+        for index in assigned.detections[is_abandoned]:
+            embeddings[index] = None
         # Initiate.
         rows, taken = initiate_tracks(table, measurements, assigned, step.now_s, config.initiation)
         # Weigh the evidence. Without a coverage, finding nobody says nothing.
