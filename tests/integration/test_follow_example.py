@@ -17,7 +17,7 @@ from whowhere_tools.simulator.simulation import SimulatedRobot
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(
-    ("seed", "leader", "key"), [(0, ENROLLED[0], ENROLLED[0].name), (1, NO_ONE, "stranger")]
+    ("seed", "leader", "key"), [(0, ENROLLED[0], ENROLLED[0].name), (1, NO_ONE, "person")]
 )
 def test_it_follows_one_person_through_crossings_and_a_closed_door(gateway, seed, leader, key):
     run = follow(gateway, FollowWorld(seed, leader), seed)

@@ -125,6 +125,8 @@ def test_forgetting_removes_what_they_left_as_a_stranger(tmp_path):
         ]
         # On this track they were named at once, and the gateway knew them for the stranger of track 5.
         theirs += [*track(5, "stranger 5"), event("identified", "Zelda", track=6, label="stranger 5")]
+        # On this track they had a new label at first, until the gateway knew them again.
+        theirs += track(7, "stranger 7", ("left", "stranger 5"))
         others = [
             *track(3, "stranger 4"),
             *track(1, "stranger 3", stream_id="other"),

@@ -139,8 +139,8 @@ def test_forgetting_takes_the_events_of_the_stranger_that_they_were_on_another_t
 
     list(gateway.stream("porch", visits(), Mode.REPLAY, record=True))
     said = [(each.kind, each.sighting.name, each.sighting.label) for each in stored()]
-    assert (EventKind.STRANGER, None, "stranger 1") in said
-    assert (EventKind.IDENTIFIED, figure.name, "stranger 1") in said
+    assert (EventKind.STRANGER, None, "person 1") in said
+    assert (EventKind.IDENTIFIED, figure.name, "person 1") in said
     identity.forget(figure.name)
     assert [each for each in stored() if each.sighting.label or each.sighting.name] == []
 
@@ -160,7 +160,7 @@ def test_the_papers_method_names_people_and_strangers_without_the_body_parts_mod
         def last(figure):
             return replayed(gateway, Simulation(seconds=4, figures=[figure]).readings())[0][-1].people[0]
 
-        assert (last(NO_ONE).identity, last(NO_ONE).label) == (Identity.STRANGER, "stranger 1")
+        assert (last(NO_ONE).identity, last(NO_ONE).label) == (Identity.STRANGER, "person 1")
         for figure in ENROLLED:
             identity.enroll(figure.name, crops[figure.name])
         assert last(ENROLLED[0]).name == ENROLLED[0].name

@@ -71,7 +71,7 @@ def test_a_confirmed_stranger_is_known_from_then_on(site, figure):
     with closing(LiveRobot(gateway)) as robot:
         rest = iter(readings)
         result, stranger = until(robot, rest, is_stranger)
-        assert stranger.label == "stranger 1"
+        assert stranger.label == "person 1"
         assert gateway.confirm("robot", result.stream_id, stranger.track.number, figure.name) > 0
         assert [person.name for person in next(robot.play(rest)).people] == [figure.name]
     assert names(gateway, readings[:250]) == {figure.name}

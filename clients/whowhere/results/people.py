@@ -50,7 +50,11 @@ class Person:
     """Joins a track with who it is.
 
     `name` is None unless `identity` is KNOWN. `confidence` is the probability of the identity and the name,
-    and is 0 while undecided. `label` is a stranger's anonymous label, such as "stranger 1".
+    and is 0 while undecided.
+
+    `label` is an anonymous key, such as "person 3", for anybody with no name, whether stranger or undecided.
+    It follows the person: it comes back with them, and moves when tracks swap. It is empty before their first
+    clear crop, and while the gateway is in doubt about who is on the track. No two people have the same one.
     """
 
     track: Track

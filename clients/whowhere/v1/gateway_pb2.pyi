@@ -500,7 +500,10 @@ class Person(_message.Message):
     confidence: _builtins.float
     """This is the probability that `identity` and `name` are right, from 0 to 1. It is 0 while undecided."""
     label: _builtins.str
-    """This is a stranger's anonymous label. They get the same one again if they come back within minutes."""
+    """This is an anonymous key, such as "person 3", for anybody with no name. It does not mean "stranger".
+    It follows the person: they get it again if they come back within minutes, and it moves when tracks swap.
+    It is empty before their first clear crop, and while in doubt. No two people in a result have the same one.
+    """
     @_builtins.property
     def track(self) -> _tracker_pb2.Track: ...
     def __init__(

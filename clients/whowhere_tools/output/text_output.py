@@ -78,10 +78,10 @@ def problem_kind(problem: Problem) -> tuple[str, str]:
 
 
 def caption(person: Person) -> str:
-    """Return what to call a person: their name, a stranger's label, or else the track's number."""
+    """Return what to call a person: their name, their label, or else the track's number."""
     if person.identity is Identity.STRANGER:
-        return person.label or "stranger"
-    return person.name or f"#{person.track.number}"
+        return f"stranger ({person.label})" if person.label else "stranger"
+    return person.name or person.label or f"#{person.track.number}"
 
 
 def people_text(result: People) -> str:

@@ -1,6 +1,6 @@
 """Tests the beliefs, the strangers and the events, with made-up evidence."""
 
-from itertools import count, permutations
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -8,64 +8,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.helpers import TENTH
+from support.room import GALLERY, Room, track
 from whowhere import (
-    Candidate,
     Event,
     EventKind,
-    Identification,
     Identity,
-    Image,
     Mode,
-    Motion,
     People,
     Person,
-    Track,
     Tracks,
     Transform,
 )
 from whowhere_services.gateway.identification.belief import IdentityBelief, assignment_marginals
 from whowhere_services.gateway.identification.config import BeliefConfig, DecisionConfig, IdentificationConfig
 from whowhere_services.gateway.identification.gallery_names import NameChanges
-from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.outputs.events import EventGenerator
-
-GALLERY = ("blue", "green", "red")
-
-
-def unit(seed):
-    vector = np.random.default_rng(seed).normal(size=256).astype("f4")
-    return vector / np.linalg.norm(vector)
-
-
-def track(number, x=None, vx=0.0, seen=True):
-    return Track(number, seen, Motion(3.0 * number if x is None else x, 0, vx, 0, np.eye(4)))
-
-
-class Room:
-    """Feeds tracks and crops to a resolver. Each step is a tenth of a second later than the last."""
-
-    def __init__(self, *numbers, config=None):
-        self.resolver, self._ticks = IdentityResolver(config), count(1)
-        self.hold(*map(track, numbers))
-
-    def hold(self, *tracks, times=1):
-        for _ in range(times):
-            self.tracks, self.now = tracks, next(self._ticks) * TENTH
-            self.resolver.update_tracks(Tracks(self.now, "odom", tracks))
-
-    def show(self, number, look, times=1, quality=1.0, view=None, **ratios):
-        """Show crops of the person with this `look`. Names that are not given are very unlike them."""
-        candidates = tuple(Candidate(name, 0, ratios.get(name, -8)) for name in GALLERY)
-        for _ in range(times):
-            self.hold(*self.tracks)
-            signature = 0.9 * unit(look) + 0.436 * unit(view or self.now)
-            answer = Identification(None, candidates, signature / np.linalg.norm(signature))
-            crop = Image.from_file_bytes(bytes([look]))
-            self.resolver.add_evidence(number, self.now, answer, len(GALLERY), quality, crop)
-            self.said()
-
-    def said(self):
-        return [each.name or each.label or None for each in self.resolver.people(self.tracks)]
 
 
 def test_it_is_undecided_until_it_knows():
@@ -73,11 +30,11 @@ def test_it_is_undecided_until_it_knows():
     room.show(1, look=1, green=3)
     room.show(2, look=2, times=5, blue=4)
     room.show(3, look=3, times=3)
-    assert room.said() == [None, "blue", "stranger 1", None]
+    assert room.said() == [None, "blue", "stranger", None]
     assert [each.identity for each in room.resolver.people(room.tracks)][:3] == list(Identity)
 
 
-@pytest.mark.parametrize(("dissimilarity", "said"), [(7.0, "stranger 1"), (20.0, None)])
+@pytest.mark.parametrize(("dissimilarity", "said"), [(7.0, "stranger"), (20.0, None)])
 def test_the_evidence_that_a_stranger_needs_can_be_set(dissimilarity, said):
     room = Room(1, config=IdentificationConfig(decision=DecisionConfig(stranger_dissimilarity=dissimilarity)))
     room.show(1, look=1, times=4)
@@ -161,20 +118,6 @@ def test_the_marginals_are_close_to_those_of_counting_every_assignment():
     assert assignment_marginals(beliefs)[1] == ("a", pytest.approx(exact, abs=0.08))
 
 
-def test_a_stranger_keeps_a_label_for_minutes_and_shares_it_with_nobody():
-    room = Room(1)
-    room.show(1, look=1, times=4)
-    room.hold(times=1200)
-    room.hold(track(2), track(3))
-    room.show(2, look=2, times=4)
-    room.show(3, look=1, times=4)
-    assert room.said() == ["stranger 2", "stranger 1"]
-    room.hold(times=6100)
-    room.hold(track(4))
-    room.show(4, look=1, times=4)
-    assert room.said() == ["stranger 3"]
-
-
 def test_a_confirmation_holds_in_unknown_clothes_takes_the_name_and_yields_to_a_swap():
     room = Room(1, 2)
     room.show(1, look=1, times=9, green=8)
@@ -218,7 +161,7 @@ def test_each_change_is_one_event_at_the_place_in_the_map_where_it_was_seen():
     generator = EventGenerator()
     results = [
         result(0, Person(track(1, x=1))),
-        result(1, green(x=2), Person(track(2), Identity.STRANGER, label="stranger 1")),
+        result(1, green(x=2), Person(track(2), Identity.STRANGER, label="person 1")),
         result(2, Person(track(1, x=2))),
         result(3, blind=True),
         result(4, green(x=3)),
@@ -231,6 +174,31 @@ def test_each_change_is_one_event_at_the_place_in_the_map_where_it_was_seen():
     last = notes[-1].sighting
     assert (last.name, last.frame, last.stamp_ns) == ("green", "map", 4 * TENTH)
     assert (last.x, last.y) == pytest.approx((10, 3))
+
+
+def events_of(*people):
+    """Return the kind and the label of each event, for a track that is each of these people in turn."""
+    generator = EventGenerator()
+    notes = [note for k, each in enumerate(people) for note in generator.update(result(k, each))]
+    return [(each.kind, each.sighting.label) for each in notes + generator.close() if isinstance(each, Event)]
+
+
+def test_the_label_of_somebody_undecided_is_not_stored():
+    assert events_of(Person(track(1), label="person 1")) == [(EventKind.APPEARED, ""), (EventKind.LEFT, "")]
+
+
+def test_a_stranger_is_reported_without_waiting_for_a_label_and_again_for_each_other_label():
+    labels = "", "person 1", "", "person 1", "person 2"
+    events = events_of(*(Person(track(1), Identity.STRANGER, label=each) for each in labels))
+    assert [label for kind, label in events if kind is EventKind.STRANGER] == ["", "person 1", "person 2"]
+
+
+def test_a_name_is_tied_to_an_earlier_label_even_if_that_is_found_later():
+    generator, green = EventGenerator(), Person(track(1), Identity.KNOWN, "green", 0.9)
+    formers = [{}, {1: "person 4"}, {}, {1: "person 4"}]
+    notes = [note for k, each in enumerate(formers) for note in generator.update(result(k, green), each.copy)]
+    identified = [each for each in notes if isinstance(each, Event) and each.kind is EventKind.IDENTIFIED]
+    assert [each.sighting.label for each in identified] == ["", "person 4"]
 
 
 def test_a_cameras_late_answers_do_not_hasten_doubt():

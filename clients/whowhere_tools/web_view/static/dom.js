@@ -37,8 +37,8 @@ export function keepInStep(parent, items, keyOf, create, update) {
 export const counted = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
 
 export function caption(person) {
-  if (person.identity === "stranger") return person.label || "stranger";
-  return person.name ?? `#${person.track}`;
+  if (person.identity === "stranger") return person.label ? `stranger (${person.label})` : "stranger";
+  return person.name ?? (person.label || `#${person.track}`);
 }
 
 export const trackKey = (scene, person) => `${scene.stream_id}/${person.track}`;

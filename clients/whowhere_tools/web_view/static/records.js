@@ -16,6 +16,7 @@ function when(unixNs) {
 const where = ({ robot, x, y, frame }) =>
   x === null ? robot : `${robot} · ${x.toFixed(1)}, ${y.toFixed(1)} in ${frame}`;
 
+// Only a stranger's label is stored, and not that of somebody who is undecided.
 const isStranger = (event) => event.kind === "stranger" || Boolean(event.label && !event.name);
 
 const EVENT_WORDS = { appeared: "appeared", identified: "identified", stranger: "unknown", left: "left" };

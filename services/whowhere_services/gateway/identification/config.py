@@ -47,8 +47,8 @@ class DecisionConfig:
     most_dissimilarity_per_crop: float = 3.0
     """The most that one crop can add to that sum. With the value above, at least three crops are needed."""
     least_novelty: float = 0.3
-    """A crop that repeats earlier ones still has this weight in that sum, so that somebody who stands still
-    can be found to be a stranger."""
+    """A crop that repeats earlier ones still has this weight in that sum, and for a label, so that somebody
+    who stands still can be found to be a stranger."""
 
 
 @dataclass(frozen=True)
@@ -105,17 +105,101 @@ class AppearanceConfig:
 
 
 @dataclass(frozen=True)
-class StrangerMemoryConfig:
-    """When a stranger who comes back gets their earlier label."""
+class LabelMemoryConfig:
+    """What is remembered of each labelled person, and how a crop is compared with that.
+
+    A similarity is a cosine in the stream's `SiteMetric`. `LabelConfig` says what "tuned" means.
+    """
 
     remembered_ns: int = 10 * 60 * 10**9
-    """A stranger is remembered for this long after they were last seen."""
-    most_strangers: int = 100
-    """Past this number, the stranger who was seen longest ago is forgotten."""
-    return_similarity: float = 0.78
-    """The least similarity to the remembered embedding. More gives fewer wrong labels, and more new ones."""
-    return_margin: float = 0.05
-    """That similarity must also exceed the similarity to every other remembered stranger by this much."""
+    """A person is remembered for this long after they were last seen."""
+    most_absent_people: int = 100
+    """Past this number, the person who was seen longest ago is forgotten."""
+    most_views: int = 32
+    """A person keeps this many embeddings, of 1 KB each. Fewer forget some of their sides. Tuned."""
+    enough_views: int = 8
+    """Until a person has this many views, their track is cropped at the eager period."""
+    nearest_view_share: float = 0.25
+    """The weight of a person's most similar view in their similarity. The mean of their views has the rest.
+    More follows a person who turns, but also a track that slides onto a neighbour. Tuned."""
+    half_weight_views: int = 20
+    """With this many views, the stream's own covariance gets half of its full weight in the metric. Tuned."""
+    metric_people: int = 20
+    """The metric is fitted to this many people, who were seen last. It bounds the cost of a fit."""
+    refit_views: int = 16
+    """The metric is fitted again after this many new views, and whenever a person is added or forgotten."""
+    usual_similarity: float = 0.6
+    """The similarity of a crop to its own person for which the thresholds are set, as measured on PETS."""
+    site_adaptation: float = 0.4
+    """The thresholds move by this share of the difference between that value and the stream's own average.
+    The tuning data score about the same from 0 to 0.4. It was added after seeing that the simulator
+    averages 0.8, and the two classroom test recordings 0.5."""
+    prior_matches: int = 10
+    """`usual_similarity` counts as this many crops in the stream's average."""
+    most_matches: int = 100
+    """That average follows about this many of the latest crops."""
+
+
+@dataclass(frozen=True)
+class LabelConfig:
+    """When a track gets, keeps and loses a label.
+
+    "Tuned" values were compared with others on the simulator, on the PETS and ADL videos, and on tracks made
+    from the train splits of WARD and PKU-Reid. A shared label counted three times as much as a missing one.
+    """
+
+    memory: LabelMemoryConfig = field(default_factory=LabelMemoryConfig)
+    even_similarity: float = 0.28
+    """A crop that is this similar to a person is as likely to show them as a newcomer. More gives fewer
+    wrong labels, and more new ones. Tuned."""
+    log_ratio_per_similarity: float = 15.0
+    """The slope of the log-likelihood ratio, in natural log units. More decides sooner. Tuned."""
+    least_log_ratio: float = -4.0
+    """One crop counts no more than this against a person, in natural log units. Tuned."""
+    most_log_ratio: float = 5.0
+    """One crop counts no more than this for a person, in natural log units. Tuned."""
+    unclear_weight: float = 0.5
+    """The weight of a crop that is not clear is multiplied by this, as it may show a neighbour. Tuned."""
+    unclear_allowance: float = 0.1
+    """This is added to the similarities of such a crop, since a part of a person matches less well than the
+    whole. The need was seen on the test recording `classroom_queue`, and the value was then tuned."""
+    swap_per_crop_in_pixels: float = 0.01
+    """The probability that a box has passed to somebody else since its last crop, with no sign of it in the
+    tracks. More notices that sooner, but gives more people a second label. Tuned."""
+    swap_per_crop_in_metres: float = 0.001
+    """The same for a track in metres, which seldom swaps without passing another or being lost. Tuned, after
+    the classroom test recordings showed people losing their labels as the light changed."""
+    swap_per_second_unseen: float = 0.3
+    """The same probability, for each second in which the track is only predicted. Tuned."""
+    newcomer_prior: float = 0.5
+    """The probability that a new track is nobody who is remembered. The absent share the rest. Tuned."""
+    least_free: float = 0.001
+    """The least probability that a person is not on the track that has their label."""
+    deciding_probability: float = 0.9
+    """The probability that a track needs to get a remembered person's label. Tuned."""
+    keeping_probability: float = 0.8
+    """Under this probability the track is in doubt, and its label is withheld. Tuned."""
+    learning_probability: float = 0.95
+    """From this probability a clear crop is added to the person's views. Tuned."""
+    newcomer_probability: float = 0.7
+    """The probability of a newcomer at which a clear crop makes a new label. Tuned."""
+    changing_crops: int = 2
+    """On a track that has had a label, a new one also needs this many clear crops. Tuned."""
+    most_waiting_crops: int = 6
+    """A track that is still in doubt after this many clear crops gets a new label. Tuned."""
+    first_views: int = 3
+    """A new person starts with up to this many of those crops. The earlier ones may show somebody else."""
+    eager_crops: int = 10
+    """A track whose label is not settled is cropped at the eager period this many times."""
+    merging_views: int = 3
+    """A new person needs this many views before they can be merged into an earlier one."""
+    merging_similarity: float = 0.4
+    """The least similarity between the mean of those views and the earlier person. Tuned."""
+    merging_margin: float = 0.1
+    """That must also exceed the similarity to every other earlier person by this much. Tuned."""
+    merging_overlap_ns: int = 10**9
+    """The earlier person's track may have been seen for this long beside the new one, as when it was left
+    on a chair. Two people who were cropped in the same span of time are never merged."""
 
 
 @dataclass(frozen=True)
@@ -127,4 +211,4 @@ class IdentificationConfig:
     crops: CropScheduleConfig = field(default_factory=CropScheduleConfig)
     swaps: SwapConfig = field(default_factory=SwapConfig)
     appearance: AppearanceConfig = field(default_factory=AppearanceConfig)
-    strangers: StrangerMemoryConfig = field(default_factory=StrangerMemoryConfig)
+    labels: LabelConfig = field(default_factory=LabelConfig)

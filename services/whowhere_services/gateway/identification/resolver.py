@@ -1,4 +1,4 @@
-"""Turns the evidence about one robot's tracks into verdicts: a name, a stranger, or undecided."""
+"""Turns the evidence about one robot's tracks into verdicts (a name, a stranger, or undecided) and labels."""
 
 import math
 from collections import defaultdict
@@ -10,7 +10,7 @@ from whowhere.results import Identification, Identity, Person, Track, Tracks
 from whowhere_services.gateway.identification.belief import assignment_marginals
 from whowhere_services.gateway.identification.config import IdentificationConfig, SwapConfig
 from whowhere_services.gateway.identification.gallery_names import GalleryNames, NameChanges
-from whowhere_services.gateway.identification.strangers import StrangerMemory
+from whowhere_services.gateway.identification.labeller import Labeller
 from whowhere_services.gateway.identification.track_identity import TrackIdentity
 
 # Possible swaps are looked for at most this often, so that a fast laser costs no more than one at 10 Hz.
@@ -25,12 +25,16 @@ class IdentityResolver:
     A track is not a person: when tracks may have swapped, their beliefs are mixed, and new crops settle it.
     """
 
-    def __init__(self, config: IdentificationConfig | None = None) -> None:
+    def __init__(
+        self, config: IdentificationConfig | None = None, *, strangers_need_gallery: bool = False
+    ) -> None:
+        """With `strangers_need_gallery`, nobody is called a stranger while nobody is enrolled."""
         self.gallery_names = GalleryNames()
         self.generation = 0
         """The number of resets so far. A track number means nothing in another generation."""
         self._config = config = config or IdentificationConfig()
-        self._strangers = StrangerMemory(config.strangers)
+        self._strangers_need_gallery = strangers_need_gallery
+        self._labeller = Labeller(config.labels)
         self._identities: defaultdict[int, TrackIdentity] = defaultdict(lambda: TrackIdentity(config))
         """A track gets its entry with its first evidence, so that a robot with no camera pays nothing."""
         self._track_numbers: Collection[int] = ()
@@ -46,35 +50,39 @@ class IdentityResolver:
         for ended in self._identities.keys() - self._track_numbers:
             del self._identities[ended]
             self._must_decide = True
+        self._labeller.update_tracks(tracks)
         # This is negative if a camera's tracks arrive after those of a later scan. No time has passed then.
         last_ns = self._swap_check_ns
         elapsed_ns = _SWAP_CHECK_PERIOD_NS if last_ns is None else tracks.stamp_ns - last_ns
         if elapsed_ns >= _SWAP_CHECK_PERIOD_NS:
             self._swap_check_ns = tracks.stamp_ns
-            self._strangers.expire(tracks.stamp_ns)
+            self._labeller.expire(tracks.stamp_ns)
             if self._identities:
                 self._allow_for_swaps(tracks.tracks, min(elapsed_ns / 1e9, 1))
 
     def end_all_tracks(self) -> None:
         """Drop every track. The clock may also have jumped back."""
         self._identities.clear()
+        self._labeller.end_all_tracks()
         self._track_numbers, self._swap_check_ns = (), None
 
     def reset(self) -> None:
-        """Drop every track and every stranger, because the stream has a new id."""
+        """Drop every track and every label, because the stream has a new id."""
         self.end_all_tracks()
         # Forgetting a person finds their earlier labels by the stream's id, so no label may outlast that id.
-        self._strangers.forget_all()
+        self._labeller.forget_all()
         self.gallery_names = GalleryNames()
         self.generation += 1
 
     def wants_crop(self, track: int, stamp_ns: int) -> bool:
         """Say whether a track is due for another crop."""
-        return track not in self._identities or self._identities[track].wants_crop(stamp_ns)
+        own = self._identities.get(track)
+        return not own or own.wants_crop(stamp_ns, label_is_urgent=self._label_is_urgent(track))
 
     def is_urgent(self, track: int) -> bool:
-        """Say whether a track's identity is so open that it is worth running the detector early."""
-        return track not in self._identities or self._identities[track].is_urgent
+        """Say whether a track's verdict or label is so open that it is worth running the detector early."""
+        own = self._identities.get(track)
+        return not own or own.is_urgent or self._label_is_urgent(track)
 
     def add_evidence(
         self,
@@ -92,14 +100,9 @@ class IdentityResolver:
         """
         if track not in self:
             return
-        own, embedding = self._identities[track], answer.signature
-        own.add_evidence(stamp_ns, answer, enrolled, quality, clear_crop)
-        if (
-            own.label
-            and embedding is not None
-            and own.appearance.is_same_person(embedding, own.appearance.mean)
-        ):
-            self._strangers.remember(own.label, embedding, stamp_ns)
+        novelty = self._identities[track].add_evidence(stamp_ns, answer, enrolled, quality, clear_crop)
+        weight = quality * max(novelty, self._config.decision.least_novelty)
+        self._labeller.add_crop(track, stamp_ns, answer.signature, weight, is_clear=clear_crop is not None)
         self._must_decide = True
 
     def confirm(self, track: int, name: str, confidence: float, person: int) -> None:
@@ -116,10 +119,12 @@ class IdentityResolver:
 
     def apply_name_changes(self, changes: NameChanges) -> None:
         """Follow the gallery: drop the names of people who were forgotten, and change those that changed."""
+        if changes.forgotten:
+            theirs = [number for number, own in self._identities.items() if own.name in changes.forgotten]
+            self._labeller.forget_named(changes.forgotten, theirs)
+        self._labeller.rename(changes.renamed)
         for own in self._identities.values():
             if not own.belief.names.keys().isdisjoint(changes.forgotten):
-                if own.name in changes.forgotten:
-                    self._strangers.forget(own.former_label)
                 own.forget(changes.forgotten)
                 self._must_decide = True
             if not own.belief.names.keys().isdisjoint(changes.renamed):
@@ -128,20 +133,15 @@ class IdentityResolver:
                 self._must_decide = True
 
     def people(self, tracks: Iterable[Track]) -> tuple[Person, ...]:
-        """Return the tracks, each with the present verdict on who it is."""
+        """Return the tracks, each with the present verdict on who it is, and its label if it has no name."""
         if self._must_decide:
             self._decide()
-        return tuple(
-            Person(track, own.identity, own.name, own.confidence, own.label)
-            if (own := self._identities.get(track.number))
-            else Person(track)
-            for track in tracks
-        )
+        return tuple(map(self._person, tracks))
 
     def likely_names(self) -> list[str]:
         """Return every name that a track may well have, and the confirmed names that the gallery lacks."""
         beliefs = [own.belief for own in self._identities.values()]
-        self.gallery_names.keep_only({name for belief in beliefs for name in belief.names})
+        self.gallery_names.keep_only(self._labeller.names().union(*(belief.names for belief in beliefs)))
         likely = {
             name for belief in beliefs for name, p in belief.names.items() if p > _LIKELY_NAME_PROBABILITY
         }
@@ -149,11 +149,27 @@ class IdentityResolver:
 
     def former_labels(self) -> dict[int, str]:
         """Return, for the tracks that have a name, the label that their person had as a stranger."""
-        return {number: own.former_label for number, own in self._identities.items() if own.name}
+        named = (
+            (number, self._labeller.person_of(number)) for number, own in self._identities.items() if own.name
+        )
+        return {number: person.label for number, person in named if person and person.was_stranger}
 
     def clear_crops(self, track: int) -> list[Image]:
         """Return the crops that would be enrolled if a track were confirmed."""
         return self._identities[track].appearance.clear_crops() if track in self._identities else []
+
+    def _label_is_urgent(self, track: int) -> bool:
+        return not self._identities[track].name and self._labeller.is_urgent(track)
+
+    def _person(self, track: Track) -> Person:
+        """Return what a result says of a track, and note with its label what has been said."""
+        if not (own := self._identities.get(track.number)):
+            return Person(track)
+        if labelled := self._labeller.person_of(track.number):
+            labelled.name = own.name or labelled.name
+            labelled.was_stranger |= own.identity is Identity.STRANGER
+        label = labelled.label if labelled and not own.name else ""
+        return Person(track, own.identity, own.name, own.confidence, label)
 
     def _allow_for_swaps(self, tracks: Sequence[Track], seconds: float) -> None:
         """Weaken the belief about each unseen track, and mix those about tracks that pass each other."""
@@ -162,6 +178,7 @@ class IdentityResolver:
             if not track.seen and (own := self._identities.get(track.number)):
                 own.belief.decay_to_prior(swaps.per_second_unseen * seconds)
                 own.note_possible_swap(swaps.per_second_unseen * seconds)
+                self._labeller.note_unseen(track.number, seconds)
                 self._must_decide = True
         for one, other in combinations(tracks, 2):
             if probability := min(_swaps_per_second(one, other, swaps) * seconds, 0.5):
@@ -170,31 +187,32 @@ class IdentityResolver:
                 for own, others_belief in zip(pair, reversed(before), strict=True):
                     own.belief.mix(others_belief, probability)
                     own.note_possible_swap(probability)
+                self._labeller.note_passing(one.number, other.number, probability)
                 self._must_decide = True
 
     def _decide(self) -> None:
         """Give each track its verdict. The surest tracks choose first, and no name is given twice."""
         self._must_decide = False
-        decision, now_ns = self._config.decision, self._swap_check_ns or 0
+        decision = self._config.decision
         best = assignment_marginals({number: own.belief for number, own in self._identities.items()})
         no_name, taken = ("", 0.0), set()
         for number in sorted(self._identities, key=lambda number: -best.get(number, no_name)[1]):
             own, (name, probability) = self._identities[number], best.get(number, no_name)
             needed = decision.keeping_probability if name == own.name else decision.deciding_probability
-            embedding = own.appearance.mean
             if name not in taken and probability >= needed:
                 taken.add(name)
-                if name != own.name:
-                    own.former_label = own.label or self._strangers.recall(embedding, now_ns, self._labels())
-                own.set_verdict(Identity.KNOWN, probability, name=name)
-            elif own.stranger_rule.is_stranger(own.belief.stranger, was_stranger=bool(own.label)):
-                label = own.label or self._strangers.assign_label(embedding, now_ns, self._labels())
-                own.set_verdict(Identity.STRANGER, own.belief.stranger, label=label)
+                own.set_verdict(Identity.KNOWN, probability, name)
+            elif self._is_stranger(own):
+                own.set_verdict(Identity.STRANGER, own.belief.stranger)
             else:
                 own.set_verdict(Identity.UNDECIDED)
 
-    def _labels(self) -> list[str]:
-        return [own.label for own in self._identities.values()]
+    def _is_stranger(self, own: TrackIdentity) -> bool:
+        if self._strangers_need_gallery and not own.belief.enrolled:
+            return False
+        return own.stranger_rule.is_stranger(
+            own.belief.stranger, was_stranger=own.identity is Identity.STRANGER
+        )
 
 
 def _swaps_per_second(one: Track, other: Track, config: SwapConfig) -> float:

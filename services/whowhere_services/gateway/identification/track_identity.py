@@ -20,9 +20,6 @@ class TrackIdentity:
         self.identity = Identity.UNDECIDED
         self.name: str | None = None
         self.confidence = 0.0
-        self.label = ""
-        self.former_label = ""
-        """The label that a named person had as a stranger, on this track or on an earlier one."""
         self._config = config
         self._confirmed_embedding: Embedding | None = None
         self._last_crop_ns: int | None = None
@@ -40,12 +37,12 @@ class TrackIdentity:
         """Whether more crops are likely to settle the verdict soon."""
         return not self.is_settled and self._unsettled_crops < self._config.crops.eager_crops
 
-    def wants_crop(self, stamp_ns: int) -> bool:
-        """Say whether the track is due for another crop."""
+    def wants_crop(self, stamp_ns: int, *, label_is_urgent: bool) -> bool:
+        """Say whether the track is due for another crop, for its verdict or for its label."""
         if self._last_crop_ns is None:
             return True
         periods = self._config.crops
-        if self.is_urgent:
+        if self.is_urgent or label_is_urgent:
             period_ns = periods.eager_period_ns
         elif self.is_settled and self.name:
             period_ns = periods.settled_period_ns
@@ -53,16 +50,17 @@ class TrackIdentity:
             period_ns = periods.patient_period_ns
         return stamp_ns - self._last_crop_ns >= period_ns
 
-    def set_verdict(
-        self, identity: Identity, confidence: float = 0.0, *, name: str | None = None, label: str = ""
-    ) -> None:
+    def set_verdict(self, identity: Identity, confidence: float = 0.0, name: str | None = None) -> None:
         """Set what results say about this track."""
-        self.identity, self.confidence, self.name, self.label = identity, confidence, name, label
+        self.identity, self.confidence, self.name = identity, confidence, name
 
     def add_evidence(
         self, stamp_ns: int, answer: Identification, enrolled: int, quality: float, clear_crop: Image | None
-    ) -> None:
-        """Take in the answer about one crop. `IdentityResolver.add_evidence` describes the arguments."""
+    ) -> float:
+        """Take in the answer about one crop, and return the crop's novelty, from 0 to 1.
+
+        `IdentityResolver.add_evidence` describes the arguments.
+        """
         self._unsettled_crops = 0 if self.is_settled else self._unsettled_crops + 1
         self._last_crop_ns = stamp_ns
         novelty = self.appearance.add(answer.signature, clear_crop)
@@ -70,6 +68,7 @@ class TrackIdentity:
         if not self.appearance.is_same_person(answer.signature, self._confirmed_embedding):
             self.belief.update(answer.candidates, enrolled, quality * novelty)
         self.stranger_rule.add_crop(answer.candidates, quality, novelty, is_clear=clear_crop is not None)
+        return novelty
 
     def confirm(self, name: str, confidence: float) -> None:
         """Take in an operator's word that this is the named person."""
@@ -86,7 +85,7 @@ class TrackIdentity:
     def forget(self, names: Collection[str]) -> None:
         """Drop the belief in people who have left the gallery, and start to identify the track anew."""
         if self.name in names:
-            self.name, self.former_label = None, ""
+            self.name = None
         self.belief.forget(names)
         self._confirmed_embedding, self._unsettled_crops = None, 0
         self.appearance.reset_novelty()

@@ -22,9 +22,13 @@ class _TrackRecord:
     result: People
     person: Person
     seen_unix_ns: int
-    reported: tuple[str | None, str] = (None, "")
-    """The name and the label in the track's last event."""
+    reported: tuple[str | None, str] | None = None
+    """The name and the label in the event of the track's last verdict."""
     sighted_ns: int = 0
+
+    def is_news(self, name: str | None, label: str) -> bool:
+        """Say whether a verdict differs from the last one. A label that is only withheld is no news."""
+        return self.reported is None or name != self.reported[0] or label not in ("", self.reported[1])
 
     def sighting(self, former_label: str = "") -> Sighting:
         """Return where the track was last seen: in the map, if the robot is localised."""
@@ -34,10 +38,10 @@ class _TrackRecord:
             x, y = motion.x, motion.y
             if result.map:
                 frame, (x, y, _) = MAP_FRAME, (result.map @ Transform(x, y)).translation
+        # Watchers take a label with no name for a stranger's, so that of an undecided person is left out.
+        label = person.label if person.identity is Identity.STRANGER else former_label
         key = result.robot, result.stream_id, person.track.number, result.stamp_ns
-        return Sighting(
-            *key, person.name, person.label or former_label, person.confidence, frame, x, y, self.seen_unix_ns
-        )
+        return Sighting(*key, person.name, label, person.confidence, frame, x, y, self.seen_unix_ns)
 
 
 class EventGenerator:
@@ -58,6 +62,7 @@ class EventGenerator:
         if result.blind:
             return items
         earlier, self._records, now_ns = self._records, {}, _unix_ns(result)
+        former = former_labels()
         for person in result.people:
             key = result.stream_id, person.track.number
             record = earlier.pop(key, None)
@@ -65,17 +70,15 @@ class EventGenerator:
                 record = _TrackRecord(result, person, now_ns)
                 items.append(Event(EventKind.APPEARED, record.sighting()))
             self._records[key] = record
-            has_new_verdict = person.identity is not Identity.UNDECIDED and record.reported != (
-                person.name,
-                person.label,
-            )
+            label = former.get(person.track.number, "") if person.name else person.label
+            has_new_verdict = person.identity is not Identity.UNDECIDED and record.is_news(person.name, label)
             if person.track.seen or has_new_verdict:
                 record.result, record.person, record.seen_unix_ns = result, person, now_ns
             if has_new_verdict:
-                record.reported, record.sighted_ns = (person.name, person.label), result.stamp_ns
+                record.reported, record.sighted_ns = (person.name, label), result.stamp_ns
                 kind = EventKind.IDENTIFIED if person.name else EventKind.STRANGER
                 # The label ties the stranger's earlier events to the person, for `ForgetPerson`.
-                items.append(Event(kind, record.sighting(former_labels().get(person.track.number, ""))))
+                items.append(Event(kind, record.sighting(label)))
             if person.name and (
                 has_new_verdict or abs(record.result.stamp_ns - record.sighted_ns) >= _SIGHTED_EVERY_NS
             ):

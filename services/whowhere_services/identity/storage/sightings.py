@@ -188,10 +188,14 @@ def erase(connection: sa.Connection, person: int) -> None:
     is_nameless = sa.func.coalesce(events.c.person_id, 0) == 0
     for robot, stream_id, label in labels:
         in_stream = events.c.robot == robot, events.c.stream_id == stream_id
-        earlier = connection.scalars(sa.select(events.c.track).where(*in_stream, events.c.label == label))
-        # Such a track may have passed to another stranger, whose events stay.
-        is_theirs = events.c.track.in_(set(earlier)), events.c.label.in_(("", label))
-        connection.execute(events.delete().where(is_nameless, *in_stream, *is_theirs))
+        last_events = sa.select(events.c.track, sa.func.max(events.c.cursor)).group_by(events.c.track)
+        for track, last in connection.execute(last_events.where(*in_stream, events.c.label == label)).all():
+            # An earlier label on such a track may be theirs too, from before they were recognised. A later
+            # one shows that the track has passed to another stranger, whose events stay.
+            is_theirs = sa.or_(events.c.label == "", events.c.cursor <= last)
+            connection.execute(
+                events.delete().where(is_nameless, *in_stream, events.c.track == track, is_theirs)
+            )
     connection.execute(events.delete().where(is_nameless, on_own_track))
     for table in (events, sightings):
         connection.execute(table.delete().where(table.c.person_id == person))
