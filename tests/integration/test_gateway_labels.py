@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from support.helpers import replayed
-from whowhere import GatewayClient, Scan, SensorKind
+from whowhere import GatewayClient, Identity, Scan, SensorKind
 from whowhere_services import NAMES
 from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation
@@ -15,10 +15,13 @@ def test_each_person_has_one_label_also_on_a_later_track(tmp_path):
     drive = list(Simulation(seed=1, seconds=42, kinds=kinds).with_truth())
     truths = {reading.stamp_ns: truth for reading, truth in drive if isinstance(reading, Scan)}
     with (
-        local_services(NAMES, tmp_path / "gallery.db") as services,
+        local_services(
+            NAMES, tmp_path / "gallery.db", changes=["gateway.strangers-need-gallery"]
+        ) as services,
         GatewayClient(services["gateway"].address) as gateway,
     ):
         results, _ = replayed(gateway, [reading for reading, _ in drive])
+    assert {each.identity for result in results for each in result.people} == {Identity.UNDECIDED}
     owners, tracks = defaultdict(set), defaultdict(set)
     for result in results:
         for person in (each for each in result.people if each.label and each.track.seen):

@@ -40,7 +40,7 @@ def replay_gateway(
         overrides = [*overrides, "identity.access=read"]
     with tempfile.TemporaryDirectory() as folder:
         if not (gallery or running) and SensorKind.COLOR in recording.kinds:
-            gallery = Path(folder, "gallery.db")
+            gallery, overrides = Path(folder, "gallery.db"), [*overrides, "gateway.strangers-need-gallery"]
         if gallery:
             needs.append("identity")
         with endpoint_of("gateway", running, gallery=gallery, needs=needs, overrides=overrides) as endpoint:

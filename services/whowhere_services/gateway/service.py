@@ -39,6 +39,9 @@ class Settings(ServiceSettings):
         "network",
         description="How people are found with no laser. background is the paper's, for a fixed camera.",
     )
+    strangers_need_gallery: bool = Field(
+        False, description="Call nobody a stranger while nobody is enrolled."
+    )
 
 
 @asynccontextmanager
@@ -51,7 +54,11 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
     optional = [backend for backend in (detector, identity) if backend]
     writer, replicas = EventWriter(identity), Replicas(settings.peers, credentials)
     servicer = GatewayServicer(
-        Backends(tracker, detector, identity), settings.camera_method, writer, replicas
+        Backends(tracker, detector, identity),
+        writer,
+        replicas,
+        camera_method=settings.camera_method,
+        strangers_need_gallery=settings.strangers_need_gallery,
     )
     add_to = partial(gateway_pb2_grpc.add_GatewayServicer_to_server, servicer)
     async with AsyncExitStack() as channels:

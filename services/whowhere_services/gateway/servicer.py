@@ -35,9 +35,18 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
     """Gives each robot's stream a session, a scheduler and a list of stages for its results."""
 
     def __init__(
-        self, backends: Backends, camera_method: CameraMethod, writer: EventWriter, replicas: Replicas
+        self,
+        backends: Backends,
+        writer: EventWriter,
+        replicas: Replicas,
+        *,
+        camera_method: CameraMethod,
+        strangers_need_gallery: bool,
     ) -> None:
-        self._backends, self._camera_method = backends, camera_method
+        self._backends = backends
+        self._new_session = partial(
+            RobotSession, camera_method=camera_method, strangers_need_gallery=strangers_need_gallery
+        )
         self._writer, self._replicas = writer, replicas
         self._streams, self._watchers, self._budget = OpenStreams(), Watchers(), MemoryBudget()
         metrics.count_from(self._streams.newest_results)
@@ -105,7 +114,7 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         if first.open.record and not self._backends.identity:
             raise InvalidInputError("nothing can be recorded: this gateway runs without an identity service")
         policy, new_scheduler = _MODES[first.open.mode]
-        new_session = partial(RobotSession, robot, policy, self._backends, camera_method=self._camera_method)
+        new_session = partial(self._new_session, robot, policy, self._backends)
         return new_scheduler(new_session, self._budget)
 
 

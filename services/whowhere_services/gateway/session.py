@@ -65,14 +65,18 @@ class RobotSession:
         backends: Backends,
         report: Callable[[Problem], None],
         camera_method: CameraMethod = "network",
+        strangers_need_gallery: bool = False,
     ) -> None:
-        """`report` is called for each reading that is refused, and for each fault as it starts."""
+        """`report` is called for each reading that is refused, and for each fault as it starts.
+
+        The last two arguments are the gateway's settings of the same names.
+        """
         self.robot, self.policy = robot, policy
         self._backends, self._report = backends, report
         self._rig = Rig()
         self.synchronizer = FrameSynchronizer()
         self.validator = ReadingValidator(policy, self._rig, self.synchronizer, report)
-        self.resolver = IdentityResolver()
+        self.resolver = IdentityResolver(strangers_need_gallery=strangers_need_gallery)
         self._tracker = TrackerSession(backends.tracker, policy.timeout_s, self.resolver)
         self._detector = DetectorSession(backends.detector, policy)
         self.identity = IdentitySession(backends.identity, policy, self.resolver)
