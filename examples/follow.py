@@ -21,7 +21,9 @@ FOLLOWING_DISTANCE_M = 1.6
 STOPPING_DISTANCE_M, LANE_WIDTH_M = 0.5, 0.7
 # The speed is this many times the distance to go, and the rate of turn this many times the bearing.
 SPEED_GAIN, TURN_GAIN = 1.5, 2.5
-# In a search, the camera looks at each unknown person for at most this many steps.
+# An enrolled person has a label before they have a name, so a label is taken only after this many steps.
+NAMING_STEPS = 10
+# The camera looks at a person who is in doubt, or unknown in a search, for at most this many steps.
 LOOKING_STEPS = 30
 SEARCH_TURN_RAD_S = 0.7
 
@@ -34,35 +36,40 @@ class Pilot:
         self.target = ww.Target(ww.TargetState.BLIND, "there is no result")
         self._looks: Counter[int] = Counter()
         self._has_arrived = False
+        self._waited_steps = self._doubting_steps = 0
 
     def command(self, result: ww.People | None, base: ww.Transform, now_ns: int) -> tuple[float, float]:
         """Return a forward speed in m/s and a turn in rad/s. `base` is the robot's pose by its odometry."""
-        self.follower = self.follower or choose(result)
+        if self.follower is None and (chosen := choose(result)):
+            self._waited_steps += 1
+            self.follower = chosen if chosen.name or self._waited_steps > NAMING_STEPS else None
         if self.follower is None:
             return 0.0, 0.0
         self.target = target = self.follower.update(result)
         if result is None or result.frame != "odom":
             return 0.0, 0.0
         # A result is always a little old, so aim at where the person is by now.
-        if place := target.predict(now_ns):
+        place, in_doubt = target.predict(now_ns), target.state is ww.TargetState.IN_DOUBT
+        self._doubting_steps = self._doubting_steps + 1 if in_doubt else 0
+        if place and self._doubting_steps <= LOOKING_STEPS:
             distance, bearing = polar(place, base)
             self._looks, self._has_arrived = Counter(), False
-            if target.state is ww.TargetState.IN_DOUBT:
+            if in_doubt:
                 # Do not leave with somebody who may be the wrong person, but let the camera look at them.
                 return 0.0, TURN_GAIN * bearing
             return approach(distance - FOLLOWING_DISTANCE_M, bearing)
         last_seen = self.follower.last_seen
-        if target.state is ww.TargetState.LOST and last_seen and last_seen.motion:
+        if target.state is not ww.TargetState.BLIND and last_seen and last_seen.motion:
             return self._search(result, last_seen.motion, base)
         return 0.0, 0.0
 
     def _search(self, result: ww.People, last: ww.Motion, base: ww.Transform) -> tuple[float, float]:
         """Show the camera whoever is not yet known. With nobody to look at, go to the last place and turn."""
-        place = last.predict(1)
+        place, by_name = last.predict(1), bool(self.follower and self.follower.name)
         unknown = [
             (math.dist((motion.x, motion.y), (place.x, place.y)), each.track.number, motion)
             for each in result.people
-            if (motion := each.track.motion) and each.track.seen and not (each.name or each.label)
+            if (motion := each.track.motion) and each.track.seen and is_unknown(each, by_name)
             if self._looks[each.track.number] < LOOKING_STEPS
         ]
         if unknown:
@@ -83,6 +90,10 @@ def choose(result: ww.People | None) -> ww.Follower | None:
                 if distance < 3 and abs(bearing) < 0.25:
                     return ww.Follower.of(result, person)
     return None
+
+
+def is_unknown(person: ww.Person, by_name: bool) -> bool:
+    return person.identity is ww.Identity.UNDECIDED if by_name else not (person.name or person.label)
 
 
 def polar(place: ww.Prediction | ww.Motion, base: ww.Transform) -> tuple[float, float]:

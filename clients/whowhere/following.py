@@ -49,6 +49,9 @@ class FollowerConfig:
     max_speed_mps: float = 3.0
     """A name or label that moves faster than this many metres a second has jumped to another person. It is a
     jogger's speed."""
+    settling_confidence: float = 0.97
+    """A doubt about a name ends only at this `confidence`, at which the gateway too counts a name as settled.
+    The gateway keeps a name down to 0.6, and so may leave it on a similar person after a swap."""
 
 
 @dataclass(frozen=True)
@@ -153,14 +156,15 @@ class Follower:
 
     def _found(self, result: People, person: Person) -> Target:
         track = person.track
+        is_sure = not self.name or person.confidence >= self._config.settling_confidence
         if self._may_have_changed_people(result, person):
             self._suspect_ns = result.stamp_ns
-        elif self._suspect_ns is not None and _camera_found(result, person, since_ns=self._suspect_ns):
+        elif self._suspect_ns is not None and is_sure and _camera_found(result, person, self._suspect_ns):
             self._suspect_ns = None
         if track.seen or self._sighting is None or self._sighting.number != track.number:
             self._sighting = _Sighting(track.number, result.stamp_ns, track.motion)
         if self._suspect_ns is not None:
-            reason = "their track may have passed to somebody else, and the camera has yet to check it"
+            reason = "their track may have passed to somebody else, and the camera has yet to settle it"
             return _on_track(TargetState.IN_DOUBT, reason, result, person)
         if track.seen:
             return _on_track(TargetState.SEEN, "", result, person)

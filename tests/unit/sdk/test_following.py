@@ -17,7 +17,9 @@ CAMERA = ww.SensorStatus("front", ww.SensorKind.COLOR, ww.SensorState.OK, 0.0)
 def person(number=1, x=2.0, name=None, label="", seen=True, sensors=("laser", "front")):
     motion = None if x is None else ww.Motion(x, 0, 1, 0, 0.01 * np.eye(4))
     identity = Identity.KNOWN if name else Identity.UNDECIDED
-    return ww.Person(ww.Track(number, seen, motion, sensors=sensors), identity, name, label=label)
+    return ww.Person(
+        ww.Track(number, seen, motion, sensors=sensors), identity, name, 1.0 if name else 0.0, label
+    )
 
 
 def ada(number=1, x=2.0, **more):
@@ -112,6 +114,12 @@ def test_a_close_pass_is_in_doubt_until_the_camera_has_had_a_look():
 def test_doubt_lasts_while_nothing_can_settle_it(sensors, degraded):
     later = [result(halves / 2, ada(sensors=sensors), degraded=degraded) for halves in range(1, 9)]
     assert set(states(result(0, ada(), person(2, 2.3)), *later)) == {IN_DOUBT}
+
+
+def test_a_weakened_name_does_not_settle_a_doubt():
+    passing, weakened = result(0, ada(), person(2, 2.3)), replace(ada(), confidence=0.82)
+    later = result(0.6, weakened), result(1.2, weakened), result(1.8, ada())
+    assert states(passing, *later) == [IN_DOUBT, IN_DOUBT, IN_DOUBT, SEEN]
 
 
 def test_a_track_that_ends_in_doubt_is_not_predicted():
