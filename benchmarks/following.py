@@ -1,6 +1,6 @@
 """Runs `examples/follow.py` on seeded simulations, and scores it against the truth.
 
-Run it with: python benchmarks/following.py [--by label] [--first-seed 100] [--runs 20] [--draw FOLDER]
+Run it with: python benchmarks/following.py [--first-seed 200] [--runs 20] [--draw FOLDER]
 """
 
 import argparse
@@ -25,7 +25,7 @@ from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.follow_world import FollowWorld
 from whowhere_tools.simulator.simulation import STEP_S, introductions
 
-# When it follows by name, these are enrolled and take turns to lead. The other three are strangers.
+# All six people take turns to lead. These are followed by name, and the other three by label.
 ENROLLED = CAST[::2]
 COLOURS = dict(zip(TargetState, ("tab:green", "tab:blue", "tab:orange", "tab:red", "grey"), strict=True))
 
@@ -59,7 +59,7 @@ def draw(run: Run, path: Path) -> None:
     )
     plan.set(aspect="equal", xlabel="metres", title="A simulated run")
     timeline.set(xlabel="seconds", ylabel="metres to the leader")
-    plan.legend(loc="upper left", fontsize="small")
+    plan.legend(loc="lower left", bbox_to_anchor=(0.07, 0.12), fontsize="small")
     timeline.legend(loc="upper left", fontsize="small")
     figure.savefig(path, dpi=90)
 
@@ -86,8 +86,7 @@ def summarise(runs: list[Run]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--by", choices=["name", "label"], default="name")
-    parser.add_argument("--first-seed", type=int, default=100, help="seeds under 100 were used for tuning")
+    parser.add_argument("--first-seed", type=int, default=200, help="seeds under 200 were used for tuning")
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--draw", type=Path, help="a folder for a picture of each run")
     options = parser.parse_args()
@@ -97,14 +96,13 @@ def main() -> None:
         local_services(NAMES, Path(folder, "gallery.db")) as services,
     ):
         endpoints = {name: Endpoint.local(service) for name, service in services.items()}
-        if options.by == "name":
-            with endpoints["detector"].open(DetectorClient) as detector:
-                crops = crops_by_person(*introductions(ENROLLED, seed=0), print, detector.detect)
-            with endpoints["identity"].open(IdentityClient) as identity:
-                enroll_crops(identity, crops)
+        with endpoints["detector"].open(DetectorClient) as detector:
+            crops = crops_by_person(*introductions(ENROLLED, seed=0), print, detector.detect)
+        with endpoints["identity"].open(IdentityClient) as identity:
+            enroll_crops(identity, crops)
         runs = []
         for seed in range(options.first_seed, options.first_seed + options.runs):
-            leader = ENROLLED[seed % len(ENROLLED)] if options.by == "name" else None
+            leader = CAST[seed % len(CAST)]
             with endpoints["gateway"].open(GatewayClient) as gateway:
                 runs.append(run := follow(gateway, FollowWorld(seed, leader), seed))
             wrong = ", ".join(f"{run.wrong_s(name):.1f}" for name in FOLLOWERS)
@@ -113,7 +111,7 @@ def main() -> None:
             )
             if options.draw:
                 options.draw.mkdir(parents=True, exist_ok=True)
-                draw(run, options.draw / f"{options.by}-{seed}.png")
+                draw(run, options.draw / f"{seed}.png")
     summarise(runs)
 
 
