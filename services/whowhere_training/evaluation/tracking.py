@@ -54,7 +54,7 @@ def evaluate(
         return
     figures |= {f"recall, {band}": recall for band, recall in figures.pop("recall_by_range").items()}
     for name, value in figures.items():
-        print(f"{name.replace('_', ' '):25}{'-' if value is None else value}")
+        print(f"{name.replace('_', ' '):28}{'-' if value is None else value}")
 
 
 def _positions(tracks: Iterable[Track], coasting_too: bool = False) -> dict[int, complex]:
@@ -86,11 +86,14 @@ def _score_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog)
             people = {int(name) if name >= 0 else next(unnamed): complex(x, y) for _, name, x, y in rows}
             # Labels that a data set's authors made by hand are scored as published, with no spot ignored.
             ignored = [] if clip.label_source == "hand" else positions_in(clip.ignore, index).tolist()
+            pose = Pose2D.from_transform(scans[index].laser)
             moments.append(
                 Moment(
                     in_region(people, Pose2D()),
-                    in_region(tracks, Pose2D.from_transform(scans[index].laser)),
+                    in_region(tracks, pose),
                     ignored,
+                    scans[index].stamp_ns / 1e9,
+                    None if clip.odom is None else pose,
                 )
             )
     if not moments:
@@ -141,5 +144,12 @@ def _score_results(results: Sequence[People], labels: Sequence[Label], every_mom
         # If a person has several labels here, the nearest in time is sorted last, and so is the one kept.
         people = {numbers[each.person]: complex(each.x, each.y) - robot for _, each in sorted(nearest[index])}
         tracks = _positions(person.track for person in result.people)
-        moments.append(Moment(people, {number: position - robot for number, position in tracks.items()}))
+        moments.append(
+            Moment(
+                people,
+                {number: position - robot for number, position in tracks.items()},
+                stamp_s=(result.stamp_ns - results[0].stamp_ns) / 1e9,
+                pose=Pose2D(translation=robot) if result.base else None,
+            )
+        )
     return score(moments, float(np.ptp(stamps)) / 1e9 * len(moments) / len(results))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from whowhere import InvalidInputError
+from whowhere_services.common.pose2d import Pose2D
 from whowhere_training.datasets.laser_clips import Clip
 from whowhere_training.evaluation.tracking_metrics import Moment, score
 
@@ -24,11 +25,35 @@ def test_scores_of_a_case_worked_by_hand():
         "false_positives": 2,
         "switches": 1,
         "false_tracks_per_minute": 2,
+        "unmoving_tracks_per_minute": None,
         "tracks_per_moment": 1.75,
+        "people": 2,
+        "people_reported": 2,
+        "first_report_delay_s": 0,
+        "first_report_distance_m": 3,
         "recall_by_range": {"0 to 2 m": 0.667, "4 to 6 m": 1},
     }
     partial = score(moments, seconds=30, complete=False)
     assert (partial.mota, partial.false_tracks_per_minute, partial.misses) == (None, None, 1)
+
+
+def test_a_person_is_first_reported_when_they_have_a_track_of_their_own():
+    moments = [
+        Moment({}, {}, stamp_s=9),
+        Moment({1: 6, 2: 6 + 0.6j}, {}, stamp_s=10),
+        Moment({1: 5, 2: 5 + 0.6j}, {7: 5 + 3j}, stamp_s=10.5),
+        Moment({1: 4, 2: 4 + 0.6j}, {8: 4 + 0.1j}, stamp_s=11.5),
+        Moment({1: 3, 2: 3 + 0.6j}, {8: 3}, stamp_s=12),
+    ]
+    scores = score(moments, seconds=3)
+    assert (scores.people, scores.people_reported) == (2, 1)
+    assert (scores.first_report_delay_s, scores.first_report_distance_m) == (1.5, 4)
+    assert score(moments, seconds=3, named=False).first_report_delay_s is None
+
+
+def test_a_track_is_unmoving_if_it_stays_put_on_the_floor_while_the_robot_drives():
+    moments = [Moment({}, {1: 5 - x, 2: 2, 3: 1j}, pose=Pose2D(translation=x)) for x in range(4)]
+    assert score(moments, seconds=30, complete=False).unmoving_tracks_per_minute == 2
 
 
 @pytest.mark.parametrize(
