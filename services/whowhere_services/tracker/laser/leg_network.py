@@ -56,7 +56,8 @@ def network_inputs(scan: PolarScan, history: HistoryFeatures) -> Floats32:
     offsets = np.arctan(_WINDOW_OFFSETS_M / anchor_ranges) * np.float32(1 / scan.step)
     # The beams index the middle one of three copies of the circle, so that a window can cross its ends.
     beams = (offsets + (scan.anchors[:, None] + (len(ranges) + 0.5)).astype(np.float32)).astype(np.intp)
-    depths = np.concatenate([ranges] * 3).take(beams) - anchor_ranges
+    depths = np.concatenate([ranges] * 3).take(beams, mode="clip")
+    depths -= anchor_ranges
     inputs = np.empty((len(anchor_ranges), INPUT_SIZE), np.float32)
     inputs[:, DEPTHS] = depths / (np.abs(depths) + _DEPTH_SCALE_M)
     free_space = history.free_space
@@ -64,7 +65,9 @@ def network_inputs(scan: PolarScan, history: HistoryFeatures) -> Floats32:
     inputs[:, _VACATED] = history.vacated
     inputs[:, _SELF_HIT] = history.self_hit
     # If much of the scan seems to have moved, the alignment may be wrong.
-    inputs[:, _MOVED_FRACTION] = (free_space > 0).sum(axis=1) / ((free_space != 0).sum(axis=1) + 1)
+    inputs[:, _MOVED_FRACTION] = [
+        np.count_nonzero(row > 0) / (np.count_nonzero(row) + 1) for row in free_space
+    ]
     inputs[:, _BEAM_SPACING] = np.log(anchor_ranges[:, 0] * (scan.step / _TYPICAL_BEAM_SPACING_M)) / 2
     inputs[:, _ANCHOR_COUNT] = math.log((len(anchor_ranges) + 1) / _TYPICAL_ANCHOR_COUNT) / 2
     inputs[:, _IS_WAIST_HIGH] = scan.height > _WAIST_HEIGHT_M
