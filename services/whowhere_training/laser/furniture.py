@@ -90,6 +90,14 @@ def random_objects(rng: Generator, positions: Points) -> list[Part]:
     ]
 
 
+def pillars(rng: Generator, positions: Points) -> list[Part]:
+    """Return a pillar or a bin at each position. They stand alone on open floor, as people do."""
+    return [
+        (position, _heading(rng), rng.uniform(0.25, 0.7) * (1 + 1j), rng.random() < 0.7)
+        for position in positions
+    ]
+
+
 def robot_parts(rng: Generator) -> Shapes:
     """Return the posts, wheels and covers that some robots have in their own scanner's view."""
     count = rng.choice([0, 0, 0, 0, 1, 2, 4])

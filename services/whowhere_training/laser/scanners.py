@@ -44,6 +44,25 @@ def with_sensor_noise(rng: Generator, true: Floats) -> Floats:
     return np.where(ranges < _NO_RETURN_M / 2, noisy, np.inf)
 
 
+def too_faint(rng: Generator, true: Floats, step: float, reaches: Floats) -> Flags:
+    """Return which beams come back too weak to be measured. `step` is the angle between beams, in radians.
+
+    `reaches` has, for each beam, the range up to which its surface can be seen face on: a few metres for dark
+    cloth. By Lambert's law the signal falls with the square of the range and with the cosine of the angle of
+    incidence. So a dark leg loses its edges first, and further away it comes and goes as a whole.
+    """
+    ranges = np.minimum(true, _NO_RETURN_M)
+    changes = np.abs(np.diff(ranges, axis=1, prepend=ranges[:, :1], append=ranges[:, -1:]))
+    slopes = np.minimum(changes[:, 1:], changes[:, :-1]) / (ranges * step)
+    # Each surface has its own luck in each scan, as cloth folds and turns.
+    surfaces = (changes[:, :-1] > 0.08).cumsum().reshape(ranges.shape)
+    luck = rng.normal(0, rng.uniform(0.2, 0.9), surfaces.max() + 1)[surfaces]
+    luck += rng.normal(0, rng.uniform(0.1, 0.4), ranges.shape)
+    # A beam at the edge of a surface partly passes it.
+    coverage = np.where(np.maximum(changes[:, 1:], changes[:, :-1]) > 0.2, 0.6, 1)
+    return np.asarray((reaches / ranges) ** 2 * coverage * np.exp(luck) < np.hypot(1, slopes))
+
+
 def with_dropouts(rng: Generator, ranges: Floats, chance: float = 0.3) -> Floats:
     """With the given chance, remove some returns, as dark or shiny surfaces do."""
     if rng.random() > chance:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from whowhere.geometry import Floats
-from whowhere_services.common.pose2d import Points
+from whowhere_services.common.pose2d import Flags, Points
 from whowhere_services.tracker.config import DEFAULT_CONFIG
 from whowhere_services.tracker.laser.polar_scan import PolarScan
 from whowhere_services.tracker.laser.scan_history import ScanHistory
@@ -19,11 +19,16 @@ from whowhere_training.laser.cutouts import Cutouts
 # This is the half size of a room that is too large for anybody to reach its walls.
 _OPEN_AIR = 100 + 100j
 # A person with fewer returns in a scan gets no label there. If they have any, their spot is ignored.
-_MIN_RETURNS = 3
+_MIN_RETURNS = 2
 # A single scan is repeated this many times, so that its last copy has a history.
 _HELD_SCANS = 4
 # This fraction of the added people is cut out of real scans.
 _FRACTION_OF_CUTOUTS = 0.45
+# This fraction of the simulated scenes is a hall: open floor, with its walls far away.
+_FRACTION_OF_HALLS = 0.3
+# In this fraction of the scenes the scanner is weak, and so loses returns from whatever is dark or far.
+_FRACTION_OF_WEAK_SCANNERS = 0.45
+_FRACTION_WAIST_HIGH = 0.15
 
 
 def _walking_speeds(rng: Generator, count: int) -> Floats:
@@ -43,10 +48,12 @@ def simulated(rng: Generator, cutouts: Cutouts, scans: int, hertz: float) -> Cli
     step = math.radians(rng.choice([0.25, 0.33, 0.35, 0.5, 0.5, 0.7, 1.0]))
     field = math.radians(rng.choice([60, 90, 180, 180, 240, 270, 360]))
     half_size = complex(rng.uniform(2.5, 8), rng.uniform(1, 5))
-    outdoors = rng.random() < 0.15
+    outdoors, is_hall = rng.random() < 0.15, rng.random() < _FRACTION_OF_HALLS
+    if is_hall:
+        half_size = complex(rng.uniform(4, 8), rng.uniform(3, 6))
     count = int(rng.integers(1, 4 if outdoors else 9))
     # The robot is the last of the walkers.
-    speeds = np.append(_walking_speeds(rng, count), rng.choice([0, rng.uniform(0, 1.2)], p=[0.3, 0.7]))
+    speeds = np.append(_walking_speeds(rng, count), rng.choice([0, rng.uniform(0, 1.5)], p=[0.3, 0.7]))
     paths = walkers.wander(
         rng, _random_positions(rng, half_size - 0.3 - 0.3j, count + 1), speeds, stamps, half_size
     )
@@ -56,10 +63,11 @@ def simulated(rng: Generator, cutouts: Cutouts, scans: int, hertz: float) -> Cli
     elif rng.random() < (0.7 if outdoors else 0.2):
         positions, headings = _following(rng, paths, hertz)
 
-    parts = furniture.random_objects(
-        rng, _random_positions(rng, half_size, int(3.5 * rng.random() ** 2 * half_size.real * half_size.imag))
-    )
-    parts += [] if outdoors else furniture.walls(rng, half_size)
+    objects = int((0.6 if is_hall else 3.5) * rng.random() ** 2 * half_size.real * half_size.imag)
+    parts = furniture.random_objects(rng, _random_positions(rng, half_size, objects))
+    if is_hall:
+        parts += furniture.pillars(rng, _random_positions(rng, half_size, int(rng.integers(5))))
+    parts += [] if outdoors else furniture.walls(rng, half_size * (rng.uniform(1, 2) if is_hall else 1))
     odom = np.column_stack([positions.real, positions.imag, np.angle(headings)])
     odom += rng.normal(0, rng.choice([0, 0.003, 0.01]) * bool(speeds[-1]), odom.shape).cumsum(axis=0)
     empty = Clip(
@@ -136,7 +144,7 @@ def _render_into(
     """Add people and furniture to a clip's ranges and labels. `poses` are the scanner's at each scan."""
     positions, headings = poses
     local = (paths.positions - positions[:, None]) * headings.conj()[:, None]
-    waist_high = not len(clip.people) and rng.random() < 0.12
+    waist_high = not len(clip.people) and rng.random() < _FRACTION_WAIST_HIGH
     is_real = rng.random(size=len(local.T)) < (_FRACTION_OF_CUTOUTS if cutouts and not waist_high else 0)
     bodies = [
         cutouts.cast(rng, local[:, person], bool(paths.speeds[:, person].any()), clip.angles)
@@ -156,6 +164,8 @@ def _render_into(
     made = scanners.with_sensor_noise(rng, layers[np.append(True, ~is_real)].min(axis=0))
     pasted = layers[1:][is_real].min(axis=0, initial=np.inf) + rng.normal(0, 0.004, made.shape)
     ranges = scanners.with_dropouts(rng, np.minimum.reduce([clip.ranges, made, pasted]))
+    if rng.random() < _FRACTION_OF_WEAK_SCANNERS:
+        ranges = np.where(_too_faint(rng, clip, layers), np.inf, ranges)
     # A person has a return where the final range is within 8 cm of their own. The shape is (scans, people).
     is_return = (layers[1:] < np.minimum(ranges + 0.08, clip.range_max)) & (layers[1:] > ranges - 0.08)
     returns = is_return.sum(axis=2).T
@@ -170,6 +180,16 @@ def _render_into(
         # A robot does not always say how high its scanner is.
         height=1.0 if waist_high and rng.random() < 0.7 else 0.0,
     )
+
+
+def _too_faint(rng: Generator, clip: Clip, layers: Floats) -> Flags:
+    """Return the beams (scans, beams) that a weak scanner loses. Clothes are often darker than a room.
+
+    `layers` (1 + people, scans, beams) has the ranges of the added scenery, and then those of each person.
+    """
+    layers = np.concatenate([np.minimum(layers[:1], clip.ranges), layers[1:]])
+    reaches_m = np.append(rng.uniform(5, 20), 2.5 * 4 ** rng.random(len(layers) - 1))
+    return scanners.too_faint(rng, layers.min(axis=0), clip.angle_increment, reaches_m[layers.argmin(axis=0)])
 
 
 def varied(rng: Generator, clip: Clip, scans: int) -> Clip:

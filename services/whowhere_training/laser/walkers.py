@@ -65,13 +65,13 @@ def body(rng: Generator, paths: Paths, person: int, stamps: Floats, waist_high: 
         arms = (swing * uniform(0.05, 0.2) + 1j * (trunk.imag / 2 + uniform(0.01, 0.09))) * sides
         offsets = np.column_stack([0 * swing, arms + uniform(-0.05, 0.1, 2)])
         sizes = np.array([trunk, *[uniform(0.06, 0.11) * (1 + 1j)] * 2])[: 3 if kind < 0.75 else 1]
-    elif kind < 0.1:
+    elif kind < 0.06:
         coat = complex(uniform(0.26, 0.42), uniform(0.34, 0.52))
         offsets = np.column_stack([0 * swing, (swing * 0.12 + 0.08j) * sides])
         sizes = np.array([coat, 0.65 * coat, 0.65 * coat])
     else:
-        leg = uniform(0.085, 0.18) * complex(uniform(1, 1.3), 1)
-        stance = rng.normal(0, 0.05) * (1 - speeds.clip(0, 1)) + 1j * (leg.imag / 2 + uniform(0, 0.1))
+        leg = uniform(0.075, 0.18) * complex(uniform(1, 1.3), 1)
+        stance = rng.normal(0, 0.07) * (1 - speeds.clip(0, 1)) + 1j * (leg.imag / 2 + uniform(0, 0.1))
         legs = (swing * uniform(0.12, 0.3) + stance) * sides
         # Each trouser leg has a fold.
         folds = legs + 0.3 * leg.imag * np.exp(1j * uniform(0, math.tau, 2))
