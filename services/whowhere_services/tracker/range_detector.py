@@ -22,9 +22,13 @@ class RangeDetections(NamedTuple):
     """These are the log-odds that each is a person. Weak detections are welcome: evidence adds up."""
     novelty: Floats
     """This is 1 if it has just come into free space, -1 if it has stood there a while, and 0 if unknown."""
+    clearance: Floats | None = None
+    """This is the distance in metres to the nearest other thing. A large one shows that it stands alone on
+    free floor. None counts as 0."""
 
     def select(self, which: Indices | Flags) -> "RangeDetections":
-        return RangeDetections(self.positions[which], self.log_odds[which], self.novelty[which])
+        clearance = None if self.clearance is None else self.clearance[which]
+        return RangeDetections(self.positions[which], self.log_odds[which], self.novelty[which], clearance)
 
 
 # Given positions (n,), this returns the fraction (n,) of a person at each that the sensor's beams reach.

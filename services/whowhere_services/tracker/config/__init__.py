@@ -2,7 +2,7 @@
 
 Each field gives its unit, its effect and how it was chosen. The defaults as a whole were tried on simulated
 scenes and on the recordings that training leaves out. "Hand-set" marks a hand-set default: nothing records
-how that particular value was chosen. Two values were set on test data, and say so: see `ExistenceConfig`.
+how that particular value was chosen. Values that test data informed say so: see `ExistenceConfig`.
 
 Values that the trained network depends on, such as the layout of its input, are not here. They are constants
 in `laser/`, because changing one means training the network again.

@@ -71,6 +71,15 @@ class LegDetectorConfig:
 
     ego_motion: EgoMotionConfig = field(default_factory=EgoMotionConfig)
     votes: VoteConfig = field(default_factory=VoteConfig)
+    own_radius_m: float = 0.55
+    """Returns this near to a detection may be the same person's, so they do not limit its clearance. It is
+    half a long stride, plus the detection's error. Hand-set."""
+    min_clearance_log_odds: float = -1.5
+    """A weaker detection is given no clearance. That saves time, and it counts against its track anyway.
+    Hand-set."""
+    no_return_visibility: float = 0.4
+    """A beam with no return counts as this fraction of one that shows a place to be empty, because dark cloth
+    may have absorbed it. With less, somebody who has left open ground is reported for longer. Hand-set."""
     max_pause_s: float = 1.5
     """After a longer pause between two scans, the scanner's history starts anew. Hand-set."""
 

@@ -7,7 +7,8 @@ This is a sequential test in log-odds, like the track score of the tracking lite
 
 The bias is needed because readings are not independent. Furniture that looks half like a person does so in
 every scan, and would otherwise add up to a certain person. The bias is lower for a track that walks, that is
-confirmed, or that a camera has found. It is higher in a cluttered scene, and where cameras see nobody. The
+confirmed, or that a camera has found. It is higher in a cluttered scene, and where cameras see nobody.
+Clutter counts less against a track that is unlike it: one that walks, or that stands alone on free floor. The
 weight makes the evidence in one second about the same at any sensor rate.
 
 `ExistenceConfig` has the values. `track_confirmation_and_deletion.py` acts on the result.
@@ -33,6 +34,8 @@ class ExistenceModel:
         self._initial_log_odds = config.initiation.log_odds
         # This is a running mean of how many weak, lasting detections a scan has.
         self._clutter_count = config.existence.initial_clutter_count
+        # This is the same for weak detections that seem to walk, as in sunlight or after a failed scan match.
+        self._walking_clutter_count = config.existence.initial_walking_clutter_count
 
     def add_range_hits(
         self, table: TrackTable, step: Step, rows: Indices, detections: RangeDetections, probabilities: Floats
@@ -51,7 +54,7 @@ class ExistenceModel:
 
         weights = config.static_weight + (config.moving_weight - config.static_weight) * moving
         log_odds = np.minimum(detections.log_odds, config.max_detection_log_odds)
-        evidence = weights * (log_odds - self._range_biases(table, rows, walking))
+        evidence = weights * (log_odds - self._range_biases(table, rows, walking, detections.clearance))
         # A weak detection of legs does not count against somebody whom a camera sees.
         is_unprotected = table.last_camera_hit_s < step.now_s - config.camera_protection_s
         evidence *= (evidence > 0) | is_unprotected[rows]
@@ -59,33 +62,52 @@ class ExistenceModel:
         table.log_odds[rows] += evidence * np.where(
             table.birth_s[rows] < step.now_s, self._scan_weight(step), 1
         )
-        self._count_clutter(table, step, rows, probabilities)
+        self._count_clutter(table, step, rows, probabilities, walking)
 
-    def _range_biases(self, table: TrackTable, rows: Indices, walking: Floats) -> Floats:
+    def _range_biases(
+        self, table: TrackTable, rows: Indices, walking: Floats, clearance: Floats | None
+    ) -> Floats:
         """Return the log-odds that each row's detection must exceed to count in the track's favour."""
         config = self._config
         is_proven = table.has_moved | (table.last_camera_hit_s > -np.inf)
         if_confirmed = np.where(is_proven, config.proven_bias, config.confirmed_bias)
-        if_tentative = config.birth_bias + config.clutter_bias * math.log1p(self._clutter_count)
-        biases = np.where(table.numbers, if_confirmed, if_tentative)[rows] - config.walking_bonus * walking
+        if_tentative = config.birth_bias + self._clutter_biases(walking, clearance)
+        biases = np.where(table.numbers[rows], if_confirmed[rows], if_tentative)
+        biases -= config.walking_bonus * walking
         if table.camera_doubt.any():
             at_full_doubt = np.where(table.has_moved, config.moved_doubt_bias, config.doubt_bias)
             biases += (table.camera_doubt * at_full_doubt)[rows] * (1 - walking)
         return np.asarray(biases)
 
-    def _count_clutter(self, table: TrackTable, step: Step, rows: Indices, probabilities: Floats) -> None:
+    def _clutter_biases(self, walking: Floats, clearance: Floats | None) -> Floats:
+        """Return how much more evidence each detection needs, because of the clutter that it could be."""
         config = self._config
+        if_still = config.clutter_bias * math.log1p(self._clutter_count)
+        if_walking = config.walking_clutter_bias * math.log1p(self._walking_clutter_count)
+        biases = if_still + (if_walking - if_still) * walking
+        if clearance is not None:
+            crowding = (config.alone_m - clearance) / (config.alone_m - config.crowded_m)
+            biases *= np.maximum(np.minimum(crowding, 1), config.alone_clutter_share)
+        return biases
+
+    def _count_clutter(
+        self, table: TrackTable, step: Step, rows: Indices, probabilities: Floats, walking: Floats
+    ) -> None:
+        config = self._config
+        is_weak = (table.numbers[rows] == 0) & (probabilities < config.clutter_max_probability)
         # Noise, as from sunlight, does not last, so it is not counted as furniture.
-        is_lasting = (table.numbers == 0) & (table.birth_s < step.now_s - config.clutter_min_age_s)
-        count = np.count_nonzero(is_lasting[rows] & (probabilities < config.clutter_max_probability))
-        self._clutter_count += (count - self._clutter_count) * min(step.period_s / config.clutter_memory_s, 1)
+        count = np.count_nonzero(is_weak & (table.birth_s[rows] < step.now_s - config.clutter_min_age_s))
+        rate = min(step.period_s / config.clutter_memory_s, 1)
+        self._clutter_count += (count - self._clutter_count) * rate
+        self._walking_clutter_count += (float(walking @ is_weak) - self._walking_clutter_count) * rate
 
     def add_range_misses(self, table: TrackTable, step: Step, visibility: Visibility) -> None:
         """Lower the log-odds of the tracks that a scan missed, and more so if they were in its view."""
         # A miss does not count if another sensor sees the track, or if a camera found it after this scanner
-        # last did. Misses also stop counting once the log-odds are no higher than those of a new track.
+        # last did. Misses stop counting once a tentative track's log-odds are no higher than a new one's.
         found_since_camera = table.sensor_hit_s[:, step.sensor] > table.last_camera_hit_s
-        rows = (~table.seen & (table.log_odds > self._initial_log_odds) & found_since_camera).nonzero()[0]
+        can_fall = (table.numbers > 0) | (table.log_odds > self._initial_log_odds)
+        rows = (~table.seen & can_fall & found_since_camera).nonzero()[0]
         if len(rows):
             visible = visibility(table.positions[rows])
             penalties = self._config.hidden_miss_penalty + self._config.visible_miss_penalty * visible

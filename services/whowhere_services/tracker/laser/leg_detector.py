@@ -1,5 +1,9 @@
 """Implements the default range detector, which finds people in a 2D scan with a small trained network."""
 
+from functools import partial
+
+import numpy as np
+
 from whowhere.tracker import PlacedScan
 from whowhere_services.common.pose2d import Pose2D
 from whowhere_services.tracker.config.laser import LegDetectorConfig
@@ -24,7 +28,8 @@ class LegDetector:
         # Seen from the frame to track in, the world moves against the scanner's unreported motion.
         world_motion = scan.pose @ unreported.inverse() @ scan.pose.inverse() if unreported else None
         detections = self._find_people(reading, scan)
-        return RangeResult(detections, scan.visibility, scan.walls_in_tracking_frame, world_motion)
+        visibility = partial(scan.visibility, no_return_weight=self._config.no_return_visibility)
+        return RangeResult(detections, visibility, scan.walls_in_tracking_frame, world_motion)
 
     def shift(self, motion: Pose2D) -> None:
         self._history.shift(motion)
@@ -43,4 +48,8 @@ class LegDetector:
             anchors, inputs, free_space = anchors[kept], inputs[kept], free_space[:, kept]
         clusters = cluster_votes(anchors, self._network(inputs), free_space, self._config.votes)
         log_odds = self._network.calibrated_log_odds(clusters.features)
-        return RangeDetections(scan.to_tracking_frame(clusters.positions), log_odds, clusters.novelty)
+        clearance = np.zeros(len(log_odds))
+        if len(likely := (log_odds > self._config.min_clearance_log_odds).nonzero()[0]):
+            clearance[likely] = self._history.clearance(clusters.positions[likely], self._config.own_radius_m)
+        positions = scan.to_tracking_frame(clusters.positions)
+        return RangeDetections(positions, log_odds, clusters.novelty, clearance)

@@ -102,8 +102,12 @@ class PolarScan:
 
     def beams_at(self, bearings: Floats) -> Indices:
         """Return the index of the beam that is nearest to each bearing, in radians."""
-        beams = ((bearings - self.first_angle) % math.tau / self.step + 0.5).astype(np.intp)
-        return beams % len(self.ranges)
+        # This avoids the operator %, which is several times slower.
+        turns = (bearings - self.first_angle) / math.tau
+        turns -= np.floor(turns)
+        beams = (turns * (math.tau / self.step) + 0.5).astype(np.intp)
+        beams[beams == len(self.ranges)] = 0
+        return beams
 
     def to_tracking_frame(self, points: Points) -> Points:
         """Convert points to the frame to track in. Unlike `pose.apply`, this allows for a tilted scanner."""
@@ -121,7 +125,11 @@ class PolarScan:
         distances = np.abs(points) + OUT_OF_VIEW_M
         return np.asarray(self.ranges[self.beams_at(np.angle(points) + across / distances)] - distances)
 
-    def visibility(self, positions: Points) -> Floats:
-        """Return the fraction of a person that the beams reach, at positions in the frame to track in."""
-        reached = self.overshoots(self.pose.inverse().apply(positions), _ACROSS_A_BODY_M) > -_BODY_RADIUS_M
+    def visibility(self, positions: Points, no_return_weight: float = 1.0) -> Floats:
+        """Return the fraction of a person that the beams reach, at positions in the frame to track in.
+
+        A beam with no return counts as `no_return_weight` of a beam, since dark cloth may have absorbed it.
+        """
+        overshoots = self.overshoots(self.pose.inverse().apply(positions), _ACROSS_A_BODY_M)
+        reached = np.where(overshoots > NO_RETURN_M / 2, no_return_weight, overshoots > -_BODY_RADIUS_M)
         return np.asarray(reached.sum(axis=0) / len(reached))

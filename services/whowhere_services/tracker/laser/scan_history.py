@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import minimum_filter1d
 
 from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Points, Pose2D
@@ -55,6 +54,18 @@ class HistoryFeatures(NamedTuple):
     """This says from 0 to 1 how closely each anchor moves with the scanner, as the robot's own parts do."""
 
 
+def circular_minimum(values: Floats, width: int) -> Floats:
+    """Return the least of the `width` values around each one, on a circle. The width is odd and at least 3.
+
+    Each pass doubles the width that is covered, which is quicker than SciPy's `minimum_filter1d`.
+    """
+    least, covered = np.concatenate([values[-(width // 2) :], values, values[: width // 2]]), 1
+    while covered < width:
+        shift = min(covered, width - covered)
+        least, covered = np.minimum(least[:-shift], least[shift:]), covered + shift
+    return least
+
+
 class ScanHistory:
     """Keeps one scanner's recent keyframes, aligned with each other."""
 
@@ -63,12 +74,15 @@ class ScanHistory:
         self._ego_motion = EgoMotionEstimator(config.ego_motion)
         self._newest: PolarScan | None = None
         self._newest_s = -math.inf
-        # The next three are ring buffers, with one slot for each keyframe.
+        # The next four are ring buffers, with one slot for each keyframe.
         self._keyframes: dict[int, Keyframe] = {}
+        self._anchors: dict[int, Points] = {}
         self._origins = np.zeros(_KEYFRAME_SLOTS, complex)
         # This holds the least range around each bin, for the far window and for the near one.
         self._min_ranges = np.zeros((_KEYFRAME_SLOTS, 2, _BINS))
         self._keyframe_count, self._last_keyframe_s = 0, -math.inf
+        # These are the slots of the three keyframes that the newest scan is compared with.
+        self._compared = np.zeros_like(_KEYFRAMES_BACK)
 
     @property
     def pose(self) -> Pose2D:
@@ -98,9 +112,11 @@ class ScanHistory:
         slot, pose = self._keyframe_count % _KEYFRAME_SLOTS, self.pose
         ranges = scan.ranges[scan.beams_at(_BIN_BEARINGS - pose.yaw)]
         for window, bins in enumerate((_FAR_WINDOW_BINS, _NEAR_WINDOW_BINS)):
-            minimum_filter1d(ranges, bins, output=self._min_ranges[slot, window], mode="wrap")
+            self._min_ranges[slot, window] = circular_minimum(ranges, bins)
         self._origins[slot] = pose.translation
         self._keyframes[slot] = Keyframe(scan, pose)
+        self._anchors[slot] = pose.apply(scan.points[scan.anchors])
+        self._compared = np.maximum(self._keyframe_count - _KEYFRAMES_BACK, 0) % _KEYFRAME_SLOTS
         self._keyframe_count, self._last_keyframe_s = self._keyframe_count + 1, stamp_s
 
     def features(self) -> HistoryFeatures:
@@ -112,7 +128,7 @@ class ScanHistory:
             return HistoryFeatures(
                 np.zeros((len(_KEYFRAMES_BACK), len(anchors))), *np.zeros((2, len(anchors)))
             )
-        slots = np.maximum(self._keyframe_count - 1 - _KEYFRAMES_BACK, 0) % _KEYFRAME_SLOTS
+        slots = self._compared
 
         rays = self.pose.apply(anchors) - self._origins[slots[:, None]]
         distances = np.abs(rays)
@@ -125,10 +141,26 @@ class ScanHistory:
         older = self._keyframes[slots[1]].scan
         displacements = np.abs(older.points[older.beams_at(np.angle(anchors))] - anchors)
         self_hit = _SELF_HIT_SCALE_M / (_SELF_HIT_SCALE_M + displacements)
-        return HistoryFeatures(free_space, self._vacated(scan, anchors, self._keyframes[slots[0]]), self_hit)
+        return HistoryFeatures(free_space, self._vacated(scan, anchors, slots[0]), self_hit)
 
-    def _vacated(self, scan: PolarScan, anchors: Points, keyframe: Keyframe) -> Floats:
-        earlier = (self.pose.inverse() @ keyframe.pose).apply(keyframe.scan.points[keyframe.scan.anchors])
+    def clearance(self, positions: Points, own_radius_m: float) -> Floats:
+        """Return the metres from each position in the newest scan to the nearest return beyond this radius.
+
+        The anchors of two keyframes count too, because glass and dark things give a return only now and then.
+        """
+        scan = self._newest
+        assert scan
+        returns = [scan.walls, scan.points[scan.anchors]]
+        if self._keyframe_count:
+            first, second, _ = self._compared.tolist()
+            earlier = np.concatenate([self._anchors[first], self._anchors[second]])
+            returns.append(self.pose.inverse().apply(earlier))
+        distances = np.abs(positions[:, None] - np.concatenate(returns))
+        distances[distances < own_radius_m] = np.inf
+        return np.asarray(distances.min(axis=1, initial=np.inf))
+
+    def _vacated(self, scan: PolarScan, anchors: Points, slot: int) -> Floats:
+        earlier = self.pose.inverse().apply(self._anchors[slot])
         vacated = earlier[scan.overshoots(earlier, _VACATED_ACROSS_M).min(axis=0) > _OCCUPIED_M]
         distances = np.abs(vacated[:_MAX_VACATED, None] - anchors).min(axis=0, initial=np.inf)
         return np.asarray(np.exp(distances / -_VACATED_SCALE_M))
