@@ -65,7 +65,7 @@ def test_clearance_leaves_out_a_persons_own_legs_and_remembers_what_has_faded():
         history.add(PolarScan(reading.scan, reading.laser), t)
         clearances += history.clearance(np.array([3 - 0.3 * t + 0j]), own_radius_m=0.5).tolist()
     # The post is a metre away, and the nearest wall five.
-    assert [clearances[k] for k in (0, 9, 15, 30)] == pytest.approx([1, 1, 1, 5], abs=0.1)
+    assert [clearances[k] for k in (0, 1, 9, 15, 30)] == pytest.approx([0, 1, 1, 1, 5], abs=0.1)
 
 
 def test_somebody_who_vanishes_in_plain_view_is_dropped_long_before_their_track_expires():

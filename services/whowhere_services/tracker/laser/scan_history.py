@@ -147,14 +147,15 @@ class ScanHistory:
         """Return the metres from each position in the newest scan to the nearest return beyond this radius.
 
         The anchors of two keyframes count too, because glass and dark things give a return only now and then.
+        So the first scan alone proves nothing, and gives 0.
         """
         scan = self._newest
         assert scan
-        returns = [scan.walls, scan.points[scan.anchors]]
-        if self._keyframe_count:
-            first, second, _ = self._compared.tolist()
-            earlier = np.concatenate([self._anchors[first], self._anchors[second]])
-            returns.append(self.pose.inverse().apply(earlier))
+        if not self._keyframe_count:
+            return np.zeros(len(positions))
+        first, second, _ = self._compared.tolist()
+        earlier = self.pose.inverse().apply(np.concatenate([self._anchors[first], self._anchors[second]]))
+        returns = [scan.walls, scan.points[scan.anchors], earlier]
         distances = np.abs(positions[:, None] - np.concatenate(returns))
         distances[distances < own_radius_m] = np.inf
         return np.asarray(distances.min(axis=1, initial=np.inf))
