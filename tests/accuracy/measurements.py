@@ -7,7 +7,7 @@ once, and returns its figures by name. `scores.csv` describes the figures.
 import csv
 import math
 import zipfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 
 import motrics
@@ -111,6 +111,21 @@ def classroom(enrolled_on, replayed, shared, folder, enrol_every=1):
     }
 
 
+def classroom_labels(name, shared, folder):
+    """Score the anonymous labels in a classroom recording that is replayed with no gallery."""
+    recording = shared / "recordings" / name
+    truth = _grouped(_read_csv(recording / "truth.csv"), "stamp_ns")
+    results = json_lines(succeed("replay", recording))
+    matches = [pair for each in results for pair in _match_positions(truth[each["stamp_ns"]], each["people"])]
+    counts = Counter((true["person"], person["label"]) for true, person in matches if person.get("label"))
+    people, labels = (sorted({pair[side] for pair in counts}) for side in (0, 1))
+    table = np.array([[counts[person, label] for label in labels] for person in people])
+    return {
+        "own_label": _percent(int(table[linear_sum_assignment(table, maximize=True)].sum()), len(matches)),
+        "shared_label": _percent(int(table.sum() - table.max(axis=0).sum()), len(matches)),
+    }
+
+
 def laser(clip, shared, folder):
     """Score the tracks of a labelled laser recording."""
     (figures,) = json_lines(succeed("evaluate", "tracks", shared / "laser" / f"{clip}.npz", "--json"))
@@ -209,6 +224,8 @@ MEASUREMENTS = {
     "classroom_crowd": partial(classroom, "classroom_queue", "classroom_crowd"),
     "classroom_queue": partial(classroom, "classroom_crowd", "classroom_queue"),
     "classroom_crowd_half_enrolled": partial(classroom, "classroom_queue", "classroom_crowd", enrol_every=2),
+    "classroom_crowd_labels": partial(classroom_labels, "classroom_crowd"),
+    "classroom_queue_labels": partial(classroom_labels, "classroom_queue"),
     "hokuyo_crossing": partial(laser, "test/hokuyo_crossing"),
     "sick_corridor": partial(laser, "test/sick_corridor"),
     "mcgill_moving": partial(laser, "test/mcgill_moving"),
