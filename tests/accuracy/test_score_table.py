@@ -79,6 +79,7 @@ def test_the_readme_quotes_the_table(values):
         "tracking by laser alone": [
             round(values[data, "mota"], 2) for data in ("hokuyo_crossing", "sick_corridor", "mcgill_moving")
         ],
+        "tracking from a moving camera": [round(values["mall_walk", "hota"])],
         "finding people in photographs": [round(values["photos", "ap50"], 1)],
         "naming a crop from another camera": [round(values[data, "rank1"]) for data in ("pku", "ward")],
     }
@@ -98,6 +99,10 @@ def test_the_page_of_figures_quotes_the_table(values):
         "`classroom_crowd`, three of six enrolled": row(
             "classroom_crowd_half_enrolled", *first_columns, "strangers_named", "unmatched"
         ),
+    }
+    assert quoted("Labels") == {
+        f"`{data}`": row(f"{data}_labels", "own_label", "shared_label")
+        for data in ("classroom_crowd", "classroom_queue")
     }
     assert quoted("Tracking in a video") == {
         f"`{data}`": row(data, "hota", "idf1") for data in ("mall_walk", "tud_stadtmitte")
