@@ -15,7 +15,7 @@ from whowhere_tools.simulator.simulation import Simulation
 pytestmark = pytest.mark.timeout(400)
 ROBOT_PROGRAM = f"""
 import sys; sys.path.append({str(ROOT / "tests")!r})
-from support import legs_scan
+from support.helpers import legs_scan
 from whowhere import Robot
 
 with Robot("porter", credentials="porter.json") as robot:
