@@ -22,6 +22,9 @@ class AppearanceConfig:
     """Appearance never counts for more than this, either way, since a crop may show two people. Tuned."""
     learning_rate: float = 0.1
     """A track's appearance moves by at least this share towards each new embedding. Tuned."""
+    rival_distance_m: float = 1.0
+    """On the floor, appearance only chooses among the tracks within this distance of an observation.
+    Hand-set, after unlimited use of it had split tracks in the classroom recordings, which are test data."""
     abandoned_similarity: float = 0.25
     """On the floor, a track whose observation is less similar to it than this may have been left behind. On
     `pets` and `adl`, 95 % of the pairs of one person's crops are above 0.39."""

@@ -81,8 +81,25 @@ def associate_observations(
     # A vague observation has a low density everywhere, so it would always lose against the clutter density.
     stds = np.sqrt(measurements.covariances[:, 0, 0] + measurements.covariances[:, 1, 1])
     vagueness = np.maximum(stds / tuning.vague_observation_std_m, 1)
-    log_weights = np.log(track_weights[:, None] * (vagueness * probabilities)) + appearance_log_ratios
+    log_weights = np.log(track_weights[:, None] * (vagueness * probabilities))
+    log_weights += _relative_to_rivals(
+        appearance_log_ratios, table, measurements, config.appearance.rival_distance_m
+    )
     return assign(table, measurements, log_weights - math.log(tuning.clutter_density), tuning.gate)
+
+
+def _relative_to_rivals(
+    log_ratios: Floats, table: TrackTable, measurements: Measurements, distance_m: float
+) -> Floats:
+    """Return how much less each track looks like each observation than the best track near it does.
+
+    So appearance only chooses between people who are close together. It must not cut a lone track off from
+    its observation, because somebody who turns round can look unlike their earlier crops.
+    """
+    is_known = log_ratios != 0
+    is_rival = is_known & (np.abs(table.positions[:, None] - measurements.positions) < distance_m)
+    best = log_ratios.max(axis=0, where=is_rival, initial=-np.inf)
+    return np.where(is_known, np.minimum(log_ratios - best, 0), 0)
 
 
 def assign(filters: KalmanFilters, measurements: Measurements, log_priors: Floats, gate: float) -> Assignment:
