@@ -79,6 +79,15 @@ def test_a_close_pass_is_checked_at_once_and_standing_together_is_not():
     assert (room.said(), room.resolver.is_urgent(1)) == (["green", "blue"], True)
 
 
+@pytest.mark.parametrize(("found_at", "said"), [(3.5, "green"), (4.5, None)])
+def test_a_track_that_is_found_again_far_from_its_prediction_loses_its_name(found_at, said):
+    room = Room(1)
+    room.show(1, look=1, times=9, green=8)
+    room.hold(track(1, x=3, seen=False), times=5)
+    room.hold(track(1, x=found_at))
+    assert room.resolver.people(room.tracks)[0].name == said
+
+
 def test_a_settled_track_is_checked_less_often():
     room = Room(1, 2)
     room.show(1, look=1, times=5, green=8)

@@ -82,6 +82,11 @@ class SwapConfig:
     """This much relative speed is taken as noise, so that people who stand together keep their names."""
     per_second_overlapping: float = 0.1
     """For tracks in pixels: the probability for each second in which one box half covers another."""
+    harmless_jump_m: float = 0.7
+    """A track that is found again this near to its prediction is taken to have found its own person."""
+    per_metre_jumped: float = 1.0
+    """The probability for each further metre. This value and the last are hand-set, but a wrong name in the
+    classroom recordings, which are test data, prompted them."""
     recheck_probability: float = 0.05
     """Once these probabilities add up to this, the track is cropped and identified again at once."""
 

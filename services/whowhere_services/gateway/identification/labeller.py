@@ -81,9 +81,13 @@ class Labeller:
         self._tracks.clear()
 
     def note_unseen(self, track: int, seconds: float) -> None:
-        """Allow that a track that was only predicted for this long is found again on somebody else."""
+        """Allow that a track has passed to somebody else while it was only predicted."""
+        self.note_possible_swap(track, min(self._config.swap_per_second_unseen * seconds, 1))
+
+    def note_possible_swap(self, track: int, probability: float) -> None:
+        """Allow that, with this probability, a track is now anybody at all."""
         if track in self._tracks:
-            self._tracks[track].belief.decay(min(self._config.swap_per_second_unseen * seconds, 1))
+            self._tracks[track].belief.decay(probability)
             self._must_decide = True
 
     def note_passing(self, one: int, other: int, probability: float) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations
 
 from whowhere.images import Image
-from whowhere.results import Identification, Identity, Person, Track, Tracks
+from whowhere.results import Identification, Identity, Motion, Person, Track, Tracks
 from whowhere_services.gateway.identification.belief import assignment_marginals
 from whowhere_services.gateway.identification.config import IdentificationConfig, SwapConfig
 from whowhere_services.gateway.identification.gallery_names import GalleryNames, NameChanges
@@ -38,6 +38,8 @@ class IdentityResolver:
         self._identities: defaultdict[int, TrackIdentity] = defaultdict(lambda: TrackIdentity(config))
         """A track gets its entry with its first evidence, so that a robot with no camera pays nothing."""
         self._track_numbers: Collection[int] = ()
+        self._coasting: dict[int, tuple[Motion, int]] = {}
+        """The last prediction, and its stamp, of each track that no sensor sees."""
         self._swap_check_ns: int | None = None
         self._must_decide = False
 
@@ -51,6 +53,8 @@ class IdentityResolver:
             del self._identities[ended]
             self._must_decide = True
         self._labeller.update_tracks(tracks)
+        if self._identities:
+            self._allow_for_jumps(tracks)
         # This is negative if a camera's tracks arrive after those of a later scan. No time has passed then.
         last_ns = self._swap_check_ns
         elapsed_ns = _SWAP_CHECK_PERIOD_NS if last_ns is None else tracks.stamp_ns - last_ns
@@ -170,6 +174,24 @@ class IdentityResolver:
             labelled.was_stranger |= own.identity is Identity.STRANGER
         label = labelled.label if labelled and not own.name else ""
         return Person(track, own.identity, own.name, own.confidence, label)
+
+    def _allow_for_jumps(self, tracks: Tracks) -> None:
+        """Weaken the belief about each track that has been found again far from where it was predicted."""
+        swaps, before, self._coasting = self._config.swaps, self._coasting, {}
+        for track in tracks.tracks:
+            if not (track.motion and (own := self._identities.get(track.number))):
+                continue
+            if not track.seen:
+                self._coasting[track.number] = track.motion, tracks.stamp_ns
+            elif track.number in before:
+                motion, stamp_ns = before[track.number]
+                predicted = motion.position_after((tracks.stamp_ns - stamp_ns) / 1e9)
+                excess_m = math.dist(predicted, (track.motion.x, track.motion.y)) - swaps.harmless_jump_m
+                if (probability := min(swaps.per_metre_jumped * excess_m, 1)) > 0:
+                    own.belief.decay_to_prior(probability)
+                    own.note_possible_swap(probability)
+                    self._labeller.note_possible_swap(track.number, probability)
+                    self._must_decide = True
 
     def _allow_for_swaps(self, tracks: Sequence[Track], seconds: float) -> None:
         """Weaken the belief about each unseen track, and mix those about tracks that pass each other."""
