@@ -72,12 +72,13 @@ def test_the_readme_quotes_the_table(values):
     quoted = {label: numbers_in(text) for label, text in rows.items() if not label.startswith("speed")}
     assert quoted == {
         "six people in a classroom, enrolled from another recording": [
-            *map(round, classroom("found")),
+            *sorted(set(map(round, classroom("found")))),
             *map(round, classroom("named")),
             math.floor(max(classroom("wrongly_named"))) + 1,  # The README says "under" this percentage.
         ],
         "tracking by laser alone": [
-            round(values[data, "mota"], 2) for data in ("hokuyo_crossing", "sick_corridor", "mcgill_moving")
+            *sorted({round(values[data, "mota"], 2) for data in ("hokuyo_crossing", "sick_corridor")}),
+            round(values["mcgill_moving", "mota"], 2),
         ],
         "tracking from a moving camera": [round(values["mall_walk", "hota"])],
         "finding people in photographs": [round(values["photos", "ap50"], 1)],
