@@ -64,13 +64,13 @@ def associate_observations(
     step: Step,
     measurements: Measurements,
     probabilities: Floats,
-    appearance_log_ratios: Floats,
+    appearance_log_ratios: Floats | None,
     config: FilterConfig,
 ) -> Assignment:
     """Assign a camera's observations.
 
     They prefer likely people, tracks that a camera found before, and tracks that look like them.
-    `appearance_log_ratios` has the shape (tracks, observations).
+    `appearance_log_ratios` has the shape (tracks, observations), or is None if no observation was described.
     """
     tuning = config.association
     camera_knows = table.last_camera_hit_s > step.now_s - tuning.camera_memory_s
@@ -82,9 +82,9 @@ def associate_observations(
     stds = np.sqrt(measurements.covariances[:, 0, 0] + measurements.covariances[:, 1, 1])
     vagueness = np.maximum(stds / tuning.vague_observation_std_m, 1)
     log_weights = np.log(track_weights[:, None] * (vagueness * probabilities))
-    log_weights += _relative_to_rivals(
-        appearance_log_ratios, table, measurements, config.appearance.rival_distance_m
-    )
+    if appearance_log_ratios is not None:
+        distance_m = config.appearance.rival_distance_m
+        log_weights += _relative_to_rivals(appearance_log_ratios, table, measurements, distance_m)
     return assign(table, measurements, log_weights - math.log(tuning.clutter_density), tuning.gate)
 
 

@@ -88,7 +88,8 @@ class MultiSensorTracker:
         measurements, probabilities = measurement_model.from_observations(people, step.lag_s, config)
         embeddings = [each.signature for each in people]
         similarities = self._appearance.similarities(table.numbers, embeddings)
-        likeness = self._appearance.log_ratios(similarities)
+        is_described = any(each is not None for each in embeddings)
+        likeness = self._appearance.log_ratios(similarities) if is_described else None
         assigned = associate_observations(table, step, measurements, probabilities, likeness, config)
         # Update.
         table.update(assigned.rows, measurements.select(assigned.detections))
