@@ -66,8 +66,15 @@ def larger(frame: Frame, times: int) -> Frame:
 
 
 def looped(readings: list[Reading], times: int) -> Iterator[Reading]:
+    """Repeat ten seconds of readings. Each lap's odometry starts where the last ended, so it never jumps."""
     yield from (each for each in readings if not each.stamp_ns)
+    start = pose = Transform()
     for lap in range(times):
-        yield from (
-            replace(each, stamp_ns=each.stamp_ns + lap * 10**10) for each in readings if each.stamp_ns
-        )
+        for each in (each for each in readings if each.stamp_ns):
+            stamp_ns = each.stamp_ns + lap * 10**10
+            if isinstance(each, Pose):
+                pose = start @ each.base
+                yield replace(each, stamp_ns=stamp_ns, base=pose)
+            else:
+                yield replace(each, stamp_ns=stamp_ns)
+        start = pose
