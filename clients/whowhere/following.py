@@ -106,6 +106,8 @@ class Follower:
         """This is the last target that was SEEN, to start a search from. It is dropped if its frame moves."""
         self._config = config or FollowerConfig()
         self._previous: People | None = None
+        self._target = Target(TargetState.LOST)
+        """This is the answer to the previous result."""
         self._sighting: _Sighting | None = None
         self._suspect_ns: int | None = None
         """This is the last time at which their track may have changed people, until the camera has looked."""
@@ -131,6 +133,11 @@ class Follower:
         """Take in the newest result, or None if there is none. The same result may be given again."""
         if result is None or result.blind:
             return Target(TargetState.BLIND, "the sensors cannot see" if result else "there is no result")
+        if result != self._previous:
+            self._target = self._target_in(result)
+        return self._target
+
+    def _target_in(self, result: People) -> Target:
         self._drop_what_is_outdated(result)
         self.has_expired = bool(self.label) and result.stream_id != self.stream_id
         if self.has_expired:

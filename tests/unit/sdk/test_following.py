@@ -170,6 +170,14 @@ def test_tracks_in_an_image_have_states_but_no_predictions():
     assert follower.update(result(0.1, frame="image")).state is LOST
 
 
+def test_a_swap_is_explained_in_the_same_way_when_its_result_is_given_again():
+    follower, swapped = Follower(name="Ada"), result(0.1, person(1, 0, "Bo"))
+    follower.update(result(0, person(1, 0, "Ada")))
+    assert [follower.update(swapped).reason for _ in range(2)] == [
+        "their track has passed to somebody else"
+    ] * 2
+
+
 PEOPLE = st.lists(
     st.builds(
         person, st.integers(1, 3), st.floats(0, 4), st.sampled_from([None, "Ada", "Bo"]), seen=st.booleans()
