@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box, Transform
 from whowhere.readings import IMAGE_FRAME, Scan, checked_frame
 from whowhere.results import Problem, Tracks
+from whowhere.results.identifications import Signature, signature_bytes
 from whowhere.results.problems import unrecognized_answer
 from whowhere.transport import Client
 from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
@@ -26,13 +26,6 @@ from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
 # overflow in the tracker's arithmetic.
 _MAX_MAGNITUDE = 1e8
 _MAX_SIGNATURE_LENGTH = 4096
-
-Signature = NDArray[np.float32]
-"""A person's appearance, of shape (dimensions,), as in `Identification.signature`."""
-
-
-def _signature_bytes(signature: Signature | None) -> bytes:
-    return b"" if signature is None else np.asarray(signature, "<f4").tobytes()
 
 
 def _checked_signature(data: bytes) -> Signature | None:
@@ -113,7 +106,7 @@ class Observation:
             xy=self.xy,
             yy=self.yy,
             probability=self.probability,
-            signature=_signature_bytes(self.signature),
+            signature=signature_bytes(self.signature),
         )
 
     @classmethod
@@ -240,7 +233,7 @@ class ImageBoxes:
             stamp_ns=self.stamp_ns,
             boxes=[box.to_proto() for box in self.boxes],
             scores=self.scores,
-            signatures=map(_signature_bytes, self.signatures),
+            signatures=map(signature_bytes, self.signatures),
             camera_motion=self.camera_motion.to_proto() if self.camera_motion else None,
         )
         return tracker_pb2.TrackRequest(boxes=message)

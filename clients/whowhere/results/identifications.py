@@ -9,6 +9,14 @@ from numpy.typing import NDArray
 
 from whowhere.v1 import identity_pb2
 
+Signature = NDArray[np.float32]
+"""A person's appearance, as a vector of shape (dimensions,)."""
+
+
+def signature_bytes(signature: Signature | None) -> bytes:
+    """Encode a signature as little-endian float32. With no signature, the result is empty."""
+    return b"" if signature is None else np.asarray(signature, "<f4").tobytes()
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -26,7 +34,7 @@ class Identification:
 
     name: str | None
     candidates: tuple[Candidate, ...]
-    signature: NDArray[np.float32] | None = field(default=None, compare=False, repr=False)
+    signature: Signature | None = field(default=None, compare=False, repr=False)
     """This is the crop's embedding, if it was asked for. It is a unit vector of shape (dimensions,).
 
     Crops of one person have a high dot product. It does not depend on the gallery.
@@ -37,7 +45,7 @@ class Identification:
             identity_pb2.Candidate(name=each.name, score=each.score, log_ratio=each.log_ratio)
             for each in self.candidates
         ]
-        signature = b"" if self.signature is None else self.signature.astype("<f4").tobytes()
+        signature = signature_bytes(self.signature)
         return identity_pb2.Identification(name=self.name, candidates=candidates, signature=signature)
 
     @classmethod

@@ -18,7 +18,8 @@ from whowhere.geometry import Box
 from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
 from whowhere.results import Detection, Detections, Track, Tracks
 from whowhere.results.detections import LIKELY
-from whowhere.tracker import ImageBoxes, Observations, Signature
+from whowhere.results.identifications import Signature
+from whowhere.tracker import ImageBoxes, Observations
 from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks import Finding, code_of
 from whowhere_services.common.checks.calibrations import impossible_mount
@@ -156,10 +157,9 @@ class CameraPipeline:
             return TrackUpdate.blind(frame.stamp_ns, frame_id)
         if camera:
             tracks = await self._track_on_floor(frame, camera, found, epoch)
-            boxes = self._predicted_boxes(_project_tracks(tracks, camera, frame.stamp_ns), camera)
         else:
             tracks = await self._track_in_image(frame, found, epoch)
-            boxes = {track.number: track.box for track in tracks.tracks if track.box}
+        boxes = self._boxes_of_tracks(tracks, frame, camera)
         boxes |= _boxes_of(self._add_evidence(frame, found, tracks))
         self._keep_boxes(frame, boxes, are_the_tracks=not camera)
         self._note_use(frame)
@@ -205,19 +205,23 @@ class CameraPipeline:
 
     def _expected_boxes(self, frame: Frame, camera: CameraModel | None, epoch: Epoch) -> dict[int, Box]:
         """Return the boxes in which the tracks are expected in a frame, while this camera drives them."""
-        if not (tracks := self._tracker.tracks_near(frame.stamp_ns, epoch)):
-            return {}
+        tracks = self._tracker.tracks_near(frame.stamp_ns, epoch)
+        return self._boxes_of_tracks(tracks, frame, camera) if tracks else {}
+
+    def _boxes_of_tracks(self, tracks: Tracks, frame: Frame, camera: CameraModel | None) -> dict[int, Box]:
+        """Return each track's box in a frame. With no camera model, the tracks are boxes already."""
         if camera:
             return self._predicted_boxes(_project_tracks(tracks, camera, frame.stamp_ns), camera)
         return {track.number: track.box for track in tracks.tracks if track.box}
 
     async def _describe(self, frame: Frame, detections: Detections, expected: Mapping[int, Box]) -> _Found:
         """Choose the detections that go to the tracker, and identify those that need it."""
-        # Background subtraction has judged its boxes already, and its scores are not probabilities.
-        least_score = 0 if self._finder.subtracts_background else _LEAST_SCORE
-        people = [each for each in detections.people[:_MOST_DETECTIONS] if each.score >= least_score]
+        best = detections.people[:_MOST_DETECTIONS]
         if self._finder.subtracts_background:
-            people = [replace(each, score=LIKELY) for each in people]
+            # Background subtraction has judged its boxes already, and its scores are not probabilities.
+            people = [replace(each, score=LIKELY) for each in best]
+        else:
+            people = [each for each in best if each.score >= _LEAST_SCORE]
         return _Found(
             people, await self._identifier.identify_detections(frame, self._turns(frame), people, expected)
         )

@@ -43,14 +43,16 @@ def detections_to_describe(
 ) -> list[int]:
     """Return the indices of the detections whose appearance is worth its cost.
 
-    Those are all that might be of more than one track or of a new one, and those of tracks that are due.
+    A detection that plainly continues one track is chosen if that track is due for a crop. Any other
+    detection is new or ambiguous, and is chosen if it is likely to be a person.
     """
     chosen = []
     for index, person in enumerate(people):
         overlaps = {number: person.box.overlap(box) for number, box in track_boxes.items()}
         near = [number for number, overlap in overlaps.items() if overlap > _RIVAL_BOX_OVERLAP]
         continues_one = len(near) == 1 and overlaps[near[0]] >= _SAME_BOX_OVERLAP
-        if is_due(near[0]) if continues_one else person.score >= LIKELY:
+        is_wanted = is_due(near[0]) if continues_one else person.score >= LIKELY
+        if is_wanted:
             chosen.append(index)
     return chosen
 

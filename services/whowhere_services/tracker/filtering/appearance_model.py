@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from whowhere.geometry import Floats
-from whowhere.tracker import Signature
+from whowhere.results.identifications import Signature
 from whowhere_services.common.pose2d import Indices
 from whowhere_services.common.vectors import unit
 from whowhere_services.tracker.config.camera import AppearanceConfig

@@ -17,7 +17,8 @@ from scipy.special import expit, logit
 from whowhere import limits
 from whowhere.geometry import Box, Floats
 from whowhere.results import Track, Tracks
-from whowhere.tracker import ImageBoxes, ImageMotion, Signature
+from whowhere.results.identifications import Signature
+from whowhere.tracker import ImageBoxes, ImageMotion
 from whowhere_services.common.pose2d import Indices, Pose2D
 from whowhere_services.tracker.config.camera import AppearanceConfig, ImageTrackerConfig
 from whowhere_services.tracker.filtering.appearance_model import AppearanceModel
