@@ -49,8 +49,8 @@ DENIED, UNKNOWN = grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.UNAUTHENTIC
 ALLOWED = {
     "stream": "Stream",
     "confirm": "Confirm",
-    "read": "Watch Identify Verify Locate WatchEvents ListPeople",
-    "change": "Confirm Enroll RenamePerson MergePeople ForgetPerson ImportOutfits",
+    "read": "Watch Identify Verify Locate WatchEvents ListPeople ListOutfits",
+    "change": "Confirm Enroll RenamePerson MergePeople ForgetPerson RemoveOutfit ImportOutfits",
     "export": "ExportOutfits ListAudit",
     "compute": "Track Detect DetectStream",
     "service": "Watch Confirm Track Detect DetectStream Identify Enroll Record",

@@ -58,12 +58,17 @@ class EnrollRequest(_message.Message):
     CROPS_FIELD_NUMBER: _builtins.int
     CONFIRMATION_FIELD_NUMBER: _builtins.int
     KNOWN_ONLY_FIELD_NUMBER: _builtins.int
+    PORTRAITS_FIELD_NUMBER: _builtins.int
+    FACES_IN_CROPS_FIELD_NUMBER: _builtins.int
+    TEACHING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A name is Unicode text without control characters. It is stored trimmed, in normal form C, and without
     invisible characters.
     """
     known_only: _builtins.bool
     """Set this to get NOT_FOUND unless the person is in the gallery. A late call then cannot undo ForgetPerson."""
+    faces_in_crops: _builtins.bool
+    """Set this to enrol the person's face from the `crops` too, where they show it clearly."""
     @_builtins.property
     def crops(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
         """These are crops of the person."""
@@ -74,6 +79,16 @@ class EnrollRequest(_message.Message):
         record.
         """
 
+    @_builtins.property
+    def portraits(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
+        """These enrol the person's face. One with no clear main face is listed in `left_out`. If no portrait can be
+        used, the call fails with INVALID_ARGUMENT, and with UNAVAILABLE if the face models are missing.
+        """
+
+    @_builtins.property
+    def teaching(self) -> Global___Teaching:
+        """A gateway sets this, in place of `name`, to store the `crops` as an outfit that a face taught."""
+
     def __init__(
         self,
         *,
@@ -81,14 +96,45 @@ class EnrollRequest(_message.Message):
         crops: _abc.Iterable[_sensors_pb2.Image] | None = ...,
         confirmation: Global___Confirmation | None = ...,
         known_only: _builtins.bool = ...,
+        portraits: _abc.Iterable[_sensors_pb2.Image] | None = ...,
+        faces_in_crops: _builtins.bool = ...,
+        teaching: Global___Teaching | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["confirmation", b"confirmation"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["confirmation", b"confirmation", "teaching", b"teaching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirmation", b"confirmation", "crops", b"crops", "known_only", b"known_only", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirmation", b"confirmation", "crops", b"crops", "faces_in_crops", b"faces_in_crops", "known_only", b"known_only", "name", b"name", "portraits", b"portraits", "teaching", b"teaching"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EnrollRequest: _TypeAlias = EnrollRequest  # noqa: Y015
+
+@_typing.final
+class Teaching(_message.Message):
+    """Says whose face a gateway has recognised on a track. The outfit that is learned from the track expires, and
+    never changes or displaces one that a user enrolled. The call fails with NOT_FOUND unless the person is in
+    the gallery and has a face enrolled.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PERSON_FIELD_NUMBER: _builtins.int
+    ROBOT_FIELD_NUMBER: _builtins.int
+    person: _builtins.int
+    """This is the person's id."""
+    robot: _builtins.str
+    def __init__(
+        self,
+        *,
+        person: _builtins.int = ...,
+        robot: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["person", b"person", "robot", b"robot"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Teaching: _TypeAlias = Teaching  # noqa: Y015
 
 @_typing.final
 class Confirmation(_message.Message):
@@ -98,18 +144,24 @@ class Confirmation(_message.Message):
 
     CALLER_FIELD_NUMBER: _builtins.int
     ROBOT_FIELD_NUMBER: _builtins.int
+    CORRECTS_FIELD_NUMBER: _builtins.int
     caller: _builtins.str
     """This names the caller of Gateway.Confirm."""
     robot: _builtins.str
+    corrects: _builtins.int
+    """If the track was confirmed as somebody else before, this is that person's id. They lose any outfit that a
+    confirmation gave them and that the crops match.
+    """
     def __init__(
         self,
         *,
         caller: _builtins.str = ...,
         robot: _builtins.str = ...,
+        corrects: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "robot", b"robot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caller", b"caller", "corrects", b"corrects", "robot", b"robot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -122,6 +174,10 @@ class EnrollResponse(_message.Message):
     VIEWS_FIELD_NUMBER: _builtins.int
     PERSON_FIELD_NUMBER: _builtins.int
     IS_FULL_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
+    CORRECTIONS_FIELD_NUMBER: _builtins.int
+    FACE_VIEWS_FIELD_NUMBER: _builtins.int
+    EXPIRES_UNIX_NS_FIELD_NUMBER: _builtins.int
     views: _builtins.int
     """This counts the different views of the person that the gallery now holds."""
     person: _builtins.int
@@ -130,20 +186,90 @@ class EnrollResponse(_message.Message):
     """If this is set, a confirmation's crops were not learned, because the person already has as many outfits
     as the gallery allows.
     """
+    face_views: _builtins.int
+    """This counts the views of the person's face. They are part of `views`."""
+    expires_unix_ns: _builtins.int
+    """After a `teaching`, this is when the outfit expires, in nanoseconds since 1970 UTC."""
+    @_builtins.property
+    def left_out(self) -> _containers.RepeatedCompositeFieldContainer[Global___LeftOut]:
+        """These pictures were not learned."""
+
+    @_builtins.property
+    def corrections(self) -> _containers.RepeatedCompositeFieldContainer[Global___Correction]:
+        """The same pictures had been enrolled under these other names, which have now lost them."""
+
     def __init__(
         self,
         *,
         views: _builtins.int = ...,
         person: _builtins.int = ...,
         is_full: _builtins.bool = ...,
+        left_out: _abc.Iterable[Global___LeftOut] | None = ...,
+        corrections: _abc.Iterable[Global___Correction] | None = ...,
+        face_views: _builtins.int = ...,
+        expires_unix_ns: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_full", b"is_full", "person", b"person", "views", b"views"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["corrections", b"corrections", "expires_unix_ns", b"expires_unix_ns", "face_views", b"face_views", "is_full", b"is_full", "left_out", b"left_out", "person", b"person", "views", b"views"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EnrollResponse: _TypeAlias = EnrollResponse  # noqa: Y015
+
+@_typing.final
+class LeftOut(_message.Message):
+    """Says why a picture of an Enroll call was not learned."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: _builtins.int
+    IS_PORTRAIT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    index: _builtins.int
+    """This is the picture's place, from 0, in `portraits` if `is_portrait` is set, and otherwise in `crops`."""
+    is_portrait: _builtins.bool
+    reason: _builtins.str
+    """This is for people to read."""
+    def __init__(
+        self,
+        *,
+        index: _builtins.int = ...,
+        is_portrait: _builtins.bool = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["index", b"index", "is_portrait", b"is_portrait", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LeftOut: _TypeAlias = LeftOut  # noqa: Y015
+
+@_typing.final
+class Correction(_message.Message):
+    """Names somebody from whom an Enroll call took views."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    MERGED_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    merged: _builtins.bool
+    """If this is set, they had nothing else, and were merged into the person who was enrolled."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        merged: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["merged", b"merged", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Correction: _TypeAlias = Correction  # noqa: Y015
 
 @_typing.final
 class IdentifyRequest(_message.Message):
@@ -153,6 +279,8 @@ class IdentifyRequest(_message.Message):
     EXPECTED_FIELD_NUMBER: _builtins.int
     WITH_SIGNATURES_FIELD_NUMBER: _builtins.int
     PEOPLE_FIELD_NUMBER: _builtins.int
+    FACE_CROPS_FIELD_NUMBER: _builtins.int
+    PORTRAITS_FIELD_NUMBER: _builtins.int
     with_signatures: _builtins.bool
     """Set this to get each crop's `signature`."""
     @_builtins.property
@@ -167,6 +295,16 @@ class IdentifyRequest(_message.Message):
     def people(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """These are the ids of people whose present names the caller wants."""
 
+    @_builtins.property
+    def face_crops(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """A face is looked for only in the crops at these places in `crops`, from 0. Each costs up to 10 ms, and
+        nothing while nobody has a face enrolled.
+        """
+
+    @_builtins.property
+    def portraits(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
+        """These are named by the face alone. If the face models are missing, the call fails with UNAVAILABLE."""
+
     def __init__(
         self,
         *,
@@ -174,10 +312,12 @@ class IdentifyRequest(_message.Message):
         expected: _abc.Iterable[_builtins.str] | None = ...,
         with_signatures: _builtins.bool = ...,
         people: _abc.Iterable[_builtins.int] | None = ...,
+        face_crops: _abc.Iterable[_builtins.int] | None = ...,
+        portraits: _abc.Iterable[_sensors_pb2.Image] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "expected", b"expected", "people", b"people", "with_signatures", b"with_signatures"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "expected", b"expected", "face_crops", b"face_crops", "people", b"people", "portraits", b"portraits", "with_signatures", b"with_signatures"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -234,12 +374,22 @@ class IdentifyResponse(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     NEWEST_PERSON_FIELD_NUMBER: _builtins.int
     NEWEST_FORGOTTEN_FIELD_NUMBER: _builtins.int
+    PORTRAIT_IDENTIFICATIONS_FIELD_NUMBER: _builtins.int
+    WITH_FACE_FIELD_NUMBER: _builtins.int
+    WITHOUT_CLOTHES_FIELD_NUMBER: _builtins.int
+    FACE_PROBLEM_FIELD_NUMBER: _builtins.int
     enrolled: _builtins.int
     """This counts the people in the gallery."""
     newest_person: _builtins.int
     """This is the highest id that anybody has had. Ids rise, and none is used twice."""
     newest_forgotten: _builtins.int
     """This is the highest id of anybody who was forgotten, or 0."""
+    with_face: _builtins.int
+    """This counts the people who have a face enrolled."""
+    without_clothes: _builtins.int
+    """This counts the people who have a face and no outfit of clothes. Clothes say nothing about them."""
+    face_problem: _builtins.str
+    """If faces are enrolled but cannot be used, this says why. Crops are then named by their clothes alone."""
     @_builtins.property
     def identifications(self) -> _containers.RepeatedCompositeFieldContainer[Global___Identification]:
         """There is one for each crop, in order."""
@@ -258,6 +408,10 @@ class IdentifyResponse(_message.Message):
     def ids(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """This gives the id for each name in this response, and for each name in `expected` that is in the gallery."""
 
+    @_builtins.property
+    def portrait_identifications(self) -> _containers.RepeatedCompositeFieldContainer[Global___Identification]:
+        """There is one for each portrait, in order."""
+
     def __init__(
         self,
         *,
@@ -268,10 +422,14 @@ class IdentifyResponse(_message.Message):
         ids: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         newest_person: _builtins.int = ...,
         newest_forgotten: _builtins.int = ...,
+        portrait_identifications: _abc.Iterable[Global___Identification] | None = ...,
+        with_face: _builtins.int = ...,
+        without_clothes: _builtins.int = ...,
+        face_problem: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["enrolled", b"enrolled", "identifications", b"identifications", "ids", b"ids", "missing", b"missing", "names", b"names", "newest_forgotten", b"newest_forgotten", "newest_person", b"newest_person"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["enrolled", b"enrolled", "face_problem", b"face_problem", "identifications", b"identifications", "ids", b"ids", "missing", b"missing", "names", b"names", "newest_forgotten", b"newest_forgotten", "newest_person", b"newest_person", "portrait_identifications", b"portrait_identifications", "with_face", b"with_face", "without_clothes", b"without_clothes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -279,22 +437,30 @@ Global___IdentifyResponse: _TypeAlias = IdentifyResponse  # noqa: Y015
 
 @_typing.final
 class Identification(_message.Message):
-    """Says who one crop shows."""
+    """Says who one crop or portrait shows."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
     CANDIDATES_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
+    FACE_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """This is absent for a stranger."""
     signature: _builtins.bytes
     """If it was asked for, this is the crop's embedding, as a unit vector of little-endian float32. Crops of
     one person have a high dot product.
     """
+    refusal: _builtins.str
+    """If a portrait has no clear main face, this says so. It then has no name and no candidates."""
     @_builtins.property
     def candidates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Candidate]:
         """These are the five best matches, best first. They are given for a stranger too."""
+
+    @_builtins.property
+    def face(self) -> Global___Face:
+        """This is absent unless a face was looked for and found. A face's vector is never returned."""
 
     def __init__(
         self,
@@ -302,16 +468,56 @@ class Identification(_message.Message):
         name: _builtins.str | None = ...,
         candidates: _abc.Iterable[Global___Candidate] | None = ...,
         signature: _builtins.bytes = ...,
+        face: Global___Face | None = ...,
+        refusal: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "name", b"name"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "face", b"face", "name", b"name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "candidates", b"candidates", "name", b"name", "signature", b"signature"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "candidates", b"candidates", "face", b"face", "name", b"name", "refusal", b"refusal", "signature", b"signature"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
     _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
 
 Global___Identification: _TypeAlias = Identification  # noqa: Y015
+
+@_typing.final
+class Face(_message.Message):
+    """Says what the face in a picture shows by itself, whatever the clothes are."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    IS_CLEAR_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    OTHERS_LOG_RATIO_FIELD_NUMBER: _builtins.int
+    weight: _builtins.float
+    """This runs from 0 to 1, and is lower for a face that is small or turned away. Each `face_log_ratio` has
+    already been multiplied by it.
+    """
+    is_clear: _builtins.bool
+    """This is set if the face is large and frontal enough to rule out the enrolled faces that it does not match."""
+    name: _builtins.str
+    """This is the person whom the face alone names. They are always among the candidates."""
+    others_log_ratio: _builtins.float
+    """No person who has a face enrolled and is not among the candidates has a higher `face_log_ratio` than this."""
+    def __init__(
+        self,
+        *,
+        weight: _builtins.float = ...,
+        is_clear: _builtins.bool = ...,
+        name: _builtins.str | None = ...,
+        others_log_ratio: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "is_clear", b"is_clear", "name", b"name", "others_log_ratio", b"others_log_ratio", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
+    _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__name) -> _WhichOneofReturnType__name | None: ...
+
+Global___Face: _TypeAlias = Face  # noqa: Y015
 
 @_typing.final
 class Candidate(_message.Message):
@@ -322,23 +528,41 @@ class Candidate(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
     LOG_RATIO_FIELD_NUMBER: _builtins.int
+    CLOTHES_LOG_RATIO_FIELD_NUMBER: _builtins.int
+    FACE_LOG_RATIO_FIELD_NUMBER: _builtins.int
+    HAS_CLOTHES_FIELD_NUMBER: _builtins.int
+    HAS_FACE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     score: _builtins.float
     """This runs from 0 to 1, and higher is more alike. It is not a probability. To get the name, a crop needs a
     score over 0.5 and a clear lead over the other candidates.
     """
     log_ratio: _builtins.float
-    """This is the log-likelihood ratio: ln(p(crop | this person) / p(crop | a stranger))."""
+    """This is the log-likelihood ratio: ln(p(crop | this person) / p(crop | a stranger)).
+    If no face was found, it equals `clothes_log_ratio`. Otherwise it combines the clothes and the face, and
+    allows for a change of clothes.
+    """
+    clothes_log_ratio: _builtins.float
+    """This is the evidence of the clothes alone. It is 0 unless `has_clothes` is set."""
+    face_log_ratio: _builtins.float
+    """This is the evidence of the face alone. It is 0 unless a face was found and `has_face` is set."""
+    has_clothes: _builtins.bool
+    """These say whether the gallery has an outfit of the person's clothes, and whether it has their face."""
+    has_face: _builtins.bool
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         score: _builtins.float = ...,
         log_ratio: _builtins.float = ...,
+        clothes_log_ratio: _builtins.float = ...,
+        face_log_ratio: _builtins.float = ...,
+        has_clothes: _builtins.bool = ...,
+        has_face: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["log_ratio", b"log_ratio", "name", b"name", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clothes_log_ratio", b"clothes_log_ratio", "face_log_ratio", b"face_log_ratio", "has_clothes", b"has_clothes", "has_face", b"has_face", "log_ratio", b"log_ratio", "name", b"name", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -350,20 +574,30 @@ class VerifyRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     CROPS_FIELD_NUMBER: _builtins.int
+    FACE_CROPS_FIELD_NUMBER: _builtins.int
+    PORTRAITS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     @_builtins.property
     def crops(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
         """Each crop is compared with the person of that name."""
 
+    @_builtins.property
+    def face_crops(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """These mean the same as in IdentifyRequest."""
+
+    @_builtins.property
+    def portraits(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]: ...
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         crops: _abc.Iterable[_sensors_pb2.Image] | None = ...,
+        face_crops: _abc.Iterable[_builtins.int] | None = ...,
+        portraits: _abc.Iterable[_sensors_pb2.Image] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "face_crops", b"face_crops", "name", b"name", "portraits", b"portraits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -374,18 +608,28 @@ class VerifyResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     VERIFICATIONS_FIELD_NUMBER: _builtins.int
+    PORTRAIT_VERIFICATIONS_FIELD_NUMBER: _builtins.int
+    FACE_PROBLEM_FIELD_NUMBER: _builtins.int
+    face_problem: _builtins.str
+    """This means the same as in IdentifyResponse."""
     @_builtins.property
     def verifications(self) -> _containers.RepeatedCompositeFieldContainer[Global___Verification]:
         """There is one for each crop, in order."""
+
+    @_builtins.property
+    def portrait_verifications(self) -> _containers.RepeatedCompositeFieldContainer[Global___Verification]:
+        """There is one for each portrait, in order."""
 
     def __init__(
         self,
         *,
         verifications: _abc.Iterable[Global___Verification] | None = ...,
+        portrait_verifications: _abc.Iterable[Global___Verification] | None = ...,
+        face_problem: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["verifications", b"verifications"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["face_problem", b"face_problem", "portrait_verifications", b"portrait_verifications", "verifications", b"verifications"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -397,21 +641,30 @@ class Verification(_message.Message):
 
     ACCEPTED_FIELD_NUMBER: _builtins.int
     CLAIMED_FIELD_NUMBER: _builtins.int
+    FACE_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
     accepted: _builtins.bool
     """This is set if Identify would give the crop the claimed name."""
+    refusal: _builtins.str
     @_builtins.property
     def claimed(self) -> Global___Candidate:
         """This rates the crop against the claimed person."""
+
+    @_builtins.property
+    def face(self) -> Global___Face:
+        """These mean the same as in Identification."""
 
     def __init__(
         self,
         *,
         accepted: _builtins.bool = ...,
         claimed: Global___Candidate | None = ...,
+        face: Global___Face | None = ...,
+        refusal: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["claimed", b"claimed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["claimed", b"claimed", "face", b"face"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "claimed", b"claimed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "claimed", b"claimed", "face", b"face", "refusal", b"refusal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -721,12 +974,15 @@ class Profile(_message.Message):
     VIEWS_FIELD_NUMBER: _builtins.int
     LAST_SEEN_FIELD_NUMBER: _builtins.int
     PERSON_FIELD_NUMBER: _builtins.int
+    HAS_FACE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     outfits: _builtins.int
     views: _builtins.int
     """This counts the views in all of their outfits together."""
     person: _builtins.int
     """This is the person's id. Unlike a name, it never changes and is never given to somebody else."""
+    has_face: _builtins.bool
+    """This is set if one of their outfits is their face."""
     @_builtins.property
     def last_seen(self) -> Global___Sighting:
         """This is the sighting that Locate gives."""
@@ -739,10 +995,11 @@ class Profile(_message.Message):
         views: _builtins.int = ...,
         last_seen: Global___Sighting | None = ...,
         person: _builtins.int = ...,
+        has_face: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["last_seen", b"last_seen"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_seen", b"last_seen", "name", b"name", "outfits", b"outfits", "person", b"person", "views", b"views"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_face", b"has_face", "last_seen", b"last_seen", "name", b"name", "outfits", b"outfits", "person", b"person", "views", b"views"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -874,6 +1131,136 @@ class ForgetPersonResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ForgetPersonResponse: _TypeAlias = ForgetPersonResponse  # noqa: Y015
+
+@_typing.final
+class ListOutfitsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    person: _builtins.int
+    """If this is not 0, it is the person's id, and is used in place of `name`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        person: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "person", b"person"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListOutfitsRequest: _TypeAlias = ListOutfitsRequest  # noqa: Y015
+
+@_typing.final
+class ListOutfitsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTFITS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def outfits(self) -> _containers.RepeatedCompositeFieldContainer[Global___OutfitSummary]: ...
+    def __init__(
+        self,
+        *,
+        outfits: _abc.Iterable[Global___OutfitSummary] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["outfits", b"outfits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListOutfitsResponse: _TypeAlias = ListOutfitsResponse  # noqa: Y015
+
+@_typing.final
+class OutfitSummary(_message.Message):
+    """Describes a stored outfit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    IS_FACE_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    DESCRIPTOR_FIELD_NUMBER: _builtins.int
+    VIEWS_FIELD_NUMBER: _builtins.int
+    STORED_UNIX_NS_FIELD_NUMBER: _builtins.int
+    EXPIRES_UNIX_NS_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """This is never used twice. An outfit gets a new id whenever its views change."""
+    is_face: _builtins.bool
+    """This is set for the person's face, and not for clothes."""
+    origin: _builtins.str
+    """This is enroll, confirm, import, or face for an outfit that a face taught."""
+    descriptor: _builtins.str
+    """This names the descriptor that made the vectors."""
+    views: _builtins.int
+    stored_unix_ns: _builtins.int
+    """This is when its views last changed, in nanoseconds since 1970 UTC, or 0 if that is not known."""
+    expires_unix_ns: _builtins.int
+    """This is when it expires, on the same clock, or 0 if it never does."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        is_face: _builtins.bool = ...,
+        origin: _builtins.str = ...,
+        descriptor: _builtins.str = ...,
+        views: _builtins.int = ...,
+        stored_unix_ns: _builtins.int = ...,
+        expires_unix_ns: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["descriptor", b"descriptor", "expires_unix_ns", b"expires_unix_ns", "id", b"id", "is_face", b"is_face", "origin", b"origin", "stored_unix_ns", b"stored_unix_ns", "views", b"views"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OutfitSummary: _TypeAlias = OutfitSummary  # noqa: Y015
+
+@_typing.final
+class RemoveOutfitRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
+    OUTFIT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    person: _builtins.int
+    """If this is not 0, it is the person's id, and is used in place of `name`."""
+    outfit: _builtins.int
+    """This is the id of one of that person's outfits. With their last face go the outfits that it taught."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        person: _builtins.int = ...,
+        outfit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "outfit", b"outfit", "person", b"person"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveOutfitRequest: _TypeAlias = RemoveOutfitRequest  # noqa: Y015
+
+@_typing.final
+class RemoveOutfitResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveOutfitResponse: _TypeAlias = RemoveOutfitResponse  # noqa: Y015
 
 @_typing.final
 class Outfit(_message.Message):
@@ -1068,7 +1455,7 @@ class AuditRecord(_message.Message):
     unix_ns: _builtins.int
     """This is the time in nanoseconds since 1970 UTC, on the identity service's clock."""
     action: _builtins.str
-    """This is enroll, confirm, rename, merge, forget, export or import."""
+    """This is enroll, confirm, teach, correct, remove, rename, merge, forget, export or import."""
     caller: _builtins.str
     """This is the name in the credentials that made the call."""
     person: _builtins.int

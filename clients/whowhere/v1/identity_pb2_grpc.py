@@ -27,7 +27,8 @@ if _version_not_supported:
 
 class IdentityStub:
     """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
-    is a colour image of one upright person, from head to feet.
+    is a colour image of one upright person, from head to feet. A portrait is a picture with one main face,
+    such as a badge photograph. A person's enrolled face is stored as one of their outfits.
     """
 
     def __init__(self, channel):
@@ -86,6 +87,16 @@ class IdentityStub:
                 request_serializer=whowhere_dot_v1_dot_identity__pb2.ForgetPersonRequest.SerializeToString,
                 response_deserializer=whowhere_dot_v1_dot_identity__pb2.ForgetPersonResponse.FromString,
                 _registered_method=True)
+        self.ListOutfits = channel.unary_unary(
+                '/whowhere.v1.Identity/ListOutfits',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.ListOutfitsRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.ListOutfitsResponse.FromString,
+                _registered_method=True)
+        self.RemoveOutfit = channel.unary_unary(
+                '/whowhere.v1.Identity/RemoveOutfit',
+                request_serializer=whowhere_dot_v1_dot_identity__pb2.RemoveOutfitRequest.SerializeToString,
+                response_deserializer=whowhere_dot_v1_dot_identity__pb2.RemoveOutfitResponse.FromString,
+                _registered_method=True)
         self.ExportOutfits = channel.unary_stream(
                 '/whowhere.v1.Identity/ExportOutfits',
                 request_serializer=whowhere_dot_v1_dot_identity__pb2.ExportOutfitsRequest.SerializeToString,
@@ -105,7 +116,8 @@ class IdentityStub:
 
 class IdentityServicer:
     """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
-    is a colour image of one upright person, from head to feet.
+    is a colour image of one upright person, from head to feet. A portrait is a picture with one main face,
+    such as a badge photograph. A person's enrolled face is stored as one of their outfits.
     """
 
     def Enroll(self, request, context):
@@ -178,8 +190,22 @@ class IdentityServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListOutfits(self, request, context):
+        """Lists one person's outfits, oldest first, without their vectors.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveOutfit(self, request, context):
+        """Removes one outfit. A person's last outfit that does not expire is refused: use ForgetPerson.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ExportOutfits(self, request, context):
-        """Streams the outfits of some people, or of everybody.
+        """Streams the outfits of some people, or of everybody. Outfits that a face taught are left out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -252,6 +278,16 @@ def add_IdentityServicer_to_server(servicer, server):
                     request_deserializer=whowhere_dot_v1_dot_identity__pb2.ForgetPersonRequest.FromString,
                     response_serializer=whowhere_dot_v1_dot_identity__pb2.ForgetPersonResponse.SerializeToString,
             ),
+            'ListOutfits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListOutfits,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.ListOutfitsRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.ListOutfitsResponse.SerializeToString,
+            ),
+            'RemoveOutfit': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveOutfit,
+                    request_deserializer=whowhere_dot_v1_dot_identity__pb2.RemoveOutfitRequest.FromString,
+                    response_serializer=whowhere_dot_v1_dot_identity__pb2.RemoveOutfitResponse.SerializeToString,
+            ),
             'ExportOutfits': grpc.unary_stream_rpc_method_handler(
                     servicer.ExportOutfits,
                     request_deserializer=whowhere_dot_v1_dot_identity__pb2.ExportOutfitsRequest.FromString,
@@ -277,7 +313,8 @@ def add_IdentityServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class Identity:
     """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
-    is a colour image of one upright person, from head to feet.
+    is a colour image of one upright person, from head to feet. A portrait is a picture with one main face,
+    such as a badge photograph. A person's enrolled face is stored as one of their outfits.
     """
 
     @staticmethod
@@ -540,6 +577,60 @@ class Identity:
             '/whowhere.v1.Identity/ForgetPerson',
             whowhere_dot_v1_dot_identity__pb2.ForgetPersonRequest.SerializeToString,
             whowhere_dot_v1_dot_identity__pb2.ForgetPersonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListOutfits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/ListOutfits',
+            whowhere_dot_v1_dot_identity__pb2.ListOutfitsRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.ListOutfitsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveOutfit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/whowhere.v1.Identity/RemoveOutfit',
+            whowhere_dot_v1_dot_identity__pb2.RemoveOutfitRequest.SerializeToString,
+            whowhere_dot_v1_dot_identity__pb2.RemoveOutfitResponse.FromString,
             options,
             channel_credentials,
             insecure,

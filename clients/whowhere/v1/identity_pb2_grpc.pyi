@@ -28,7 +28,8 @@ GRPC_VERSION: str
 
 class IdentityStub:
     """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
-    is a colour image of one upright person, from head to feet.
+    is a colour image of one upright person, from head to feet. A portrait is a picture with one main face,
+    such as a badge photograph. A person's enrolled face is stored as one of their outfits.
     """
 
     @_typing.overload
@@ -55,8 +56,12 @@ class IdentityStub:
     """Gives one person's outfits, sightings and events to another, and removes the first."""
     ForgetPerson: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ForgetPersonRequest, _identity_pb2.ForgetPersonResponse]
     """Removes a person with their outfits, sightings and events."""
+    ListOutfits: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ListOutfitsRequest, _identity_pb2.ListOutfitsResponse]
+    """Lists one person's outfits, oldest first, without their vectors."""
+    RemoveOutfit: _grpc.UnaryUnaryMultiCallable[_identity_pb2.RemoveOutfitRequest, _identity_pb2.RemoveOutfitResponse]
+    """Removes one outfit. A person's last outfit that does not expire is refused: use ForgetPerson."""
     ExportOutfits: _grpc.UnaryStreamMultiCallable[_identity_pb2.ExportOutfitsRequest, _identity_pb2.ExportOutfitsResponse]
-    """Streams the outfits of some people, or of everybody."""
+    """Streams the outfits of some people, or of everybody. Outfits that a face taught are left out."""
     ImportOutfits: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ImportOutfitsRequest, _identity_pb2.ImportOutfitsResponse]
     """Adds exported outfits. A call is stored whole or not at all, and is safe to repeat."""
     ListAudit: _grpc.UnaryUnaryMultiCallable[_identity_pb2.ListAuditRequest, _identity_pb2.ListAuditResponse]
@@ -65,7 +70,8 @@ class IdentityStub:
 @_typing.type_check_only
 class IdentityAsyncStub(IdentityStub):
     """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
-    is a colour image of one upright person, from head to feet.
+    is a colour image of one upright person, from head to feet. A portrait is a picture with one main face,
+    such as a badge photograph. A person's enrolled face is stored as one of their outfits.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -89,8 +95,12 @@ class IdentityAsyncStub(IdentityStub):
     """Gives one person's outfits, sightings and events to another, and removes the first."""
     ForgetPerson: _aio.UnaryUnaryMultiCallable[_identity_pb2.ForgetPersonRequest, _identity_pb2.ForgetPersonResponse]  # type: ignore[assignment]
     """Removes a person with their outfits, sightings and events."""
+    ListOutfits: _aio.UnaryUnaryMultiCallable[_identity_pb2.ListOutfitsRequest, _identity_pb2.ListOutfitsResponse]  # type: ignore[assignment]
+    """Lists one person's outfits, oldest first, without their vectors."""
+    RemoveOutfit: _aio.UnaryUnaryMultiCallable[_identity_pb2.RemoveOutfitRequest, _identity_pb2.RemoveOutfitResponse]  # type: ignore[assignment]
+    """Removes one outfit. A person's last outfit that does not expire is refused: use ForgetPerson."""
     ExportOutfits: _aio.UnaryStreamMultiCallable[_identity_pb2.ExportOutfitsRequest, _identity_pb2.ExportOutfitsResponse]  # type: ignore[assignment]
-    """Streams the outfits of some people, or of everybody."""
+    """Streams the outfits of some people, or of everybody. Outfits that a face taught are left out."""
     ImportOutfits: _aio.UnaryUnaryMultiCallable[_identity_pb2.ImportOutfitsRequest, _identity_pb2.ImportOutfitsResponse]  # type: ignore[assignment]
     """Adds exported outfits. A call is stored whole or not at all, and is safe to repeat."""
     ListAudit: _aio.UnaryUnaryMultiCallable[_identity_pb2.ListAuditRequest, _identity_pb2.ListAuditResponse]  # type: ignore[assignment]
@@ -98,7 +108,8 @@ class IdentityAsyncStub(IdentityStub):
 
 class IdentityServicer(metaclass=_abc_1.ABCMeta):
     """Keeps the gallery of enrolled people, and tells them apart by their appearance. It stores no image. A crop
-    is a colour image of one upright person, from head to feet.
+    is a colour image of one upright person, from head to feet. A portrait is a picture with one main face,
+    such as a badge photograph. A person's enrolled face is stored as one of their outfits.
     """
 
     @_abc_1.abstractmethod
@@ -182,12 +193,28 @@ class IdentityServicer(metaclass=_abc_1.ABCMeta):
         """Removes a person with their outfits, sightings and events."""
 
     @_abc_1.abstractmethod
+    def ListOutfits(
+        self,
+        request: _identity_pb2.ListOutfitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.ListOutfitsResponse, _abc.Awaitable[_identity_pb2.ListOutfitsResponse]]:
+        """Lists one person's outfits, oldest first, without their vectors."""
+
+    @_abc_1.abstractmethod
+    def RemoveOutfit(
+        self,
+        request: _identity_pb2.RemoveOutfitRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_identity_pb2.RemoveOutfitResponse, _abc.Awaitable[_identity_pb2.RemoveOutfitResponse]]:
+        """Removes one outfit. A person's last outfit that does not expire is refused: use ForgetPerson."""
+
+    @_abc_1.abstractmethod
     def ExportOutfits(
         self,
         request: _identity_pb2.ExportOutfitsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_identity_pb2.ExportOutfitsResponse], _abc.AsyncIterator[_identity_pb2.ExportOutfitsResponse]]:
-        """Streams the outfits of some people, or of everybody."""
+        """Streams the outfits of some people, or of everybody. Outfits that a face taught are left out."""
 
     @_abc_1.abstractmethod
     def ImportOutfits(

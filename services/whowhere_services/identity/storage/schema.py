@@ -51,6 +51,12 @@ outfits = sa.Table(
     sa.Column("prototypes", sa.LargeBinary, nullable=False),
     sa.Column("views", sa.LargeBinary, nullable=False),
     sa.Column("spacing", sa.Float, nullable=False),
+    # This says what began the outfit; see outfit_rows.Origin.
+    sa.Column("origin", sa.Text, nullable=False, server_default="enroll"),
+    # Both are nanoseconds since 1970 UTC, on the identity service's clock. The first is null for an outfit
+    # from before format 0003, and the second for one that never expires.
+    sa.Column("stored_ns", sa.BigInteger),
+    sa.Column("expires_ns", sa.BigInteger, index=True),
     sqlite_autoincrement=True,
 )
 
