@@ -42,12 +42,17 @@ class IdentitySession:
             await self.identify([])
 
     async def confirm(
-        self, track: int, name: str, confidence: float, confirmation: identity_pb2.Confirmation
+        self, whom: int | str, name: str, confidence: float, confirmation: identity_pb2.Confirmation
     ) -> int:
-        """Say who a track is, enrol its clear crops if that is sure, and return how many were enrolled."""
+        """Say who a track is, enrol its clear crops if that is sure, and return how many were enrolled.
+
+        `whom` is a track's number, or a label.
+        """
         resolver, generation = self._resolver, self._resolver.generation
-        if track not in resolver:
-            raise NotFoundError(f"the stream has no track {track} now")
+        track = resolver.track_with_label(whom) if isinstance(whom, str) else whom
+        if track is None or not resolver.can_confirm(track):
+            missing = f"nobody with the label {whom!r}" if isinstance(whom, str) else f"no track {whom}"
+            raise NotFoundError(f"the stream has {missing} now, and keeps no crops from before")
         crops = resolver.clear_crops(track) if confidence >= _ENROLLING_CONFIDENCE else []
         stored = identity_pb2.EnrollResponse()
         if self._backend:
@@ -55,7 +60,7 @@ class IdentitySession:
             stored = await self._backend.enroll(
                 identity_pb2.EnrollRequest(name=name, crops=messages, confirmation=confirmation)
             )
-        if track in resolver and resolver.generation == generation:
+        if resolver.generation == generation and (track in resolver or crops):
             resolver.confirm(track, name, confidence, stored.person)
             if not stored.person:
                 # From this call on, the gateway can tell if the name is enrolled and then forgotten.

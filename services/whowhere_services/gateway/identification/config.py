@@ -110,6 +110,18 @@ class AppearanceConfig:
 
 
 @dataclass(frozen=True)
+class EndedTracksConfig:
+    """What is kept of a nameless track that has ended, so that it can still be confirmed."""
+
+    kept_ns: int = 5 * 60 * 10**9
+    """A track can be confirmed for this long after its end, on the robot's clock."""
+    crops_per_track: int = 12
+    """This many of its clear crops are kept."""
+    most_crops: int = 240
+    """A stream keeps this many such crops in all, of up to 25 KB each. The oldest tracks make room."""
+
+
+@dataclass(frozen=True)
 class LabelMemoryConfig:
     """What is remembered of each labelled person, and how a crop is compared with that.
 
@@ -216,4 +228,5 @@ class IdentificationConfig:
     crops: CropScheduleConfig = field(default_factory=CropScheduleConfig)
     swaps: SwapConfig = field(default_factory=SwapConfig)
     appearance: AppearanceConfig = field(default_factory=AppearanceConfig)
+    ended_tracks: EndedTracksConfig = field(default_factory=EndedTracksConfig)
     labels: LabelConfig = field(default_factory=LabelConfig)

@@ -9,6 +9,7 @@ from whowhere.images import Image
 from whowhere.results import Identification, Identity, Motion, Person, Track, Tracks
 from whowhere_services.gateway.identification.belief import assignment_marginals
 from whowhere_services.gateway.identification.config import IdentificationConfig, SwapConfig
+from whowhere_services.gateway.identification.ended_tracks import EndedTracks
 from whowhere_services.gateway.identification.gallery_names import GalleryNames, NameChanges
 from whowhere_services.gateway.identification.labeller import Labeller
 from whowhere_services.gateway.identification.track_identity import TrackIdentity
@@ -38,6 +39,7 @@ class IdentityResolver:
         self._identities: defaultdict[int, TrackIdentity] = defaultdict(lambda: TrackIdentity(config))
         """A track gets its entry with its first evidence, so that a robot with no camera pays nothing."""
         self._track_numbers: Collection[int] = ()
+        self._ended = EndedTracks(config.ended_tracks)
         self._coasting: dict[int, tuple[Motion, int]] = {}
         """The last prediction, and its stamp, of each track that no sensor sees."""
         self._swap_check_ns: int | None = None
@@ -49,9 +51,7 @@ class IdentityResolver:
     def update_tracks(self, tracks: Tracks) -> None:
         """Drop the tracks that have ended, and weaken the beliefs about those that may have swapped."""
         self._track_numbers = {track.number for track in tracks.tracks}
-        for ended in self._identities.keys() - self._track_numbers:
-            del self._identities[ended]
-            self._must_decide = True
+        self._end_tracks(self._identities.keys() - self._track_numbers, tracks.stamp_ns)
         self._labeller.update_tracks(tracks)
         if self._identities:
             self._allow_for_jumps(tracks)
@@ -61,12 +61,13 @@ class IdentityResolver:
         if elapsed_ns >= _SWAP_CHECK_PERIOD_NS:
             self._swap_check_ns = tracks.stamp_ns
             self._labeller.expire(tracks.stamp_ns)
+            self._ended.expire(tracks.stamp_ns)
             if self._identities:
                 self._allow_for_swaps(tracks.tracks, min(elapsed_ns / 1e9, 1))
 
     def end_all_tracks(self) -> None:
         """Drop every track. The clock may also have jumped back."""
-        self._identities.clear()
+        self._end_tracks(self._identities.keys(), self._swap_check_ns or 0)
         self._labeller.end_all_tracks()
         self._track_numbers, self._swap_check_ns = (), None
 
@@ -75,6 +76,7 @@ class IdentityResolver:
         self.end_all_tracks()
         # Forgetting a person finds their earlier labels by the stream's id, so no label may outlast that id.
         self._labeller.forget_all()
+        self._ended.clear()
         self.gallery_names = GalleryNames()
         self.generation += 1
 
@@ -111,6 +113,9 @@ class IdentityResolver:
 
     def confirm(self, track: int, name: str, confidence: float, person: int) -> None:
         """Take in an operator's word on who a track is. `person` is their id in the gallery, or 0 if none."""
+        if track not in self:
+            self._ended.note_name(track, name)
+            return
         self.gallery_names.confirmed(name, person)
         # By the same confidence, no other track is that person.
         for other in self._identities.values():
@@ -160,7 +165,25 @@ class IdentityResolver:
 
     def clear_crops(self, track: int) -> list[Image]:
         """Return the crops that would be enrolled if a track were confirmed."""
-        return self._identities[track].appearance.clear_crops() if track in self._identities else []
+        own = self._identities.get(track)
+        return own.appearance.clear_crops() if own else self._ended.crops(track)
+
+    def can_confirm(self, track: int) -> bool:
+        """Say whether a track goes on, or has ended so lately that its crops are still kept."""
+        return track in self or track in self._ended
+
+    def track_with_label(self, label: str) -> int | None:
+        """Return the track that has a label now, or else an ended one that had it and can be confirmed."""
+        present = (number for number in self._identities if self._labeller.label_of(number) == label)
+        return next(present, self._ended.with_label(label))
+
+    def _end_tracks(self, numbers: Iterable[int], stamp_ns: int) -> None:
+        for number in sorted(numbers):
+            own = self._identities.pop(number)
+            if not own.has_had_name:
+                person = self._labeller.person_of(number)
+                self._ended.add(number, stamp_ns, person, own.appearance.clear_crops())
+            self._must_decide = True
 
     def _label_is_urgent(self, track: int) -> bool:
         return not self._identities[track].name and self._labeller.is_urgent(track)

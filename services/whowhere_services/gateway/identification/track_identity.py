@@ -20,6 +20,7 @@ class TrackIdentity:
         self.identity = Identity.UNDECIDED
         self.name: str | None = None
         self.confidence = 0.0
+        self.has_had_name = False
         self._config = config
         self._confirmed_embedding: Embedding | None = None
         self._last_crop_ns: int | None = None
@@ -53,6 +54,7 @@ class TrackIdentity:
     def set_verdict(self, identity: Identity, confidence: float = 0.0, name: str | None = None) -> None:
         """Set what results say about this track."""
         self.identity, self.confidence, self.name = identity, confidence, name
+        self.has_had_name |= bool(name)
 
     def add_evidence(
         self, stamp_ns: int, answer: Identification, enrolled: int, quality: float, clear_crop: Image | None
