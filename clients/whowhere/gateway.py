@@ -107,14 +107,19 @@ class GatewayClient(Client):
             for each in self._watch(robot, with_scene=True)
         )
 
-    def confirm(self, robot: str, stream_id: str, track: int, name: str, confidence: float = 1.0) -> int:
+    def confirm(
+        self, robot: str, stream_id: str, track: int | str, name: str, confidence: float = 1.0
+    ) -> int:
         """Tell the gateway who a track is, and return how many of the track's crops were learned.
 
-        A new name enrols a new person. `confidence` is the probability that the name is right.
+        `track` is a track's number, or a person's label. Somebody with no name can be confirmed for five
+        minutes after they left. A new name enrols a new person. `confidence` is the probability that the
+        name is right.
         """
         metadata, name = routing(robot), limits.checked_name(name, "the person's name")
+        number, label = (0, track) if isinstance(track, str) else (track, "")
         request = gateway_pb2.ConfirmRequest(
-            robot=robot, stream_id=stream_id, track=track, name=name, confidence=confidence
+            robot=robot, stream_id=stream_id, track=number, label=label, name=name, confidence=confidence
         )
         with self._calling():
             stub = gateway_pb2_grpc.GatewayStub(self._channel)

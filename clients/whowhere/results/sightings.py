@@ -50,12 +50,13 @@ class Sighting:
 
 
 class EventKind(OpenEnum):
-    """Says what happened: a track began, got a name, was found to be a stranger, or ended."""
+    """Says what happened to a track. `docs/gallery.md` describes each kind."""
 
     APPEARED = identity_pb2.EVENT_KIND_APPEARED
     IDENTIFIED = identity_pb2.EVENT_KIND_IDENTIFIED
     STRANGER = identity_pb2.EVENT_KIND_STRANGER
     LEFT = identity_pb2.EVENT_KIND_LEFT
+    UNIDENTIFIED = identity_pb2.EVENT_KIND_UNIDENTIFIED
 
 
 @dataclass(frozen=True)

@@ -354,6 +354,7 @@ class ConfirmRequest(_message.Message):
     TRACK_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     stream_id: _builtins.str
     track: _builtins.int
@@ -362,6 +363,8 @@ class ConfirmRequest(_message.Message):
     """This is the probability that the name is right, above 0 and at most 1. If it is absent, 1 is used. Under
     0.9, no outfit is learned.
     """
+    label: _builtins.str
+    """If this is not empty, it is the person's label, and is used in place of `track`."""
     def __init__(
         self,
         *,
@@ -370,10 +373,11 @@ class ConfirmRequest(_message.Message):
         track: _builtins.int = ...,
         name: _builtins.str = ...,
         confidence: _builtins.float | None = ...,
+        label: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence", "name", b"name", "robot", b"robot", "stream_id", b"stream_id", "track", b"track"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence", "label", b"label", "name", b"name", "robot", b"robot", "stream_id", b"stream_id", "track", b"track"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015

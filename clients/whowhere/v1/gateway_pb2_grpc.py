@@ -73,7 +73,7 @@ class GatewayServicer:
 
     def Confirm(self, request, context):
         """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
-        enrols a new person.
+        enrols a new person. A track that never had a name can be confirmed for five minutes after its end.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

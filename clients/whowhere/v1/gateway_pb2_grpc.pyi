@@ -41,7 +41,7 @@ class GatewayStub:
     """Streams the results from now on. A watcher that reads too slowly misses the oldest ones."""
     Confirm: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]
     """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
-    enrols a new person.
+    enrols a new person. A track that never had a name can be confirmed for five minutes after its end.
     """
 
 @_typing.type_check_only
@@ -57,7 +57,7 @@ class GatewayAsyncStub(GatewayStub):
     """Streams the results from now on. A watcher that reads too slowly misses the oldest ones."""
     Confirm: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]  # type: ignore[assignment]
     """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
-    enrols a new person.
+    enrols a new person. A track that never had a name can be confirmed for five minutes after its end.
     """
 
 class GatewayServicer(metaclass=_abc_1.ABCMeta):
@@ -88,7 +88,7 @@ class GatewayServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.ConfirmResponse, _abc.Awaitable[_gateway_pb2.ConfirmResponse]]:
         """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
-        enrols a new person.
+        enrols a new person. A track that never had a name can be confirmed for five minutes after its end.
         """
 
 def add_GatewayServicer_to_server(servicer: GatewayServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -35,6 +35,8 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     """The track was found to be a stranger."""
     EVENT_KIND_LEFT: _EventKind.ValueType  # 4
     """The track ended."""
+    EVENT_KIND_UNIDENTIFIED: _EventKind.ValueType  # 5
+    """The track has been seen for ten seconds without a verdict, by a robot that has a colour camera."""
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
     """Says what happened to a track."""
@@ -48,6 +50,8 @@ EVENT_KIND_STRANGER: EventKind.ValueType  # 3
 """The track was found to be a stranger."""
 EVENT_KIND_LEFT: EventKind.ValueType  # 4
 """The track ended."""
+EVENT_KIND_UNIDENTIFIED: EventKind.ValueType  # 5
+"""The track has been seen for ten seconds without a verdict, by a robot that has a colour camera."""
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final

@@ -100,8 +100,9 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         if (stream := self._streams.find(robot_name, request.stream_id)) is None:
             return await self._replicas.confirm(request, context)
         by = identity_pb2.Confirmation(caller=first_caller(context), robot=robot_name)
+        whom = limits.checked_name(request.label, "the label") if request.label else request.track
         # As a float32, 0.9 arrives a little under 0.9.
-        learned = await stream.session.identity.confirm(request.track, name, round(confidence, 6), by)
+        learned = await stream.session.identity.confirm(whom, name, round(confidence, 6), by)
         return gateway_pb2.ConfirmResponse(learned=learned)
 
     def _scheduler_for(self, first: gateway_pb2.StreamRequest) -> Scheduler:

@@ -178,7 +178,7 @@ def test_each_change_is_one_event_at_the_place_in_the_map_where_it_was_seen():
     ]
     notes = [note for each in results for note in generator.update(each)] + generator.close()
     events = [(each.kind, each.sighting.track) for each in notes if isinstance(each, Event)]
-    appeared, identified, stranger, left = EventKind
+    appeared, identified, stranger, left, *_ = EventKind
     assert events == [(appeared, 1), (identified, 1), (appeared, 2), (stranger, 2), (left, 2), (left, 1)]
     last = notes[-1].sighting
     assert (last.name, last.frame, last.stamp_ns) == ("green", "map", 4 * TENTH)

@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from whowhere.geometry import Transform
-from whowhere.readings import MAP_FRAME
+from whowhere.readings import MAP_FRAME, SensorKind
 from whowhere.results import Identity, Mode, People, Person
 from whowhere.results.sightings import Event, EventKind, Sighting
 
 # A named person's sighting is updated this often.
 _SIGHTED_EVERY_NS = 10**9
+# A track that has been seen for this long without a verdict is reported as unidentified. Somebody who is
+# clearly seen gets a verdict in about a fifth of this time.
+_UNIDENTIFIED_AFTER_NS = 10 * 10**9
 # This is in September 2001. A smaller stamp counts from a robot's start or a video's, and not from 1970.
 _EARLIEST_UNIX_NS = 10**18
 
@@ -25,6 +28,21 @@ class _TrackRecord:
     reported: tuple[str | None, str] | None = None
     """The name and the label in the event of the track's last verdict."""
     sighted_ns: int = 0
+    undecided_since_ns: int | None = None
+    is_unidentified: bool = False
+
+    def becomes_unidentified(self, result: People, person: Person) -> bool:
+        """Follow how long the track has been undecided, and say whether that has just become too long."""
+        # With no colour camera nobody can be identified, and the event would say nothing.
+        has_camera = any(each.kind is SensorKind.COLOR for each in result.sensors)
+        if person.identity is not Identity.UNDECIDED or not has_camera:
+            self.undecided_since_ns, self.is_unidentified = None, False
+        elif self.undecided_since_ns is None:
+            self.undecided_since_ns = result.stamp_ns
+        elif person.track.seen and not self.is_unidentified:
+            self.is_unidentified = result.stamp_ns - self.undecided_since_ns >= _UNIDENTIFIED_AFTER_NS
+            return self.is_unidentified
+        return False
 
     def is_news(self, name: str | None, label: str) -> bool:
         """Say whether a verdict differs from the last one. A label that is only withheld is no news."""
@@ -79,6 +97,10 @@ class EventGenerator:
                 kind = EventKind.IDENTIFIED if person.name else EventKind.STRANGER
                 # The label ties the stranger's earlier events to the person, for `ForgetPerson`.
                 items.append(Event(kind, record.sighting(label)))
+            if record.becomes_unidentified(result, person):
+                # Whoever acts on this event must hear of the next verdict, even if it repeats the last one.
+                record.reported = None
+                items.append(Event(EventKind.UNIDENTIFIED, record.sighting()))
             if person.name and (
                 has_new_verdict or abs(record.result.stamp_ns - record.sighted_ns) >= _SIGHTED_EVERY_NS
             ):

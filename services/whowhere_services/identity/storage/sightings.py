@@ -21,6 +21,7 @@ Row = dict[str, Any]
 _MAX_ROWS_PER_CALL = 10_000
 _MAX_EVENTS_PER_RESPONSE = 500
 _KINDS = {kind.value for kind in EventKind}
+_KIND_NAMES = ", ".join(kind.name.lower() for kind in EventKind)
 _TRACK_KEY = "robot", "stream_id", "track"
 _LABEL_KEY = "robot", "stream_id", "label"
 _FIELDS = [field.name for field in identity_pb2.Sighting.DESCRIPTOR.fields]
@@ -60,7 +61,7 @@ def record(connection: sa.Connection, request: identity_pb2.RecordRequest) -> li
     """Store the sightings and events, and return the kinds of the events that were not stored before."""
     limits.at_most(_MAX_ROWS_PER_CALL, len(request.events) + len(request.sightings), "events and sightings")
     if any(event.kind not in _KINDS for event in request.events):
-        raise InvalidInputError("an event's kind must be appeared, identified, stranger or left")
+        raise InvalidInputError(f"an event's kind must be one of {_KIND_NAMES}")
     now_ns = time.time_ns()
     try:
         rows = [
