@@ -23,6 +23,8 @@ BEAMS = 20_000
 """This limits the number of beams in one scan."""
 LASERS = 8
 """This limits the number of lasers on one robot."""
+CAMERAS = 6
+"""This limits the number of cameras on one robot. Each has at most a colour, a depth and a thermal sensor."""
 TRACKS = 500
 """This limits the tracks of one robot, and the observations or boxes in one request."""
 ROBOTS = 200

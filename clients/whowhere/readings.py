@@ -255,6 +255,12 @@ class Calibration:
     stamp_ns: int = 0
     faults: tuple[Fault, ...] = ()
     """These are the faults that the robot knows the sensor's set-up to have. Results repeat them."""
+    camera: str = ""
+    """For a depth or thermal sensor, this names the camera that it belongs to: that of a colour sensor.
+
+    If it is empty, that is the colour sensor with the same name, or else the only one, or else the one that
+    looks the same way.
+    """
 
     def to_proto(self) -> sensors_pb2.Calibration:
         return sensors_pb2.Calibration(
@@ -265,6 +271,7 @@ class Calibration:
             mount=self.mount.to_proto() if self.mount else None,
             intrinsics=self.intrinsics.to_proto() if self.intrinsics else None,
             faults=[fault.to_proto() for fault in self.faults],
+            camera=self.camera,
         )
 
     @classmethod
@@ -279,6 +286,7 @@ class Calibration:
             message.frame and checked_frame(message.frame),
             message.stamp_ns,
             declared_faults(message.faults),
+            message.camera and limits.checked_name(message.camera, "the camera's name"),
         )
 
 

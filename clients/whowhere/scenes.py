@@ -18,22 +18,32 @@ class Scene:
     """Holds the sensor data behind one result.
 
     `points` is (returns, 2): the x and y of the lasers' returns, in metres in the result's frame. `color` is
-    the colour frame that the result's boxes are in, or None if it was sent before. `calibrations` describes
-    the lasers and cameras. Sensor kinds, lens models and image encodings that this release does not know are
-    left out.
+    the first camera's colour frame, or None if it was sent before. `calibrations` describes the lasers and
+    cameras. Sensor kinds, lens models and image encodings that this release does not know are left out.
     """
 
     points: NDArray[np.float32] = field(repr=False)
     color: Frame | None
     calibrations: tuple[Calibration, ...]
+    other_colors: tuple[Frame, ...] = ()
+    """These are the other cameras' colour frames that were not sent before."""
+
+    @property
+    def colors(self) -> dict[str, Frame]:
+        """Return every camera's new colour frame, by the camera's name."""
+        return {frame.sensor: frame for frame in (self.color, *self.other_colors) if frame}
 
     @classmethod
     def from_proto(cls, message: gateway_pb2.Scene) -> Scene:
-        color = None
-        if message.color.kind == SensorKind.COLOR.value and Image(message.color.image).is_recognized:
-            color = Frame.from_proto(message.color)
+        points = np.frombuffer(message.points, "<f4").reshape(-1, 2)
         calibrations = tuple(filter(None, map(_recognized_part, message.calibrations)))
-        return cls(np.frombuffer(message.points, "<f4").reshape(-1, 2), color, calibrations)
+        other_colors = tuple(filter(None, map(_recognized_color, message.other_colors)))
+        return cls(points, _recognized_color(message.color), calibrations, other_colors)
+
+
+def _recognized_color(message: sensors_pb2.Frame) -> Frame | None:
+    is_recognized = message.kind == SensorKind.COLOR.value and Image(message.image).is_recognized
+    return Frame.from_proto(message) if is_recognized else None
 
 
 def _recognized_part(message: sensors_pb2.Calibration) -> Calibration | None:

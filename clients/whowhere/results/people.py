@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from whowhere.enums import OpenEnum
 from whowhere.faults import Fault
@@ -115,9 +116,9 @@ class People:
     """Says who is where at one moment. If `blind`, an empty `people` does not mean that nobody is there.
 
     Positions are in the coordinate frame that `frame` names. `base` is the robot's base frame in that frame,
-    and `map` is that frame in the map frame, where they are known. Boxes are in the colour image that has the
-    stamp `image_stamp_ns`. Both stamps are nanoseconds on the robot's clock. `degraded` names the services
-    that do not answer just now.
+    and `map` is that frame in the map frame, where they are known. A track's `box` is in the first camera's
+    colour image with the stamp `image_stamp_ns`. All stamps are nanoseconds on the robot's clock. `degraded`
+    names the services that do not answer just now.
     """
 
     robot: str
@@ -134,6 +135,13 @@ class People:
     map: Transform | None = None
     faults: tuple[Fault, ...] = ()
     """These say what is wrong with the sensors, clocks, odometry or set-up just now."""
+    image_stamps_ns: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """These are the stamps of the images that the tracks' `boxes` are in, by the camera's name."""
+
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        """Return the names of the robot's colour cameras, starting with the first."""
+        return tuple(status.sensor for status in self.sensors if status.kind is SensorKind.COLOR)
 
     def to_proto(self) -> gateway_pb2.People:
         return gateway_pb2.People(
@@ -150,6 +158,10 @@ class People:
             base=self.base.to_proto() if self.base else None,
             map=self.map.to_proto() if self.map else None,
             faults=[fault.to_proto() for fault in self.faults],
+            images=[
+                gateway_pb2.CameraImage(camera=name, stamp_ns=stamp_ns)
+                for name, stamp_ns in self.image_stamps_ns.items()
+            ],
         )
 
     @classmethod
@@ -168,4 +180,5 @@ class People:
             Transform.from_field(message, "base", "the base"),
             Transform.from_field(message, "map", "the map pose"),
             tuple(map(Fault.from_proto, message.faults)),
+            {each.camera: each.stamp_ns for each in message.images},
         )

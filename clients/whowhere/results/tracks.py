@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -50,8 +51,8 @@ class Track:
     """Describes one tracked person. A stream never uses a `number` twice.
 
     `seen` is False while the track is only predicted. `motion` is None in the frame "image", and `box` is
-    None unless a camera sees the person. `probability` is how likely it is that this is a person. `sensors`
-    names the sensors that found them in the last second.
+    None unless the first camera sees the person. `probability` is how likely it is that this is a person.
+    `sensors` names the sensors that found them in the last second.
     """
 
     number: int
@@ -60,6 +61,8 @@ class Track:
     box: Box | None = None
     probability: float = 1.0
     sensors: tuple[str, ...] = ()
+    boxes: Mapping[str, Box] = field(default_factory=dict, hash=False)
+    """In the gateway's results, this has their box in each camera that sees them, by the camera's name."""
 
     def to_proto(self) -> tracker_pb2.Track:
         return tracker_pb2.Track(
@@ -69,6 +72,9 @@ class Track:
             box=self.box.to_proto() if self.box else None,
             probability=self.probability,
             sensors=self.sensors,
+            boxes=[
+                tracker_pb2.CameraBox(camera=name, box=box.to_proto()) for name, box in self.boxes.items()
+            ],
         )
 
     @classmethod
@@ -80,6 +86,7 @@ class Track:
             Box.from_proto(message.box) if message.HasField("box") else None,
             message.probability,
             tuple(message.sensors),
+            {each.camera: Box.from_proto(each.box) for each in message.boxes},
         )
 
 

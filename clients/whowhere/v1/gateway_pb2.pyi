@@ -316,19 +316,24 @@ class Scene(_message.Message):
     POINTS_FIELD_NUMBER: _builtins.int
     COLOR_FIELD_NUMBER: _builtins.int
     CALIBRATIONS_FIELD_NUMBER: _builtins.int
+    OTHER_COLORS_FIELD_NUMBER: _builtins.int
     points: _builtins.bytes
     """These are the newest returns of every laser, as pairs of little-endian float32 x and y. They are in
     metres in the result's frame.
     """
     @_builtins.property
     def color(self) -> _sensors_pb2.Frame:
-        """This is the colour frame that the result's boxes are in, as the robot sent it. It is absent if this
-        watcher has had it before.
+        """This is the first camera's colour frame, which each track's `box` is in, as the robot sent it. It is absent
+        if this watcher has had it before.
         """
 
     @_builtins.property
     def calibrations(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Calibration]:
         """There is one for every laser and camera."""
+
+    @_builtins.property
+    def other_colors(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Frame]:
+        """These are the other cameras' colour frames. Each is left out if this watcher has had it before."""
 
     def __init__(
         self,
@@ -336,10 +341,11 @@ class Scene(_message.Message):
         points: _builtins.bytes = ...,
         color: _sensors_pb2.Frame | None = ...,
         calibrations: _abc.Iterable[_sensors_pb2.Calibration] | None = ...,
+        other_colors: _abc.Iterable[_sensors_pb2.Frame] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["color", b"color"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibrations", b"calibrations", "color", b"color", "points", b"points"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calibrations", b"calibrations", "color", b"color", "other_colors", b"other_colors", "points", b"points"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -424,6 +430,7 @@ class People(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     MAP_FIELD_NUMBER: _builtins.int
     FAULTS_FIELD_NUMBER: _builtins.int
+    IMAGES_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     stream_id: _builtins.str
     """This is new for each stream. The robot, the stream id and a track's number together identify a track."""
@@ -437,7 +444,7 @@ class People(_message.Message):
     blind: _builtins.bool
     """If this is set, nothing can be seen now, so an empty `people` does not mean that nobody is there."""
     image_stamp_ns: _builtins.int
-    """This is the stamp of the colour frame that the boxes are in, in nanoseconds on the robot's clock."""
+    """This is the stamp of the colour frame that each track's `box` is in, in nanoseconds on the robot's clock."""
     @_builtins.property
     def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Person]: ...
     @_builtins.property
@@ -460,6 +467,10 @@ class People(_message.Message):
         `people` is less reliable.
         """
 
+    @_builtins.property
+    def images(self) -> _containers.RepeatedCompositeFieldContainer[Global___CameraImage]:
+        """These are the images that the tracks' `boxes` are in, with at most one for each camera."""
+
     def __init__(
         self,
         *,
@@ -476,16 +487,43 @@ class People(_message.Message):
         base: _sensors_pb2.Transform | None = ...,
         map: _sensors_pb2.Transform | None = ...,
         faults: _abc.Iterable[_sensors_pb2.Fault] | None = ...,
+        images: _abc.Iterable[Global___CameraImage] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "image_stamp_ns", b"image_stamp_ns", "map", b"map"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "blind", b"blind", "degraded", b"degraded", "faults", b"faults", "frame", b"frame", "image_stamp_ns", b"image_stamp_ns", "map", b"map", "mode", b"mode", "people", b"people", "robot", b"robot", "sensors", b"sensors", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "blind", b"blind", "degraded", b"degraded", "faults", b"faults", "frame", b"frame", "image_stamp_ns", b"image_stamp_ns", "images", b"images", "map", b"map", "mode", b"mode", "people", b"people", "robot", b"robot", "sensors", b"sensors", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__image_stamp_ns: _TypeAlias = _typing.Literal["image_stamp_ns"]  # noqa: Y015
     _WhichOneofArgType__image_stamp_ns: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__image_stamp_ns) -> _WhichOneofReturnType__image_stamp_ns | None: ...
 
 Global___People: _TypeAlias = People  # noqa: Y015
+
+@_typing.final
+class CameraImage(_message.Message):
+    """Identifies one image of one camera."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CAMERA_FIELD_NUMBER: _builtins.int
+    STAMP_NS_FIELD_NUMBER: _builtins.int
+    camera: _builtins.str
+    """This is the name of the sensor that took it."""
+    stamp_ns: _builtins.int
+    """This is its stamp, in nanoseconds on the robot's clock."""
+    def __init__(
+        self,
+        *,
+        camera: _builtins.str = ...,
+        stamp_ns: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["camera", b"camera", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CameraImage: _TypeAlias = CameraImage  # noqa: Y015
 
 @_typing.final
 class Person(_message.Message):

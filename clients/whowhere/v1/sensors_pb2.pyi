@@ -420,12 +420,18 @@ class Calibration(_message.Message):
     MOUNT_FIELD_NUMBER: _builtins.int
     INTRINSICS_FIELD_NUMBER: _builtins.int
     FAULTS_FIELD_NUMBER: _builtins.int
+    CAMERA_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     stamp_ns: _builtins.int
     """It holds from this time, in nanoseconds on the robot's clock. 0 means from the start."""
     kind: Global___SensorKind.ValueType
     frame: _builtins.str
     """This is the name of the sensor's own coordinate frame. If it is empty, the sensor's name is used."""
+    camera: _builtins.str
+    """A robot has up to six cameras, each named after its colour sensor. For a depth or thermal sensor, this names
+    the camera that it belongs to. If it is empty, that is the colour sensor with the same name, or else the
+    only one, or else the one that looks the same way.
+    """
     @_builtins.property
     def mount(self) -> Global___Transform:
         """This is the laser frame or optical frame in the base frame, if that is known."""
@@ -448,10 +454,11 @@ class Calibration(_message.Message):
         mount: Global___Transform | None = ...,
         intrinsics: Global___Intrinsics | None = ...,
         faults: _abc.Iterable[Global___Fault] | None = ...,
+        camera: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["intrinsics", b"intrinsics", "mount", b"mount"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["faults", b"faults", "frame", b"frame", "intrinsics", b"intrinsics", "kind", b"kind", "mount", b"mount", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["camera", b"camera", "faults", b"faults", "frame", b"frame", "intrinsics", b"intrinsics", "kind", b"kind", "mount", b"mount", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -475,6 +475,7 @@ class Track(_message.Message):
     BOX_FIELD_NUMBER: _builtins.int
     PROBABILITY_FIELD_NUMBER: _builtins.int
     SENSORS_FIELD_NUMBER: _builtins.int
+    BOXES_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """Numbers start at 1. A stream never uses a number twice."""
     seen: _builtins.bool
@@ -489,11 +490,15 @@ class Track(_message.Message):
 
     @_builtins.property
     def box(self) -> _sensors_pb2.Box:
-        """This is present if a camera sees the person."""
+        """This is present if the robot's first camera sees the person."""
 
     @_builtins.property
     def sensors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """This names the sensors that found the person in the last second."""
+
+    @_builtins.property
+    def boxes(self) -> _containers.RepeatedCompositeFieldContainer[Global___CameraBox]:
+        """In the gateway's results, there is one for each camera that sees the person, the first included."""
 
     def __init__(
         self,
@@ -504,14 +509,41 @@ class Track(_message.Message):
         box: _sensors_pb2.Box | None = ...,
         probability: _builtins.float = ...,
         sensors: _abc.Iterable[_builtins.str] | None = ...,
+        boxes: _abc.Iterable[Global___CameraBox] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "motion", b"motion"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "motion", b"motion", "number", b"number", "probability", b"probability", "seen", b"seen", "sensors", b"sensors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "boxes", b"boxes", "motion", b"motion", "number", b"number", "probability", b"probability", "seen", b"seen", "sensors", b"sensors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Track: _TypeAlias = Track  # noqa: Y015
+
+@_typing.final
+class CameraBox(_message.Message):
+    """Says where a person is in one camera's image."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CAMERA_FIELD_NUMBER: _builtins.int
+    BOX_FIELD_NUMBER: _builtins.int
+    camera: _builtins.str
+    """This is the name of the sensor that took the image."""
+    @_builtins.property
+    def box(self) -> _sensors_pb2.Box: ...
+    def __init__(
+        self,
+        *,
+        camera: _builtins.str = ...,
+        box: _sensors_pb2.Box | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["box", b"box"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["box", b"box", "camera", b"camera"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CameraBox: _TypeAlias = CameraBox  # noqa: Y015
 
 @_typing.final
 class Motion(_message.Message):

@@ -20,7 +20,7 @@ def box_json(box: Box) -> list[int]:
     return [round(edge) for edge in box]
 
 
-def _person_fields(person: Person) -> dict[str, object]:
+def _person_fields(person: Person, has_several_cameras: bool) -> dict[str, object]:
     track, motion = person.track, person.track.motion
     fields: dict[str, object] = {"track": track.number}
     for axis in ("x", "y", "vx", "vy"):
@@ -35,6 +35,8 @@ def _person_fields(person: Person) -> dict[str, object]:
         fields["label"] = person.label
     if track.box:
         fields["box"] = box_json(track.box)
+    if track.boxes and has_several_cameras:
+        fields["boxes"] = {camera: box_json(box) for camera, box in track.boxes.items()}
     return fields
 
 
@@ -53,10 +55,11 @@ def _sensor_fields(status: SensorStatus) -> dict[str, object]:
 
 def people_fields(result: People) -> dict[str, object]:
     """Return a result as the JSON object that docs/commands.md describes."""
+    has_several_cameras = len(result.cameras) > 1
     fields: dict[str, object] = {
         "stamp_ns": result.stamp_ns,
         "frame": result.frame,
-        "people": [_person_fields(person) for person in result.people],
+        "people": [_person_fields(person, has_several_cameras) for person in result.people],
         "blind": result.blind,
         "sensors": [_sensor_fields(status) for status in result.sensors],
     }

@@ -74,6 +74,7 @@ class _Intrinsics(_Strict):
 class _Section(_Strict):
     mount: _Mount | None = None
     frame: str | None = None
+    camera: str | None = None
     calibration: Path | None = None
     intrinsics: _Intrinsics | None = None
     # The lower bound catches an angle that was given in radians.
@@ -128,6 +129,7 @@ def _sensor_config(section: _Section, folder: Path) -> SensorConfig:
     return SensorConfig(
         body=section.mount.transform() if section.mount else None,
         frame_id=section.frame and messages.plain_frame_id(section.frame),
+        camera=section.camera,
         intrinsics=raw,
         rectified=rectified,
         field_of_view_deg=section.field_of_view_deg,

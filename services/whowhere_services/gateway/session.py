@@ -6,7 +6,7 @@ The session does not decide when a reading is processed (see `scheduling`), or w
 
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -14,9 +14,8 @@ import numpy as np
 
 from whowhere.errors import UnavailableError
 from whowhere.faults import Fault
-from whowhere.geometry import Box
 from whowhere.readings import Frame, Scan, SensorKind
-from whowhere.results import People, Problem, Track
+from whowhere.results import People, Problem
 from whowhere.tracker import PlacedScan
 from whowhere.v1 import gateway_pb2
 from whowhere_services.common.checks import FaultError, Finding
@@ -24,18 +23,17 @@ from whowhere_services.common.checks.images import decoded_thumbnail
 from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.reading_validator import HealthReport, ReadingValidator
 from whowhere_services.common.rig import Rig, SensorPose
-from whowhere_services.common.sensor_id import SensorId, sensor_id
 from whowhere_services.common.stream_policy import StreamPolicy
 from whowhere_services.gateway.backends.detector import DetectorSession
 from whowhere_services.gateway.backends.identity import IdentitySession
 from whowhere_services.gateway.backends.interfaces import Backend, Backends
 from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerResponse, TrackerSession
-from whowhere_services.gateway.camera_pipeline import CameraPipeline, service_unavailable
+from whowhere_services.gateway.camera_pipeline import service_unavailable
 from whowhere_services.gateway.crop_identifier import CropIdentifier
-from whowhere_services.gateway.detection_schedule import DetectionSchedule
 from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.outputs.watchers import Snapshot
-from whowhere_services.gateway.person_finder import CameraMethod, PersonFinder
+from whowhere_services.gateway.person_finder import CameraMethod
+from whowhere_services.gateway.robot_cameras import RobotCameras
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.gateway.track_update import TrackUpdate
 from whowhere_services.runtime import metrics
@@ -78,12 +76,17 @@ class RobotSession:
         self.validator = ReadingValidator(policy, self._rig, self.synchronizer, report)
         self.resolver = IdentityResolver(strangers_need_gallery=strangers_need_gallery)
         self._tracker = TrackerSession(backends.tracker, policy.timeout_s, self.resolver)
-        self._detector = DetectorSession(backends.detector, policy)
         self.identity = IdentitySession(backends.identity, policy, self.resolver)
-        self._finder = PersonFinder(
-            camera_method, self._rig, self.synchronizer, self.validator, self._detector
+        self._cameras = RobotCameras(
+            camera_method,
+            self._rig,
+            self.synchronizer,
+            self.validator,
+            self._tracker,
+            partial(DetectorSession, backends.detector, policy),
+            self.resolver,
+            lambda: CropIdentifier(self.validator, self.identity, self.resolver),
         )
-        self._cameras: dict[SensorId, CameraPipeline] = {}
         self._pending_scans: list[_PendingScan] = []
         self._last_scans: dict[str, PlacedScan] = {}
         self._last_pose: SensorPose | None = None
@@ -144,7 +147,7 @@ class RobotSession:
                 # It goes to the detector with the primary camera's frame of the same moment.
                 self.validator.note_used(frame, self.synchronizer.clock_fault(frame))
                 return []
-            camera = self._camera_of(frame)
+            camera = self._cameras.pipeline_of(frame)
             try:
                 if not self.validator.lasers_are_silent():
                     await camera.fuse_with_laser(frame, clock_jumps)
@@ -193,11 +196,7 @@ class RobotSession:
         tracks = update.tracks
         self._report_new_faults(tracks.faults, tracks.stamp_ns)
         statuses, faults = update.health or self.validator.health_report(tracks.stamp_ns)
-        image_ns, boxes = self._boxes_near(tracks.stamp_ns)
-        with_boxes = (
-            Track(each.number, each.seen, each.motion, boxes.get(each.number), each.probability, each.sensors)
-            for each in tracks.tracks
-        )
+        boxes = self._cameras.boxes_near(tracks.stamp_ns)
         pose = update.pose or self._last_pose
         pose = pose if pose and pose.frame_id == tracks.frame else None
         return People(
@@ -206,14 +205,15 @@ class RobotSession:
             mode=self.policy.mode,
             stamp_ns=tracks.stamp_ns,
             frame=tracks.frame,
-            people=self.resolver.people(with_boxes),
+            people=self.resolver.people(map(boxes.added_to, tracks.tracks)),
             blind=update.is_blind,
             sensors=statuses,
-            image_stamp_ns=image_ns,
+            image_stamp_ns=boxes.first_stamp_ns,
             degraded=self._degraded_services(),
             base=pose.base if pose else None,
             map=pose.map if pose else None,
             faults=faults + tracks.faults,
+            image_stamps_ns=boxes.stamps_ns,
         )
 
     def snapshot(self, result: People) -> Snapshot:
@@ -229,30 +229,18 @@ class RobotSession:
             points=np.concatenate(points).astype("<f4").tobytes() if points else b"",
             calibrations=[each.to_proto() for each in calibrations],
         )
-        color = next(
-            (each.last_color_frame for each in self._cameras.values() if each.last_color_frame), None
-        )
-        return Snapshot(scene, weakref.ref(color) if color else None)
+        first, *others = self._cameras.last_color_frames() or [None]
+        return Snapshot(scene, first and weakref.ref(first), [weakref.ref(each) for each in others if each])
 
     def drop_frames(self) -> None:
         """Let go of every frame that is kept for later, to free its memory."""
         self.synchronizer.clear()
-        for camera in self._cameras.values():
-            camera.last_color_frame = None
+        self._cameras.drop_frames()
 
     def close(self) -> None:
         """End this robot's streams to the other services."""
         self._tracker.close()
-        self._detector.close()
-
-    def _camera_of(self, frame: Frame) -> CameraPipeline:
-        if (sensor := sensor_id(frame)) not in self._cameras:
-            identifier = CropIdentifier(self.validator, self.identity, self.resolver)
-            schedule = DetectionSchedule(self._rig, self.resolver)
-            self._cameras[sensor] = CameraPipeline(
-                self._rig, self.validator, schedule, self._finder, identifier, self._tracker
-            )
-        return self._cameras[sensor]
+        self._cameras.close()
 
     def _apply_scan(self, pending: _PendingScan, response: TrackerResponse) -> TrackUpdate:
         scan, pose = pending.placed.scan, pending.pose
@@ -286,16 +274,11 @@ class RobotSession:
                 self._report(Problem(fault.sensor, stamp_ns, fault.text, fault.code))
         self._tracker_faults = tracker_faults
 
-    def _boxes_near(self, stamp_ns: int) -> tuple[int | None, Mapping[int, Box]]:
-        """Return the stamp of the newest image that has boxes for a result, and each track's box in it."""
-        found = [boxes for camera in self._cameras.values() if (boxes := camera.boxes_near(stamp_ns))]
-        return max(found, key=lambda each: each[0]) if found else (None, {})
-
     def _degraded_services(self) -> tuple[str, ...]:
         backends = self._backends
         services: list[tuple[Backend | None, bool]] = [(backends.tracker, self._tracker_is_down)]
         if self._rig.cameras:
-            services.append((backends.detector, bool(self._detector.failure)))
+            services.append((backends.detector, self._cameras.detector_has_failed))
             services.append((backends.identity, bool(self.identity.failure)))
         # Health checks run by the wall clock, so they must not change the output of a replay.
         return tuple(

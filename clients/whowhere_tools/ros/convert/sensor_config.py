@@ -23,6 +23,8 @@ class SensorConfig:
     """The pose of its housing in the base frame, with x along its view and z up."""
     frame_id: str | None = None
     """The tf frame to use in place of that in its messages."""
+    camera: str | None = None
+    """For a depth or thermal topic, the colour topic of the camera that it belongs to."""
     intrinsics: Intrinsics | None = None
     rectified: Intrinsics | None = None
     """The intrinsics of its rectified images."""
@@ -71,7 +73,11 @@ class RigFile:
         configs = {
             name: own[name] or self.sections.get(str(kind), SensorConfig()) for name, kind in sensors.items()
         }
-        sharing = [name for name, kind in sensors.items() if kind is SensorKind.LASER and not own[name]]
-        if len(sharing) > 1 and configs[sharing[0]].body:
-            raise InvalidInputError(f"the rig file needs a section for each laser: {', '.join(sharing)}")
+        for kind in (SensorKind.LASER, *CAMERAS):
+            sharing = [name for name in sensors if sensors[name] is kind and not own[name]]
+            if len(sharing) > 1 and configs[sharing[0]].body:
+                sensor = f"{kind} camera" if kind in CAMERAS else kind
+                raise InvalidInputError(
+                    f"the rig file needs a section for each {sensor}: {', '.join(sharing)}"
+                )
         return configs

@@ -1,11 +1,12 @@
 """Passes robots' results on to the callers of `Watch`. A slow watcher loses results, and delays nobody."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from whowhere import limits
 from whowhere.readings import Frame
 from whowhere.v1 import gateway_pb2
 from whowhere_services.gateway.scheduling.queue import DropOldestQueue
@@ -17,13 +18,14 @@ _SCENE_EVERY_S = 0.08
 
 
 class Snapshot(NamedTuple):
-    """A scene without its picture, and the picture for as long as the robot's stream keeps it.
+    """A scene without its pictures, and each picture for as long as the robot's stream keeps it.
 
-    The reference is weak, so that a slow watcher holds no frame in memory.
+    The references are weak, so that a slow watcher holds no frame in memory.
     """
 
     scene: gateway_pb2.Scene
     color: Callable[[], Frame | None] | None
+    other_colors: Sequence[Callable[[], Frame | None]] = ()
 
 
 @dataclass(eq=False)
@@ -33,8 +35,8 @@ class _Watcher:
     robot: str
     with_scene: bool
     queue: DropOldestQueue[tuple[gateway_pb2.People, Snapshot | None]]
-    shown: dict[str, int] = field(default_factory=dict)
-    """The stamp of the last picture that it was sent of each robot, so that none is sent twice."""
+    shown: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The stamp of the last picture that it was sent of each robot's cameras, so that none is sent twice."""
 
     async def responses(self) -> AsyncIterator[gateway_pb2.WatchResponse]:
         async for people, snapshot in self.queue:
@@ -42,10 +44,18 @@ class _Watcher:
 
     def _response(self, people: gateway_pb2.People, snapshot: Snapshot | None) -> gateway_pb2.WatchResponse:
         response = gateway_pb2.WatchResponse(people=people, scene=snapshot.scene if snapshot else None)
-        color = snapshot.color() if snapshot and snapshot.color else None
-        if color and self.shown.get(people.robot) != color.stamp_ns:
-            self.shown[people.robot] = color.stamp_ns
-            response.scene.color.CopyFrom(color.to_proto())
+        if snapshot is None:
+            return response
+        shown, first = self.shown.setdefault(people.robot, {}), snapshot.color and snapshot.color()
+        frames = [frame for frame in (first, *(color() for color in snapshot.other_colors)) if frame]
+        # If the pictures do not all fit in one message, those of the cameras that have waited longest go.
+        room = limits.MESSAGE_BYTES // 2
+        for frame in sorted(frames, key=lambda frame: shown.get(frame.sensor, 0)):
+            is_empty = not (response.scene.HasField("color") or response.scene.other_colors)
+            if shown.get(frame.sensor) != frame.stamp_ns and (is_empty or frame.image.byte_count <= room):
+                shown[frame.sensor], room = frame.stamp_ns, room - frame.image.byte_count
+                place = response.scene.color if frame is first else response.scene.other_colors.add()
+                place.CopyFrom(frame.to_proto())
         return response
 
 
