@@ -32,6 +32,7 @@ class FaultCode(str, enum.Enum):
     MIXED_FRAMES = "mixed_frames"
     NO_MOUNT = "no_mount"
     BAD_MOUNT = "bad_mount"
+    MISALIGNED = "misaligned"
     NO_INTRINSICS = "no_intrinsics"
     BAD_INTRINSICS = "bad_intrinsics"
     MAP_UNUSED = "map_unused"

@@ -107,8 +107,15 @@ class Tracks:
     drift: Transform | None = None
     """This is how much the error of an estimated pose grew since the last scan, if scan matching found it."""
     faults: tuple[Fault, ...] = ()
+    range_detections: Floats | None = field(default=None, repr=False, compare=False)
+    """For a scan, these are the possible people in that scan alone, which no camera has influenced.
+
+    The shape is (n, 4): x and y in metres, the probability of a person, and the novelty. That runs from -1,
+    for something that has stood there a while, to 1, for something that has just come into free space.
+    """
 
     def to_proto(self) -> tracker_pb2.Tracks:
+        detections = self.range_detections
         return tracker_pb2.Tracks(
             stamp_ns=self.stamp_ns,
             frame=self.frame,
@@ -117,11 +124,13 @@ class Tracks:
             doubtful=self.doubtful,
             drift=self.drift.to_proto() if self.drift else None,
             faults=[fault.to_proto() for fault in self.faults],
+            range_detections=None if detections is None else detections.astype("<f8", copy=False).tobytes(),
         )
 
     @classmethod
     def from_proto(cls, message: tracker_pb2.Tracks) -> Tracks:
         tracks = tuple(map(Track.from_proto, message.tracks))
+        has_detections = message.HasField("range_detections")
         return cls(
             message.stamp_ns,
             message.frame,
@@ -130,4 +139,5 @@ class Tracks:
             message.doubtful,
             Transform.from_field(message, "drift", "the drift"),
             tuple(map(Fault.from_proto, message.faults)),
+            np.frombuffer(message.range_detections, "<f8").reshape(-1, 4) if has_detections else None,
         )

@@ -419,12 +419,19 @@ class Tracks(_message.Message):
     DOUBTFUL_FIELD_NUMBER: _builtins.int
     DRIFT_FIELD_NUMBER: _builtins.int
     FAULTS_FIELD_NUMBER: _builtins.int
+    RANGE_DETECTIONS_FIELD_NUMBER: _builtins.int
     stamp_ns: _builtins.int
     """This is the reading's stamp, in nanoseconds on the robot's clock."""
     frame: _builtins.str
     """This names the coordinate frame that the tracks are in."""
     doubtful: _builtins.int
     """This counts the tentative tracks in a camera's last coverage, which are neither reported nor ruled out."""
+    range_detections: _builtins.bytes
+    """For a scan, these are the possible people in that scan alone, before any tracking, so no camera has
+    influenced them. Each is four little-endian float64: x and y in metres; the probability that it is a
+    person; and a value from -1, if it has stood there a while, to 1, if it has just come into free space.
+    The field is absent for other readings, and if the tracker's method has no such detections.
+    """
     @_builtins.property
     def tracks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Track]: ...
     @_builtins.property
@@ -454,12 +461,15 @@ class Tracks(_message.Message):
         doubtful: _builtins.int = ...,
         drift: _sensors_pb2.Transform | None = ...,
         faults: _abc.Iterable[_sensors_pb2.Fault] | None = ...,
+        range_detections: _builtins.bytes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["drift", b"drift"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_range_detections", b"_range_detections", "drift", b"drift", "range_detections", b"range_detections"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["doubtful", b"doubtful", "drift", b"drift", "faults", b"faults", "frame", b"frame", "matches", b"matches", "stamp_ns", b"stamp_ns", "tracks", b"tracks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_range_detections", b"_range_detections", "doubtful", b"doubtful", "drift", b"drift", "faults", b"faults", "frame", b"frame", "matches", b"matches", "range_detections", b"range_detections", "stamp_ns", b"stamp_ns", "tracks", b"tracks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__range_detections: _TypeAlias = _typing.Literal["range_detections"]  # noqa: Y015
+    _WhichOneofArgType__range_detections: _TypeAlias = _typing.Literal["_range_detections", b"_range_detections"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__range_detections) -> _WhichOneofReturnType__range_detections | None: ...
 
 Global___Tracks: _TypeAlias = Tracks  # noqa: Y015
 

@@ -55,8 +55,9 @@ class ProbabilisticTracker:
             self._tracker.transform(result.world_motion)
             drift = result.world_motion.to_transform() if reading.is_estimate else None
         self._tracker.step_range(sensors.index(name), stamp_s, result)
-        tracks = self._tracker.tracks(stamp_s, sensors)
-        return Tracks(reading.stamp_ns, reading.frame, tracks, (), self._tracker.doubtful_count(), drift)
+        tracks, doubtful = self._tracker.tracks(stamp_s, sensors), self._tracker.doubtful_count()
+        detections = result.detections.as_rows()
+        return Tracks(reading.stamp_ns, reading.frame, tracks, (), doubtful, drift, (), detections)
 
     def step_observations(self, reading: Observations, stamp_s: float, sensors: Sequence[str]) -> Tracks:
         positions = np.array([complex(each.x, each.y) for each in reading.people], complex)

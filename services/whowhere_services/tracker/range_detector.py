@@ -8,10 +8,14 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import expit
 
 from whowhere.geometry import Floats
 from whowhere.tracker import PlacedScan
 from whowhere_services.common.pose2d import Flags, Indices, Points, Pose2D
+
+# This is a probability of 0.12. Weaker detections are mostly furniture, so results leave them out.
+_LEAST_REPORTED_LOG_ODDS = -2.0
 
 
 class RangeDetections(NamedTuple):
@@ -29,6 +33,11 @@ class RangeDetections(NamedTuple):
     def select(self, which: Indices | Flags) -> "RangeDetections":
         clearance = None if self.clearance is None else self.clearance[which]
         return RangeDetections(self.positions[which], self.log_odds[which], self.novelty[which], clearance)
+
+    def as_rows(self) -> Floats:
+        """Return the likelier detections in the form of `Tracks.range_detections`."""
+        rows = np.array([self.positions.real, self.positions.imag, expit(self.log_odds), self.novelty]).T
+        return rows[self.log_odds > _LEAST_REPORTED_LOG_ODDS]
 
 
 # Given positions (n,), this returns the fraction (n,) of a person at each that the sensor's beams reach.
