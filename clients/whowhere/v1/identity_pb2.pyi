@@ -63,7 +63,7 @@ class EnrollRequest(_message.Message):
     CONFIRMATION_FIELD_NUMBER: _builtins.int
     KNOWN_ONLY_FIELD_NUMBER: _builtins.int
     PORTRAITS_FIELD_NUMBER: _builtins.int
-    FACES_IN_CROPS_FIELD_NUMBER: _builtins.int
+    HEADS_FIELD_NUMBER: _builtins.int
     TEACHING_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A name is Unicode text without control characters. It is stored trimmed, in normal form C, and without
@@ -71,8 +71,6 @@ class EnrollRequest(_message.Message):
     """
     known_only: _builtins.bool
     """Set this to get NOT_FOUND unless the person is in the gallery. A late call then cannot undo ForgetPerson."""
-    faces_in_crops: _builtins.bool
-    """Set this to enrol the person's face from the `crops` too, where they show it clearly."""
     @_builtins.property
     def crops(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
         """These are crops of the person."""
@@ -90,6 +88,12 @@ class EnrollRequest(_message.Message):
         """
 
     @_builtins.property
+    def heads(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
+        """These are pictures of the person's head, as in IdentifyRequest. Those that show a clear face enrol it, and
+        the others are ignored.
+        """
+
+    @_builtins.property
     def teaching(self) -> Global___Teaching:
         """A gateway sets this, in place of `name`, to store the `crops` as an outfit that a face taught."""
 
@@ -101,12 +105,12 @@ class EnrollRequest(_message.Message):
         confirmation: Global___Confirmation | None = ...,
         known_only: _builtins.bool = ...,
         portraits: _abc.Iterable[_sensors_pb2.Image] | None = ...,
-        faces_in_crops: _builtins.bool = ...,
+        heads: _abc.Iterable[_sensors_pb2.Image] | None = ...,
         teaching: Global___Teaching | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["confirmation", b"confirmation", "teaching", b"teaching"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirmation", b"confirmation", "crops", b"crops", "faces_in_crops", b"faces_in_crops", "known_only", b"known_only", "name", b"name", "portraits", b"portraits", "teaching", b"teaching"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["confirmation", b"confirmation", "crops", b"crops", "heads", b"heads", "known_only", b"known_only", "name", b"name", "portraits", b"portraits", "teaching", b"teaching"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -285,6 +289,7 @@ class IdentifyRequest(_message.Message):
     PEOPLE_FIELD_NUMBER: _builtins.int
     FACE_CROPS_FIELD_NUMBER: _builtins.int
     PORTRAITS_FIELD_NUMBER: _builtins.int
+    HEADS_FIELD_NUMBER: _builtins.int
     with_signatures: _builtins.bool
     """Set this to get each crop's `signature`."""
     @_builtins.property
@@ -309,6 +314,13 @@ class IdentifyRequest(_message.Message):
     def portraits(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
         """These are named by the face alone. If the face models are missing, the call fails with UNAVAILABLE."""
 
+    @_builtins.property
+    def heads(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
+        """If this is not empty, it has a picture for each of `face_crops`, in which the face is looked for in place
+        of the crop. It is the top of the person's box, about as high as it is wide, and is not scaled. So the
+        crops can stay small.
+        """
+
     def __init__(
         self,
         *,
@@ -318,10 +330,11 @@ class IdentifyRequest(_message.Message):
         people: _abc.Iterable[_builtins.int] | None = ...,
         face_crops: _abc.Iterable[_builtins.int] | None = ...,
         portraits: _abc.Iterable[_sensors_pb2.Image] | None = ...,
+        heads: _abc.Iterable[_sensors_pb2.Image] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "expected", b"expected", "face_crops", b"face_crops", "people", b"people", "portraits", b"portraits", "with_signatures", b"with_signatures"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crops", b"crops", "expected", b"expected", "face_crops", b"face_crops", "heads", b"heads", "people", b"people", "portraits", b"portraits", "with_signatures", b"with_signatures"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
