@@ -1,61 +1,74 @@
-// Shows the colour camera's newest picture, with a box around each person in it.
+// Shows the newest picture of each colour camera, with a box around each person in it.
 
-import { $, announce, markPeople } from "./dom.js";
+import { $, announce, keepInStep, make, paint, write } from "./dom.js";
+import { markPeople } from "./marks.js";
 
-export class Camera {
-  #holder = $("#camera .picture");
-  #canvas = $("canvas", this.#holder);
-  #streamId = null;
+// A person's picture is at least this wide for its height.
+const PORTRAIT_SHAPE = 0.5;
+
+export class Cameras {
+  #views = $("#camera .views");
   #onPick;
 
   constructor(onPick) {
     this.#onPick = onPick;
   }
 
-  show(scene, picture) {
-    if (picture) {
-      const { width, height } = picture;
-      if (this.#canvas.width !== width || this.#canvas.height !== height) {
-        Object.assign(this.#canvas, { width, height });
+  /** `pictures` has the new pictures, by their camera's name. */
+  show(scene, pictures) {
+    const cameras = scene?.sensors.filter(({ kind }) => kind === "color") ?? [];
+    announce($("#camera .stage > .curtain"), !scene ? "No picture" : cameras.length ? "" : "This robot sends no colour frames");
+    this.#views.style.setProperty("--columns", Math.ceil(Math.sqrt(cameras.length)));
+    const create = ({ sensor }) => {
+      const canvas = Object.assign(make("canvas"), { role: "img", ariaLabel: `The camera ${sensor}` });
+      const picture = Object.assign(make("div", "picture", canvas, make("div", "marks")), { hidden: true });
+      return make("figure", "", picture, make("p", "curtain"), make("figcaption", "", make("bdi")));
+    };
+    keepInStep(this.#views, cameras, ({ sensor }) => `${scene.stream_id}/${sensor}`, create, (view, { sensor, state }) => {
+      const holder = $(".picture", view);
+      const picture = pictures?.get(sensor);
+      view.dataset.camera = sensor;
+      if (picture) {
+        paint($("canvas", view), picture);
+        holder.style.setProperty("--shape", picture.width / picture.height);
+        picture.close();
       }
-      this.#holder.style.setProperty("--shape", width / height);
-      this.#canvas.getContext("2d").drawImage(picture, 0, 0);
-      this.#streamId = scene?.stream_id;
-      picture.close();
-    }
-    const sensor = scene?.sensors.find(({ kind }) => kind === "color");
-    const reason = this.#whyNoPicture(scene, sensor);
-    this.#holder.hidden = Boolean(reason);
-    announce($("#camera .curtain"), reason);
-    // Smaller boxes lie on top, so that each can be clicked. Labels are ordered the other way: a nearer person's is on top.
-    const boxHeight = ({ box }) => box[3] - box[1];
-    const boxed = reason ? [] : scene.people.filter((person) => person.box).sort((a, b) => boxHeight(b) - boxHeight(a));
-    markPeople($(".marks", this.#holder), scene, boxed, this.#onPick, (mark, { box: [x0, y0, x1, y1] }) => {
-      const { style } = mark;
-      mark.classList.toggle("at-top", y0 < 0.06 * this.#canvas.height);
-      const percentOfWidth = (pixels) => `${(100 * pixels) / this.#canvas.width}%`;
-      const percentOfHeight = (pixels) => `${(100 * pixels) / this.#canvas.height}%`;
-      Object.assign(style, { left: percentOfWidth(x0), top: percentOfHeight(y0), width: percentOfWidth(x1 - x0), height: percentOfHeight(y1 - y0) });
-      mark.firstChild.style.zIndex = y1 - y0;
+      holder.hidden = state === "silent" || (holder.hidden && !picture);
+      announce($(".curtain", view), state === "silent" ? "The camera is silent" : holder.hidden ? "Waiting for a picture" : "");
+      write($("figcaption bdi", view), sensor);
+      $("figcaption", view).hidden = cameras.length === 1;
+      this.#showBoxes(view, holder.hidden ? [] : scene.people.filter(({ boxes }) => Object.hasOwn(boxes, sensor)), sensor);
     });
   }
 
-  /** Paints a person's part of the picture onto a canvas. Returns false if the camera does not show them. */
-  drawPortrait({ box }, canvas) {
-    if (!box || this.#holder.hidden) return false;
-    const [x0, y0, x1, y1] = box;
-    const width = ((y1 - y0) * canvas.width) / canvas.height;
-    const context = canvas.getContext("2d");
-    context.clearRect(0, 0, canvas.width, canvas.height);
-    context.drawImage(this.#canvas, (x0 + x1 - width) / 2, y0, width, y1 - y0, 0, 0, canvas.width, canvas.height);
-    return true;
+  /** Returns a canvas with the largest picture of a person, or null if no camera shows them. */
+  pictureOf({ boxes = {} }) {
+    const height = ({ dataset }) => boxes[dataset.camera][3] - boxes[dataset.camera][1];
+    const shows = (view) => Object.hasOwn(boxes, view.dataset.camera) && !$(".picture", view).hidden && height(view) > 0;
+    const [view] = [...this.#views.children].filter(shows).sort((a, b) => height(b) - height(a));
+    if (!view) return null;
+    const [x0, y0, x1] = boxes[view.dataset.camera];
+    const width = Math.ceil(Math.max(x1 - x0, PORTRAIT_SHAPE * height(view)));
+    const canvas = make("canvas");
+    paint(canvas, $("canvas", view), [(x0 + x1 - width) / 2, y0, width, height(view)]);
+    return canvas;
   }
 
-  /** Returns the reason why there is no picture to show, or "" if there is one. */
-  #whyNoPicture(scene, sensor) {
-    if (!scene) return "No picture";
-    if (!sensor) return "This robot sends no colour frames";
-    if (sensor.state === "silent") return "The camera is silent";
-    return this.#streamId === scene.stream_id ? "" : "Waiting for a picture";
+  #showBoxes(view, people, camera) {
+    const { width, height } = $("canvas", view);
+    const percent = (pixels, whole) => `${(100 * pixels) / whole}%`;
+    markPeople($(".marks", view), people, this.#onPick, (mark, { boxes }) => {
+      const [x0, y0, x1, y1] = boxes[camera];
+      mark.classList.toggle("at-top", y0 < 0.08 * height);
+      mark.classList.toggle("at-right", x0 > 0.6 * width);
+      Object.assign(mark.style, {
+        left: percent(x0, width),
+        top: percent(y0, height),
+        width: percent(x1 - x0, width),
+        height: percent(y1 - y0, height),
+        // Smaller boxes lie on top, so that each can be clicked.
+        zIndex: Math.max(height - (y1 - y0), 0),
+      });
+    });
   }
 }

@@ -10,8 +10,17 @@ export function make(tag, className = "", ...children) {
   return element;
 }
 
+export const button = (text, onclick, className = "") =>
+  Object.assign(make("button", className, text), { type: "button", onclick });
+
 export function write(element, text) {
   if (element.textContent !== text) element.textContent = text;
+}
+
+/** Writes a text that may be cut short, with the whole of it as a tooltip. */
+export function writeWhole(element, text) {
+  write(element, text);
+  if (element.title !== text) element.title = text;
 }
 
 /** Shows the text, or hides the element if there is none. */
@@ -25,34 +34,39 @@ export function keepInStep(parent, items, keyOf, create, update) {
   const old = new Map([...parent.children].map((child) => [child.dataset.key, child]));
   const keys = items.map((item) => String(keyOf(item)));
   const wanted = new Set(keys);
+  const focused = parent.contains(document.activeElement) ? document.activeElement : null;
   for (const [key, child] of old) if (!wanted.has(key)) child.remove();
   items.forEach((item, index) => {
     const child = old.get(keys[index]) ?? create(item);
     child.dataset.key = keys[index];
     if (parent.children[index] !== child) parent.insertBefore(child, parent.children[index] ?? null);
-    update(child, item);
+    update(child, item, index);
   });
+  // Moving an element takes the keyboard's focus from it.
+  if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
-export const counted = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
-
-export function caption(person) {
-  if (person.identity === "stranger") return person.label ? `stranger (${person.label})` : "stranger";
-  return person.name ?? (person.label || `#${person.track}`);
+/** Fills a `select` or a `datalist`. Each option is a value, and the text that stands for it. */
+export function setOptions(list, options) {
+  const create = ([value]) => Object.assign(make("option"), { value });
+  keepInStep(list, options, ([value]) => value, create, (option, [, text = ""]) => write(option, text));
 }
 
-export const trackKey = (scene, person) => `${scene.stream_id}/${person.track}`;
+/** Draws a picture, or the part [x, y, width, height] of it, onto a canvas of the same size. */
+export function paint(canvas, picture, [x, y, width, height] = [0, 0, picture.width, picture.height]) {
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  canvas.getContext("2d").drawImage(picture, x, y, width, height, 0, 0, width, height);
+}
 
-/** Keeps a button for each person. `place` moves a button to where its person is. */
-export function markPeople(parent, scene, people, onPick, place) {
-  const create = (person) => {
-    const mark = make("button", "", make("bdi"));
-    mark.onclick = () => onPick(person.track);
-    return mark;
-  };
-  keepInStep(parent, people, (person) => trackKey(scene, person), create, (mark, person) => {
-    mark.className = `mark ${person.identity}${person.seen ? "" : " unseen"}`;
-    write(mark.firstChild, caption(person));
-    place(mark, person);
-  });
+/** Returns one of the colours that page.css defines. */
+export const color = (name) => (colors[name] ??= getComputedStyle(document.documentElement).getPropertyValue(`--${name}`));
+const colors = {};
+
+/** Keeps a canvas as large as its parent. `onResize` gets the size in CSS pixels, and must draw it again. */
+export function fillParent(canvas, onResize) {
+  new ResizeObserver(([{ contentRect: { width, height } }]) => {
+    Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    canvas.getContext("2d").scale(devicePixelRatio, devicePixelRatio);
+    onResize({ width, height });
+  }).observe(canvas.parentElement);
 }

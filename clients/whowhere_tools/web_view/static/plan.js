@@ -1,6 +1,7 @@
 // Draws the scan, tracks and trails from above. The robot faces up, so left here is left in the camera.
 
-import { $, markPeople, trackKey } from "./dom.js";
+import { $, color, fillParent } from "./dom.js";
+import { markDots, personKey } from "./marks.js";
 
 const TRAIL_S = 4;
 // Zooming keeps the distance that half of the plot shows between these two.
@@ -8,11 +9,6 @@ const MIN_RANGE_M = 2;
 const MAX_RANGE_M = 40;
 // The robot is drawn at this share of the plot's height from the top, since most of what it sees lies ahead.
 const ROBOT_FROM_TOP = 0.66;
-
-const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const COLORS = Object.fromEntries(
-  ["known", "stranger", "undecided", "line", "faint", "scan", "text"].map((name) => [name, color(name)]),
-);
 
 export class Plan {
   #stage = $("#plan .stage");
@@ -25,12 +21,10 @@ export class Plan {
 
   constructor(onPick) {
     this.#onPick = onPick;
-    new ResizeObserver(([{ contentRect }]) => {
-      this.#size = contentRect;
-      this.#context.canvas.width = contentRect.width * devicePixelRatio;
-      this.#context.canvas.height = contentRect.height * devicePixelRatio;
+    fillParent(this.#context.canvas, (size) => {
+      this.#size = size;
       this.#draw();
-    }).observe(this.#stage);
+    });
     $("#zoom-in").onclick = () => this.#zoom(0.8);
     $("#zoom-out").onclick = () => this.#zoom(1.25);
   }
@@ -42,7 +36,7 @@ export class Plan {
     const recent = (point) => point.at < now && point.at > now - TRAIL_S;
     this.#trails = new Map(
       this.#placed().map((person) => {
-        const key = trackKey(scene, person);
+        const key = personKey(person);
         return [key, [...(this.#trails.get(key) ?? []).filter(recent), { x: person.x, y: person.y, at: now }]];
       }),
     );
@@ -69,26 +63,22 @@ export class Plan {
       left + (x - base.x) * sin - (y - base.y) * cos,
       top - (x - base.x) * cos - (y - base.y) * sin,
     ];
-    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    if (!width) return;
     context.clearRect(0, 0, width, height);
     this.#drawRings(left, top, scale);
     if (this.#scene && this.#scene.frame !== "image") {
-      if (this.#scene.camera) this.#drawFieldOfView(base, pixel);
+      for (const view of this.#scene.fields_of_view) this.#drawFieldOfView(view, base, pixel);
       this.#drawScan(pixel);
       this.#drawRobot(left, top);
     }
     for (const person of this.#placed()) this.#drawMotion(person, pixel);
-    markPeople($(".marks", this.#stage), this.#scene, this.#placed(), this.#onPick, (mark, person) => {
-      const [x, y] = pixel(person.x, person.y);
-      mark.style.translate = `${x}px ${y}px`;
-      mark.hidden = x < 0 || x > width || y < 0 || y > height;
-    });
+    markDots(context, $(".marks", this.#stage), this.#size, this.#placed(), pixel, this.#onPick);
   }
 
   #drawRings(left, top, scale) {
     const context = this.#context;
     const step = [1, 2, 5, 10].find((metres) => this.#rangeM / metres <= 4.5);
-    Object.assign(context, { strokeStyle: COLORS.line, fillStyle: COLORS.faint, lineWidth: 1 });
+    Object.assign(context, { strokeStyle: color("line"), fillStyle: color("faint"), lineWidth: 1 });
     context.font = "11px system-ui, sans-serif";
     for (let metres = step; metres * scale < Math.hypot(left, top); metres += step) {
       context.beginPath();
@@ -98,16 +88,15 @@ export class Plan {
     }
   }
 
-  /** Shades the colour camera's field of view. People can be named only there. */
-  #drawFieldOfView(base, pixel) {
+  /** Shades a colour camera's field of view. People can be named only there. */
+  #drawFieldOfView({ x, y, yaw, width }, base, pixel) {
     const context = this.#context;
-    const { x, y, yaw, width } = this.#scene.camera;
     const [left, top] = pixel(x, y);
     const middle = base.yaw - yaw - Math.PI / 2;
     const radius = this.#size.height * ROBOT_FROM_TOP;
     context.fillStyle = context.createRadialGradient(left, top, 0, left, top, radius);
-    context.fillStyle.addColorStop(0, `${COLORS.scan}24`);
-    context.fillStyle.addColorStop(1, `${COLORS.scan}00`);
+    context.fillStyle.addColorStop(0, `${color("scan")}24`);
+    context.fillStyle.addColorStop(1, `${color("scan")}00`);
     context.beginPath();
     context.moveTo(left, top);
     context.arc(left, top, radius, middle - width / 2, middle + width / 2);
@@ -116,7 +105,7 @@ export class Plan {
 
   #drawScan(pixel) {
     const { points } = this.#scene;
-    this.#context.fillStyle = COLORS.scan;
+    this.#context.fillStyle = color("scan");
     for (let index = 0; index < points.length; index += 2) {
       const [x, y] = pixel(points[index], points[index + 1]);
       this.#context.fillRect(x - 1, y - 1, 2, 2);
@@ -125,7 +114,7 @@ export class Plan {
 
   #drawRobot(left, top) {
     const context = this.#context;
-    context.fillStyle = COLORS.text;
+    context.fillStyle = color("text");
     context.beginPath();
     for (const [x, y] of [[0, -12], [9, 10], [0, 5], [-9, 10]]) context.lineTo(left + x, top + y);
     context.fill();
@@ -135,13 +124,13 @@ export class Plan {
   #drawMotion(person, pixel) {
     const context = this.#context;
     const line = (from, to, lineWidth, globalAlpha) => {
-      Object.assign(context, { lineWidth, globalAlpha, strokeStyle: COLORS[person.identity] });
+      Object.assign(context, { lineWidth, globalAlpha, strokeStyle: color(person.identity) });
       context.beginPath();
       context.moveTo(...pixel(from.x, from.y));
       context.lineTo(...pixel(to.x, to.y));
       context.stroke();
     };
-    const trail = this.#trails.get(trackKey(this.#scene, person));
+    const trail = this.#trails.get(personKey(person));
     const now = trail.at(-1).at;
     trail.slice(1).forEach((point, index) => line(trail[index], point, 3, 0.6 * (1 - (now - point.at) / TRAIL_S)));
     line(person, { x: person.x + person.vx, y: person.y + person.vy }, 1.5, 1);

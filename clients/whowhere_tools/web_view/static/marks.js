@@ -1,0 +1,94 @@
+// Keeps a button for each person, on a plan, in a picture or in a list.
+
+import { $, keepInStep, make, write, writeWhole } from "./dom.js";
+import { caption } from "./words.js";
+
+// These sizes are in CSS pixels, and agree with stages.css.
+const LABEL_HEIGHT = 19;
+const LABEL_PADDING = 12;
+const MAX_LABEL_WIDTH = 160;
+const DOT_RADIUS = 10;
+const EDGE_MARGIN = 22;
+// A label is tried at these distances from its dot, in label heights, before it is left out.
+const LABEL_ROWS = [0, 1, 2, 3];
+
+const ruler = Object.assign(make("canvas").getContext("2d"), { font: "600 12px system-ui, sans-serif" });
+
+export const personKey = ({ stream_id, track }) => `${stream_id}/${track}`;
+
+/** Keeps a button for each person. `place` moves a button to where its person is. */
+export function markPeople(parent, people, onPick, place) {
+  const create = () => make("button", "", make("bdi"));
+  keepInStep(parent, people, personKey, create, (mark, person) => {
+    mark.className = `mark ${person.identity}${person.seen ? "" : " unseen"}`;
+    mark.onclick = () => onPick(person);
+    mark.ariaLabel = mark.title = caption(person);
+    write(mark.firstChild, caption(person));
+    place(mark, person);
+  });
+}
+
+const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+
+/** Returns the places that a label may take around a dot, nearest first, as offsets of its top left corner. */
+function labelOffsets(width) {
+  const beside = [[DOT_RADIUS + 2, -LABEL_HEIGHT / 2], [-DOT_RADIUS - 2 - width, -LABEL_HEIGHT / 2]];
+  return LABEL_ROWS.flatMap((row) => {
+    const gap = DOT_RADIUS + 2 + row * (LABEL_HEIGHT + 1);
+    const lefts = [-width / 2, -DOT_RADIUS, DOT_RADIUS - width];
+    return [...lefts.flatMap((x) => [[x, -gap - LABEL_HEIGHT], [x, gap]]), ...(row ? [] : beside)];
+  });
+}
+
+/**
+ * Shows people as dots on a plan of this size. `pixel` turns metres into pixels. Somebody past the edge becomes an
+ * arrow at the edge. Labels avoid each other, the dots, and the rectangles in `obstacles`.
+ */
+export function markDots(context, parent, size, people, pixel, onPick, obstacles = []) {
+  const clamp = (value, length) => Math.min(Math.max(value, EDGE_MARGIN), length - EDGE_MARGIN);
+  const zoom = $(".zoom", parent.parentElement);
+  const corner = { x: zoom.offsetLeft, y: zoom.offsetTop, width: zoom.offsetWidth, height: zoom.offsetHeight };
+  const dots = [];
+  markPeople(parent, people, onPick, (mark, person) => {
+    const [trueX, trueY] = pixel(person.x, person.y);
+    const isOutside = trueX < 0 || trueX > size.width || trueY < 0 || trueY > size.height;
+    let [x, y] = isOutside ? [clamp(trueX, size.width), clamp(trueY, size.height)] : [trueX, trueY];
+    if (isOutside && y > corner.y - EDGE_MARGIN) x = Math.min(x, corner.x - EDGE_MARGIN);
+    mark.classList.toggle("outside", isOutside);
+    mark.style.translate = `${x}px ${y}px`;
+    mark.style.setProperty("--towards", `${Math.atan2(trueY - y, trueX - x)}rad`);
+    dots.push({ mark, person, x, y });
+  });
+  const around = ({ x, y }) => ({ x: x - DOT_RADIUS, y: y - DOT_RADIUS, width: 2 * DOT_RADIUS, height: 2 * DOT_RADIUS });
+  const taken = [corner, ...obstacles, ...dots.map(around)];
+  const rank = ({ person }) => ["stranger", "known", "undecided"].indexOf(person.identity);
+  for (const { mark, person, x, y } of dots.sort((a, b) => rank(a) - rank(b))) {
+    const width = Math.min(Math.ceil(ruler.measureText(caption(person)).width) + LABEL_PADDING, MAX_LABEL_WIDTH);
+    const places = labelOffsets(width).map(([left, top]) => ({ x: x + left, y: y + top, width, height: LABEL_HEIGHT }));
+    const isInside = (box) => box.x >= 0 && box.y >= 0 && box.x + width <= size.width && box.y + box.height <= size.height;
+    const found = places.find((box) => isInside(box) && !taken.some((other) => overlap(box, other)));
+    mark.firstChild.hidden = !found;
+    if (!found) continue;
+    taken.push(found);
+    mark.firstChild.style.translate = `${found.x - x}px ${found.y - y}px`;
+    // A line ties the label to its dot, since it may lie some way off.
+    Object.assign(context, { strokeStyle: "#ffffff70", lineWidth: 1 });
+    context.beginPath();
+    context.moveTo(x, y);
+    context.lineTo(Math.min(Math.max(x, found.x), found.x + width), found.y + LABEL_HEIGHT / 2);
+    context.stroke();
+  }
+}
+
+/** Lists people. `describe` returns the second line of a person's row. */
+export function listPeople(list, people, onPick, describe) {
+  const create = () => make("li", "", make("button", "main", make("bdi"), make("span", "verdict"), make("small")));
+  keepInStep(list, people, personKey, create, (row, person) => {
+    row.className = person.identity;
+    row.firstChild.onclick = () => onPick(person);
+    writeWhole($("bdi", row), caption(person));
+    writeWhole($("small", row), describe(person));
+    const verdict = person.is_track_only ? "this track only" : `${Math.round(100 * person.confidence)} %`;
+    write($(".verdict", row), person.name ? verdict : person.identity);
+  });
+}
