@@ -21,6 +21,7 @@ from whowhere.geometry import Box, Transform
 from whowhere.identity import IdentityClient, Outfit
 from whowhere.images import Image
 from whowhere.lens import Intrinsics
+from whowhere.maps import Area, FloorMap, Layout
 from whowhere.prediction import Prediction
 from whowhere.readings import Calibration, Frame, Pose, Reading, Scan, SensorKind
 from whowhere.results import (
@@ -41,9 +42,11 @@ from whowhere.results import (
 )
 from whowhere.results.detections import Evidence, Position
 from whowhere.results.gallery import AuditRecord, Profile, ProfilePage, Verification
+from whowhere.results.history import EventFilter, EventPage, RobotStatus, Visit
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere.robot import AsyncRobot, Connection, Robot
 from whowhere.scenes import Scene
+from whowhere.site import SiteClient
 from whowhere.tracker import (
     Coverage,
     ImageBoxes,
@@ -55,6 +58,7 @@ from whowhere.tracker import (
 )
 
 __all__ = [
+    "Area",
     "AsyncRobot",
     "AuditRecord",
     "Box",
@@ -66,10 +70,13 @@ __all__ = [
     "Detections",
     "DetectorClient",
     "Event",
+    "EventFilter",
     "EventKind",
+    "EventPage",
     "Evidence",
     "Fault",
     "FaultCode",
+    "FloorMap",
     "Follower",
     "FollowerConfig",
     "Frame",
@@ -82,6 +89,7 @@ __all__ = [
     "ImageMotion",
     "Intrinsics",
     "InvalidInputError",
+    "Layout",
     "LimitError",
     "Mode",
     "Motion",
@@ -102,12 +110,14 @@ __all__ = [
     "RefusedError",
     "ReplacedError",
     "Robot",
+    "RobotStatus",
     "Scan",
     "Scene",
     "SensorKind",
     "SensorState",
     "SensorStatus",
     "Sighting",
+    "SiteClient",
     "Target",
     "TargetState",
     "Track",
@@ -117,5 +127,6 @@ __all__ = [
     "UnauthenticatedError",
     "UnavailableError",
     "Verification",
+    "Visit",
     "WhowhereError",
 ]

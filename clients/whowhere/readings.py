@@ -218,6 +218,8 @@ class Pose:
     map: Transform | None = None
     faults: tuple[Fault, ...] = ()
     """These are the faults that the robot knows its odometry to have. Results repeat them."""
+    map_name: str = ""
+    """This says which of the site's maps the robot is on, such as "floor 2"."""
 
     kind = SensorKind.ODOMETRY
     sensor = "odometry"
@@ -228,6 +230,7 @@ class Pose:
             frame=self.frame,
             base=self.base.to_proto(),
             map=self.map.to_proto() if self.map else None,
+            map_name=self.map_name,
             faults=[fault.to_proto() for fault in self.faults],
         )
 
@@ -236,7 +239,8 @@ class Pose:
         frame = checked_frame(message.frame)
         in_map = Transform.from_field(message, "map", "the map pose")
         base = Transform.from_proto(message.base, "the pose")
-        return cls(message.stamp_ns, base, frame, in_map, declared_faults(message.faults))
+        map_name = message.map_name and limits.checked_name(message.map_name, "the map's name")
+        return cls(message.stamp_ns, base, frame, in_map, declared_faults(message.faults), map_name)
 
 
 @dataclass(frozen=True)

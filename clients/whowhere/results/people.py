@@ -63,6 +63,8 @@ class Person:
     name: str | None = None
     confidence: float = 0.0
     label: str = ""
+    areas: tuple[str, ...] = ()
+    """These name the site's areas that the person is in."""
 
     def to_proto(self) -> gateway_pb2.Person:
         return gateway_pb2.Person(
@@ -71,6 +73,7 @@ class Person:
             name=self.name,
             confidence=self.confidence,
             label=self.label,
+            areas=self.areas,
         )
 
     @classmethod
@@ -78,8 +81,10 @@ class Person:
         track, identity = Track.from_proto(message.track), Identity(message.identity)
         if identity is Identity.UNDECIDED:
             # A newer gateway may send a name with a new state, but it is then not a known person's name.
-            return cls(track, label=message.label)
-        return cls(track, identity, message.name or None, message.confidence, message.label)
+            return cls(track, label=message.label, areas=tuple(message.areas))
+        return cls(
+            track, identity, message.name or None, message.confidence, message.label, tuple(message.areas)
+        )
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,8 @@ class People:
     """These say what is wrong with the sensors, clocks, odometry or set-up just now."""
     image_stamps_ns: Mapping[str, int] = field(default_factory=dict, hash=False)
     """These are the stamps of the images that the tracks' `boxes` are in, by the camera's name."""
+    map_name: str = ""
+    """This names the site's map that the robot says it is on."""
 
     @property
     def cameras(self) -> tuple[str, ...]:
@@ -158,6 +165,7 @@ class People:
             base=self.base.to_proto() if self.base else None,
             map=self.map.to_proto() if self.map else None,
             faults=[fault.to_proto() for fault in self.faults],
+            map_name=self.map_name,
             images=[
                 gateway_pb2.CameraImage(camera=name, stamp_ns=stamp_ns)
                 for name, stamp_ns in self.image_stamps_ns.items()
@@ -181,4 +189,5 @@ class People:
             Transform.from_field(message, "map", "the map pose"),
             tuple(map(Fault.from_proto, message.faults)),
             {each.camera: each.stamp_ns for each in message.images},
+            message.map_name,
         )

@@ -26,47 +26,47 @@ from whowhere.v1 import sensors_pb2 as whowhere_dot_v1_dot_sensors__pb2
 from whowhere.v1 import tracker_pb2 as whowhere_dot_v1_dot_tracker__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19whowhere/v1/gateway.proto\x12\x0bwhowhere.v1\x1a\x19whowhere/v1/sensors.proto\x1a\x19whowhere/v1/tracker.proto\"F\n\x04Open\x12\r\n\x05robot\x18\x01 \x01(\t\x12\x1f\n\x04mode\x18\x02 \x01(\x0e\x32\x11.whowhere.v1.Mode\x12\x0e\n\x06record\x18\x03 \x01(\x08\"\x98\x02\n\rStreamRequest\x12!\n\x04open\x18\x01 \x01(\x0b\x32\x11.whowhere.v1.OpenH\x00\x12/\n\x0b\x63\x61libration\x18\x02 \x01(\x0b\x32\x18.whowhere.v1.CalibrationH\x00\x12!\n\x04pose\x18\x03 \x01(\x0b\x32\x11.whowhere.v1.PoseH\x00\x12!\n\x04scan\x18\x04 \x01(\x0b\x32\x11.whowhere.v1.ScanH\x00\x12#\n\x05\x66rame\x18\x05 \x01(\x0b\x32\x12.whowhere.v1.FrameH\x00\x12,\n\x05\x62\x61tch\x18\x07 \x01(\x0b\x32\x1b.whowhere.v1.StreamRequestsH\x00\x12\x0f\n\x07receipt\x18\x06 \x01(\x04\x42\t\n\x07\x63ontent\"\xad\x01\n\x0eStreamResponse\x12%\n\x06people\x18\x01 \x01(\x0b\x32\x13.whowhere.v1.PeopleH\x00\x12\'\n\x07problem\x18\x02 \x01(\x0b\x32\x14.whowhere.v1.ProblemH\x00\x12\x11\n\x07receipt\x18\x03 \x01(\x04H\x00\x12-\n\x05\x62\x61tch\x18\x04 \x01(\x0b\x32\x1c.whowhere.v1.StreamResponsesH\x00\x42\t\n\x07outcome\">\n\x0eStreamRequests\x12,\n\x08requests\x18\x01 \x03(\x0b\x32\x1a.whowhere.v1.StreamRequest\"A\n\x0fStreamResponses\x12.\n\tresponses\x18\x01 \x03(\x0b\x32\x1b.whowhere.v1.StreamResponse\"1\n\x0cWatchRequest\x12\r\n\x05robot\x18\x01 \x01(\t\x12\x12\n\nwith_scene\x18\x02 \x01(\x08\"W\n\rWatchResponse\x12#\n\x06people\x18\x01 \x01(\x0b\x32\x13.whowhere.v1.People\x12!\n\x05scene\x18\x02 \x01(\x0b\x32\x12.whowhere.v1.Scene\"\x94\x01\n\x05Scene\x12\x0e\n\x06points\x18\x01 \x01(\x0c\x12!\n\x05\x63olor\x18\x02 \x01(\x0b\x32\x12.whowhere.v1.Frame\x12.\n\x0c\x63\x61librations\x18\x03 \x03(\x0b\x32\x18.whowhere.v1.Calibration\x12(\n\x0cother_colors\x18\x04 \x03(\x0b\x32\x12.whowhere.v1.Frame\"\x86\x01\n\x0e\x43onfirmRequest\x12\r\n\x05robot\x18\x01 \x01(\t\x12\x11\n\tstream_id\x18\x02 \x01(\t\x12\r\n\x05track\x18\x03 \x01(\x04\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x17\n\nconfidence\x18\x05 \x01(\x02H\x00\x88\x01\x01\x12\r\n\x05label\x18\x06 \x01(\tB\r\n\x0b_confidence\"\"\n\x0f\x43onfirmResponse\x12\x0f\n\x07learned\x18\x01 \x01(\r\"\xa7\x03\n\x06People\x12\r\n\x05robot\x18\x01 \x01(\t\x12\x11\n\tstream_id\x18\x02 \x01(\t\x12\x1f\n\x04mode\x18\x03 \x01(\x0e\x32\x11.whowhere.v1.Mode\x12\x10\n\x08stamp_ns\x18\x04 \x01(\x03\x12\r\n\x05\x66rame\x18\x05 \x01(\t\x12#\n\x06people\x18\x06 \x03(\x0b\x32\x13.whowhere.v1.Person\x12\r\n\x05\x62lind\x18\x07 \x01(\x08\x12*\n\x07sensors\x18\x08 \x03(\x0b\x32\x19.whowhere.v1.SensorStatus\x12\x1b\n\x0eimage_stamp_ns\x18\t \x01(\x03H\x00\x88\x01\x01\x12\x10\n\x08\x64\x65graded\x18\n \x03(\t\x12$\n\x04\x62\x61se\x18\x0b \x01(\x0b\x32\x16.whowhere.v1.Transform\x12#\n\x03map\x18\x0c \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\"\n\x06\x66\x61ults\x18\r \x03(\x0b\x32\x12.whowhere.v1.Fault\x12(\n\x06images\x18\x0e \x03(\x0b\x32\x18.whowhere.v1.CameraImageB\x11\n\x0f_image_stamp_ns\"/\n\x0b\x43\x61meraImage\x12\x0e\n\x06\x63\x61mera\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\"\x98\x01\n\x06Person\x12!\n\x05track\x18\x01 \x01(\x0b\x32\x12.whowhere.v1.Track\x12,\n\x08identity\x18\x02 \x01(\x0e\x32\x1a.whowhere.v1.IdentityState\x12\x11\n\x04name\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nconfidence\x18\x04 \x01(\x02\x12\r\n\x05label\x18\x05 \x01(\tB\x07\n\x05_name\"\x9b\x01\n\x0cSensorStatus\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12%\n\x04kind\x18\x02 \x01(\x0e\x32\x17.whowhere.v1.SensorKind\x12\'\n\x05state\x18\x03 \x01(\x0e\x32\x18.whowhere.v1.SensorState\x12\x12\n\x05\x61ge_s\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x63\x61use\x18\x05 \x01(\tB\x08\n\x06_age_s*<\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\r\n\tMODE_LIVE\x10\x01\x12\x0f\n\x0bMODE_REPLAY\x10\x02*\x84\x01\n\rIdentityState\x12\x1e\n\x1aIDENTITY_STATE_UNSPECIFIED\x10\x00\x12\x1c\n\x18IDENTITY_STATE_UNDECIDED\x10\x01\x12\x18\n\x14IDENTITY_STATE_KNOWN\x10\x02\x12\x1b\n\x17IDENTITY_STATE_STRANGER\x10\x03*t\n\x0bSensorState\x12\x1c\n\x18SENSOR_STATE_UNSPECIFIED\x10\x00\x12\x13\n\x0fSENSOR_STATE_OK\x10\x01\x12\x17\n\x13SENSOR_STATE_SILENT\x10\x02\x12\x19\n\x15SENSOR_STATE_DEGRADED\x10\x03\x32\xd8\x01\n\x07Gateway\x12\x45\n\x06Stream\x12\x1a.whowhere.v1.StreamRequest\x1a\x1b.whowhere.v1.StreamResponse(\x01\x30\x01\x12@\n\x05Watch\x12\x19.whowhere.v1.WatchRequest\x1a\x1a.whowhere.v1.WatchResponse0\x01\x12\x44\n\x07\x43onfirm\x12\x1b.whowhere.v1.ConfirmRequest\x1a\x1c.whowhere.v1.ConfirmResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19whowhere/v1/gateway.proto\x12\x0bwhowhere.v1\x1a\x19whowhere/v1/sensors.proto\x1a\x19whowhere/v1/tracker.proto\"`\n\x04Open\x12\r\n\x05robot\x18\x01 \x01(\t\x12\x1f\n\x04mode\x18\x02 \x01(\x0e\x32\x11.whowhere.v1.Mode\x12\x0e\n\x06record\x18\x03 \x01(\x08\x12\x18\n\x10recorded_unix_ns\x18\x04 \x01(\x03\"\x98\x02\n\rStreamRequest\x12!\n\x04open\x18\x01 \x01(\x0b\x32\x11.whowhere.v1.OpenH\x00\x12/\n\x0b\x63\x61libration\x18\x02 \x01(\x0b\x32\x18.whowhere.v1.CalibrationH\x00\x12!\n\x04pose\x18\x03 \x01(\x0b\x32\x11.whowhere.v1.PoseH\x00\x12!\n\x04scan\x18\x04 \x01(\x0b\x32\x11.whowhere.v1.ScanH\x00\x12#\n\x05\x66rame\x18\x05 \x01(\x0b\x32\x12.whowhere.v1.FrameH\x00\x12,\n\x05\x62\x61tch\x18\x07 \x01(\x0b\x32\x1b.whowhere.v1.StreamRequestsH\x00\x12\x0f\n\x07receipt\x18\x06 \x01(\x04\x42\t\n\x07\x63ontent\"\xad\x01\n\x0eStreamResponse\x12%\n\x06people\x18\x01 \x01(\x0b\x32\x13.whowhere.v1.PeopleH\x00\x12\'\n\x07problem\x18\x02 \x01(\x0b\x32\x14.whowhere.v1.ProblemH\x00\x12\x11\n\x07receipt\x18\x03 \x01(\x04H\x00\x12-\n\x05\x62\x61tch\x18\x04 \x01(\x0b\x32\x1c.whowhere.v1.StreamResponsesH\x00\x42\t\n\x07outcome\">\n\x0eStreamRequests\x12,\n\x08requests\x18\x01 \x03(\x0b\x32\x1a.whowhere.v1.StreamRequest\"A\n\x0fStreamResponses\x12.\n\tresponses\x18\x01 \x03(\x0b\x32\x1b.whowhere.v1.StreamResponse\"1\n\x0cWatchRequest\x12\r\n\x05robot\x18\x01 \x01(\t\x12\x12\n\nwith_scene\x18\x02 \x01(\x08\"W\n\rWatchResponse\x12#\n\x06people\x18\x01 \x01(\x0b\x32\x13.whowhere.v1.People\x12!\n\x05scene\x18\x02 \x01(\x0b\x32\x12.whowhere.v1.Scene\"\x94\x01\n\x05Scene\x12\x0e\n\x06points\x18\x01 \x01(\x0c\x12!\n\x05\x63olor\x18\x02 \x01(\x0b\x32\x12.whowhere.v1.Frame\x12.\n\x0c\x63\x61librations\x18\x03 \x03(\x0b\x32\x18.whowhere.v1.Calibration\x12(\n\x0cother_colors\x18\x04 \x03(\x0b\x32\x12.whowhere.v1.Frame\"\x86\x01\n\x0e\x43onfirmRequest\x12\r\n\x05robot\x18\x01 \x01(\t\x12\x11\n\tstream_id\x18\x02 \x01(\t\x12\r\n\x05track\x18\x03 \x01(\x04\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x17\n\nconfidence\x18\x05 \x01(\x02H\x00\x88\x01\x01\x12\r\n\x05label\x18\x06 \x01(\tB\r\n\x0b_confidence\"\"\n\x0f\x43onfirmResponse\x12\x0f\n\x07learned\x18\x01 \x01(\r\"\xb9\x03\n\x06People\x12\r\n\x05robot\x18\x01 \x01(\t\x12\x11\n\tstream_id\x18\x02 \x01(\t\x12\x1f\n\x04mode\x18\x03 \x01(\x0e\x32\x11.whowhere.v1.Mode\x12\x10\n\x08stamp_ns\x18\x04 \x01(\x03\x12\r\n\x05\x66rame\x18\x05 \x01(\t\x12#\n\x06people\x18\x06 \x03(\x0b\x32\x13.whowhere.v1.Person\x12\r\n\x05\x62lind\x18\x07 \x01(\x08\x12*\n\x07sensors\x18\x08 \x03(\x0b\x32\x19.whowhere.v1.SensorStatus\x12\x1b\n\x0eimage_stamp_ns\x18\t \x01(\x03H\x00\x88\x01\x01\x12\x10\n\x08\x64\x65graded\x18\n \x03(\t\x12$\n\x04\x62\x61se\x18\x0b \x01(\x0b\x32\x16.whowhere.v1.Transform\x12#\n\x03map\x18\x0c \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\"\n\x06\x66\x61ults\x18\r \x03(\x0b\x32\x12.whowhere.v1.Fault\x12\x10\n\x08map_name\x18\x10 \x01(\t\x12(\n\x06images\x18\x0e \x03(\x0b\x32\x18.whowhere.v1.CameraImageB\x11\n\x0f_image_stamp_ns\"/\n\x0b\x43\x61meraImage\x12\x0e\n\x06\x63\x61mera\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\"\xa7\x01\n\x06Person\x12!\n\x05track\x18\x01 \x01(\x0b\x32\x12.whowhere.v1.Track\x12,\n\x08identity\x18\x02 \x01(\x0e\x32\x1a.whowhere.v1.IdentityState\x12\x11\n\x04name\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nconfidence\x18\x04 \x01(\x02\x12\r\n\x05label\x18\x05 \x01(\t\x12\r\n\x05\x61reas\x18\x06 \x03(\tB\x07\n\x05_name\"\x9b\x01\n\x0cSensorStatus\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12%\n\x04kind\x18\x02 \x01(\x0e\x32\x17.whowhere.v1.SensorKind\x12\'\n\x05state\x18\x03 \x01(\x0e\x32\x18.whowhere.v1.SensorState\x12\x12\n\x05\x61ge_s\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x63\x61use\x18\x05 \x01(\tB\x08\n\x06_age_s*<\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\r\n\tMODE_LIVE\x10\x01\x12\x0f\n\x0bMODE_REPLAY\x10\x02*\x84\x01\n\rIdentityState\x12\x1e\n\x1aIDENTITY_STATE_UNSPECIFIED\x10\x00\x12\x1c\n\x18IDENTITY_STATE_UNDECIDED\x10\x01\x12\x18\n\x14IDENTITY_STATE_KNOWN\x10\x02\x12\x1b\n\x17IDENTITY_STATE_STRANGER\x10\x03*t\n\x0bSensorState\x12\x1c\n\x18SENSOR_STATE_UNSPECIFIED\x10\x00\x12\x13\n\x0fSENSOR_STATE_OK\x10\x01\x12\x17\n\x13SENSOR_STATE_SILENT\x10\x02\x12\x19\n\x15SENSOR_STATE_DEGRADED\x10\x03\x32\xd8\x01\n\x07Gateway\x12\x45\n\x06Stream\x12\x1a.whowhere.v1.StreamRequest\x1a\x1b.whowhere.v1.StreamResponse(\x01\x30\x01\x12@\n\x05Watch\x12\x19.whowhere.v1.WatchRequest\x1a\x1a.whowhere.v1.WatchResponse0\x01\x12\x44\n\x07\x43onfirm\x12\x1b.whowhere.v1.ConfirmRequest\x1a\x1c.whowhere.v1.ConfirmResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'whowhere.v1.gateway_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_MODE']._serialized_start=2010
-  _globals['_MODE']._serialized_end=2070
-  _globals['_IDENTITYSTATE']._serialized_start=2073
-  _globals['_IDENTITYSTATE']._serialized_end=2205
-  _globals['_SENSORSTATE']._serialized_start=2207
-  _globals['_SENSORSTATE']._serialized_end=2323
+  _globals['_MODE']._serialized_start=2069
+  _globals['_MODE']._serialized_end=2129
+  _globals['_IDENTITYSTATE']._serialized_start=2132
+  _globals['_IDENTITYSTATE']._serialized_end=2264
+  _globals['_SENSORSTATE']._serialized_start=2266
+  _globals['_SENSORSTATE']._serialized_end=2382
   _globals['_OPEN']._serialized_start=96
-  _globals['_OPEN']._serialized_end=166
-  _globals['_STREAMREQUEST']._serialized_start=169
-  _globals['_STREAMREQUEST']._serialized_end=449
-  _globals['_STREAMRESPONSE']._serialized_start=452
-  _globals['_STREAMRESPONSE']._serialized_end=625
-  _globals['_STREAMREQUESTS']._serialized_start=627
-  _globals['_STREAMREQUESTS']._serialized_end=689
-  _globals['_STREAMRESPONSES']._serialized_start=691
-  _globals['_STREAMRESPONSES']._serialized_end=756
-  _globals['_WATCHREQUEST']._serialized_start=758
-  _globals['_WATCHREQUEST']._serialized_end=807
-  _globals['_WATCHRESPONSE']._serialized_start=809
-  _globals['_WATCHRESPONSE']._serialized_end=896
-  _globals['_SCENE']._serialized_start=899
-  _globals['_SCENE']._serialized_end=1047
-  _globals['_CONFIRMREQUEST']._serialized_start=1050
-  _globals['_CONFIRMREQUEST']._serialized_end=1184
-  _globals['_CONFIRMRESPONSE']._serialized_start=1186
-  _globals['_CONFIRMRESPONSE']._serialized_end=1220
-  _globals['_PEOPLE']._serialized_start=1223
-  _globals['_PEOPLE']._serialized_end=1646
-  _globals['_CAMERAIMAGE']._serialized_start=1648
-  _globals['_CAMERAIMAGE']._serialized_end=1695
-  _globals['_PERSON']._serialized_start=1698
-  _globals['_PERSON']._serialized_end=1850
-  _globals['_SENSORSTATUS']._serialized_start=1853
-  _globals['_SENSORSTATUS']._serialized_end=2008
-  _globals['_GATEWAY']._serialized_start=2326
-  _globals['_GATEWAY']._serialized_end=2542
+  _globals['_OPEN']._serialized_end=192
+  _globals['_STREAMREQUEST']._serialized_start=195
+  _globals['_STREAMREQUEST']._serialized_end=475
+  _globals['_STREAMRESPONSE']._serialized_start=478
+  _globals['_STREAMRESPONSE']._serialized_end=651
+  _globals['_STREAMREQUESTS']._serialized_start=653
+  _globals['_STREAMREQUESTS']._serialized_end=715
+  _globals['_STREAMRESPONSES']._serialized_start=717
+  _globals['_STREAMRESPONSES']._serialized_end=782
+  _globals['_WATCHREQUEST']._serialized_start=784
+  _globals['_WATCHREQUEST']._serialized_end=833
+  _globals['_WATCHRESPONSE']._serialized_start=835
+  _globals['_WATCHRESPONSE']._serialized_end=922
+  _globals['_SCENE']._serialized_start=925
+  _globals['_SCENE']._serialized_end=1073
+  _globals['_CONFIRMREQUEST']._serialized_start=1076
+  _globals['_CONFIRMREQUEST']._serialized_end=1210
+  _globals['_CONFIRMRESPONSE']._serialized_start=1212
+  _globals['_CONFIRMRESPONSE']._serialized_end=1246
+  _globals['_PEOPLE']._serialized_start=1249
+  _globals['_PEOPLE']._serialized_end=1690
+  _globals['_CAMERAIMAGE']._serialized_start=1692
+  _globals['_CAMERAIMAGE']._serialized_end=1739
+  _globals['_PERSON']._serialized_start=1742
+  _globals['_PERSON']._serialized_end=1909
+  _globals['_SENSORSTATUS']._serialized_start=1912
+  _globals['_SENSORSTATUS']._serialized_end=2067
+  _globals['_GATEWAY']._serialized_start=2385
+  _globals['_GATEWAY']._serialized_end=2601
 # @@protoc_insertion_point(module_scope)

@@ -110,20 +110,26 @@ class Open(_message.Message):
     ROBOT_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
     RECORD_FIELD_NUMBER: _builtins.int
+    RECORDED_UNIX_NS_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     mode: Global___Mode.ValueType
     record: _builtins.bool
     """Set this to store a replay's sightings and events. Those of a live stream are always stored."""
+    recorded_unix_ns: _builtins.int
+    """If this is not 0, a replay's events are filed as if its first result was at this time, in nanoseconds
+    since 1970 UTC.
+    """
     def __init__(
         self,
         *,
         robot: _builtins.str = ...,
         mode: Global___Mode.ValueType = ...,
         record: _builtins.bool = ...,
+        recorded_unix_ns: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["mode", b"mode", "record", b"record", "robot", b"robot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mode", b"mode", "record", b"record", "recorded_unix_ns", b"recorded_unix_ns", "robot", b"robot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -323,8 +329,8 @@ class Scene(_message.Message):
     """
     @_builtins.property
     def color(self) -> _sensors_pb2.Frame:
-        """This is the first camera's colour frame, which each track's `box` is in, as the robot sent it. It is absent
-        if this watcher has had it before.
+        """This is the first camera's colour frame, which each track's `box` is in, as the robot sent it. It is
+        absent if this watcher has had it before.
         """
 
     @_builtins.property
@@ -430,6 +436,7 @@ class People(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     MAP_FIELD_NUMBER: _builtins.int
     FAULTS_FIELD_NUMBER: _builtins.int
+    MAP_NAME_FIELD_NUMBER: _builtins.int
     IMAGES_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     stream_id: _builtins.str
@@ -445,6 +452,8 @@ class People(_message.Message):
     """If this is set, nothing can be seen now, so an empty `people` does not mean that nobody is there."""
     image_stamp_ns: _builtins.int
     """This is the stamp of the colour frame that each track's `box` is in, in nanoseconds on the robot's clock."""
+    map_name: _builtins.str
+    """This names the site's map that the robot says it is on, or it is empty."""
     @_builtins.property
     def people(self) -> _containers.RepeatedCompositeFieldContainer[Global___Person]: ...
     @_builtins.property
@@ -487,11 +496,12 @@ class People(_message.Message):
         base: _sensors_pb2.Transform | None = ...,
         map: _sensors_pb2.Transform | None = ...,
         faults: _abc.Iterable[_sensors_pb2.Fault] | None = ...,
+        map_name: _builtins.str = ...,
         images: _abc.Iterable[Global___CameraImage] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "image_stamp_ns", b"image_stamp_ns", "map", b"map"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "blind", b"blind", "degraded", b"degraded", "faults", b"faults", "frame", b"frame", "image_stamp_ns", b"image_stamp_ns", "images", b"images", "map", b"map", "mode", b"mode", "people", b"people", "robot", b"robot", "sensors", b"sensors", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns", "base", b"base", "blind", b"blind", "degraded", b"degraded", "faults", b"faults", "frame", b"frame", "image_stamp_ns", b"image_stamp_ns", "images", b"images", "map", b"map", "map_name", b"map_name", "mode", b"mode", "people", b"people", "robot", b"robot", "sensors", b"sensors", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__image_stamp_ns: _TypeAlias = _typing.Literal["image_stamp_ns"]  # noqa: Y015
     _WhichOneofArgType__image_stamp_ns: _TypeAlias = _typing.Literal["_image_stamp_ns", b"_image_stamp_ns"]  # noqa: Y015
@@ -536,6 +546,7 @@ class Person(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    AREAS_FIELD_NUMBER: _builtins.int
     identity: Global___IdentityState.ValueType
     name: _builtins.str
     """This is present only for IDENTITY_STATE_KNOWN. No two people in a result have the same name."""
@@ -544,10 +555,15 @@ class Person(_message.Message):
     label: _builtins.str
     """This is an anonymous key, such as "person 3", for anybody with no name. It does not mean "stranger".
     It follows the person: they get it again if they come back within minutes, and it moves when tracks swap.
-    It is empty before their first clear crop, and while in doubt. No two people in a result have the same one.
+    It is empty before their first clear crop, and while in doubt. No two people in a result have the same
+    one.
     """
     @_builtins.property
     def track(self) -> _tracker_pb2.Track: ...
+    @_builtins.property
+    def areas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These name the site's areas that the person is in, sorted."""
+
     def __init__(
         self,
         *,
@@ -556,10 +572,11 @@ class Person(_message.Message):
         name: _builtins.str | None = ...,
         confidence: _builtins.float = ...,
         label: _builtins.str = ...,
+        areas: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "name", b"name", "track", b"track"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "confidence", b"confidence", "identity", b"identity", "label", b"label", "name", b"name", "track", b"track"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "areas", b"areas", "confidence", b"confidence", "identity", b"identity", "label", b"label", "name", b"name", "track", b"track"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
     _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015

@@ -37,9 +37,23 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     """The track ended."""
     EVENT_KIND_UNIDENTIFIED: _EventKind.ValueType  # 5
     """The track has been seen for ten seconds without a verdict, by a robot that has a colour camera."""
+    EVENT_KIND_ENTERED: _EventKind.ValueType  # 6
+    """The track came into an area, or began in one."""
+    EVENT_KIND_EXITED: _EventKind.ValueType  # 7
+    """The track went out of an area, or ended in one."""
+    EVENT_KIND_LINGERING: _EventKind.ValueType  # 8
+    """The track has been in an area for that area's `linger_s`. This comes once in each stay."""
+    EVENT_KIND_ROBOT_ONLINE: _EventKind.ValueType  # 9
+    """The robot began to stream."""
+    EVENT_KIND_ROBOT_OFFLINE: _EventKind.ValueType  # 10
+    """The robot has no stream on any gateway. None of its tracks goes on."""
+    EVENT_KIND_ROBOT_BLIND: _EventKind.ValueType  # 11
+    """The robot streams, but none of its sensors can see."""
+    EVENT_KIND_ROBOT_SEEING: _EventKind.ValueType  # 12
+    """The robot was blind, and sees again."""
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
-    """Says what happened to a track."""
+    """Says what happened to a track, or to a live robot. In a robot's event, the sighting's `track` is 0."""
 
 EVENT_KIND_UNSPECIFIED: EventKind.ValueType  # 0
 EVENT_KIND_APPEARED: EventKind.ValueType  # 1
@@ -52,6 +66,20 @@ EVENT_KIND_LEFT: EventKind.ValueType  # 4
 """The track ended."""
 EVENT_KIND_UNIDENTIFIED: EventKind.ValueType  # 5
 """The track has been seen for ten seconds without a verdict, by a robot that has a colour camera."""
+EVENT_KIND_ENTERED: EventKind.ValueType  # 6
+"""The track came into an area, or began in one."""
+EVENT_KIND_EXITED: EventKind.ValueType  # 7
+"""The track went out of an area, or ended in one."""
+EVENT_KIND_LINGERING: EventKind.ValueType  # 8
+"""The track has been in an area for that area's `linger_s`. This comes once in each stay."""
+EVENT_KIND_ROBOT_ONLINE: EventKind.ValueType  # 9
+"""The robot began to stream."""
+EVENT_KIND_ROBOT_OFFLINE: EventKind.ValueType  # 10
+"""The robot has no stream on any gateway. None of its tracks goes on."""
+EVENT_KIND_ROBOT_BLIND: EventKind.ValueType  # 11
+"""The robot streams, but none of its sensors can see."""
+EVENT_KIND_ROBOT_SEEING: EventKind.ValueType  # 12
+"""The robot was blind, and sees again."""
 Global___EventKind: _TypeAlias = EventKind  # noqa: Y015
 
 @_typing.final
@@ -89,8 +117,8 @@ class EnrollRequest(_message.Message):
 
     @_builtins.property
     def heads(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
-        """These are pictures of the person's head, as in IdentifyRequest. Those that show a clear face enrol it, and
-        the others are ignored.
+        """These are pictures of the person's head, as in IdentifyRequest. Those that show a clear face enrol it,
+        and the others are ignored.
         """
 
     @_builtins.property
@@ -513,11 +541,15 @@ class Face(_message.Message):
     already been multiplied by it.
     """
     is_clear: _builtins.bool
-    """This is set if the face is large and frontal enough to rule out the enrolled faces that it does not match."""
+    """This is set if the face is large and frontal enough to rule out the enrolled faces that it does not
+    match.
+    """
     name: _builtins.str
     """This is the person whom the face alone names. They are always among the candidates."""
     others_log_ratio: _builtins.float
-    """No person who has a face enrolled and is not among the candidates has a higher `face_log_ratio` than this."""
+    """No person who has a face enrolled and is not among the candidates has a higher `face_log_ratio` than
+    this.
+    """
     def __init__(
         self,
         *,
@@ -698,23 +730,71 @@ class RecordRequest(_message.Message):
 
     EVENTS_FIELD_NUMBER: _builtins.int
     SIGHTINGS_FIELD_NUMBER: _builtins.int
+    ROBOTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]: ...
     @_builtins.property
     def sightings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Sighting]: ...
+    @_builtins.property
+    def robots(self) -> _containers.RepeatedCompositeFieldContainer[Global___RobotStatus]:
+        """These are in the order of their times. The service makes the robots' events from them."""
+
     def __init__(
         self,
         *,
         events: _abc.Iterable[Global___Event] | None = ...,
         sightings: _abc.Iterable[Global___Sighting] | None = ...,
+        robots: _abc.Iterable[Global___RobotStatus] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "sightings", b"sightings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "robots", b"robots", "sightings", b"sightings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RecordRequest: _TypeAlias = RecordRequest  # noqa: Y015
+
+@_typing.final
+class RobotStatus(_message.Message):
+    """Says how a live robot is. A gateway reports it at each change, and every few seconds in between."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROBOT_FIELD_NUMBER: _builtins.int
+    STREAM_ID_FIELD_NUMBER: _builtins.int
+    IS_ONLINE_FIELD_NUMBER: _builtins.int
+    IS_BLIND_FIELD_NUMBER: _builtins.int
+    MAP_FIELD_NUMBER: _builtins.int
+    CONNECTED_UNIX_NS_FIELD_NUMBER: _builtins.int
+    UNIX_NS_FIELD_NUMBER: _builtins.int
+    robot: _builtins.str
+    stream_id: _builtins.str
+    is_online: _builtins.bool
+    is_blind: _builtins.bool
+    map: _builtins.str
+    """This names the map that the robot is on, or it is empty."""
+    connected_unix_ns: _builtins.int
+    """This is when the robot's newest stream began, in nanoseconds since 1970 UTC on the gateway's clock."""
+    unix_ns: _builtins.int
+    """This is the time of the report, in the same form."""
+    def __init__(
+        self,
+        *,
+        robot: _builtins.str = ...,
+        stream_id: _builtins.str = ...,
+        is_online: _builtins.bool = ...,
+        is_blind: _builtins.bool = ...,
+        map: _builtins.str = ...,
+        connected_unix_ns: _builtins.int = ...,
+        unix_ns: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connected_unix_ns", b"connected_unix_ns", "is_blind", b"is_blind", "is_online", b"is_online", "map", b"map", "robot", b"robot", "stream_id", b"stream_id", "unix_ns", b"unix_ns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RobotStatus: _TypeAlias = RobotStatus  # noqa: Y015
 
 @_typing.final
 class RecordResponse(_message.Message):
@@ -748,6 +828,9 @@ class Sighting(_message.Message):
     X_FIELD_NUMBER: _builtins.int
     Y_FIELD_NUMBER: _builtins.int
     UNIX_NS_FIELD_NUMBER: _builtins.int
+    MAP_FIELD_NUMBER: _builtins.int
+    AREAS_FIELD_NUMBER: _builtins.int
+    IS_STRANGER_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     stream_id: _builtins.str
     track: _builtins.int
@@ -770,6 +853,14 @@ class Sighting(_message.Message):
     """This is the time in nanoseconds since 1970 UTC, on the gateway's clock or, in a replay, the recording's.
     If it is 0 or in the future, the time of storing is used.
     """
+    map: _builtins.str
+    """This names the map that the robot was on. It is empty if the robot named none."""
+    is_stranger: _builtins.bool
+    """This is set if the person was a stranger at this moment."""
+    @_builtins.property
+    def areas(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These name the areas that the person was in, sorted."""
+
     def __init__(
         self,
         *,
@@ -784,10 +875,13 @@ class Sighting(_message.Message):
         x: _builtins.float | None = ...,
         y: _builtins.float | None = ...,
         unix_ns: _builtins.int = ...,
+        map: _builtins.str = ...,
+        areas: _abc.Iterable[_builtins.str] | None = ...,
+        is_stranger: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_x", b"_x", "_y", b"_y", "name", b"name", "x", b"x", "y", b"y"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_x", b"_x", "_y", b"_y", "confidence", b"confidence", "frame", b"frame", "label", b"label", "name", b"name", "robot", b"robot", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id", "track", b"track", "unix_ns", b"unix_ns", "x", b"x", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_name", b"_name", "_x", b"_x", "_y", b"_y", "areas", b"areas", "confidence", b"confidence", "frame", b"frame", "is_stranger", b"is_stranger", "label", b"label", "map", b"map", "name", b"name", "robot", b"robot", "stamp_ns", b"stamp_ns", "stream_id", b"stream_id", "track", b"track", "unix_ns", b"unix_ns", "x", b"x", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__name: _TypeAlias = _typing.Literal["name"]  # noqa: Y015
     _WhichOneofArgType__name: _TypeAlias = _typing.Literal["_name", b"_name"]  # noqa: Y015
@@ -813,9 +907,26 @@ class Event(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     SIGHTING_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    AREA_FIELD_NUMBER: _builtins.int
+    DURATION_S_FIELD_NUMBER: _builtins.int
+    IS_CUT_OFF_FIELD_NUMBER: _builtins.int
+    IS_REPLAY_FIELD_NUMBER: _builtins.int
     kind: Global___EventKind.ValueType
     cursor: _builtins.int
-    """WatchEvents sets this. Later events have higher cursors."""
+    """The service sets this. Events that were stored later have higher cursors."""
+    id: _builtins.str
+    """The service sets this to 32 hexadecimal digits. It depends only on the event's track, stamp, kind and
+    area, so it stays the same through repeated calls, renames and restores.
+    """
+    area: _builtins.str
+    """This names the area that was entered, exited or lingered in."""
+    duration_s: _builtins.float
+    """For "exited" and "lingering", this is the time since the area was entered, in seconds."""
+    is_cut_off: _builtins.bool
+    """This is set on "left" and "exited" if the stream ended. The person may then still be there."""
+    is_replay: _builtins.bool
+    """This is set if the event comes from a recording."""
     @_builtins.property
     def sighting(self) -> Global___Sighting: ...
     def __init__(
@@ -824,10 +935,15 @@ class Event(_message.Message):
         kind: Global___EventKind.ValueType = ...,
         sighting: Global___Sighting | None = ...,
         cursor: _builtins.int = ...,
+        id: _builtins.str = ...,
+        area: _builtins.str = ...,
+        duration_s: _builtins.float = ...,
+        is_cut_off: _builtins.bool = ...,
+        is_replay: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["sighting", b"sighting"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "kind", b"kind", "sighting", b"sighting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["area", b"area", "cursor", b"cursor", "duration_s", b"duration_s", "id", b"id", "is_cut_off", b"is_cut_off", "is_replay", b"is_replay", "kind", b"kind", "sighting", b"sighting"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

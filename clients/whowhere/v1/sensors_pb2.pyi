@@ -315,10 +315,13 @@ class Pose(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     MAP_FIELD_NUMBER: _builtins.int
     FAULTS_FIELD_NUMBER: _builtins.int
+    MAP_NAME_FIELD_NUMBER: _builtins.int
     stamp_ns: _builtins.int
     """This is when the robot had this pose, in nanoseconds on the robot's clock."""
     frame: _builtins.str
     """This is the name of the odometry frame."""
+    map_name: _builtins.str
+    """This says which of the site's maps the frame "map" belongs to. It changes when the robot changes floors."""
     @_builtins.property
     def base(self) -> Global___Transform:
         """This is the base frame in the odometry frame."""
@@ -339,10 +342,11 @@ class Pose(_message.Message):
         base: Global___Transform | None = ...,
         map: Global___Transform | None = ...,
         faults: _abc.Iterable[Global___Fault] | None = ...,
+        map_name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "map", b"map"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "faults", b"faults", "frame", b"frame", "map", b"map", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "faults", b"faults", "frame", b"frame", "map", b"map", "map_name", b"map_name", "stamp_ns", b"stamp_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -22,44 +22,45 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from whowhere.v1 import maps_pb2 as whowhere_dot_v1_dot_maps__pb2
 from whowhere.v1 import sensors_pb2 as whowhere_dot_v1_dot_sensors__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19whowhere/v1/tracker.proto\x12\x0bwhowhere.v1\x1a\x19whowhere/v1/sensors.proto\"\x84\x02\n\x0cTrackRequest\x12\'\n\x04scan\x18\x01 \x01(\x0b\x32\x17.whowhere.v1.PlacedScanH\x00\x12(\n\x05\x62oxes\x18\x02 \x01(\x0b\x32\x17.whowhere.v1.ImageBoxesH\x00\x12\x31\n\x0cobservations\x18\x04 \x01(\x0b\x32\x19.whowhere.v1.ObservationsH\x00\x12+\n\x05\x62\x61tch\x18\x05 \x01(\x0b\x32\x1a.whowhere.v1.TrackRequestsH\x00\x12\x0f\n\x07restart\x18\x03 \x01(\x08\x12%\n\x05shift\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.TransformB\t\n\x07reading\"\xb8\x01\n\nPlacedScan\x12\x1f\n\x04scan\x18\x01 \x01(\x0b\x32\x11.whowhere.v1.Scan\x12\r\n\x05\x66rame\x18\x02 \x01(\t\x12%\n\x05laser\x18\x03 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12#\n\x03map\x18\x04 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\x13\n\x0bis_estimate\x18\x05 \x01(\x08\x12\x19\n\x11\x66rame_is_on_robot\x18\x06 \x01(\x08\"\xb7\x01\n\x0cObservations\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\r\n\x05\x66rame\x18\x03 \x01(\t\x12(\n\x06people\x18\x04 \x03(\x0b\x32\x18.whowhere.v1.Observation\x12\'\n\x08\x63overage\x18\x05 \x01(\x0b\x32\x15.whowhere.v1.Coverage\x12#\n\x03map\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.Transform\"o\n\x0bObservation\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\n\n\x02xx\x18\x03 \x01(\x01\x12\n\n\x02xy\x18\x04 \x01(\x01\x12\n\n\x02yy\x18\x05 \x01(\x01\x12\x13\n\x0bprobability\x18\x06 \x01(\x02\x12\x11\n\tsignature\x18\x07 \x01(\x0c\"`\n\x08\x43overage\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\x0f\n\x07heading\x18\x03 \x01(\x01\x12\x12\n\nhalf_angle\x18\x04 \x01(\x01\x12\x0c\n\x04near\x18\x05 \x01(\x01\x12\x0b\n\x03\x66\x61r\x18\x06 \x01(\x01\"\xa4\x01\n\nImageBoxes\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\x1f\n\x05\x62oxes\x18\x03 \x03(\x0b\x32\x10.whowhere.v1.Box\x12\x0e\n\x06scores\x18\x04 \x03(\x02\x12\x12\n\nsignatures\x18\x05 \x03(\x0c\x12/\n\rcamera_motion\x18\x06 \x01(\x0b\x32\x18.whowhere.v1.ImageMotion\"D\n\x0bImageMotion\x12\r\n\x05scale\x18\x01 \x01(\x01\x12\x10\n\x08rotation\x18\x02 \x01(\x01\x12\t\n\x01x\x18\x03 \x01(\x01\x12\t\n\x01y\x18\x04 \x01(\x01\"\x98\x01\n\rTrackResponse\x12%\n\x06tracks\x18\x01 \x01(\x0b\x32\x13.whowhere.v1.TracksH\x00\x12\'\n\x07problem\x18\x02 \x01(\x0b\x32\x14.whowhere.v1.ProblemH\x00\x12,\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32\x1b.whowhere.v1.TrackResponsesH\x00\x42\t\n\x07outcome\"<\n\rTrackRequests\x12+\n\x08requests\x18\x01 \x03(\x0b\x32\x19.whowhere.v1.TrackRequest\"?\n\x0eTrackResponses\x12-\n\tresponses\x18\x01 \x03(\x0b\x32\x1a.whowhere.v1.TrackResponse\"\xef\x01\n\x06Tracks\x12\x10\n\x08stamp_ns\x18\x01 \x01(\x03\x12\r\n\x05\x66rame\x18\x02 \x01(\t\x12\"\n\x06tracks\x18\x03 \x03(\x0b\x32\x12.whowhere.v1.Track\x12\x0f\n\x07matches\x18\x04 \x03(\x04\x12\x10\n\x08\x64oubtful\x18\x05 \x01(\r\x12%\n\x05\x64rift\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\"\n\x06\x66\x61ults\x18\x07 \x03(\x0b\x32\x12.whowhere.v1.Fault\x12\x1d\n\x10range_detections\x18\x08 \x01(\x0cH\x00\x88\x01\x01\x42\x13\n\x11_range_detections\"\xb6\x01\n\x05Track\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0c\n\x04seen\x18\x02 \x01(\x08\x12#\n\x06motion\x18\x03 \x01(\x0b\x32\x13.whowhere.v1.Motion\x12\x1d\n\x03\x62ox\x18\x04 \x01(\x0b\x32\x10.whowhere.v1.Box\x12\x13\n\x0bprobability\x18\x05 \x01(\x02\x12\x0f\n\x07sensors\x18\x06 \x03(\t\x12%\n\x05\x62oxes\x18\x07 \x03(\x0b\x32\x16.whowhere.v1.CameraBox\":\n\tCameraBox\x12\x0e\n\x06\x63\x61mera\x18\x01 \x01(\t\x12\x1d\n\x03\x62ox\x18\x02 \x01(\x0b\x32\x10.whowhere.v1.Box\"J\n\x06Motion\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\n\n\x02vx\x18\x03 \x01(\x01\x12\n\n\x02vy\x18\x04 \x01(\x01\x12\x12\n\ncovariance\x18\x05 \x01(\x0c\x32M\n\x07Tracker\x12\x42\n\x05Track\x12\x19.whowhere.v1.TrackRequest\x1a\x1a.whowhere.v1.TrackResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19whowhere/v1/tracker.proto\x12\x0bwhowhere.v1\x1a\x16whowhere/v1/maps.proto\x1a\x19whowhere/v1/sensors.proto\"\xae\x02\n\x0cTrackRequest\x12\'\n\x04scan\x18\x01 \x01(\x0b\x32\x17.whowhere.v1.PlacedScanH\x00\x12(\n\x05\x62oxes\x18\x02 \x01(\x0b\x32\x17.whowhere.v1.ImageBoxesH\x00\x12\x31\n\x0cobservations\x18\x04 \x01(\x0b\x32\x19.whowhere.v1.ObservationsH\x00\x12+\n\x05\x62\x61tch\x18\x05 \x01(\x0b\x32\x1a.whowhere.v1.TrackRequestsH\x00\x12\x0f\n\x07restart\x18\x03 \x01(\x08\x12%\n\x05shift\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12(\n\tfloor_map\x18\x07 \x01(\x0b\x32\x15.whowhere.v1.FloorMapB\t\n\x07reading\"\xb8\x01\n\nPlacedScan\x12\x1f\n\x04scan\x18\x01 \x01(\x0b\x32\x11.whowhere.v1.Scan\x12\r\n\x05\x66rame\x18\x02 \x01(\t\x12%\n\x05laser\x18\x03 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12#\n\x03map\x18\x04 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\x13\n\x0bis_estimate\x18\x05 \x01(\x08\x12\x19\n\x11\x66rame_is_on_robot\x18\x06 \x01(\x08\"\xb7\x01\n\x0cObservations\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\r\n\x05\x66rame\x18\x03 \x01(\t\x12(\n\x06people\x18\x04 \x03(\x0b\x32\x18.whowhere.v1.Observation\x12\'\n\x08\x63overage\x18\x05 \x01(\x0b\x32\x15.whowhere.v1.Coverage\x12#\n\x03map\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.Transform\"o\n\x0bObservation\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\n\n\x02xx\x18\x03 \x01(\x01\x12\n\n\x02xy\x18\x04 \x01(\x01\x12\n\n\x02yy\x18\x05 \x01(\x01\x12\x13\n\x0bprobability\x18\x06 \x01(\x02\x12\x11\n\tsignature\x18\x07 \x01(\x0c\"`\n\x08\x43overage\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\x0f\n\x07heading\x18\x03 \x01(\x01\x12\x12\n\nhalf_angle\x18\x04 \x01(\x01\x12\x0c\n\x04near\x18\x05 \x01(\x01\x12\x0b\n\x03\x66\x61r\x18\x06 \x01(\x01\"\xa4\x01\n\nImageBoxes\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\x1f\n\x05\x62oxes\x18\x03 \x03(\x0b\x32\x10.whowhere.v1.Box\x12\x0e\n\x06scores\x18\x04 \x03(\x02\x12\x12\n\nsignatures\x18\x05 \x03(\x0c\x12/\n\rcamera_motion\x18\x06 \x01(\x0b\x32\x18.whowhere.v1.ImageMotion\"D\n\x0bImageMotion\x12\r\n\x05scale\x18\x01 \x01(\x01\x12\x10\n\x08rotation\x18\x02 \x01(\x01\x12\t\n\x01x\x18\x03 \x01(\x01\x12\t\n\x01y\x18\x04 \x01(\x01\"\x98\x01\n\rTrackResponse\x12%\n\x06tracks\x18\x01 \x01(\x0b\x32\x13.whowhere.v1.TracksH\x00\x12\'\n\x07problem\x18\x02 \x01(\x0b\x32\x14.whowhere.v1.ProblemH\x00\x12,\n\x05\x62\x61tch\x18\x03 \x01(\x0b\x32\x1b.whowhere.v1.TrackResponsesH\x00\x42\t\n\x07outcome\"<\n\rTrackRequests\x12+\n\x08requests\x18\x01 \x03(\x0b\x32\x19.whowhere.v1.TrackRequest\"?\n\x0eTrackResponses\x12-\n\tresponses\x18\x01 \x03(\x0b\x32\x1a.whowhere.v1.TrackResponse\"\xef\x01\n\x06Tracks\x12\x10\n\x08stamp_ns\x18\x01 \x01(\x03\x12\r\n\x05\x66rame\x18\x02 \x01(\t\x12\"\n\x06tracks\x18\x03 \x03(\x0b\x32\x12.whowhere.v1.Track\x12\x0f\n\x07matches\x18\x04 \x03(\x04\x12\x10\n\x08\x64oubtful\x18\x05 \x01(\r\x12%\n\x05\x64rift\x18\x06 \x01(\x0b\x32\x16.whowhere.v1.Transform\x12\"\n\x06\x66\x61ults\x18\x07 \x03(\x0b\x32\x12.whowhere.v1.Fault\x12\x1d\n\x10range_detections\x18\x08 \x01(\x0cH\x00\x88\x01\x01\x42\x13\n\x11_range_detections\"\xb6\x01\n\x05Track\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0c\n\x04seen\x18\x02 \x01(\x08\x12#\n\x06motion\x18\x03 \x01(\x0b\x32\x13.whowhere.v1.Motion\x12\x1d\n\x03\x62ox\x18\x04 \x01(\x0b\x32\x10.whowhere.v1.Box\x12\x13\n\x0bprobability\x18\x05 \x01(\x02\x12\x0f\n\x07sensors\x18\x06 \x03(\t\x12%\n\x05\x62oxes\x18\x07 \x03(\x0b\x32\x16.whowhere.v1.CameraBox\":\n\tCameraBox\x12\x0e\n\x06\x63\x61mera\x18\x01 \x01(\t\x12\x1d\n\x03\x62ox\x18\x02 \x01(\x0b\x32\x10.whowhere.v1.Box\"J\n\x06Motion\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\n\n\x02vx\x18\x03 \x01(\x01\x12\n\n\x02vy\x18\x04 \x01(\x01\x12\x12\n\ncovariance\x18\x05 \x01(\x0c\x32M\n\x07Tracker\x12\x42\n\x05Track\x12\x19.whowhere.v1.TrackRequest\x1a\x1a.whowhere.v1.TrackResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'whowhere.v1.tracker_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TRACKREQUEST']._serialized_start=70
-  _globals['_TRACKREQUEST']._serialized_end=330
-  _globals['_PLACEDSCAN']._serialized_start=333
-  _globals['_PLACEDSCAN']._serialized_end=517
-  _globals['_OBSERVATIONS']._serialized_start=520
-  _globals['_OBSERVATIONS']._serialized_end=703
-  _globals['_OBSERVATION']._serialized_start=705
-  _globals['_OBSERVATION']._serialized_end=816
-  _globals['_COVERAGE']._serialized_start=818
-  _globals['_COVERAGE']._serialized_end=914
-  _globals['_IMAGEBOXES']._serialized_start=917
-  _globals['_IMAGEBOXES']._serialized_end=1081
-  _globals['_IMAGEMOTION']._serialized_start=1083
-  _globals['_IMAGEMOTION']._serialized_end=1151
-  _globals['_TRACKRESPONSE']._serialized_start=1154
-  _globals['_TRACKRESPONSE']._serialized_end=1306
-  _globals['_TRACKREQUESTS']._serialized_start=1308
-  _globals['_TRACKREQUESTS']._serialized_end=1368
-  _globals['_TRACKRESPONSES']._serialized_start=1370
-  _globals['_TRACKRESPONSES']._serialized_end=1433
-  _globals['_TRACKS']._serialized_start=1436
-  _globals['_TRACKS']._serialized_end=1675
-  _globals['_TRACK']._serialized_start=1678
-  _globals['_TRACK']._serialized_end=1860
-  _globals['_CAMERABOX']._serialized_start=1862
-  _globals['_CAMERABOX']._serialized_end=1920
-  _globals['_MOTION']._serialized_start=1922
-  _globals['_MOTION']._serialized_end=1996
-  _globals['_TRACKER']._serialized_start=1998
-  _globals['_TRACKER']._serialized_end=2075
+  _globals['_TRACKREQUEST']._serialized_start=94
+  _globals['_TRACKREQUEST']._serialized_end=396
+  _globals['_PLACEDSCAN']._serialized_start=399
+  _globals['_PLACEDSCAN']._serialized_end=583
+  _globals['_OBSERVATIONS']._serialized_start=586
+  _globals['_OBSERVATIONS']._serialized_end=769
+  _globals['_OBSERVATION']._serialized_start=771
+  _globals['_OBSERVATION']._serialized_end=882
+  _globals['_COVERAGE']._serialized_start=884
+  _globals['_COVERAGE']._serialized_end=980
+  _globals['_IMAGEBOXES']._serialized_start=983
+  _globals['_IMAGEBOXES']._serialized_end=1147
+  _globals['_IMAGEMOTION']._serialized_start=1149
+  _globals['_IMAGEMOTION']._serialized_end=1217
+  _globals['_TRACKRESPONSE']._serialized_start=1220
+  _globals['_TRACKRESPONSE']._serialized_end=1372
+  _globals['_TRACKREQUESTS']._serialized_start=1374
+  _globals['_TRACKREQUESTS']._serialized_end=1434
+  _globals['_TRACKRESPONSES']._serialized_start=1436
+  _globals['_TRACKRESPONSES']._serialized_end=1499
+  _globals['_TRACKS']._serialized_start=1502
+  _globals['_TRACKS']._serialized_end=1741
+  _globals['_TRACK']._serialized_start=1744
+  _globals['_TRACK']._serialized_end=1926
+  _globals['_CAMERABOX']._serialized_start=1928
+  _globals['_CAMERABOX']._serialized_end=1986
+  _globals['_MOTION']._serialized_start=1988
+  _globals['_MOTION']._serialized_end=2062
+  _globals['_TRACKER']._serialized_start=2064
+  _globals['_TRACKER']._serialized_end=2141
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from whowhere.v1 import maps_pb2 as _maps_pb2
 from whowhere.v1 import sensors_pb2 as _sensors_pb2
 import builtins as _builtins
 import sys
@@ -29,6 +30,7 @@ class TrackRequest(_message.Message):
     BATCH_FIELD_NUMBER: _builtins.int
     RESTART_FIELD_NUMBER: _builtins.int
     SHIFT_FIELD_NUMBER: _builtins.int
+    FLOOR_MAP_FIELD_NUMBER: _builtins.int
     restart: _builtins.bool
     """Set this to delete every track first, for example after a jump in time. A change of frame does the same."""
     @_builtins.property
@@ -47,6 +49,12 @@ class TrackRequest(_message.Message):
         the old frame in the new one.
         """
 
+    @_builtins.property
+    def floor_map(self) -> _maps_pb2.FloorMap:
+        """If this is present, the stream uses it from now on, in place of the tracker's own map. With a name and no
+        `png`, the stream uses no map. With neither, it goes back to the tracker's own.
+        """
+
     def __init__(
         self,
         *,
@@ -56,10 +64,11 @@ class TrackRequest(_message.Message):
         batch: Global___TrackRequests | None = ...,
         restart: _builtins.bool = ...,
         shift: _sensors_pb2.Transform | None = ...,
+        floor_map: _maps_pb2.FloorMap | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "observations", b"observations", "reading", b"reading", "scan", b"scan", "shift", b"shift"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "floor_map", b"floor_map", "observations", b"observations", "reading", b"reading", "scan", b"scan", "shift", b"shift"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "observations", b"observations", "reading", b"reading", "restart", b"restart", "scan", b"scan", "shift", b"shift"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "boxes", b"boxes", "floor_map", b"floor_map", "observations", b"observations", "reading", b"reading", "restart", b"restart", "scan", b"scan", "shift", b"shift"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_reading: _TypeAlias = _typing.Literal["scan", "boxes", "observations", "batch"]  # noqa: Y015
     _WhichOneofArgType_reading: _TypeAlias = _typing.Literal["reading", b"reading"]  # noqa: Y015
@@ -301,8 +310,8 @@ Global___ImageBoxes: _TypeAlias = ImageBoxes  # noqa: Y015
 
 @_typing.final
 class ImageMotion(_message.Message):
-    """Describes a similarity transform of an image. A point is scaled and rotated about the top left corner, and is
-    then shifted.
+    """Describes a similarity transform of an image. A point is scaled and rotated about the top left corner, and
+    is then shifted.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -36,6 +36,9 @@ items:
               - path: /whowhere.v1.Identity/
                 pathType: ImplementationSpecific
                 backend: {service: {name: identity, port: {name: grpc}}}
+              - path: /whowhere.v1.Site/
+                pathType: ImplementationSpecific
+                backend: {service: {name: identity, port: {name: grpc}}}
   - apiVersion: networking.k8s.io/v1
     kind: Ingress
     metadata:

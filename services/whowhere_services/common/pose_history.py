@@ -159,4 +159,6 @@ def _extrapolated(poses: Sequence[Pose], stamp_ns: int) -> Pose:
 
 def _interpolated(first: Pose, second: Pose, stamp_ns: int) -> Pose:
     share = (stamp_ns - first.stamp_ns) / (second.stamp_ns - first.stamp_ns)
-    return Pose(stamp_ns, first.base.towards(second.base, share), first.frame, second.map)
+    return Pose(
+        stamp_ns, first.base.towards(second.base, share), first.frame, second.map, map_name=second.map_name
+    )
