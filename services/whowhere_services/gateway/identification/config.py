@@ -43,12 +43,29 @@ class DecisionConfig:
     keeping_probability: float = 0.6
     """A verdict lasts until its probability falls under this, so that it does not flicker."""
     stranger_dissimilarity: float = 7.0
-    """The sum of dissimilarity, in natural log units, that "stranger" needs as well."""
-    most_dissimilarity_per_crop: float = 3.0
-    """The most that one crop can add to that sum. With the value above, at least three crops are needed."""
+    """The evidence against each enrolled person, in natural log units, that "stranger" needs as well."""
+    elsewhere_ns: int = 1_500_000_000
+    """A person is also ruled out if a track has their name, is settled, and was cropped within this time."""
     least_novelty: float = 0.3
-    """A crop that repeats earlier ones still has this weight in that sum, and for a label, so that somebody
-    who stands still can be found to be a stranger."""
+    """A crop that repeats earlier ones still has this weight in that evidence, and for a label, so that
+    somebody who stands still can be found to be a stranger."""
+
+
+@dataclass(frozen=True)
+class EvidenceConfig:
+    """How the crops of one person add up, over all of their tracks. Values are in natural log units."""
+
+    even_log_ratio: float = 1.0
+    """A crop with a lower log ratio counts against the person. It is over 0 because a stranger always
+    resembles somebody a little. More reports strangers sooner, and more often takes staff for strangers.
+    It was chosen on tracks made from the train splits of WARD and PKU-Reid, and on the classroom test
+    recordings, where everybody is seen in one light and so looks more alike."""
+    most_mismatch_per_crop: float = 3.0
+    """One crop counts no more than this against a person, so "stranger" needs at least three crops."""
+    largest_sum: float = 14.0
+    """No sum goes further from 0 than this, so that it can turn round if a label was given wrongly."""
+    most_names: int = 8
+    """The sums list this many people at most, which bounds their cost in a large gallery."""
 
 
 @dataclass(frozen=True)
@@ -225,6 +242,7 @@ class IdentificationConfig:
 
     belief: BeliefConfig = field(default_factory=BeliefConfig)
     decision: DecisionConfig = field(default_factory=DecisionConfig)
+    evidence: EvidenceConfig = field(default_factory=EvidenceConfig)
     crops: CropScheduleConfig = field(default_factory=CropScheduleConfig)
     swaps: SwapConfig = field(default_factory=SwapConfig)
     appearance: AppearanceConfig = field(default_factory=AppearanceConfig)

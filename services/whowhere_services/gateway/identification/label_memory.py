@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from whowhere_services.common.vectors import unit
 from whowhere_services.gateway.identification.appearance import Embedding
 from whowhere_services.gateway.identification.config import LabelMemoryConfig
+from whowhere_services.gateway.identification.person_evidence import PersonEvidence
 
 Rows = NDArray[np.float32]
 """Vectors of shape (rows, dimensions)."""
@@ -30,6 +31,8 @@ class LabelledPerson:
     """The name that they were last given."""
     was_stranger: bool = False
     """Whether they have been reported as a stranger, so that stored events may have their label."""
+    evidence: PersonEvidence = field(default_factory=PersonEvidence, repr=False)
+    """What their crops have said about who they are, on all of their tracks."""
 
 
 class SiteMetric:
@@ -121,6 +124,7 @@ class LabelMemory:
             self.add_view(label, same.only_track, same.last_crop_ns, view)
         person = self._people[label]
         person.name, person.was_stranger = same.name or person.name, same.was_stranger or person.was_stranger
+        person.evidence += same.evidence
 
     def forget(self, label: str) -> None:
         """Forget one person, also in the metric. Their label is never given again."""

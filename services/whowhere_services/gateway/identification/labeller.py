@@ -59,8 +59,9 @@ class Labeller:
         return not own or (not self._is_settled(own) and own.unsettled_crops < self._config.eager_crops)
 
     def names(self) -> set[str]:
-        """Return the names that the remembered people have had."""
-        return {person.name for person in self._memory if person.name}
+        """Return the names that the remembered people have had, or that their evidence lists."""
+        had = {person.name for person in self._memory if person.name}
+        return had.union(*(person.evidence.names() for person in self._memory))
 
     def update_tracks(self, tracks: Tracks) -> None:
         """Drop the tracks that have ended, and note who is still in sight."""
@@ -148,10 +149,11 @@ class Labeller:
         for person in list(self._memory):
             self._forget(person.label)
 
-    def rename(self, new_names: Mapping[str, str]) -> None:
-        """Follow renamings and merges in the gallery."""
+    def follow_gallery(self, renamed: Mapping[str, str], forgotten: Collection[str]) -> None:
+        """Change the names that the remembered people have had, and those in their evidence."""
         for person in self._memory:
-            person.name = person.name and new_names.get(person.name, person.name)
+            person.name = person.name and renamed.get(person.name, person.name)
+            person.evidence = person.evidence.after(renamed, forgotten)
 
     def _log_ratio(self, similarity: float) -> float:
         """Return ln of how much likelier a crop is for a person who is this similar, than for a newcomer."""

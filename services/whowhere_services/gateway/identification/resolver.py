@@ -12,6 +12,7 @@ from whowhere_services.gateway.identification.config import IdentificationConfig
 from whowhere_services.gateway.identification.ended_tracks import EndedTracks
 from whowhere_services.gateway.identification.gallery_names import GalleryNames, NameChanges
 from whowhere_services.gateway.identification.labeller import Labeller
+from whowhere_services.gateway.identification.stranger_rule import is_stranger
 from whowhere_services.gateway.identification.track_identity import TrackIdentity
 
 # Possible swaps are looked for at most this often, so that a fast laser costs no more than one at 10 Hz.
@@ -106,9 +107,11 @@ class IdentityResolver:
         """
         if track not in self:
             return
-        novelty = self._identities[track].add_evidence(stamp_ns, answer, enrolled, quality, clear_crop)
-        weight = quality * max(novelty, self._config.decision.least_novelty)
+        own = self._identities[track]
+        weight = own.add_evidence(stamp_ns, answer, enrolled, quality, clear_crop)
         self._labeller.add_crop(track, stamp_ns, answer.signature, weight, is_clear=clear_crop is not None)
+        if person := self._labeller.person_of(track):
+            own.pass_evidence_to(person)
         self._must_decide = True
 
     def confirm(self, track: int, name: str, confidence: float, person: int) -> None:
@@ -128,11 +131,14 @@ class IdentityResolver:
 
     def apply_name_changes(self, changes: NameChanges) -> None:
         """Follow the gallery: drop the names of people who were forgotten, and change those that changed."""
+        if not (changes.renamed or changes.forgotten):
+            return
         if changes.forgotten:
             theirs = [number for number, own in self._identities.items() if own.name in changes.forgotten]
             self._labeller.forget_named(changes.forgotten, theirs)
-        self._labeller.rename(changes.renamed)
+        self._labeller.follow_gallery(*changes)
         for own in self._identities.values():
+            own.pending = own.pending.after(*changes)
             if not own.belief.names.keys().isdisjoint(changes.forgotten):
                 own.forget(changes.forgotten)
                 self._must_decide = True
@@ -150,7 +156,10 @@ class IdentityResolver:
     def likely_names(self) -> list[str]:
         """Return every name that a track may well have, and the confirmed names that the gallery lacks."""
         beliefs = [own.belief for own in self._identities.values()]
-        self.gallery_names.keep_only(self._labeller.names().union(*(belief.names for belief in beliefs)))
+        pending = (own.pending.names() for own in self._identities.values())
+        self.gallery_names.keep_only(
+            self._labeller.names().union(*pending, *(belief.names for belief in beliefs))
+        )
         likely = {
             name for belief in beliefs for name, p in belief.names.items() if p > _LIKELY_NAME_PROBABILITY
         }
@@ -247,16 +256,22 @@ class IdentityResolver:
             if name not in taken and probability >= needed:
                 taken.add(name)
                 own.set_verdict(Identity.KNOWN, probability, name)
-            elif self._is_stranger(own):
+            elif self._is_stranger(number):
                 own.set_verdict(Identity.STRANGER, own.belief.stranger)
             else:
                 own.set_verdict(Identity.UNDECIDED)
 
-    def _is_stranger(self, own: TrackIdentity) -> bool:
+    def _is_stranger(self, track: int) -> bool:
+        own = self._identities[track]
         if self._strangers_need_gallery and not own.belief.enrolled:
             return False
-        return own.stranger_rule.is_stranger(
-            own.belief.stranger, was_stranger=own.identity is Identity.STRANGER
+        others = (each for each in self._identities.values() if each is not own)
+        return is_stranger(
+            own.belief.stranger,
+            own.evidence(self._labeller.person_of(track)),
+            {each.name for each in others if each.name and each.is_seen_beside(own)},
+            self._config.decision,
+            was_stranger=own.identity is Identity.STRANGER,
         )
 
 

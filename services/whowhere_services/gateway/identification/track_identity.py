@@ -7,7 +7,8 @@ from whowhere.results import Identification, Identity
 from whowhere_services.gateway.identification.appearance import AppearanceHistory, Embedding
 from whowhere_services.gateway.identification.belief import IdentityBelief
 from whowhere_services.gateway.identification.config import IdentificationConfig
-from whowhere_services.gateway.identification.stranger_rule import StrangerRule
+from whowhere_services.gateway.identification.label_memory import LabelledPerson
+from whowhere_services.gateway.identification.person_evidence import PersonEvidence
 
 
 class TrackIdentity:
@@ -16,7 +17,8 @@ class TrackIdentity:
     def __init__(self, config: IdentificationConfig) -> None:
         self.belief = IdentityBelief.prior(config.belief)
         self.appearance = AppearanceHistory(config.appearance)
-        self.stranger_rule = StrangerRule(config.decision)
+        self.pending = PersonEvidence()
+        """The evidence of the crops since the track last had a label. It passes to the next label."""
         self.identity = Identity.UNDECIDED
         self.name: str | None = None
         self.confidence = 0.0
@@ -59,7 +61,7 @@ class TrackIdentity:
     def add_evidence(
         self, stamp_ns: int, answer: Identification, enrolled: int, quality: float, clear_crop: Image | None
     ) -> float:
-        """Take in the answer about one crop, and return the crop's novelty, from 0 to 1.
+        """Take in the answer about one crop, and return the crop's weight by its quality and novelty.
 
         `IdentityResolver.add_evidence` describes the arguments.
         """
@@ -69,8 +71,24 @@ class TrackIdentity:
         # A confirmation holds while the track looks the same, even if the gallery lacks those clothes.
         if not self.appearance.is_same_person(answer.signature, self._confirmed_embedding):
             self.belief.update(answer.candidates, enrolled, quality * novelty)
-        self.stranger_rule.add_crop(answer.candidates, quality, novelty, is_clear=clear_crop is not None)
-        return novelty
+        weight, config = quality * max(novelty, self._config.decision.least_novelty), self._config.evidence
+        added = PersonEvidence.of_crop(answer, weight, config, is_clear=clear_crop is not None)
+        self.pending = (self.pending + added).bounded(config)
+        return weight
+
+    def evidence(self, person: LabelledPerson | None) -> PersonEvidence:
+        """Return all evidence about the track, given the person whose label it has."""
+        return (person.evidence + self.pending).bounded(self._config.evidence) if person else self.pending
+
+    def pass_evidence_to(self, person: LabelledPerson) -> None:
+        """Give the pending evidence to the person whose label the track has."""
+        person.evidence, self.pending = self.evidence(person), PersonEvidence()
+
+    def is_seen_beside(self, other: "TrackIdentity") -> bool:
+        """Say whether this track's verdict is settled, and it was cropped at about the time of the other."""
+        if not self.is_settled or self._last_crop_ns is None or other._last_crop_ns is None:
+            return False
+        return abs(self._last_crop_ns - other._last_crop_ns) <= self._config.decision.elsewhere_ns
 
     def confirm(self, name: str, confidence: float) -> None:
         """Take in an operator's word that this is the named person."""
