@@ -1,7 +1,8 @@
-"""Draws one result as an image: the camera's view beside a plot from above."""
+"""Draws one result as an image: the cameras' views beside a plot from above."""
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from functools import partial
 
 import cv2
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from whowhere.geometry import Floats, Transform
 from whowhere.images import Rgb
 from whowhere.readings import IMAGE_FRAME
-from whowhere.results import People, Person
+from whowhere.results import People, Person, SensorState
 from whowhere_tools.output.text_output import COLORS, caption
 
 _HEIGHT = 480
@@ -47,33 +48,54 @@ class Painter:
         self._font = cv2.FontFace("sans")
         self._trails: dict[int, deque[tuple[float, float]]] = {}
 
-    def paint(self, result: People, image: Rgb | None, returns: Floats, robot: Transform) -> Rgb:
+    def paint(self, result: People, images: Mapping[str, Rgb], returns: Floats, robot: Transform) -> Rgb:
         """Return an RGB image of `SIZE`.
 
-        `image` is the latest colour image. `returns` is (N, 2): the x and y of the laser's returns in
-        metres. They and the pose `robot` are in the result's coordinate frame.
+        `images` has each camera's latest colour image, by its name. `returns` is (N, 2): the x and y of the
+        laser's returns in metres. They and the pose `robot` are in the result's coordinate frame.
         """
-        return np.hstack([self._camera_panel(result, image), self._plot_panel(result, returns, robot)])
+        return np.hstack([self._camera_panel(result, images), self._plot_panel(result, returns, robot)])
 
-    def _camera_panel(self, result: People, image: Rgb | None) -> Rgb:
+    def _camera_panel(self, result: People, images: Mapping[str, Rgb]) -> Rgb:
+        """Draw the cameras' views in a grid, row by row."""
         panel = np.full((_HEIGHT, _CAMERA_WIDTH, 3), _BACKGROUND_COLOR, np.uint8)
-        if image is None:
-            self._write(panel, "no colour frame", (12, 24), _FOREGROUND_COLOR)
-            return panel
-        scale = min(_CAMERA_WIDTH / image.shape[1], _HEIGHT / image.shape[0])
+        cameras = result.cameras or ("",)
+        columns = math.ceil(math.sqrt(len(cameras)))
+        width, height = _CAMERA_WIDTH // columns, _HEIGHT // math.ceil(len(cameras) / columns)
+        silent = {each.sensor for each in result.sensors if each.state is SensorState.SILENT}
+        for index, camera in enumerate(cameras):
+            top, left = index // columns * height, index % columns * width
+            tile = panel[top : top + height, left : left + width]
+            if camera in images:
+                self._draw_view(tile, result, camera, images[camera])
+            else:
+                self._write(tile, "no colour frame", (12, 24), _FOREGROUND_COLOR)
+            if len(cameras) > 1:
+                cv2.rectangle(tile, (0, 0), (width, height), _BACKGROUND_COLOR, 2)
+                tile[-20:] = _BACKGROUND_COLOR
+                title = f"silent: {camera}" if camera in silent else camera
+                self._write(tile, title, (4, height - 6), _FOREGROUND_COLOR)
+        return panel
+
+    def _draw_view(self, panel: Rgb, result: People, camera: str, image: Rgb) -> None:
+        """Draw one camera's image and boxes in the middle of a panel."""
+        scale = min(panel.shape[1] / image.shape[1], panel.shape[0] / image.shape[0])
         height, width = (max(int(side * scale), 1) for side in image.shape[:2])
-        top, left = (_HEIGHT - height) // 2, (_CAMERA_WIDTH - width) // 2
+        top, left = (panel.shape[0] - height) // 2, (panel.shape[1] - width) // 2
         panel[top : top + height, left : left + width] = cv2.resize(
             image, (width, height), interpolation=cv2.INTER_AREA
         )
         # Named people are drawn last, so that nothing covers their captions.
         for person in sorted(result.people, key=lambda person: person.name is not None):
-            if person.track.box:
-                box = np.multiply(person.track.box, scale) + np.array([left, top, left, top])
+            if (
+                in_image := person.track.box
+                if camera == result.cameras[0]
+                else person.track.boxes.get(camera)
+            ):
+                box = np.multiply(in_image, scale) + np.array([left, top, left, top])
                 x0, y0, x1, y1 = box.astype(int).tolist()
                 cv2.rectangle(panel, (x0, y0), (x1, y1), COLORS[person.identity], _thickness(person))
                 self._write_caption(panel, person, (x0, y0))
-        return panel
 
     def _plot_panel(self, result: People, returns: Floats, robot: Transform) -> Rgb:
         panel = np.full((_HEIGHT, _HEIGHT, 3), _BACKGROUND_COLOR, np.uint8)

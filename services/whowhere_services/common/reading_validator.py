@@ -83,6 +83,8 @@ class ReadingValidator:
     ) -> None:
         self.clock_jumps = 0
         """The number of times that the clock which the tracks follow has jumped back."""
+        self.leading_camera: str | None = None
+        """Of several cameras, the one whose clock the tracks follow while no laser works."""
         self._policy, self._now = policy, policy.now_ns
         self._rig, self._synchronizer, self._report = rig, synchronizer, report
         self._health = SensorHealth(report)
@@ -174,9 +176,13 @@ class ReadingValidator:
             self._rig.poses.clear()
             self._odometry_check = OdometryCheck()
         elif isinstance(reading, Frame):
-            self._synchronizer.clear()
+            self._synchronizer.clear(like=reading)
             self._next_image_check_ns.clear()
-            drives_tracks = self.lasers_are_silent() and self._synchronizer.is_from_preferred_camera(reading)
+            drives_tracks = (
+                self.lasers_are_silent()
+                and self._synchronizer.is_from_preferred_camera(reading)
+                and self.leading_camera in (None, self._rig.camera_of(sensor_id(reading)))
+            )
         if drives_tracks:
             self.clock_jumps += 1
             self._last_result_ns = None
@@ -249,15 +255,16 @@ class ReadingValidator:
         rig, sensor = self._rig, sensor_id(reading)
         calibration, size = rig.calibration_of(reading), self._image_sizes.get(sensor)
         is_joined = bool(rig.poses or rig.cameras) or len(rig.lasers) > 1
+        must_be_placed = bool(rig.lasers) or len(rig.camera_groups) > 1
         # The findings change only when one of these does, and checking every scan anew would be slow.
-        setup = calibration, size, is_joined, bool(rig.lasers)
+        setup = calibration, size, is_joined, must_be_placed
         if self._checked_setups.get(sensor) == setup:
             return
         self._checked_setups[sensor] = setup
         if isinstance(reading, Scan):
             self._health.set_findings(reading, "setup", check_laser(calibration, is_joined=is_joined))
         else:
-            findings = check_camera(calibration, size, has_laser=bool(rig.lasers))
+            findings = check_camera(calibration, size, has_laser=must_be_placed)
             self._health.set_findings(reading, "setup", *findings)
 
     def _note_declared_faults(self, reading: Calibration | Pose) -> None:
@@ -321,7 +328,12 @@ class ReadingValidator:
             )
         if isinstance(reading, Scan):
             return not self._health.any_working(CAMERAS, now_ns, reading)
-        return not self._health.any_working(CAMERAS[: CAMERAS.index(reading.kind)], now_ns, reading)
+        camera, preferred = self._rig.camera_of(sensor_id(reading)), CAMERAS[: CAMERAS.index(reading.kind)]
+        return not any(
+            sensor[0] in preferred or self._rig.camera_of(sensor) != camera
+            for sensor in self._health.working_sensors(now_ns)
+            if sensor[0] in CAMERAS
+        )
 
     def is_usable(self, frame: Frame) -> bool:
         """Say whether an image of this frame's camera has been checked, and the camera has no fatal fault."""

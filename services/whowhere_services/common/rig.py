@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from whowhere import limits
-from whowhere.errors import InvalidInputError
+from whowhere.errors import LimitError
 from whowhere.faults import FaultCode
 from whowhere.geometry import Transform
 from whowhere.readings import Calibration, Frame, Scan, SensorKind
+from whowhere_services.common.camera_groups import Camera, group_into_cameras
 from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks import FaultError, calibrations
 from whowhere_services.common.deskew import deskewed, sweep_ns
@@ -54,6 +55,10 @@ class Rig:
         self.poses = PoseHistory()
         self.lasers: dict[str, Calibration] = {}
         self.cameras: dict[SensorId, Calibration] = {}
+        """Every colour, depth and thermal sensor."""
+        self.camera_groups: dict[str, Camera] = {}
+        """The same sensors, by the name of the camera that they make up. The first camera comes first."""
+        self._camera_names: dict[SensorId, str] = {}
 
     def add_sensor(self, reading: Scan | Frame | Calibration) -> None:
         """Note the sensor that a reading comes from, if it is new. It starts with an empty calibration."""
@@ -63,9 +68,16 @@ class Rig:
                 limits.at_most(limits.LASERS, len(self.lasers) + 1, "lasers on one robot")
                 self.lasers[name] = Calibration(name, kind)
         elif (kind, name) not in self.cameras:
-            if known := self.camera_of_kind(kind):
-                raise InvalidInputError(f"a stream has one {kind} sensor, and this one's is {known.sensor}")
-            self.cameras[kind, name] = Calibration(name, kind)
+            known = [other for other_kind, other in self.cameras if other_kind is kind]
+            if len(known) >= limits.CAMERAS:
+                raise LimitError(
+                    f"a robot has at most {limits.CAMERAS} cameras, so this {kind} sensor is not used; "
+                    f"leave out it or one of {', '.join(known)}"
+                )
+            # Its frames must be paired rightly even before its calibration's turn has come.
+            self.calibrate(
+                Calibration(name, kind, camera=reading.camera if isinstance(reading, Calibration) else "")
+            )
 
     def calibrate(self, calibration: Calibration) -> None:
         """Replace a sensor's calibration."""
@@ -73,13 +85,25 @@ class Rig:
             self.lasers[calibration.sensor] = calibration
         else:
             self.cameras[sensor_id(calibration)] = calibration
+            self.camera_groups = group_into_cameras(self.cameras.values())
+            self._camera_names = {
+                sensor_id(each): name for name, group in self.camera_groups.items() for each in group.values()
+            }
+
+    def camera_of(self, sensor: SensorId) -> str:
+        """Return the name of the camera that a colour, depth or thermal sensor belongs to."""
+        return self._camera_names[sensor]
+
+    def sensors_beside(self, sensor: SensorId) -> Camera:
+        """Return all sensors of the camera that this one belongs to."""
+        return self.camera_groups[self._camera_names[sensor]]
 
     def calibration_of(self, reading: Scan | Frame) -> Calibration:
         """Return the calibration of the sensor that made a reading."""
         return self.lasers[reading.sensor] if isinstance(reading, Scan) else self.cameras[sensor_id(reading)]
 
     def camera_of_kind(self, kind: SensorKind) -> Calibration | None:
-        """Return the calibration of the robot's colour, depth or thermal camera, if it has one."""
+        """Return the calibration of the robot's first colour, depth or thermal sensor, if it has one."""
         return next((camera for camera in self.cameras.values() if camera.kind is kind), None)
 
     def sensor_pose(self, stamp_ns: int, laser_name: str | None = None) -> SensorPose:
@@ -121,7 +145,11 @@ class Rig:
         if finding := calibrations.impossible_lens(camera.intrinsics, width, height):
             raise FaultError(finding.code, finding.text)
         intrinsics = camera.intrinsics.resized(width, height)
-        if camera.mount is None and not self.lasers and self.camera_of_kind(SensorKind.DEPTH):
+        if (
+            camera.mount is None
+            and not self.lasers
+            and SensorKind.DEPTH in self.sensors_beside(sensor_id(camera))
+        ):
             return CameraModel(_CAMERA_FRAME_ID, Transform(), _LEVEL_MOUNT, intrinsics)
         if camera.mount is None:
             raise FaultError(*calibrations.missing_mount()[:2])

@@ -7,14 +7,14 @@ boxes that go into results are turned back.
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from whowhere.errors import InvalidInputError
 from whowhere.faults import FaultCode
-from whowhere.geometry import Box
+from whowhere.geometry import Box, Transform
 from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
 from whowhere.results import Detection, Detections, Track, Tracks
 from whowhere.results.detections import LIKELY
@@ -33,6 +33,7 @@ from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, T
 from whowhere_services.gateway.camera_motion import CameraMotionEstimator
 from whowhere_services.gateway.crop_identifier import CropIdentifier, IdentifiedCrop
 from whowhere_services.gateway.detection_schedule import DetectionSchedule
+from whowhere_services.gateway.leading_camera import Placement
 from whowhere_services.gateway.person_finder import PersonFinder
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.gateway.track_update import TrackUpdate
@@ -72,7 +73,7 @@ def service_unavailable(text: str) -> Finding:
 
 
 class CameraPipeline:
-    """Processes the frames of one camera, while that is the primary one.
+    """Processes the frames of one sensor, while that is the primary one of its camera.
 
     Both of its entry points take `clock_jumps`, the validator's count from before the frame's turn came.
     """
@@ -87,6 +88,8 @@ class CameraPipeline:
         tracker: TrackerSession,
     ) -> None:
         self.last_color_frame: Frame | None = None
+        self.last_sight_ns: int | None = None
+        """The stamp of the last frame in which the detector would have found people, had there been any."""
         self._rig, self._validator, self._schedule = rig, validator, schedule
         self._finder, self._identifier, self._tracker = finder, identifier, tracker
         self._camera_motion = CameraMotionEstimator()
@@ -95,7 +98,10 @@ class CameraPipeline:
         """For each track, the detector's box minus the projected box, in pixels, at the last detection."""
 
     async def fuse_with_laser(self, frame: Frame, clock_jumps: int) -> None:
-        """Confirm the lasers' tracks, add people whom the lasers miss, and identify them all."""
+        """Confirm the lasers' tracks, add people whom the lasers miss, and identify them all.
+
+        Several cameras with no laser work in the same way, on the tracks that they keep up together.
+        """
         try:
             as_mounted = self._camera_model(frame)
         except InvalidInputError as error:
@@ -108,7 +114,8 @@ class CameraPipeline:
             self._validator.note_dropped(frame, "unpaired", self._skew_from_laser(frame))
             return
         projected = _project_tracks(tracks, camera, frame.stamp_ns)
-        if not self._schedule.should_detect(frame.stamp_ns, tracks, projected, camera.intrinsics.height):
+        height, has_laser = camera.intrinsics.height, not self._validator.lasers_are_silent()
+        if not self._schedule.should_detect(frame, tracks, projected, height, has_laser=has_laser):
             metrics.DROPS.labels(frame.kind, "not_needed").inc()
             self._keep_boxes(frame, self._predicted_boxes(projected, camera))
             self._note_use(frame)
@@ -122,6 +129,8 @@ class CameraPipeline:
             self._validator.note_dropped(frame, "late")
             return
         if found:
+            if not self._validator.may_miss_people(frame):
+                self.last_sight_ns = frame.stamp_ns
             tracks = await self._track_on_floor(frame, camera, found, epoch)
             views = self._add_evidence(frame, found, tracks)
             self._update_box_offsets(projected, views)
@@ -168,6 +177,23 @@ class CameraPipeline:
             return TrackUpdate.blind(frame.stamp_ns, frame_id)
         return TrackUpdate(tracks)
 
+    def placement(self, frame: Frame) -> Placement:
+        """Say where this camera can place the people in a frame."""
+        if not self._finder.subtracts_background:
+            with suppress(InvalidInputError):
+                self._camera_model(frame)
+                return (
+                    Placement.ON_THE_FLOOR
+                    if self._rig.calibration_of(frame).mount
+                    else Placement.BEFORE_ITSELF
+                )
+        return Placement.IN_PIXELS
+
+    def leave_out(self, frame: Frame) -> None:
+        """Keep a frame only for watchers, because its people cannot be joined with the leading camera's."""
+        self._keep_boxes(frame, None)
+        self._validator.note_dropped(frame, "uncalibrated")
+
     def boxes_near(self, stamp_ns: int) -> tuple[int, Mapping[int, Box]] | None:
         """Return the last frame's stamp and each track's box in it, if that frame is near to this stamp."""
         kept = self._boxes
@@ -181,9 +207,7 @@ class CameraPipeline:
         return self._rig.camera_model(self._rig.calibration_of(frame), frame.stamp_ns, *frame.image.size())
 
     def _turns(self, frame: Frame) -> QuarterTurns:
-        mount = self._rig.calibration_of(frame).mount
-        is_sound = mount and not (impossible_mount(mount) or self._finder.subtracts_background)
-        return QuarterTurns.of(mount if is_sound else None)
+        return _turns_of(None if self._finder.subtracts_background else self._rig.calibration_of(frame).mount)
 
     async def _detect(
         self, frame: Frame, camera: CameraModel | None, turns: QuarterTurns
@@ -201,7 +225,8 @@ class CameraPipeline:
     def _skew_from_laser(self, frame: Frame) -> Finding | None:
         skew_ns = frame.stamp_ns - self._tracker.latest.stamp_ns if self._tracker.latest else 0
         is_skewed = abs(skew_ns) > FARTHEST_PREDICTION_NS and not self._validator.has_faulty_laser()
-        return skew_finding(skew_ns, "the laser's last scan") if is_skewed else None
+        leader = self._validator.lasers_are_silent() and self._validator.leading_camera
+        return skew_finding(skew_ns, leader or "the laser's last scan") if is_skewed else None
 
     def _expected_boxes(self, frame: Frame, camera: CameraModel | None, epoch: Epoch) -> dict[int, Box]:
         """Return the boxes in which the tracks are expected in a frame, while this camera drives them."""
@@ -301,18 +326,23 @@ class CameraPipeline:
 
     def _note_use(self, frame: Frame) -> None:
         """Tell the validator whether a failure of another service kept this frame from full use."""
-        detector = self._finder.detector
-        if detector.failure and not self._rig.lasers:
-            finding = service_unavailable(f"there is no laser, and {detector.failure}")
+        finder = self._finder
+        if finder.failure and not self._rig.lasers:
+            finding = service_unavailable(f"there is no laser, and {finder.failure}")
             self._validator.note_dropped(frame, "unavailable", finding)
         elif self._identifier.failure:
             finding = service_unavailable(f"{self._identifier.failure}, so tracks get no new names")
             self._validator.note_dropped(frame, "unavailable", finding)
-        elif detector.failure and detector.is_configured:
-            finding = service_unavailable(f"{detector.failure}, so only the laser finds people")
+        elif finder.failure and finder.detector.is_configured:
+            finding = service_unavailable(f"{finder.failure}, so only the laser finds people")
             self._validator.note_used(frame, finding)
         else:
             self._validator.note_used(frame)
+
+
+@lru_cache(maxsize=256)
+def _turns_of(mount: Transform | None) -> QuarterTurns:
+    return QuarterTurns.of(None if mount and impossible_mount(mount) else mount)
 
 
 def _boxes_of(views: Views) -> dict[int, Box]:

@@ -23,7 +23,7 @@ _STILL_RADIANS = 0.01
 
 
 class PersonFinder:
-    """Finds people with the detector's network, or by the paper's background subtraction."""
+    """Finds one camera's people with the detector's network, or by the paper's background subtraction."""
 
     def __init__(
         self,
@@ -34,6 +34,8 @@ class PersonFinder:
         detector: DetectorSession,
     ) -> None:
         self.detector = detector
+        self.failure = detector.failure
+        """Why this camera's last call gave no detections. Another camera's call may have fared otherwise."""
         self._method, self._rig, self._synchronizer, self._validator = method, rig, synchronizer, validator
         self._background_pose: Transform | None = None
 
@@ -48,7 +50,15 @@ class PersonFinder:
         `camera` is the model of the frame's camera, if that is calibrated.
         """
         if self.subtracts_background:
-            return await self.detector.subtract_background(primary, restart=self._has_moved(primary.stamp_ns))
+            found = await self.detector.subtract_background(
+                primary, restart=self._has_moved(primary.stamp_ns)
+            )
+        else:
+            found = await self._find_with_network(primary, camera)
+        self.failure = self.detector.failure
+        return found
+
+    async def _find_with_network(self, primary: Frame, camera: CameraModel | None) -> Detections | None:
         frames, calibrations = [primary], [self._calibration_of(primary)]
         for frame in filter(self._validator.is_usable, self._synchronizer.matching_frames(primary)):
             with self._validator.refusing_if_invalid(frame):

@@ -1,11 +1,14 @@
-"""Holds the pipelines of a robot's cameras, and gathers their boxes for a result."""
+"""Makes a robot's cameras work together, and gathers their boxes for a result."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from whowhere.geometry import Box
 from whowhere.readings import Frame, SensorKind
 from whowhere.results import Track
+from whowhere.tracker import Observations
+from whowhere_services.common.checks.clocks import WINDOW_NS
 from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.common.rig import Rig
@@ -14,9 +17,17 @@ from whowhere_services.gateway.backends.detector import DetectorSession
 from whowhere_services.gateway.backends.tracker import TrackerSession
 from whowhere_services.gateway.camera_pipeline import CameraPipeline
 from whowhere_services.gateway.crop_identifier import CropIdentifier
+from whowhere_services.gateway.detection_budget import DetectionBudget
 from whowhere_services.gateway.detection_schedule import DetectionSchedule
 from whowhere_services.gateway.identification.resolver import IdentityResolver
+from whowhere_services.gateway.leading_camera import LeadingCamera, Placement
 from whowhere_services.gateway.person_finder import CameraMethod, PersonFinder
+from whowhere_services.gateway.track_continuity import Epoch
+from whowhere_services.gateway.track_update import TrackUpdate
+
+_PREDICTION_SENSOR = "(prediction)"
+# With no laser, results are blind once no camera has had a good look for this long.
+_BLIND_AFTER_NS = 2 * 10**9
 
 
 class ResultBoxes(NamedTuple):
@@ -39,7 +50,10 @@ class ResultBoxes(NamedTuple):
 
 
 class RobotCameras:
-    """Gives each camera a pipeline of its own."""
+    """Gives each camera a pipeline of its own. They share the tracks, and one budget of detector calls.
+
+    While no laser works, one camera leads: each of its frames gives a result, as each scan otherwise does.
+    """
 
     def __init__(
         self,
@@ -48,35 +62,97 @@ class RobotCameras:
         synchronizer: FrameSynchronizer,
         validator: ReadingValidator,
         tracker: TrackerSession,
-        new_detector: Callable[[], DetectorSession],
+        detector: DetectorSession,
         resolver: IdentityResolver,
         new_identifier: Callable[[], CropIdentifier],
     ) -> None:
-        self._rig, self._validator, self._tracker = rig, validator, tracker
-        self._resolver, self._new_identifier = resolver, new_identifier
-        self._finder = PersonFinder(method, rig, synchronizer, validator, new_detector())
+        self._rig, self._validator, self._tracker, self._detector = rig, validator, tracker, detector
+        self._new_schedule = partial(DetectionSchedule, rig, resolver, DetectionBudget(rig))
+        self._new_finder = partial(PersonFinder, method, rig, synchronizer, validator, detector)
+        self._new_identifier = new_identifier
         self._pipelines: dict[SensorId, CameraPipeline] = {}
-
-    @property
-    def detector_has_failed(self) -> bool:
-        return bool(self._finder.detector.failure)
+        self._leader = LeadingCamera()
 
     def pipeline_of(self, frame: Frame) -> CameraPipeline:
         """Return the pipeline of a primary frame's sensor."""
         if (sensor := sensor_id(frame)) not in self._pipelines:
-            schedule = DetectionSchedule(self._rig, self._resolver)
             self._pipelines[sensor] = CameraPipeline(
-                self._rig, self._validator, schedule, self._finder, self._new_identifier(), self._tracker
+                self._rig,
+                self._validator,
+                self._new_schedule(),
+                self._new_finder(),
+                self._new_identifier(),
+                self._tracker,
             )
         return self._pipelines[sensor]
 
+    def leads(self, frame: Frame) -> bool:
+        """Say whether a frame's camera is the one that gives the results while no laser works."""
+        return not self._are_several or self._leader.name == self._rig.camera_of(sensor_id(frame))
+
+    def takes_lead(self, frame: Frame) -> bool:
+        """Note a usable frame while no laser works, and say whether its camera now leads."""
+        if not self._are_several:
+            return True
+        camera, leader = self._rig.camera_of(sensor_id(frame)), self._leader
+        before, placed_before = leader.name, leader.placement
+        placement = self.pipeline_of(frame).placement(frame)
+        if not leader.offer(frame, camera, placement, list(self._rig.camera_groups).index(camera)):
+            return False
+        self._validator.leading_camera = camera
+        if before not in (None, camera):
+            latest = self._tracker.latest
+            is_behind = latest and latest.stamp_ns - frame.stamp_ns > WINDOW_NS
+            # The tracks, and any background, mean nothing on another clock or in another camera's pixels.
+            if is_behind or min(placement, placed_before) < Placement.ON_THE_FLOOR:
+                self._tracker.restart_tracks()
+                self._detector.close()
+        return True
+
+    async def assist_leader(self, frame: Frame, clock_jumps: int) -> None:
+        """Refine the tracks with the frame of a camera that does not lead."""
+        pipeline = self.pipeline_of(frame)
+        if pipeline.placement(frame) is Placement.ON_THE_FLOOR:
+            await pipeline.fuse_with_laser(frame, clock_jumps)
+        else:
+            pipeline.leave_out(frame)
+
+    async def track_without_laser(self, frame: Frame, clock_jumps: int) -> TrackUpdate | None:
+        """Return the update that a frame of the leading camera gives."""
+        pipeline = self.pipeline_of(frame)
+        if not self._are_several or self._leader.placement < Placement.ON_THE_FLOOR:
+            return await pipeline.track_without_laser(frame, clock_jumps)
+        pose = self._rig.sensor_pose(frame.stamp_ns)
+        epoch = Epoch(clock_jumps, pose.frame_id, pose.origin)
+        if self._tracker.is_stale(epoch):
+            return None
+        # The budget may pass over this frame. A reading with nobody in it and no coverage claims nothing, and
+        # only moves the tracks on to its stamp.
+        prediction = Observations(frame.stamp_ns, pose.frame_id, [], _PREDICTION_SENSOR, None, pose.map)
+        await self._tracker.track(prediction, epoch)
+        await pipeline.fuse_with_laser(frame, clock_jumps)
+        tracks = self._tracker.tracks_near(frame.stamp_ns, epoch)
+        # A laser may have started during the calls, and then it drives the tracks.
+        if not tracks or tracks.stamp_ns != frame.stamp_ns or not self._validator.lasers_are_silent():
+            return None
+        if not tracks.tracks and (self._detector.failure or not self._any_sees(frame.stamp_ns)):
+            return TrackUpdate.blind(frame.stamp_ns, pose.frame_id)
+        return TrackUpdate(tracks, pose=pose)
+
     def boxes_near(self, stamp_ns: int) -> ResultBoxes:
         """Return the boxes in each camera's newest image, if that is near to a result's stamp."""
-        found = {
-            name: near for (_, name), each in self._pipelines.items() if (near := each.boxes_near(stamp_ns))
-        }
-        first = max(found, key=lambda name: found[name][0], default=None)
-        return ResultBoxes(first, {k: v[0] for k, v in found.items()}, {k: v[1] for k, v in found.items()})
+        first, stamps_ns, boxes = None, {}, {}
+        for order, camera in enumerate(self._rig.camera_groups.values()):
+            found = [
+                (sensor.sensor, *near)
+                for sensor in camera.values()
+                if (pipeline := self._pipelines.get(sensor_id(sensor)))
+                and (near := pipeline.boxes_near(stamp_ns))
+            ]
+            if found:
+                name, image_ns, own = max(found, key=lambda each: each[1])
+                first, stamps_ns[name], boxes[name] = first if order else name, image_ns, own
+        return ResultBoxes(first, stamps_ns, boxes)
 
     def last_color_frames(self) -> list[Frame | None]:
         """Return each colour camera's last frame, starting with the first camera's."""
@@ -88,6 +164,10 @@ class RobotCameras:
         for pipeline in self._pipelines.values():
             pipeline.last_color_frame = None
 
-    def close(self) -> None:
-        """End the streams to the detector."""
-        self._finder.detector.close()
+    @property
+    def _are_several(self) -> bool:
+        return len(self._rig.camera_groups) > 1
+
+    def _any_sees(self, stamp_ns: int) -> bool:
+        sights_ns = (pipeline.last_sight_ns for pipeline in self._pipelines.values())
+        return any(each is not None and abs(stamp_ns - each) < _BLIND_AFTER_NS for each in sights_ns)

@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from whowhere.errors import InvalidInputError
+from whowhere import limits
+from whowhere.errors import InvalidInputError, LimitError
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere.results import Problem
-from whowhere_tools.ros.convert import messages, realsense
+from whowhere_tools.ros.convert import camera_names, messages, realsense
 from whowhere_tools.ros.convert.codecs import TF_TYPES, RosMessage
 
 LASER_SCAN = "sensor_msgs/msg/LaserScan"
@@ -19,7 +20,7 @@ IMAGES = (RAW_IMAGE, "sensor_msgs/msg/CompressedImage")
 TYPES = (*SCANS, *IMAGES, ODOMETRY, CAMERA_INFO)
 
 LEAVE_OUT = "none"
-# This is what the user chose for each kind: a topic, several topics for lasers, "none", or nothing.
+# This is what the user chose for each kind: one or more topics, "none", or nothing.
 Choices = Mapping[SensorKind, str | Sequence[str] | None]
 
 _OPTIONS = {
@@ -102,11 +103,54 @@ def choose_sensors(topics: Sequence[Topic], choices: Choices) -> dict[Topic, Sen
     named = {name.lstrip("/") for kind in choices for name in chosen(choices, kind)}
     unclaimed = [topic for topic in topics if topic.name.lstrip("/") not in named]
     for kind in (SensorKind.LASER, *CAMERAS):
-        for wanted in chosen(choices, kind) or [""]:
-            topic = choose(topics if wanted else unclaimed, kind, wanted)
-            if topic and sensors.setdefault(topic, kind) is not kind:
+        if names := chosen(choices, kind):
+            _check_camera_count(kind, {name.lstrip("/") for name in names} - {LEAVE_OUT})
+            found = [choose(topics, kind, name) for name in names]
+        elif kind in (SensorKind.DEPTH, SensorKind.THERMAL):
+            colors = [topic for topic in sensors if sensors[topic] is SensorKind.COLOR]
+            found = [choose(group, kind, None) for group in _companion_groups(unclaimed, kind, colors)]
+            _check_camera_count(kind, [topic.name for topic in found if topic])
+        else:
+            found = [choose(unclaimed, kind, None)]
+        for topic in filter(None, found):
+            if sensors.setdefault(topic, kind) is not kind:
                 raise InvalidInputError(f"{topic.name} cannot be both {sensors[topic]} and {kind}")
     return sensors
+
+
+def color_topic_of(companion: Topic, colors: Sequence[Topic]) -> Topic | None:
+    """Return the one colour topic that a depth or thermal topic belongs to, by its name or else its frame."""
+    name = camera_names.camera_name(companion.name)
+    by_name = [color for color in colors if camera_names.camera_name(color.name) == name]
+    in_frame = [color for color in by_name or colors if color.frame_id == companion.frame_id != ""]
+    return next((candidates[0] for candidates in (by_name, in_frame) if len(candidates) == 1), None)
+
+
+def _companion_groups(
+    unclaimed: Sequence[Topic], kind: SensorKind, colors: Sequence[Topic]
+) -> list[list[Topic]]:
+    """Return the depth or thermal topics to choose from, with one list for each sensor that is to be chosen.
+
+    Those that belong to a colour camera which the user left out are left out too.
+    """
+    candidates = [topic for topic in unclaimed if topic.kind is kind]
+    left_out = {camera_names.camera_name(each.name) for each in unclaimed if each.kind is SensorKind.COLOR}
+    groups: dict[object, list[Topic]] = {color: [] for color in colors}
+    for topic in candidates:
+        name = camera_names.camera_name(topic.name)
+        if (color := color_topic_of(topic, colors)) or name not in left_out:
+            groups.setdefault(color or name, []).append(topic)
+    if len(colors) > 1:
+        return list(groups.values())
+    return [(colors and [topic for group in groups.values() for topic in group]) or candidates]
+
+
+def _check_camera_count(kind: SensorKind, names: Collection[str]) -> None:
+    if kind in CAMERAS and len(names) > limits.CAMERAS:
+        raise LimitError(
+            f"a robot has at most {limits.CAMERAS} cameras, and there are {len(names)} {kind} topics; "
+            f"give {_OPTIONS[kind]} at most {limits.CAMERAS} times"
+        )
 
 
 def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Topic | None:
@@ -135,7 +179,7 @@ def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Top
         for pattern in _PREFERRED_NAMES[kind]:
             if len(preferred := [topic for topic in candidates if re.search(pattern, topic.name)]) == 1:
                 return preferred[0]
-    several = " (repeat it to use several)" if kind is SensorKind.LASER else ""
+    several = " (repeat it to use several)" if kind is not SensorKind.ODOMETRY else ""
     raise InvalidInputError(
         f"there are several {kind} topics: {_listed(candidates)}; "
         f"choose with {option} TOPIC{several}, or {option} {LEAVE_OUT}"

@@ -14,7 +14,7 @@ from whowhere_tools.ros.convert import messages, realsense, topics
 from whowhere_tools.ros.convert.clocks import Clocks
 from whowhere_tools.ros.convert.codecs import Message, RosMessage
 from whowhere_tools.ros.convert.mounts import Mounts
-from whowhere_tools.ros.convert.sensor_config import RigFile
+from whowhere_tools.ros.convert.sensor_config import RigFile, SensorConfig
 from whowhere_tools.ros.convert.shared_topics import SharedTopic, topic_of
 from whowhere_tools.ros.convert.tf import FrameTree
 
@@ -38,6 +38,7 @@ class Translator:
         self.sensors = {topic.name: kind for topic, kind in chosen.items()}
         """The kind of each laser and camera topic that is used, with the primary sensor first."""
         self._configs = rig.sensor_configs(self.sensors)
+        self._cameras = _cameras_of_companions(chosen, self._configs)
 
         kinds_and_frames = {
             topic.name: (kind, self._configs[topic.name].frame_id or topic.frame_id)
@@ -195,10 +196,46 @@ class Translator:
         current = mount, intrinsics, frame_id, faults
         if not sent or (sent.mount, sent.intrinsics, sent.frame, sent.faults) != current:
             calibration = Calibration(
-                sensor, self.sensors[topic], mount, intrinsics, frame_id, stamp_ns, faults
+                sensor,
+                self.sensors[topic],
+                mount,
+                intrinsics,
+                frame_id,
+                stamp_ns,
+                faults,
+                self._cameras.get(sensor, ""),
             )
             self._sent_calibrations[sensor] = calibration
             yield calibration
+
+
+def _cameras_of_companions(
+    chosen: Mapping[topics.Topic, SensorKind], configs: Mapping[str, SensorConfig]
+) -> dict[str, str]:
+    """Return the colour topic of each depth or thermal topic, where the rig file or the topics tell it.
+
+    The gateway pairs the others by their mounts. A robot with one camera needs none of this.
+    """
+    colors = [topic for topic, kind in chosen.items() if kind is SensorKind.COLOR]
+    color_names = {color.name.lstrip("/"): color.name for color in colors}
+    cameras: dict[str, str] = {}
+    for kind in (SensorKind.DEPTH, SensorKind.THERMAL):
+        companions = [topic for topic in chosen if chosen[topic] is kind]
+        given = {topic.name: name.lstrip("/") for topic in companions if (name := configs[topic.name].camera)}
+        for name, camera in given.items():
+            if rivals := [other for other in given if other != name and given[other] == camera]:
+                raise InvalidInputError(
+                    f"the rig file gives the camera /{camera} two {kind} topics, {name} and {rivals[0]}"
+                )
+            # A colour topic that is not in use leaves its companion a camera of its own, under that name.
+            cameras[name] = color_names.get(camera, f"/{camera}")
+        taken = {cameras[name] for name in given}
+        for topic in companions if len(colors) > 1 or len(companions) > 1 else ():
+            color = topics.color_topic_of(topic, colors)
+            if color and topic.name not in cameras and color.name not in taken:
+                cameras[topic.name] = color.name
+                taken.add(color.name)
+    return cameras
 
 
 def _is_rectified(topic: str) -> bool:

@@ -1,5 +1,6 @@
 """One robot's calls to the detector, and what happens when they fail."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
@@ -13,6 +14,10 @@ from whowhere_services.common.stream_policy import StreamPolicy
 from whowhere_services.gateway.backends.interfaces import DetectorBackend, DetectStream
 from whowhere_services.runtime.decoding import in_thread
 
+# However many cameras a robot has, and however fast they are, it keeps the detector at most twice as busy as
+# one camera can.
+_MOST_CALLS_AT_ONCE = 2
+
 
 class DetectorSession:
     """Asks the detector about one robot's frames. A call returns None if it fails, and `failure` says why."""
@@ -24,6 +29,7 @@ class DetectorSession:
         self._backend, self._policy = backend, policy
         self._background_stream: DetectStream | None = None
         self._has_answered = False
+        self._free_calls = asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
 
     async def detect(self, frames: Sequence[Frame], calibrations: Sequence[Calibration]) -> Detections | None:
         """Find the people in one moment's frames with the network. The primary frame comes first.
@@ -36,7 +42,9 @@ class DetectorSession:
         request.skip_invalid_images = True
 
         async def call(backend: DetectorBackend) -> Detections:
-            return Detections.from_proto((await backend.detect(request, self._policy.timeout_s)).detections)
+            async with self._free_calls:
+                response = await backend.detect(request, self._policy.timeout_s)
+            return Detections.from_proto(response.detections)
 
         return await self._guarded(call, frames[0])
 
