@@ -85,6 +85,13 @@ ScanTopics = Annotated[
         help="A laser's topic, or none. Repeat it for several. By default it is found automatically.",
     ),
 ]
+CameraTopics = Annotated[
+    list[str] | None,
+    Option(
+        metavar="TOPIC",
+        help="A camera's topic, or none. Repeat it for up to six. By default it is found automatically.",
+    ),
+]
 RigFile = Annotated[
     Path | None,
     Option(metavar="F.yaml", help="Mounts, lenses and clock offsets that the robot does not give."),
@@ -117,7 +124,11 @@ CropSplit = Annotated[
 
 
 def topics_by_kind(
-    scan: list[str] | None, color: str | None, depth: str | None, thermal: str | None, odom: str | None
+    scan: list[str] | None,
+    color: list[str] | str | None,
+    depth: list[str] | str | None,
+    thermal: list[str] | str | None,
+    odom: str | None,
 ) -> "Choices":
     """Return the values of the five topic options, keyed by the kind of sensor."""
     from whowhere.readings import SensorKind

@@ -113,6 +113,8 @@ class Tracks:
     The shape is (n, 4): x and y in metres, the probability of a person, and the novelty. That runs from -1,
     for something that has stood there a while, to 1, for something that has just come into free space.
     """
+    doubtful_cameras: tuple[str, ...] = ()
+    """These are the cameras in whose last coverage the `doubtful` tracks are."""
 
     def to_proto(self) -> tracker_pb2.Tracks:
         detections = self.range_detections
@@ -122,6 +124,7 @@ class Tracks:
             tracks=[track.to_proto() for track in self.tracks],
             matches=self.matches,
             doubtful=self.doubtful,
+            doubtful_cameras=self.doubtful_cameras,
             drift=self.drift.to_proto() if self.drift else None,
             faults=[fault.to_proto() for fault in self.faults],
             range_detections=None if detections is None else detections.astype("<f8", copy=False).tobytes(),
@@ -140,4 +143,5 @@ class Tracks:
             Transform.from_field(message, "drift", "the drift"),
             tuple(map(Fault.from_proto, message.faults)),
             np.frombuffer(message.range_detections, "<f8").reshape(-1, 4) if has_detections else None,
+            tuple(message.doubtful_cameras),
         )

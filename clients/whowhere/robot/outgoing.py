@@ -48,8 +48,9 @@ class Outgoing:
         self._incoming, self._expiry_s = incoming, expiry_s
         self._changed = threading.Condition()
         self._queues: dict[SensorKind, dict[str, deque[_QueuedReading]]] = {kind: {} for kind in _PRIORITY}
-        self._calibrations: dict[str, _QueuedReading] = {}
-        self._unsent_calibrations: dict[str, _QueuedReading] = {}
+        # The kind is part of the key, since a camera may use one name for its colour and its depth.
+        self._calibrations: dict[tuple[SensorKind, str], _QueuedReading] = {}
+        self._unsent_calibrations: dict[tuple[SensorKind, str], _QueuedReading] = {}
         self._dropped: Counter[str] = Counter()
         self._pacer: Pacer | None = None
 
@@ -63,7 +64,8 @@ class Outgoing:
         waiting = _QueuedReading(reading, to_request(reading), time.monotonic(), pixels)
         with self._changed:
             if isinstance(reading, Calibration):
-                self._calibrations[reading.sensor] = self._unsent_calibrations[reading.sensor] = waiting
+                key = reading.kind, reading.sensor
+                self._calibrations[key] = self._unsent_calibrations[key] = waiting
             else:
                 size = _MAX_QUEUED_POSES if reading.kind is SensorKind.ODOMETRY else 1
                 queue = self._queues[reading.kind].setdefault(reading.sensor, deque(maxlen=size))
@@ -135,6 +137,8 @@ class Outgoing:
                     waiting = queue.popleft()
                     # The result of an older reading would expire soon after it arrived.
                     if now - waiting.given_at < self._expiry_s / 2:
+                        # Its sensor goes last, so that on a slow link the sensors of one kind take turns.
+                        queues[sensor] = queues.pop(sensor)
                         return waiting
                     self._dropped[sensor] += 1
         return None

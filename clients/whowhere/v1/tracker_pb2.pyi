@@ -429,6 +429,7 @@ class Tracks(_message.Message):
     DRIFT_FIELD_NUMBER: _builtins.int
     FAULTS_FIELD_NUMBER: _builtins.int
     RANGE_DETECTIONS_FIELD_NUMBER: _builtins.int
+    DOUBTFUL_CAMERAS_FIELD_NUMBER: _builtins.int
     stamp_ns: _builtins.int
     """This is the reading's stamp, in nanoseconds on the robot's clock."""
     frame: _builtins.str
@@ -460,6 +461,10 @@ class Tracks(_message.Message):
     def faults(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Fault]:
         """These say what keeps the tracker from using all that it was given."""
 
+    @_builtins.property
+    def doubtful_cameras(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """This names the cameras in whose last coverage the `doubtful` tracks are."""
+
     def __init__(
         self,
         *,
@@ -471,10 +476,11 @@ class Tracks(_message.Message):
         drift: _sensors_pb2.Transform | None = ...,
         faults: _abc.Iterable[_sensors_pb2.Fault] | None = ...,
         range_detections: _builtins.bytes | None = ...,
+        doubtful_cameras: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_range_detections", b"_range_detections", "drift", b"drift", "range_detections", b"range_detections"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_range_detections", b"_range_detections", "doubtful", b"doubtful", "drift", b"drift", "faults", b"faults", "frame", b"frame", "matches", b"matches", "range_detections", b"range_detections", "stamp_ns", b"stamp_ns", "tracks", b"tracks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_range_detections", b"_range_detections", "doubtful", b"doubtful", "doubtful_cameras", b"doubtful_cameras", "drift", b"drift", "faults", b"faults", "frame", b"frame", "matches", b"matches", "range_detections", b"range_detections", "stamp_ns", b"stamp_ns", "tracks", b"tracks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__range_detections: _TypeAlias = _typing.Literal["range_detections"]  # noqa: Y015
     _WhichOneofArgType__range_detections: _TypeAlias = _typing.Literal["_range_detections", b"_range_detections"]  # noqa: Y015

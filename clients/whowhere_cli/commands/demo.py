@@ -12,6 +12,7 @@ def demo(
     video: options.VideoFile = None,
     seconds: Annotated[float, Option(min=1, max=86_400, help="How long the robot drives.")] = 20,
     seed: Annotated[int, Option(min=0, help="Sets the furniture, the walks and the noise.")] = 0,
+    cameras: Annotated[int, Option(min=1, max=6, help="How many cameras are spaced around the robot.")] = 1,
     rate: options.Rate = None,
     watch: Annotated[
         bool, Option("--watch", help="Drive in real time until Ctrl-C, to be watched in the browser.")
@@ -23,4 +24,4 @@ def demo(
     from whowhere_tools.streaming.demo import run_demo
 
     outputs = Outputs(out, narrate=not watch, video=video, json_by_default=False)
-    run_demo(seed, seconds, overrides, outputs, rate, watch=watch)
+    run_demo(seed, seconds, overrides, outputs, rate, watch=watch, cameras=cameras)

@@ -40,9 +40,9 @@ def evaluate_tracks(
         bool, Option("--every-moment", help="Score the moments with no row too: nobody was there.")
     ] = False,
     scan: options.ScanTopics = None,
-    color: options.Topic = None,
-    depth: options.Topic = None,
-    thermal: options.Topic = None,
+    color: options.CameraTopics = None,
+    depth: options.CameraTopics = None,
+    thermal: options.CameraTopics = None,
     odom: options.Topic = None,
     rig: options.RigFile = None,
     overrides: options.SettingOverrides = None,

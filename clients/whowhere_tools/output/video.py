@@ -28,7 +28,8 @@ class _Snapshot(NamedTuple):
     """Holds what the sensors showed at the stamp of one expected result."""
 
     stamp_ns: int
-    color: Frame | None
+    colors: dict[str, Frame]
+    """Each camera's latest colour frame, by its name."""
     returns: Floats
     """(N, 2): the x and y of the lasers' returns, in metres in the results' coordinate frame."""
     robot: Transform
@@ -51,10 +52,10 @@ class VideoRenderer:
         self._playback = Playback((), report=lambda _: None)
         self._painter = drawing.Painter()
         self._snapshots: deque[_Snapshot] = deque()
-        self._latest_color: Frame | None = None
+        self._latest_colors: dict[str, Frame] = {}
         self._returns: dict[str, Floats] = {}
-        self._shown = _Snapshot(0, None, _NO_RETURNS, Transform())
-        self._shown_pixels: Rgb | None = None
+        self._shown = _Snapshot(0, {}, _NO_RETURNS, Transform())
+        self._shown_pixels: dict[str, Rgb] = {}
         self._frames_written = 0
 
     def observe(self, readings: Iterable[Reading]) -> Iterator[Reading]:
@@ -90,23 +91,24 @@ class VideoRenderer:
             if isinstance(reading, Scan):
                 self._returns[reading.sensor] = self._playback.returns(reading)[:, :2]
             elif reading.kind is SensorKind.COLOR:
-                self._latest_color = reading
+                self._latest_colors = {**self._latest_colors, reading.sensor: reading}
         if any(reading.kind is self._primary_kind for reading in moment):
             pose = self._playback.rig.sensor_pose(stamp_ns := moment[0].stamp_ns)
             returns = np.concatenate([_NO_RETURNS, *self._returns.values()])
-            self._snapshots.append(_Snapshot(stamp_ns, self._latest_color, returns, pose.base or pose.laser))
+            self._snapshots.append(_Snapshot(stamp_ns, self._latest_colors, returns, pose.base or pose.laser))
 
     def _write_frame(self, writer: cv2.VideoWriter, result: People) -> None:
         # The queue is copied, because the thread that sends the readings appends to it meanwhile.
         stamps = [snapshot.stamp_ns for snapshot in self._snapshots.copy()]
-        previous_color = self._shown.color
+        previous_colors = self._shown.colors
         if result.stamp_ns in stamps:
             # Snapshots before this result's own got no result, and are dropped.
             for _ in range(stamps.index(result.stamp_ns) + 1):
                 self._shown = self._snapshots.popleft()
-        if self._shown.color and self._shown.color is not previous_color:
-            with suppress(InvalidInputError):
-                self._shown_pixels = self._shown.color.pixels()
+        for camera, frame in self._shown.colors.items():
+            if frame is not previous_colors.get(camera):
+                with suppress(InvalidInputError):
+                    self._shown_pixels[camera] = frame.pixels()
         image = self._painter.paint(result, self._shown_pixels, self._shown.returns, self._shown.robot)
         if not writer.write(cv2.cvtColor(image, cv2.COLOR_RGB2BGR)):
             raise UnavailableError(_DISK_FULL)

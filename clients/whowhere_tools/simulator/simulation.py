@@ -3,10 +3,11 @@
 import cmath
 import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box, Transform
 from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, SensorKind
@@ -48,6 +49,8 @@ class Simulation:
     figures: Sequence[Figure] = CAST
     kinds: Collection[SensorKind] = tuple(SensorKind)
     parked: bool = False
+    cameras: int = 1
+    """They are evenly spaced around the robot. Their sensors are "color", "color2" and so on."""
 
     @property
     def result_count(self) -> int:
@@ -59,9 +62,25 @@ class Simulation:
 
     def with_truth(self) -> Iterator[tuple[Reading, list[Truth]]]:
         """Yield each reading with the truth about every person. Only scans and colour images have one."""
-        robot = SimulatedRobot(World(self.seed, self.figures, parked=self.parked), self.seed, self.kinds)
+        world = World(self.seed, self.figures, parked=self.parked)
+        robot = SimulatedRobot(world, self.seed, self.kinds, cameras=self.cameras)
         for _ in range(self.result_count):
             yield from robot.step_with_truth()
+
+
+class _Camera:
+    """Is one of the cameras that are evenly spaced around the robot. The first, at index 0, looks forward."""
+
+    def __init__(self, index: int, count: int, seed: int) -> None:
+        self.turn = Transform.planar(0, 0, math.tau * index / count)
+        self.suffix = str(index + 1) if index else ""
+        own_seed = [index] if index else []
+        self.noise = {kind: np.random.default_rng([seed, kind.value, *own_seed]) for kind in CAMERAS}
+
+    def calibrations(self) -> Iterator[Calibration]:
+        for each in _CALIBRATIONS:
+            if each.kind in CAMERAS and each.mount:
+                yield replace(each, sensor=each.sensor + self.suffix, mount=self.turn @ each.mount)
 
 
 class SimulatedRobot:
@@ -76,16 +95,20 @@ class SimulatedRobot:
         seed: int = 0,
         kinds: Collection[SensorKind] = tuple(SensorKind),
         steps_per_image: int = 1,
+        cameras: int = 1,
     ) -> None:
         """`seed` sets the sensors' noise. Rendering is the main cost, and `steps_per_image` divides it."""
         if steps_per_image < 1:
             raise InvalidInputError("steps_per_image must be at least 1")
+        if not 1 <= cameras <= limits.CAMERAS:
+            raise InvalidInputError(f"a simulated robot has 1 to {limits.CAMERAS} cameras, not {cameras}")
         self.world = world
         self.odometry = Transform()
         """This is the base frame in the odometry frame now, as the wheels have measured it."""
         self._kinds, self._ticks_per_image = kinds, steps_per_image * _TICKS_PER_READING
         # Each sensor has its own source of noise, so that leaving one out changes no other.
         self._noise = {kind: np.random.default_rng([seed, kind.value]) for kind in SensorKind}
+        self._cameras = [_Camera(index, cameras, seed) for index in range(cameras)]
         self._tick = 0
 
     @property
@@ -109,7 +132,8 @@ class SimulatedRobot:
 
     def step_with_truth(self) -> list[tuple[Reading, list[Truth]]]:
         """Step like `step`, and give each scan and colour image with the truth about every person."""
-        calibrations = () if self._tick else _CALIBRATIONS
+        cameras = (each for camera in self._cameras for each in camera.calibrations())
+        calibrations = () if self._tick else (*(c for c in _CALIBRATIONS if c.kind not in CAMERAS), *cameras)
         readings: list[tuple[Reading, list[Truth]]] = [
             (calibration, []) for calibration in calibrations if calibration.kind in self._kinds
         ]
@@ -133,15 +157,21 @@ class SimulatedRobot:
             yield scan, [Truth(label) for label in self.truth()]
         if self._tick % self._ticks_per_image == _CAMERA_TICK and any(kind in kinds for kind in CAMERAS):
             solids = world.solids()
-            picture = sensors.render(solids, robot, sensors.COLOR)
-            if SensorKind.COLOR in kinds:
-                image = Frame.color(stamp_ns, sensors.color(solids, picture, noise[SensorKind.COLOR]))
-                boxes = _boxes(solids, picture, len(world.figures))
-                yield image, list(map(Truth, self.truth(), boxes))
-            if SensorKind.DEPTH in kinds:
-                yield Frame.depth(stamp_ns, sensors.depth(picture, noise[SensorKind.DEPTH])), []
-            if SensorKind.THERMAL in kinds:
-                yield Frame.thermal(stamp_ns, sensors.thermal(solids, picture, noise[SensorKind.THERMAL])), []
+            for camera in self._cameras:
+                yield from self._take_images(camera, solids)
+
+    def _take_images(self, camera: _Camera, solids: Sequence[Solid]) -> Iterator[tuple[Reading, list[Truth]]]:
+        kinds, noise, stamp_ns, suffix = self._kinds, camera.noise, self.stamp_ns, camera.suffix
+        picture = sensors.render(solids, self.world.robot.pose @ camera.turn, sensors.COLOR)
+        if SensorKind.COLOR in kinds:
+            rgb = sensors.color(solids, picture, noise[SensorKind.COLOR])
+            boxes = _boxes(solids, picture, len(self.world.figures))
+            yield Frame.color(stamp_ns, rgb, f"color{suffix}"), list(map(Truth, self.truth(), boxes))
+        if SensorKind.DEPTH in kinds:
+            yield Frame.depth(stamp_ns, sensors.depth(picture, noise[SensorKind.DEPTH]), f"depth{suffix}"), []
+        if SensorKind.THERMAL in kinds:
+            heat = sensors.thermal(solids, picture, noise[SensorKind.THERMAL])
+            yield Frame.thermal(stamp_ns, heat, f"thermal{suffix}"), []
 
 
 def introductions(figures: Sequence[Figure], seed: int, views: int = 40) -> tuple[list[Reading], list[Label]]:

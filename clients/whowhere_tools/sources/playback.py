@@ -27,7 +27,7 @@ class Playback:
 
     def __init__(self, readings: Iterable[Reading | Problem], report: Callable[[Problem], None]) -> None:
         self.rig = Rig()
-        self._validator = ReadingValidator(REPLAY, self.rig, FrameSynchronizer(), report)
+        self._validator = ReadingValidator(REPLAY, self.rig, FrameSynchronizer(self.rig.camera_of), report)
         self._sequencer = Sequencer(self._validator)
         self.moments = self._play(without_problems(readings, report))
 

@@ -30,6 +30,7 @@ def run_demo(
     rate: float | None,
     *,
     watch: bool,
+    cameras: int = 1,
 ) -> None:
     """Start the services, enrol all but one of the simulated people, and stream the robot.
 
@@ -47,10 +48,12 @@ def run_demo(
         gateway = Endpoint.local(services["gateway"])
         if watch:
             say(f"Watch it at {page}")
-            _drive_live(gateway, Simulation(seed, _DAY_S), outputs, rate or 1)
+            _drive_live(gateway, Simulation(seed, _DAY_S, cameras=cameras), outputs, rate or 1)
         else:
             say(f"The live view is at {page} while this runs; --watch keeps it running in real time.")
-            stream_recording(gateway, _ROBOT, Simulation(seed, seconds), outputs, _GREETING, rate)
+            stream_recording(
+                gateway, _ROBOT, Simulation(seed, seconds, cameras=cameras), outputs, _GREETING, rate
+            )
 
 
 def _drive_live(gateway: Endpoint, simulation: Simulation, outputs: Outputs, rate: float) -> None:

@@ -130,6 +130,14 @@ class SensorHealth:
             for key, sensor in self._sensors.items()
         )
 
+    def working_sensors(self, now_ns: int) -> list[SensorId]:
+        """Return the sensors with no fatal fault that have lately been added, or given a usable reading."""
+        return [
+            key
+            for key, sensor in self._sensors.items()
+            if now_ns - sensor.working_ns <= SILENT_AFTER_NS and not sensor.has_fatal_fault
+        ]
+
     def summary(self, now_ns: int, stamp_ns: int) -> tuple[tuple[SensorStatus, ...], tuple[Fault, ...]]:
         """Return every sensor's state, and all of their faults, for the result with this stamp."""
         self._started_ns = now_ns if self._started_ns is None else self._started_ns

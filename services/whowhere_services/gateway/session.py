@@ -72,10 +72,11 @@ class RobotSession:
         self.robot, self.policy = robot, policy
         self._backends, self._report = backends, report
         self._rig = Rig()
-        self.synchronizer = FrameSynchronizer()
+        self.synchronizer = FrameSynchronizer(self._rig.camera_of)
         self.validator = ReadingValidator(policy, self._rig, self.synchronizer, report)
         self.resolver = IdentityResolver(strangers_need_gallery=strangers_need_gallery)
         self._tracker = TrackerSession(backends.tracker, policy.timeout_s, self.resolver)
+        self._detector = DetectorSession(backends.detector, policy)
         self.identity = IdentitySession(backends.identity, policy, self.resolver)
         self._cameras = RobotCameras(
             camera_method,
@@ -83,7 +84,7 @@ class RobotSession:
             self.synchronizer,
             self.validator,
             self._tracker,
-            partial(DetectorSession, backends.detector, policy),
+            self._detector,
             self.resolver,
             lambda: CropIdentifier(self.validator, self.identity, self.resolver),
         )
@@ -133,7 +134,8 @@ class RobotSession:
     async def on_image(self, frame: Frame) -> list[TrackUpdate]:
         """Check a camera's frame, find its people, update the tracks with them, and identify the tracks.
 
-        A frame gives an update only while no laser is working. Otherwise it refines the lasers' tracks.
+        A frame gives an update only while no laser is working, and only if it is the leading camera's.
+        Otherwise it refines the tracks.
         """
         # The clock may jump back during the calls below. The frame then belongs to the time before.
         clock_jumps = self.validator.clock_jumps
@@ -147,14 +149,16 @@ class RobotSession:
                 # It goes to the detector with the primary camera's frame of the same moment.
                 self.validator.note_used(frame, self.synchronizer.clock_fault(frame))
                 return []
-            camera = self._cameras.pipeline_of(frame)
             try:
                 if not self.validator.lasers_are_silent():
-                    await camera.fuse_with_laser(frame, clock_jumps)
+                    await self._cameras.pipeline_of(frame).fuse_with_laser(frame, clock_jumps)
+                    return []
+                if not self._cameras.takes_lead(frame):
+                    await self._cameras.assist_leader(frame, clock_jumps)
                     return []
                 self._last_pose = self._rig.sensor_pose(frame.stamp_ns)
                 self.validator.check_pose(frame, self._last_pose)
-                update = await camera.track_without_laser(frame, clock_jumps)
+                update = await self._cameras.track_without_laser(frame, clock_jumps)
             except UnavailableError as error:
                 return self._survive_tracker_outage(frame, error)
             if update:
@@ -183,10 +187,9 @@ class RobotSession:
         return updates
 
     def with_later_evidence(self, update: TrackUpdate) -> TrackUpdate:
-        """Return a scan's update with the tracks as the other readings of the same stamp have left them."""
+        """Return an update with the tracks as the other readings of the same stamp have left them."""
         latest = self._tracker.latest
-        is_from_scan = update.pose is not None
-        if is_from_scan and latest and latest.stamp_ns == update.tracks.stamp_ns:
+        if update.pose and latest and latest.stamp_ns == update.tracks.stamp_ns:
             return update._replace(tracks=latest)
         return update
 
@@ -240,7 +243,7 @@ class RobotSession:
     def close(self) -> None:
         """End this robot's streams to the other services."""
         self._tracker.close()
-        self._cameras.close()
+        self._detector.close()
 
     def _apply_scan(self, pending: _PendingScan, response: TrackerResponse) -> TrackUpdate:
         scan, pose = pending.placed.scan, pending.pose
@@ -265,7 +268,9 @@ class RobotSession:
         self._tracker_is_down = True
         finding = service_unavailable(f"{error}, so nobody is tracked")
         self.validator.note_dropped(reading, "unavailable", finding)
-        drives_tracks = isinstance(reading, Scan) or self.validator.lasers_are_silent()
+        drives_tracks = isinstance(reading, Scan) or (
+            self.validator.lasers_are_silent() and self._cameras.leads(reading)
+        )
         return [self._blind(reading)] if drives_tracks else []
 
     def _report_new_faults(self, tracker_faults: tuple[Fault, ...], stamp_ns: int) -> None:
@@ -278,7 +283,7 @@ class RobotSession:
         backends = self._backends
         services: list[tuple[Backend | None, bool]] = [(backends.tracker, self._tracker_is_down)]
         if self._rig.cameras:
-            services.append((backends.detector, self._cameras.detector_has_failed))
+            services.append((backends.detector, bool(self._detector.failure)))
             services.append((backends.identity, bool(self.identity.failure)))
         # Health checks run by the wall clock, so they must not change the output of a replay.
         return tuple(

@@ -55,9 +55,9 @@ class ProbabilisticTracker:
             self._tracker.transform(result.world_motion)
             drift = result.world_motion.to_transform() if reading.is_estimate else None
         self._tracker.step_range(sensors.index(name), stamp_s, result)
-        tracks, doubtful = self._tracker.tracks(stamp_s, sensors), self._tracker.doubtful_count()
+        tracks, (doubtful, cameras) = self._tracker.tracks(stamp_s, sensors), self._tracker.doubtful(sensors)
         detections = result.detections.as_rows()
-        return Tracks(reading.stamp_ns, reading.frame, tracks, (), doubtful, drift, (), detections)
+        return Tracks(reading.stamp_ns, reading.frame, tracks, (), doubtful, drift, (), detections, cameras)
 
     def step_observations(self, reading: Observations, stamp_s: float, sensors: Sequence[str]) -> Tracks:
         positions = np.array([complex(each.x, each.y) for each in reading.people], complex)
@@ -66,8 +66,15 @@ class ProbabilisticTracker:
         matches[allowed] = self._tracker.step_observations(
             sensors.index(reading.sensor), stamp_s, list(compress(reading.people, allowed)), reading.coverage
         )
-        tracks, doubtful = self._tracker.tracks(stamp_s, sensors), self._tracker.doubtful_count()
-        return Tracks(reading.stamp_ns, reading.frame, tracks, tuple(matches.tolist()), doubtful)
+        tracks, (doubtful, cameras) = self._tracker.tracks(stamp_s, sensors), self._tracker.doubtful(sensors)
+        return Tracks(
+            reading.stamp_ns,
+            reading.frame,
+            tracks,
+            tuple(matches.tolist()),
+            doubtful,
+            doubtful_cameras=cameras,
+        )
 
     def shift(self, motion: Pose2D) -> None:
         self._tracker.transform(motion)

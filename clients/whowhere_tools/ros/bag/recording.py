@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from whowhere.errors import InvalidInputError
-from whowhere.readings import Reading
+from whowhere.readings import Reading, SensorKind
 from whowhere.results import Problem
 from whowhere_tools.ros.bag.formats.bag_reader import BagReader
 from whowhere_tools.ros.convert import messages, realsense, robots, topics
@@ -61,9 +61,9 @@ class BagRecording:
         """The translator of the latest call of `readings`."""
         self.kinds = tuple(sensors.values())
         self.summary = self.translator.summary
-        self.result_count = sum(
-            reader.message_counts[topic.name] for topic, kind in sensors.items() if kind is sensors[primary]
-        )
+        # Every laser's scans give results, but only one camera's frames.
+        lasers = [topic for topic, kind in sensors.items() if kind is SensorKind.LASER]
+        self.result_count = sum(reader.message_counts[topic.name] for topic in lasers or [primary])
         self.seconds = reader.seconds
 
     def readings(self) -> Iterator[Reading | Problem]:

@@ -6,6 +6,7 @@ Before the first reading, the first message of each topic is used to decide what
 | --- | --- |
 | `robots` | leaves out the topics of other robots |
 | `topics` | chooses the topic of each sensor |
+| `camera_names` | tells from their names which image topics belong to one camera |
 | `sensor_config` | holds what the user's rig file adds or overrides |
 
 Each message then passes through these:

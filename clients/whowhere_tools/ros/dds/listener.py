@@ -154,7 +154,9 @@ class Listener:
         choices: dict[SensorKind, list[str]] = defaultdict(list)
         if self.translator:
             for name, kind in self.translator.sensors.items():
-                choices[kind].append(name)
+                # Of several cameras, one may start late, so their companions are chosen anew.
+                if kind not in CAMERAS or len(self._choices.get(SensorKind.COLOR, ())) < 2:
+                    choices[kind].append(name)
         for kind, names in self._choices.items():
             choices[kind] = [name for name in names if name in self._newest_messages] or [topics.LEAVE_OUT]
         return choices

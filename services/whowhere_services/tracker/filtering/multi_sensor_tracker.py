@@ -168,11 +168,15 @@ class MultiSensorTracker:
             for number, seen_by, (x, y, vx, vy), covariance, probability, hit_lately in columns
         )
 
-    def doubtful_count(self) -> int:
-        """Return how many tentative tracks in a camera's last coverage are seen and not yet ruled out."""
+    def doubtful(self, sensors: Sequence[str]) -> tuple[int, tuple[str, ...]]:
+        """Return how many tentative tracks in a camera's last coverage are seen and not yet ruled out.
+
+        It also returns the names of those cameras. `sensors` are the names of all sensors.
+        """
         if not self._coverages:
-            return 0
+            return 0, ()
         table = self._table
         positions = table.positions[(table.numbers == 0) & (table.camera_doubt < 1) & table.seen]
         inside = [camera_coverage.is_covered(coverage, positions) for coverage in self._coverages.values()]
-        return int(np.any(inside, axis=0).sum())
+        cameras = compress(self._coverages, np.any(inside, axis=1))
+        return int(np.any(inside, axis=0).sum()), tuple(sensors[index] for index in cameras)

@@ -15,7 +15,7 @@ from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Flags, Indices, Points, Pose2D
 from whowhere_services.tracker.filtering.kalman import KalmanFilters
 
-MAX_SENSORS = 16
+MAX_SENSORS = 32
 
 
 class Step(NamedTuple):
