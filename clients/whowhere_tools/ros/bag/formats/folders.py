@@ -11,6 +11,10 @@ from whowhere.errors import InvalidInputError
 
 METADATA = "metadata.yaml"
 _SUFFIX_PATTERN = r"\.(bag|bag\.active|(mcap|db3)(\.zstd)?)$"
+# The parts of a split bag are named like "hall_0.mcap". ROS 1 also puts the time before the number.
+_NUMBER_LAST_PATTERN = r"[-\d]*_\d+"
+# Newer releases of rosbag2 name them like "0_hall_2026_01_31-14_05_09.mcap".
+_NUMBER_FIRST_PATTERN = r"(?P<number>\d+)_(?P<name>.*)_\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d"
 
 
 def has_bag_name(path: Path) -> bool:
@@ -35,8 +39,17 @@ def files_of(path: Path) -> list[Path]:
     files = sorted(file for file in folder.glob("[!.]*") if has_bag_name(file) and file.name != METADATA)
     if not files:
         raise InvalidInputError(f"{folder} cannot be read as a bag: it holds no .mcap, .db3 or .bag file")
-    # The files of a split bag have one name and a number. ROS 1 also puts the time before the number.
-    if len({re.sub(r"[-\d]*_\d+" + _SUFFIX_PATTERN, "", file.name) for file in files}) > 1:
+    if not _are_one_bag([file.name for file in files]):
         names = ", ".join(file.name for file in files)
         raise InvalidInputError(f"{folder} cannot be read as a bag: it holds several, so choose one: {names}")
     return files
+
+
+def _are_one_bag(names: list[str]) -> bool:
+    """Say whether these are the names of one file, or of the parts of one split bag."""
+    parts = [re.match(_NUMBER_FIRST_PATTERN + _SUFFIX_PATTERN, name) for name in names]
+    if all(parts):
+        # Each part has a time of its own, so only a repeated number shows two recordings under one name.
+        numbers, bags = ({part[group] for part in parts if part} for group in ("number", "name"))
+        return len(bags) == 1 and len(numbers) == len(names)
+    return len({re.sub(_NUMBER_LAST_PATTERN + _SUFFIX_PATTERN, "", name) for name in names}) == 1
