@@ -1,14 +1,16 @@
-"""Renders a stream's readings and results as an MP4 video."""
+"""Renders a stream's readings and results as an MP4 video that browsers play."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
+import av
 import numpy as np
+from av.container import OutputContainer
 
 from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere.geometry import Floats, Transform
@@ -21,7 +23,9 @@ from whowhere_tools.sources.playback import Moment, Playback
 from whowhere_tools.sources.recording import Recording
 
 _NO_RETURNS = np.empty((0, 2))
-_DISK_FULL = "the video could not be written in full; is the disk full?"
+# Browsers play H.264, for which OpenCV's wheels have no encoder. Their VP9 encoder takes 35 times as long.
+_CODEC = "libx264"
+_CODEC_OPTIONS = {"preset": "ultrafast", "crf": "23", "threads": "1"}
 
 
 class _Snapshot(NamedTuple):
@@ -56,7 +60,6 @@ class VideoRenderer:
         self._returns: dict[str, Floats] = {}
         self._shown = _Snapshot(0, {}, _NO_RETURNS, Transform())
         self._shown_pixels: dict[str, Rgb] = {}
-        self._frames_written = 0
 
     def observe(self, readings: Iterable[Reading]) -> Iterator[Reading]:
         """Yield the readings unchanged, and keep the snapshots that the video will need."""
@@ -70,19 +73,23 @@ class VideoRenderer:
     @contextmanager
     def writing(self, path: Path) -> Iterator[Callable[[People], None]]:
         """Open the video file, and yield the function that adds a frame for a result."""
-        fourcc = cv2.VideoWriter.fourcc(*"mp4v")
-        writer = cv2.VideoWriter(
-            str(path.absolute()), cv2.CAP_FFMPEG, fourcc, round(self._fps, 1), drawing.SIZE
-        )
-        if not writer.isOpened():
-            raise InvalidInputError("the video cannot be started; its name must end in .mp4")
+        (width, height), rate = drawing.SIZE, Fraction(round(10 * self._fps), 10)
         try:
-            yield partial(self._write_frame, writer)
-        finally:
-            writer.release()
-        # OpenCV does not report a failure to write the index, and without it the video does not play.
-        if _frame_count(path) < self._frames_written:
-            raise UnavailableError(_DISK_FULL)
+            container = av.open(str(path.absolute()), "w")
+            stream = container.add_stream(
+                _CODEC, rate, _CODEC_OPTIONS, width=width, height=height, pix_fmt="yuv420p"
+            )
+        except ValueError:
+            raise InvalidInputError("the video cannot be started; its name must end in .mp4") from None
+        try:
+            # Closing the container writes the index, so the video of an interrupted run plays too.
+            with container:
+                try:
+                    yield partial(self._write_frame, container, stream)
+                finally:
+                    container.mux(stream.encode())
+        except av.FFmpegError as error:
+            raise UnavailableError(f"the video could not be written in full: {error.strerror}") from None
         with path.open("ab") as file:
             file.write(VIDEO_MARK)
 
@@ -97,7 +104,7 @@ class VideoRenderer:
             returns = np.concatenate([_NO_RETURNS, *self._returns.values()])
             self._snapshots.append(_Snapshot(stamp_ns, self._latest_colors, returns, pose.base or pose.laser))
 
-    def _write_frame(self, writer: cv2.VideoWriter, result: People) -> None:
+    def _write_frame(self, container: OutputContainer, stream: av.VideoStream, result: People) -> None:
         # The queue is copied, because the thread that sends the readings appends to it meanwhile.
         stamps = [snapshot.stamp_ns for snapshot in self._snapshots.copy()]
         previous_colors = self._shown.colors
@@ -110,14 +117,4 @@ class VideoRenderer:
                 with suppress(InvalidInputError):
                     self._shown_pixels[camera] = frame.pixels()
         image = self._painter.paint(result, self._shown_pixels, self._shown.returns, self._shown.robot)
-        if not writer.write(cv2.cvtColor(image, cv2.COLOR_RGB2BGR)):
-            raise UnavailableError(_DISK_FULL)
-        self._frames_written += 1
-
-
-def _frame_count(path: Path) -> int:
-    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-    try:
-        return round(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-    finally:
-        capture.release()
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
