@@ -11,7 +11,7 @@ export PATH := $(PATH)$(POSTGRESQL:%=:%):$(CURDIR)/.programs/conda/bin
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: run test test-cluster lint stubs bench
+.PHONY: run test test-long test-cluster lint stubs bench
 
 # RECORDING and GALLERY reach the shell as environment variables, so any path stays a path.
 run: .venv/all.installed
@@ -26,9 +26,16 @@ endif
 test: .venv/dev.installed
 	tests/provide conda initdb=postgresql
 	$(BIN)/whowhere models fetch
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test-cluster: .venv/dev.installed
+# These tests train networks, which needs torch, and install the package into new environments.
+test-long: .venv/long.installed .programs/humble/bin/python
+	$(BIN)/whowhere models fetch
+	$(BIN)/mypy services/whowhere_training
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/long
+
+# Some of the manual's commands train networks too.
+test-cluster: .venv/long.installed
 	tests/provide debian chromium=chromium promtool=prometheus ip=iproute2 bwrap=bubblewrap openssl=openssl
 	tests/provide conda initdb=postgresql grpcurl=grpcurl etcd=etcd kustomize=kustomize traefik=traefik \
 		kube-apiserver=kubernetes-server kubectl=kubernetes-client docker-compose=docker-compose
@@ -45,9 +52,13 @@ lint: .venv/dev.installed
 stubs: .venv/dev.installed
 	$(PROTOC) protos/whowhere/v1/*.proto
 
-bench: .venv/dev.installed .venv-peers/installed
+bench: .venv/long.installed .venv-peers/installed
 	$(BIN)/whowhere models fetch
 	$(BIN)/python benchmarks/run.py .venv-peers/bin/python
+
+# This is the release of Python that ROS 2 Humble has.
+.programs/humble/bin/python:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.programs/humble --channel conda-forge python=3.10
 
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers

@@ -34,7 +34,7 @@ def ros(
 
     Example: whowhere ros --gallery staff.db
     """
-    from whowhere_tools.operations.connect import Endpoint, existing_gallery
+    from whowhere_tools.operations.connect import Endpoint
     from whowhere_tools.output.sinks import Outputs
     from whowhere_tools.output.terminal import say
     from whowhere_tools.ros.dds.listener import Listener
@@ -45,7 +45,7 @@ def ros(
 
     prefix = topic_prefix(namespace)
     outputs = Outputs(out, narrate, json_by_default=False)
-    outputs.check(rig, existing_gallery(gallery))
+    outputs.check(rig, gallery)
     rig_file = read_rig(rig)
     node = Node(domain, loopback=loopback)
     publisher = RosPublisher(node, prefix)
