@@ -1,7 +1,7 @@
 """Assembles the `whowhere` command from the files in `commands`."""
 
 from collections import Counter
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -34,6 +34,7 @@ def command() -> Any:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+    app.callback()(_common_options)
     app.command()(demo.demo)
     app.command()(replay.replay)
     app.command()(camera.camera)
@@ -53,6 +54,22 @@ def command() -> Any:
     root = typer.main.get_command(app)
     _refuse_repeated_options(root)
     return root
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"whowhere {version('whowhere')}")
+        raise typer.Exit
+
+
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Declare the options that come before a command's name."""
 
 
 def _refuse_repeated_options(command: Any) -> None:

@@ -3,7 +3,8 @@ groups:
     rules:
       - alert: RobotSilent
         # A robot whose link is dead ends its stream, so it shows as one robot fewer.
-        expr: max_over_time(sum(whowhere_robots)[30m:15s]) - sum(whowhere_robots) > 0
+        # A robot that changes gateway is counted twice for a moment, so a count must last 2 minutes to be believed.
+        expr: max_over_time(min_over_time(sum(whowhere_robots)[2m:15s])[30m:15s]) - sum(whowhere_robots) > 0
         for: 2m
         labels: {severity: warning}
         annotations:

@@ -15,6 +15,15 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Robots that streamed in the last half hour, and do not now: 1."}
 
+  - name: a robot that two gateways count for a minute does not go silent
+    interval: 15s
+    input_series:
+      - {series: 'whowhere_robots{instance="a"}', values: "2x23 1x60"}
+      - {series: 'whowhere_robots{instance="b"}', values: "1x19 2x64"}
+    alert_rule_test:
+      - {alertname: RobotSilent, eval_time: 9m}
+      - {alertname: RobotSilent, eval_time: 20m}
+
   - name: a fault lasts, and events are lost
     interval: 15s
     input_series:

@@ -80,7 +80,7 @@ def test_the_network_policies_allow_what_is_needed_and_no_more(cluster):
         own = [each for each in policies if direction.title() in each["policyTypes"] and selects(each, party)]
         return not own or any(
             port in [each["port"] for each in rule["ports"]]
-            and any(selects(peer, other) for peer in rule[side])
+            and (side not in rule or any(selects(peer, other) for peer in rule[side]))
             for policy in own
             for rule in policy.get(direction, ())
         )
@@ -97,7 +97,12 @@ def test_the_network_policies_allow_what_is_needed_and_no_more(cluster):
     callers = ("gateway", 7471), ("traefik", 7471), ("monitoring", 7481)
     assert allowed == {
         *((source, name, port) for source, port in callers for name in NAMES),
-        *((name, "kube-system", 53) for name in NAMES),
+        # NodeLocal DNSCache is no pod to a policy, so it is "elsewhere".
+        *(
+            (name, target, 53)
+            for name in NAMES
+            for target in ("traefik", "monitoring", "kube-system", "elsewhere")
+        ),
         ("identity", "postgres", 5432),
     }
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support.cameras import network_camera, red_video
-from support.helpers import json_lines, refusal, succeed
+from support.helpers import json_lines, refusal, run, succeed
 
 
 @pytest.fixture(autouse=True)
@@ -25,3 +25,10 @@ def test_the_command_streams_live_and_ends_with_its_video(tmp_path, services):
     assert {(each["frame"], each["sensors"][0]["kind"]) for each in results if not each["blind"]} == {
         ("image", "color")
     }
+
+
+def test_a_new_gallery_is_made_and_the_user_is_told(tmp_path):
+    gallery = tmp_path / "new.db"
+    done = run("camera", red_video(tmp_path / "door.avi", "MJPG"), "--fps", 2, "--gallery", gallery)
+    assert (done.returncode, "does not exist, so it starts empty" in done.stderr) == (0, True), done.stderr
+    assert gallery.stat().st_size

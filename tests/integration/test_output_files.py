@@ -85,7 +85,6 @@ def test_the_other_commands_destroy_no_file(bag, foreign):
     assert "exists, and is not" in refusal("doctor", bag, "--picture", foreign / "photo.png")
     assert "exists, and is not" in refusal("demo", "--out", foreign / "gallery.db")
     assert "exists, and is not" in refusal("camera", foreign / "door.mp4", "--out", foreign / "gallery.db")
-    assert "exists, and is not" in refusal("train", "laser", foreign, "--out", foreign / "gallery.db")
     assert contents(foreign) == before
 
 

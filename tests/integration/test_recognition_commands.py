@@ -1,4 +1,4 @@
-"""`whowhere evaluate identity` runs as a command, and training gives arrays like the shipped ones."""
+"""`whowhere evaluate identity` runs as a command."""
 
 import numpy as np
 import PIL.Image
@@ -6,7 +6,6 @@ import pytest
 
 from support.helpers import refusal, succeed
 from support.recognition import write_labelled_crops
-from whowhere_services.identity.models import WEIGHTS
 
 
 @pytest.fixture(scope="module")
@@ -32,14 +31,3 @@ def test_it_prints_each_protocol_and_draws_both_pictures(folder, tmp_path):
 def test_one_person_is_refused(folder, tmp_path):
     (tmp_path / "index.csv").write_text(f"file,person\n{folder}/1.png,a\n{folder}/2.png,a")
     assert "two people or more" in refusal("evaluate", "identity", tmp_path)
-
-
-def test_training_writes_arrays_like_the_shipped_ones(crops, monkeypatch):
-    from whowhere_training.reid import fit
-
-    monkeypatch.setattr(fit, "_PEOPLE_PER_STEP", 2)
-    people = [[crop.rgb() for crop in own[:24:3]] for own in crops.values()]
-    for name, made in zip(("network.npz", "metric.npz"), fit.fit(people, 20, iter), strict=True):
-        with np.load(WEIGHTS / name) as shipped:
-            assert {key: made[key].shape for key in made} == {key: shipped[key].shape for key in shipped}
-            assert all(np.isfinite(made[key]).all() and made[key].any() for key in made if key != "steps")

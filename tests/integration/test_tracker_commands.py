@@ -1,13 +1,12 @@
-"""Tests the commands `serve tracker`, `evaluate tracks` and `train laser`."""
+"""Tests the commands `serve tracker` and `evaluate tracks`."""
 
 import json
 
-import numpy as np
 import pytest
 
 from support.bags import writing
 from support.helpers import refusal, started, succeed
-from support.laser_scenes import OFFICE, person, place_of, placed, scan, times, tracked, tracked_in_process
+from support.laser_scenes import person, placed, times, tracked, tracked_in_process
 from whowhere import Problem, UnavailableError
 
 
@@ -43,26 +42,6 @@ def test_a_bag_is_scored_against_its_truth_with_ranges_from_the_robot(tmp_path):
     scores = evaluated(tmp_path / "bag", "--truth", tmp_path / "truth.csv")
     assert (scores["moments"], scores["mota"], scores["recall_by_range"]) == (21, 1, {"2 to 4 m": 1})
     assert "--truth" in refusal("evaluate", "tracks", tmp_path / "bag")
-
-
-def test_weights_that_a_user_trains_find_a_walker(tmp_path):
-    pytest.importorskip("torch")
-    stamps = times(4)
-    scans = [scan(t, OFFICE + person(0.7 - 2j, 1j, t), degrees=1) for t in stamps]
-    (tmp_path / "recordings").mkdir()
-    np.savez(
-        tmp_path / "recordings" / "office.npz",
-        stamps=stamps,
-        ranges=[each.ranges[::-1] for each in scans],
-        angle_min=scans[0].angle_max,
-        angle_increment=-scans[0].angle_increment,
-        people=[(index, 1, 0.7, t - 2) for index, t in enumerate(stamps)],
-    )
-    weights = tmp_path / "laser.npz"
-    succeed("train", "laser", tmp_path / "recordings", "--out", weights, "--clips", 150, "--epochs", 12)
-    with started("tracker", weights=weights) as service:
-        (walker,) = tracked(service, [scan(t, person(3 - 1j, 1j, t)) for t in times(3)])[-1].tracks
-    assert abs(place_of(walker) - (3 + 2j)) < 0.3
 
 
 # The bounds guard what was measured; docs/methods/tracking.md has the figures.

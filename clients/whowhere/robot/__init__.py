@@ -142,19 +142,23 @@ class Robot(_RobotBase):
 class AsyncRobot(_RobotBase):
     """Does for asyncio what `Robot` does. Close it, or use it in an `async with` block."""
 
-    async def receive(self) -> People | Problem:
-        """Wait for the next result or problem. Once closed, this raises what `Robot.receive` raises."""
+    async def receive(self, timeout_s: float | None = None) -> People | Problem | None:
+        """Wait for the next result or problem, as `Robot.receive` does."""
+        deadline = None if timeout_s is None else time.monotonic() + timeout_s
         wakeup = asyncio.Event()
         with self._link.incoming.waking(partial(asyncio.get_running_loop().call_soon_threadsafe, wakeup.set)):
             while (outcome := self._link.incoming.take()) is None:
-                await wakeup.wait()
+                try:
+                    await asyncio.wait_for(wakeup.wait(), deadline and deadline - time.monotonic())
+                except asyncio.TimeoutError:
+                    break
                 wakeup.clear()
         return outcome
 
     async def __aiter__(self) -> AsyncIterator[People | Problem]:
         with suppress(EOFError):
-            while True:
-                yield await self.receive()
+            while outcome := await self.receive():
+                yield outcome
 
     async def confirm(self, result: People, track: int, name: str, confidence: float = 1.0) -> int:
         """Tell the gateway who a track of this result is, and return how many of its crops were learned."""

@@ -26,14 +26,14 @@ def camera(
 
     Example: whowhere camera --narrate
     """
-    from whowhere_tools.operations.connect import Endpoint, existing_gallery
+    from whowhere_tools.operations.connect import Endpoint
     from whowhere_tools.output.sinks import Outputs
     from whowhere_tools.sources.rig_file import read_rig
     from whowhere_tools.sources.webcam import open_camera
     from whowhere_tools.streaming.live import WATCHING_EXPIRY_S, LiveOptions, live_gateway, stream_live
 
     outputs = Outputs(out, narrate)
-    outputs.check(source, rig, existing_gallery(gallery))
+    outputs.check(source, rig, gallery)
     webcam = open_camera(source, read_rig(rig), fps)
     live = LiveOptions(robot, seconds, WATCHING_EXPIRY_S)
     with live_gateway(Endpoint.given(gateway, credentials), gallery, overrides) as endpoint:

@@ -87,8 +87,13 @@ def connect(
         yield client
 
 
+def is_missing_file(gallery: str | Path) -> bool:
+    """Say whether a gallery is a file's path, and not a URL, and the file does not exist."""
+    return ":/" not in str(gallery) and not Path(gallery).exists()
+
+
 def existing_gallery(gallery: Location) -> Location:
     """Return `gallery` unchanged, but raise an error if it is a file's path and the file does not exist."""
-    if gallery and ":/" not in str(gallery) and not Path(str(gallery)).exists():
+    if gallery and is_missing_file(gallery):
         raise InvalidInputError(f"the gallery {gallery} does not exist; `whowhere enroll` makes one")
     return gallery

@@ -4,8 +4,8 @@ import json
 import re
 from dataclasses import asdict
 
-from whowhere.geometry import Box
-from whowhere.results import Identity, People, Person, Problem, SensorStatus
+from whowhere.geometry import Box, Transform
+from whowhere.results import Identity, Motion, People, Person, Problem, SensorStatus
 
 COLORS = {
     Identity.KNOWN: (70, 210, 130),
@@ -20,11 +20,23 @@ def box_json(box: Box) -> list[int]:
     return [round(edge) for edge in box]
 
 
+def _transform_fields(transform: Transform | None) -> dict[str, float] | None:
+    if transform is None:
+        return None
+    return {name: round(value, 6) for name, value in (*asdict(transform).items(), ("yaw", transform.yaw))}
+
+
+def _covariance_rows(motion: Motion) -> list[list[float]]:
+    # Variances are the squares of small numbers, so they keep more decimals than positions do.
+    return motion.covariance.round(6).tolist()  # type: ignore[no-any-return]
+
+
 def _person_fields(person: Person, has_several_cameras: bool) -> dict[str, object]:
     track, motion = person.track, person.track.motion
     fields: dict[str, object] = {"track": track.number}
     for axis in ("x", "y", "vx", "vy"):
         fields[axis] = round(getattr(motion, axis), 3) if motion else None
+    fields["covariance"] = _covariance_rows(motion) if motion else None
     fields["seen"] = track.seen
     fields["probability"] = round(track.probability, 3)
     fields["sensors"] = track.sensors
@@ -59,6 +71,8 @@ def people_fields(result: People) -> dict[str, object]:
     fields: dict[str, object] = {
         "stamp_ns": result.stamp_ns,
         "frame": result.frame,
+        "base": _transform_fields(result.base),
+        "map": _transform_fields(result.map),
         "people": [_person_fields(person, has_several_cameras) for person in result.people],
         "blind": result.blind,
         "sensors": [_sensor_fields(status) for status in result.sensors],

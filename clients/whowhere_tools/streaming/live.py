@@ -17,7 +17,7 @@ from whowhere.readings import Reading
 from whowhere.results import People, Problem
 from whowhere.robot import Connection, Robot
 from whowhere_services import NAMES
-from whowhere_tools.operations.connect import Endpoint, endpoint_of
+from whowhere_tools.operations.connect import Endpoint, endpoint_of, is_missing_file
 from whowhere_tools.operations.local_services import LocalService, local_services
 from whowhere_tools.output.sinks import Outputs
 from whowhere_tools.output.terminal import ProblemLog, say
@@ -59,11 +59,14 @@ def services_with_view(
 ) -> Iterator[tuple[dict[str, LocalService], str]]:
     """Start all four services and the live view. Yield the services and the page's address.
 
-    Without a gallery, an empty temporary one is used.
+    Without a gallery, an empty temporary one is used. A gallery's file that does not exist is made.
     """
     # A stream to a running gateway does not need this module, which loads a web server.
     from whowhere_tools.web_view import serving
 
+    if gallery and is_missing_file(gallery):
+        # This makes a mistyped name plain, which would otherwise only show as nobody being named.
+        say(f"The gallery {gallery} does not exist, so it starts empty.")
     with (
         tempfile.TemporaryDirectory() as folder,
         local_services(

@@ -8,6 +8,7 @@ items:
       name: backends
       annotations: &streams
         nginx.ingress.kubernetes.io/backend-protocol: GRPCS
+        # With these, Traefik checks each service's certificate. ingress-nginx ignores them for gRPC.
         nginx.ingress.kubernetes.io/proxy-ssl-secret: whowhere/whowhere-tls
         nginx.ingress.kubernetes.io/proxy-ssl-verify: "on"
         nginx.ingress.kubernetes.io/proxy-ssl-name: whowhere

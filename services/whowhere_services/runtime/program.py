@@ -27,6 +27,15 @@ _ENVIRONMENT = {
     "OPENCV_FFMPEG_LOGLEVEL": "-8",
 }
 
+# The [all] extra has every other package.
+_HOW_TO_INSTALL = {
+    "torch": "install whowhere with its [train] extra",
+    "cyclonedds": (
+        "install whowhere with its [ros] extra. On ARM Linux and on Python 3.14, first build Cyclone DDS and "
+        "set CYCLONEDDS_HOME, as docs/ros.md says"
+    ),
+}
+
 
 def run_as_program(work: Callable[[], object]) -> None:
     """Run `work`, which does its own heavy imports. An expected failure ends the program with one line."""
@@ -39,7 +48,9 @@ def run_as_program(work: Callable[[], object]) -> None:
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except ModuleNotFoundError as error:
-        _fail(f"this needs {error.name}; install whowhere with its [all] extra")
+        package = str(error.name).partition(".")[0]
+        advice = _HOW_TO_INSTALL.get(package, "install whowhere with its [all] extra")
+        _fail(f"this needs {package}; {advice}")
     except Exception as error:
         # The SDK is imported only now. It loads gRPC and NumPy, which `--help` does not need.
         from whowhere.errors import WhowhereError

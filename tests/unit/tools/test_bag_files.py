@@ -171,9 +171,10 @@ def test_no_damage_gives_anything_but_readings_problems_or_a_refusal(small, whic
 
 @pytest.mark.parametrize(("storage", "suffix"), [("mcap", "mcap"), ("sqlite3", "db3"), ("mcap", "bag")])
 @pytest.mark.parametrize("metadata", [None, "", "listed"])
-def test_a_split_bag_is_one_recording(tmp_path, storage, suffix, metadata):
+@pytest.mark.parametrize("form", ["run_{0}.{1}", "{0}_run_2026_01_31-14_{0:02}_09.{1}"])
+def test_a_split_bag_is_one_recording(tmp_path, storage, suffix, metadata, form):
     (folder := tmp_path / "run").mkdir()
-    names = [f"run_{number}.{suffix}" for number in (9, 10, 11)]
+    names = [form.format(number, suffix) for number in (9, 10, 11)]
     for k, name in enumerate(names):
         part = record(
             tmp_path / (name if suffix == "bag" else str(k)), STAMPS[2 * k : 2 * k + 2], storage=storage
@@ -189,6 +190,14 @@ def test_a_split_bag_is_one_recording(tmp_path, storage, suffix, metadata):
         (folder / names[1]).write_bytes(b"")
     stamps, (cause,) = stamps_and_causes(folder)
     assert (stamps, cause[:14]) == (STAMPS[:2] + STAMPS[4:6], "it is left out")
+
+
+@pytest.mark.parametrize("other", ["0_run_2026_02_01-09_00_00.mcap", "1_walk_2026_01_31-14_06_09.mcap"])
+def test_the_parts_of_two_split_bags_are_not_joined(tmp_path, other):
+    for name in ("0_run_2026_01_31-14_05_09.mcap", other):
+        (tmp_path / name).touch()
+    with pytest.raises(InvalidInputError, match="it holds several"):
+        read(tmp_path)
 
 
 def test_a_folder_of_unrelated_bags_lists_them(bags):
