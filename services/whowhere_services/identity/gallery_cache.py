@@ -4,11 +4,13 @@ import asyncio
 import gc
 import math
 import time
+import zlib
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import sqlalchemy as sa
 from prometheus_client import Gauge
@@ -25,6 +27,9 @@ _IN_USE_S = 5
 # A call waits at most this long for a refresh that may bring a person whom it asks about.
 _MAX_LOOKUP_WAIT_S = 1
 _REST_AFTER_REBUILD_S = 0.5
+# About this many outfits of each network keep their views in memory, for the metric to be estimated from.
+_MAX_WHOLE_OUTFITS = 256
+_OUTFITS_PER_READ = 100
 
 _PEOPLE = Gauge("whowhere_enrolled_people", "People whom this replica can name.")
 
@@ -70,15 +75,53 @@ class _Snapshot:
     last_audit_record: int = 0
 
 
-def _read_snapshot(connection: sa.Connection, old: _Snapshot) -> _Snapshot:
+def _ids_to_summarise(rows: Sequence[Any], recogniser: Recogniser) -> set[int]:
+    """Choose the outfits that need no views in memory. Every replica makes the same choice."""
+    by_descriptor = defaultdict(list)
+    for row in rows:
+        by_descriptor[row.descriptor, row.descriptor_version, row.weights_hash].append(row.id)
+    # Ordering by a checksum spreads the sample over the gallery, and a change to the gallery hardly moves it.
+    return {
+        each
+        for made_by, ids in by_descriptor.items()
+        if recogniser.can_match_summaries(made_by)
+        for each in sorted(ids, key=lambda each: zlib.crc32(b"%d" % each))[_MAX_WHOLE_OUTFITS:]
+    }
+
+
+def _read_outfits(
+    connection: sa.Connection, ids: Sequence[int], to_summarise: set[int], loaded: outfit_rows.OutfitsById
+) -> outfit_rows.OutfitsById:
+    """Read the outfits that `loaded` lacks, a few at a time, so that they are never all whole in memory."""
+    usable = {key: each for key, each in loaded.items() if key in to_summarise or not each.is_summary}
+    found: outfit_rows.OutfitsById = {}
+    for start in range(0, len(ids), _OUTFITS_PER_READ):
+        some = ids[start : start + _OUTFITS_PER_READ]
+        whole = outfit_rows.load(connection, some, {key: usable[key] for key in some if key in usable})
+        found |= {key: each.summary() if key in to_summarise else each for key, each in whole.items()}
+    return found
+
+
+def _read_snapshot(connection: sa.Connection, old: _Snapshot, recogniser: Recogniser) -> _Snapshot:
     """Return `old` itself if nothing has changed. Otherwise read only the outfits that it lacks."""
     changes = connection.execute(sa.select(state.c.changes)).scalar_one()
     if changes == old.changes:
         return old
     rows = connection.execute(
-        sa.select(outfits.c.id, outfits.c.person_id, people.c.name).join(people).order_by(outfits.c.id)
+        sa.select(
+            outfits.c.id,
+            outfits.c.person_id,
+            people.c.name,
+            outfits.c.descriptor,
+            outfits.c.descriptor_version,
+            outfits.c.weights_hash,
+        )
+        .join(people)
+        .order_by(outfits.c.id)
     ).all()
-    stored_outfits = outfit_rows.load(connection, [row.id for row in rows], old.stored_outfits)
+    stored_outfits = _read_outfits(
+        connection, [row.id for row in rows], _ids_to_summarise(rows, recogniser), old.stored_outfits
+    )
     by_name = defaultdict(list)
     for row in rows:
         by_name[row.name].append(stored_outfits[row.id])
@@ -105,7 +148,7 @@ class GalleryCache:
         """Read any changes from the database, and rebuild the matcher if there are some."""
         async with self._lock:
             own_changes = self._own_changes
-            snapshot = await self._database.read(_read_snapshot, self._snapshot)
+            snapshot = await self._database.read(_read_snapshot, self._snapshot, self._recogniser)
             if snapshot is not self._snapshot:
                 self._matcher = await asyncio.to_thread(self._recogniser.matcher, snapshot.people)
                 has_lost_a_name = not snapshot.people.keys() >= self._snapshot.people.keys()

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from functools import partial
 
-from pydantic import Field
+from pydantic import Field, FilePath
 
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import identity_pb2_grpc
@@ -36,6 +36,10 @@ class Settings(ModelSettings):
         description="read changes no byte of the gallery. export adds only the audit records of exports.",
     )
     method: Method = Field(DEFAULT_METHOD, description="How people are told apart.")
+    network: FilePath | None = Field(
+        None,
+        description="Your own re-identification network, as an ONNX file. It is used in place of `method`.",
+    )
     keep_days: float | None = Field(
         None,
         gt=0,
@@ -55,7 +59,7 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
     """Open the gallery, load it into memory, and yield the service with its background tasks running."""
     with closing(Database(settings.gallery, settings.access)) as blocking:
         database = AsyncDatabase(blocking)
-        recogniser = Recogniser(settings.method, settings.runtime)
+        recogniser = Recogniser(settings.method, settings.runtime, network=settings.network)
         if days := settings.model_dump(include={"keep_days", "audit_days"}, exclude_none=True):
             await database.write(retention.set_days, days)
         cache = GalleryCache(database, recogniser)

@@ -40,7 +40,9 @@ class DistillationConfig:
 class Batches(IterableDataset[tuple[Tensor, Tensor]]):
     """Yields crops without end, the synthetic ones first, and the body parts of those."""
 
-    def __init__(self, make_generator: Callable[[int], PhotoPersonGenerator], config: DistillationConfig) -> None:
+    def __init__(
+        self, make_generator: Callable[[int], PhotoPersonGenerator], config: DistillationConfig
+    ) -> None:
         """`make_generator` takes a seed."""
         self._make_generator, self._config = make_generator, config
 
@@ -66,11 +68,16 @@ class Distiller:
     """Holds a student and its optimiser."""
 
     def __init__(
-        self, pretrained: Weights, teacher: Teacher, steps: int, device: torch.device, config: DistillationConfig
+        self,
+        pretrained: Weights,
+        teacher: Teacher,
+        steps: int,
+        device: torch.device,
+        config: DistillationConfig,
     ) -> None:
         features, embeddings = teacher(torch.zeros(1, HEIGHT, WIDTH, 3, device=device))
         self.student = Student(pretrained, features.shape[1], embeddings.shape[1]).to(device)
-        self.student.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.student.to(memory_format=torch.channels_last)
         self._head, self._config = ProjectionHead().to(device), config
         self._parameters = [*self.student.parameters(), *self._head.parameters()]
         self._optimiser = torch.optim.AdamW(self._parameters, weight_decay=0.02, fused=True)
@@ -85,12 +92,16 @@ class Distiller:
             cells, logits, features, embeddings = self.student(crops)
         wanted_features, wanted_embeddings = answers
         wanted_features = functional.adaptive_avg_pool2d(wanted_features, features.shape[2:])
-        embedding_loss = _relative_error(functional.normalize(embeddings.float()), functional.normalize(wanted_embeddings))
+        embedding_loss = _relative_error(
+            functional.normalize(embeddings.float()), functional.normalize(wanted_embeddings)
+        )
         loss = (
             embedding_loss
-            + config.feature_map_weight * _relative_error(features.float(), wanted_features / wanted_features.std())
+            + config.feature_map_weight
+            * _relative_error(features.float(), wanted_features / wanted_features.std())
             + config.parts_weight * parts_loss(logits[:synthetic], parts)
-            + config.contrastive_weight * contrastive_loss(self._head(*pooled(cells[:synthetic], logits[:synthetic])))
+            + config.contrastive_weight
+            * contrastive_loss(self._head(*pooled(cells[:synthetic], logits[:synthetic])))
         )
         self._optimiser.zero_grad()
         torch.autograd.backward(loss)
@@ -101,7 +112,13 @@ class Distiller:
 
 
 def distil(
-    pretrained: Weights, teacher: Teacher, batches: Batches, steps: int, progress: Callable[[range], Iterable[int]], device: torch.device, config: DistillationConfig
+    pretrained: Weights,
+    teacher: Teacher,
+    batches: Batches,
+    steps: int,
+    progress: Callable[[range], Iterable[int]],
+    device: torch.device,
+    config: DistillationConfig,
 ) -> Student:
     """Train a student for this many steps, and return it on the CPU."""
     torch.manual_seed(0)

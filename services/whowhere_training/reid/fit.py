@@ -16,7 +16,15 @@ from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
 from whowhere_services.runtime.models.registry import OnnxRuntime
 from whowhere_services.runtime.models.resnet import folded
 from whowhere_training.reid.cutouts import cut_out
-from whowhere_training.reid.network import CHANNELS, BodyPartsNetwork, ProjectionHead, contrastive_loss, low_rank_backbone, parts_loss, pooled
+from whowhere_training.reid.network import (
+    CHANNELS,
+    BodyPartsNetwork,
+    ProjectionHead,
+    contrastive_loss,
+    low_rank_backbone,
+    parts_loss,
+    pooled,
+)
 from whowhere_training.reid.synthetic_people import PersonGenerator
 
 Arrays = dict[str, NDArray[Any]]

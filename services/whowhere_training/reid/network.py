@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from whowhere_services.identity.recognition.body_parts.preprocessing import HEIGHT, PARTS, WIDTH
-from whowhere_services.runtime.models.resnet import DEVIATION, MEAN, Convolutions
+from whowhere_services.runtime.models.imagenet import DEVIATION, MEAN
+from whowhere_services.runtime.models.resnet import Convolutions
 
 # A cell has the channels of the backbone's first three layers.
 CHANNELS = 64 + 128 + 256

@@ -17,7 +17,11 @@ class PhotoPersonGenerator(PersonGenerator):
     """Adds real scenes and real fabrics to the synthetic people, and renders views of photographed people."""
 
     def __init__(
-        self, people: Sequence[Sequence[Cutout]], photographed: Sequence[Rgb], scenes: Sequence[Rgb], seed: int
+        self,
+        people: Sequence[Sequence[Cutout]],
+        photographed: Sequence[Rgb],
+        scenes: Sequence[Rgb],
+        seed: int,
     ) -> None:
         """`photographed` are crops of people in any pose. `scenes` are pictures with nobody in them."""
         self._photographed, self._empty_scenes = [resized(crop) for crop in photographed], scenes
@@ -31,16 +35,18 @@ class PhotoPersonGenerator(PersonGenerator):
             is_lower = np.arange(HEIGHT)[:, None] > np.full(WIDTH, rng.integers(55, 85))
             crop = blend(crop, self._recoloured_photograph(), is_lower.astype(np.uint8))
         crop = np.asarray(
-            cv2.warpPerspective(crop, self._random_homography(), (WIDTH, HEIGHT), borderMode=cv2.BORDER_REFLECT)
+            cv2.warpPerspective(
+                crop, self._random_homography(), (WIDTH, HEIGHT), borderMode=cv2.BORDER_REFLECT
+            )
         )
         return self._with_camera_effects(crop[:, :: rng.choice((-1, 1))].copy())
 
     def _recoloured_photograph(self) -> Rgb:
         rng = self._rng
-        wearer = self._people[rng.integers(len(self._people))]
+        wearer = self._people[int(rng.integers(len(self._people)))]
         crop = self._photographed[rng.integers(len(self._photographed))]
         if rng.random() < 0.25:
-            crop = wearer[rng.integers(len(wearer))].pixels
+            crop = wearer[int(rng.integers(len(wearer)))].pixels
         return crop[..., rng.permutation(3)].copy() if rng.random() < 0.3 else crop
 
     def _dye(self, chance: float) -> Floats | None:
@@ -55,7 +61,7 @@ class PhotoPersonGenerator(PersonGenerator):
         rng, drawn = self._rng, super()._scene()
         if not self._empty_scenes or rng.random() < 0.3:
             return drawn
-        scene = self._empty_scenes[rng.integers(len(self._empty_scenes))]
+        scene = self._empty_scenes[int(rng.integers(len(self._empty_scenes)))]
         rows, columns = (np.array(scene.shape[:2]) * rng.uniform(0.3, 1) * (1, 0.6)).astype(int)
         top, left = rng.integers(np.array(scene.shape[:2]) - (rows, columns) + 1)
         return np.asarray(cv2.resize(scene[top : top + rows, left : left + columns], drawn.shape[1::-1]))

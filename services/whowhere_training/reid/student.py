@@ -23,7 +23,9 @@ class NormalisedConv(nn.Module):
         )
 
     def forward(self, x: Tensor, stride: int = 1) -> Tensor:
-        return torch.as_tensor(self.norm(functional.conv2d(x, self.weight, None, stride, self.weight.shape[-1] // 2)))
+        return torch.as_tensor(
+            self.norm(functional.conv2d(x, self.weight, None, stride, self.weight.shape[-1] // 2))
+        )
 
 
 class Student(nn.Module):
@@ -33,7 +35,11 @@ class Student(nn.Module):
         super().__init__()
         names = [key.removesuffix(".weight") for key, array in pretrained.items() if array.ndim == 4]
         self.body = BodyPartsNetwork(
-            {name: NormalisedConv(pretrained, name) for name in sorted(names) if not name.startswith("layer4")}
+            {
+                name: NormalisedConv(pretrained, name)
+                for name in sorted(names)
+                if not name.startswith("layer4")
+            }
         )
         self.local = nn.Conv2d(CHANNELS, _HIDDEN, 1)
         self.context = nn.Conv2d(CHANNELS, _HIDDEN, 1)

@@ -5,15 +5,16 @@ import pytest
 
 from whowhere_services.identity.recognition.stranger_rule import (
     StrangerRuleConfig,
-    adaptive_threshold,
+    Threshold,
     decide,
+    threshold_from_spread,
 )
 
 CONFIG = StrangerRuleConfig()
 
 
 def decided(*similarities, config=CONFIG):
-    return decide(np.array(similarities, "f4"), 0.5, config)
+    return decide(np.array(similarities, "f4"), Threshold(0.5, config.log_ratio_per_similarity), config)
 
 
 def test_a_name_needs_a_similarity_above_the_threshold():
@@ -41,7 +42,7 @@ def test_the_score_is_a_half_at_the_threshold_and_the_evidence_is_bounded():
 
 def test_the_threshold_follows_the_gallery_only_within_the_fitted_range():
     def threshold(log_spread=2.0, log_variance=4.0, has_one_outfit=False):
-        return adaptive_threshold(log_spread, log_variance, has_one_outfit, CONFIG)
+        return threshold_from_spread(log_spread, log_variance, has_one_outfit, CONFIG).similarity
 
     assert threshold() == pytest.approx(0.26)
     assert threshold() < threshold(log_spread=2.6) == threshold(log_spread=9)

@@ -14,8 +14,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from whowhere_services.detector.models import WEIGHTS
+from whowhere_services.runtime.models.imagenet import DEVIATION, MEAN
 from whowhere_services.runtime.models.onnx_graph import Graph, Ranges, Weights
-from whowhere_services.runtime.models.resnet import DEVIATION, MEAN, Convolutions, folded
+from whowhere_services.runtime.models.resnet import Convolutions, folded
 
 # The output has the shape (images, 5, rows, columns). Each cell gives the log-odds of a person, and the
 # logarithms of its distances, in cells, to the left, top, right and bottom of the person's box.

@@ -1,7 +1,7 @@
 """Holds the tuning values of recognition. The threshold for strangers has its own, in `stranger_rule.py`.
 
 A value that was measured names its source. For the others, no measurement is on record. A "whitened"
-distance or length is a Mahalanobis distance under the shipped metric (see `body_parts/whitening.py`).
+distance or length is a Mahalanobis distance under the descriptor's metric (see `metric.py`).
 """
 
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from whowhere_services.identity.recognition.stranger_rule import StrangerRuleCon
 
 @dataclass(frozen=True)
 class OutfitConfig:
-    """Says how the default descriptor groups enrolled views into outfits, and how much of them it keeps."""
+    """Says how a network's descriptor groups enrolled views into outfits, and how much of them it keeps."""
 
     max_views: int = 64
     """The most views that an outfit keeps. Each takes 2.5 KB. An import with more is refused."""
@@ -37,7 +37,7 @@ class OutfitConfig:
 
 @dataclass(frozen=True)
 class ScorerConfig:
-    """Says how the default descriptor adapts its metric to a gallery, and how it searches the gallery."""
+    """Says how a network's descriptor adapts its metric to a gallery, and how it searches the gallery."""
 
     max_metric_samples: int = 48
     """The most outfits that the metric is estimated from. It bounds the time to prepare a large gallery."""

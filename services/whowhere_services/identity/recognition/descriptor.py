@@ -5,7 +5,7 @@ A view is the vector that a descriptor gives for one crop.
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -33,6 +33,19 @@ class Outfit:
     """This bounded sample of the views is in their order of arrival. The shape is (views, dimensions)."""
     spacing: float
     """This says how much the views vary; see `median_spacing`."""
+    is_summary: bool = False
+    """If this is set, the outfit came from `summary`, and must not be stored."""
+
+    def summary(self) -> "Outfit":
+        """Return a copy that is a ninth of the size, for matching in a large gallery.
+
+        Its only view is the mean, and its prototypes have half the precision.
+        """
+        if self.is_summary:
+            return self
+        return replace(
+            self, prototypes=self.prototypes.astype(np.float16), views=self.mean[None], is_summary=True
+        )
 
     @property
     def dimensions(self) -> int:

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from whowhere.errors import UnavailableError
 from whowhere.images import Rgb
 from whowhere.results import Candidate, Identification
+from whowhere_services.identity.recognition import user_network
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyPartsDescriptor
 from whowhere_services.identity.recognition.config import RecognitionConfig
 from whowhere_services.identity.recognition.cues import Cue, CueScorer, combine
@@ -26,6 +28,12 @@ class Matcher:
         self._names = sorted(name for name in people if any(each.made_by in known for each in people[name]))
         self._indices = {name: index for index, name in enumerate(self._names)}
         self._cues = [CueScorer(cue, people, self._indices) for cue in cues]
+        self._missing_networks = [
+            outfit.weights_hash
+            for name in people.keys() - self._indices.keys()
+            for outfit in people[name]
+            if outfit.descriptor == user_network.NAME
+        ]
 
     def identify(
         self, crops: Iterable[Rgb], expected: Iterable[str] = (), with_signatures: bool = False
@@ -34,6 +42,12 @@ class Matcher:
 
         A signature is the crop's embedding. There is none while the default descriptor's model is missing.
         """
+        if self._missing_networks:
+            # Going on would call these people strangers.
+            raise UnavailableError(
+                "some people were enrolled only with the network whose SHA-256 is "
+                f"{self._missing_networks[0]}: set identity.network to that file, or enrol them again"
+            )
         with_embedding = with_signatures and self._embedder.is_ready
         wanted = [self._indices[name] for name in expected if name in self._indices]
         return [self._identify(crop, wanted, with_embedding) for crop in crops]

@@ -1,6 +1,7 @@
 """Provides the entry point of recognition, which learns outfits from crops and makes matchers for them."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,8 @@ from whowhere_services.identity.recognition.config import DEFAULT_CONFIG, Recogn
 from whowhere_services.identity.recognition.cues import Cue
 from whowhere_services.identity.recognition.descriptor import Outfit, People, Vectors
 from whowhere_services.identity.recognition.matcher import Matcher
+from whowhere_services.identity.recognition.network_descriptor import NetworkDescriptor
+from whowhere_services.identity.recognition.user_network import UserNetworkDescriptor
 from whowhere_services.runtime.models.registry import OnnxRuntime
 
 Method = Literal[PaperMethod, "body-parts"]
@@ -39,19 +42,25 @@ class Recogniser:
         runtime: OnnxRuntime | None = None,
         config: RecognitionConfig = DEFAULT_CONFIG,
         extra_cues: Sequence[Cue] = (),
+        network: Path | None = None,
     ) -> None:
         """The evidence of `extra_cues` is added to that of the clothes.
 
+        `network` is the user's own ONNX file, which then makes the new outfits in place of `method`.
         If the default descriptor's model is missing, only the calls that need it fail.
         """
         self._config = config
-        self._body_parts = BodyPartsDescriptor(runtime or OnnxRuntime(), config)
+        runtime = runtime or OnnxRuntime()
+        self._body_parts = BodyPartsDescriptor(runtime, config)
+        if self._body_parts.is_ready:
+            self._body_parts.network.session()
+        users = [UserNetworkDescriptor(network, runtime, config)] if network else []
         moments = HsvMomentsDescriptor("esom" if method == "body-parts" else method, config.baselines)
-        self.descriptor: BodyPartsDescriptor | HsvMomentsDescriptor = (
-            self._body_parts if method == "body-parts" else moments
+        self.descriptor: NetworkDescriptor | HsvMomentsDescriptor = (
+            users[0] if users else self._body_parts if method == "body-parts" else moments
         )
         """New outfits are made with this descriptor. Stored ones match in the descriptor that made them."""
-        clothes = Cue((self._body_parts, moments))
+        clothes = Cue((self._body_parts, moments, *users))
         self._cues = [clothes, *extra_cues]
         self._descriptors = {each.made_by: each for cue in self._cues for each in cue.descriptors}
 
@@ -89,6 +98,10 @@ class Recogniser:
             is_in_range = np.abs(rows).max() <= _MAX_VALUE and 0 <= outfit.spacing <= _MAX_VALUE
             if not (is_in_range and descriptor.is_plausible(rows)):
                 raise InvalidInputError(f"{what} holds a number that is out of range")
+
+    def can_match_summaries(self, made_by: tuple[str, int, str | None]) -> bool:
+        """Say whether this descriptor needs the views of only some outfits; see `Outfit.summary`."""
+        return isinstance(self._descriptors.get(made_by), NetworkDescriptor)
 
     def matcher(self, people: People) -> Matcher:
         """Prepare a gallery for matching. Outfits of a descriptor that this release lacks are left out."""

@@ -3,8 +3,8 @@
 The input is the crop's similarity to each enrolled person, from -1 to 1. The crop gets the name of the most
 similar person only if both of these hold. Otherwise it is a stranger.
 
-1. The similarity is above the threshold. The threshold adapts to the gallery (`adaptive_threshold`), and
-   rises with the number of people, since a stranger resembles somebody in a large gallery more often.
+1. The similarity is above the threshold. The threshold adapts to the gallery, and rises
+   with the number of people, since a stranger resembles somebody in a large gallery more often.
 2. The similarity leads that of the second person by more than `min_lead`. So two enrolled people who are
    dressed alike both get no name.
 
@@ -13,6 +13,8 @@ Outfits of the paper's 18 colour features have a rule of their own, in `baseline
 """
 
 from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,13 +23,46 @@ from whowhere_services.identity.recognition.descriptor import Scores, Vectors
 _LOWEST_SIMILARITY = -1
 
 
+class Threshold(NamedTuple):
+    """Says how to read the similarities of one gallery."""
+
+    similarity: float
+    """About 3 % of strangers reach this."""
+    log_ratio_per_similarity: float
+    """This is the slope of the log-likelihood ratio, in nats per unit of similarity."""
+
+
+@dataclass(frozen=True)
+class ImpostorConfig:
+    """Holds the values of `threshold_from_impostors`."""
+
+    strangers_named: float = 0.03
+    """The share of strangers' crops that may get a name."""
+    tail_factor: float = 1.1
+    """Real similarities have a longer tail than a Gaussian, by this factor. Higher names fewer crops.
+
+    It was fitted on galleries of 1 to 19 people from PKU-Reid's train split.
+    """
+    usual_deviation: float = 0.125
+    """The standard deviation of impostors' similarities that is assumed at first. From the same galleries."""
+    prior_people: float = 3
+    """The assumed deviation counts for as much as that measured among this many people. Hand-set."""
+    max_deviation: float = 0.2
+    """The measured deviation is clipped to this, so that one person with two names spoils nobody else."""
+    max_mean_rise: float = 0.1
+    """The measured mean may lie this far above the assumed one, for the same reason."""
+    log_ratio_per_deviation: float = 3.5
+    """The slope of the log-likelihood ratio, in nats per standard deviation of impostors' similarities."""
+
+
 @dataclass(frozen=True)
 class StrangerRuleConfig:
     """Holds the threshold for strangers, and the scale on which the answers are reported.
 
-    The values marked "fitted" aim at naming 3 % of strangers. They were fitted on galleries of 1 to 12
-    people, made from the simulator and from nine people of WARD's train split, with a network that was
-    trained without those nine. For the values that name no source, no measurement is on record.
+    The first six values are those of `threshold_from_spread`. Those marked "fitted" aim at naming 3 % of
+    strangers. They were fitted on galleries of 1 to 12 people, made from the simulator and from nine people
+    of WARD's train split, with a network that was trained without those nine. For the values that name no
+    source, no measurement is on record.
     """
 
     base_threshold: float = -0.6
@@ -56,29 +91,55 @@ class StrangerRuleConfig:
     """The slope of the log-likelihood ratio, in nats per unit of similarity. Higher trusts a crop more."""
     max_log_ratio: float = 8.0
     """The most evidence, in nats, that the clothes in one crop give for or against a person."""
+    impostors: ImpostorConfig = ImpostorConfig()
 
 
-def adaptive_threshold(
+def threshold_from_impostors(
+    impostors: Vectors, people: int, mean_with_one_person: float, config: StrangerRuleConfig
+) -> Threshold:
+    """Set the threshold from how the enrolled people score against each other (score normalisation).
+
+    `impostors` are those similarities. A stranger's similarity to each person is taken to be Gaussian, so the
+    threshold rises where people are dressed alike. Two people say nothing about the deviation, so a small
+    gallery leans on a usual value. `mean_with_one_person` is a stranger's usual similarity in a gallery of
+    one. Centring on a larger gallery shrinks it towards 0.
+    """
+    model = config.impostors
+    mean, variance = mean_with_one_person / people, model.usual_deviation**2
+    if people > 2 and len(impostors):
+        mean = float(np.clip(impostors.mean(), mean, mean + model.max_mean_rise))
+        weight = (people - 2) / (people - 2 + model.prior_people)
+        variance += weight * (min(float(impostors.var()), model.max_deviation**2) - variance)
+    # `decide` accounts for the people beyond a small gallery.
+    deviations = NormalDist().inv_cdf(1 - model.strangers_named / min(people, config.small_gallery_people))
+    deviation = variance**0.5
+    return Threshold(
+        mean + model.tail_factor * deviations * deviation, model.log_ratio_per_deviation / deviation
+    )
+
+
+def threshold_from_spread(
     log_spread: float, log_variance: float, has_one_outfit: bool, config: StrangerRuleConfig
-) -> float:
-    """Return the similarity that about 3 % of strangers reach in this gallery, by a linear model.
+) -> Threshold:
+    """Set the threshold by a linear model, which was fitted for the descriptor `body-parts` alone.
 
     `log_spread` is the mean of ln(distance) from the gallery's views to its centre, after whitening.
     `log_variance` is ln(mean squared distance) from the views to their own outfit's mean, before whitening.
     Strangers score higher where the first is large, and where the second is small.
     """
-    return float(
+    similarity = float(
         config.base_threshold
         + config.spread_weight * np.clip(log_spread, *config.log_spread_limits)
         + config.variance_weight * np.clip(log_variance, *config.log_variance_limits)
         + config.single_outfit_offset * has_one_outfit
     )
+    return Threshold(similarity, config.log_ratio_per_similarity)
 
 
-def decide(similarities: Vectors, threshold: float, config: StrangerRuleConfig) -> Scores:
+def decide(similarities: Vectors, threshold: Threshold, config: StrangerRuleConfig) -> Scores:
     """Apply the rule to one crop's similarities, of shape (people,)."""
-    slope = config.log_ratio_per_similarity
-    margins = similarities - threshold
+    slope = threshold.log_ratio_per_similarity
+    margins = similarities - threshold.similarity
     large_gallery_penalty = max(float(np.log(len(similarities) / config.small_gallery_people)), 0) / slope
     # A score is 0.5 at the threshold. With half the slope, good matches do not all round to 1.
     scores = 1 / (1 + np.exp(-slope / 2 * (margins - large_gallery_penalty)))
@@ -97,4 +158,6 @@ def decide_on_log_ratios(log_ratios: Vectors, config: StrangerRuleConfig) -> Sco
     values and a small gallery, a name needs over 2.5 nats, and a lead of over 0.88 nats.
     """
     margins = (log_ratios - config.log_ratio_at_threshold) / config.log_ratio_per_similarity
-    return decide(margins, 0, config)._replace(log_ratios=log_ratios)
+    return decide(margins, Threshold(0, config.log_ratio_per_similarity), config)._replace(
+        log_ratios=log_ratios
+    )

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from whowhere_services.runtime.models.onnx_graph import Weights
 
-# These are ImageNet's mean and standard deviation of R, G and B, on a scale from 0 to 1.
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _NORM_EPSILON = 1e-5
 
 Convolutions = Mapping[str, tuple[NDArray[Any], NDArray[Any]]]

@@ -1,7 +1,8 @@
 """Builds the ResNet-18 backbone of the default descriptor as ONNX nodes."""
 
+from whowhere_services.runtime.models.imagenet import DEVIATION, MEAN
 from whowhere_services.runtime.models.onnx_graph import Graph
-from whowhere_services.runtime.models.resnet import DEVIATION, MEAN, Convolutions
+from whowhere_services.runtime.models.resnet import Convolutions
 
 
 def resnet18(graph: Graph, convolutions: Convolutions, layers: int = 4) -> list[str]:
