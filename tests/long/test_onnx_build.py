@@ -51,7 +51,7 @@ def test_eight_bits_stay_close_to_float(pretrained):
 
 def test_the_served_network_is_the_trained_one(pretrained):
     torch.manual_seed(0)
-    network = BodyPartsNetwork(folded(pretrained))
+    network = BodyPartsNetwork(low_rank_backbone(folded(pretrained)))
     with torch.no_grad():
         for parameter in filter(lambda each: each.requires_grad, network.parameters()):
             parameter += 0.02 * torch.randn_like(parameter)
