@@ -14,7 +14,7 @@ from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import Graph
 from whowhere_services.runtime.models.registry import Model, OnnxRuntime
 from whowhere_services.runtime.models.resnet import folded
-from whowhere_training.reid.network import CHANNELS, BodyPartsNetwork, pooled
+from whowhere_training.reid.network import CHANNELS, BodyPartsNetwork, low_rank_backbone, pooled
 
 IMAGES = network_inputs(dressed((40, 170, 70), (70, 80, 100)))
 
