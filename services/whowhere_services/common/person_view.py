@@ -1,5 +1,6 @@
 """Describes how people appear in a colour image: their boxes, their occlusion, and their crops."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,8 @@ from whowhere.images import Rgb
 # A view is clear if this share of the body is visible. With less, the head, torso and legs are not where the
 # descriptor expects them.
 _CLEAR_SHARE = 0.7
+# A view is unhidden if other people's boxes cover no more than this share of it: about an arm.
+_UNHIDDEN_SHARE = 0.1
 # With less than this share visible, a person counts as hidden.
 _VISIBLE_SHARE = 0.3
 # A crop is not used below the first of these heights, and gets its full weight from the second.
@@ -56,11 +59,18 @@ class PersonView:
     """The part of the person's box that lies inside the image."""
     visible: float
     """The share of the whole body that is in the image and not behind somebody nearer."""
+    hidden: float = 0.0
+    """The share of `box` that is behind somebody nearer."""
 
     @property
     def is_clear(self) -> bool:
         """Whether the crop is good enough to be enrolled."""
         return self.visible >= _CLEAR_SHARE and self.box.height >= _LEAST_HEIGHT_PX
+
+    @property
+    def is_unhidden(self) -> bool:
+        """Whether the crop is clear and shows nobody in front, whose clothes would be learned with it."""
+        return self.is_clear and self.hidden <= _UNHIDDEN_SHARE
 
     @property
     def is_visible(self) -> bool:
@@ -88,6 +98,16 @@ class PersonView:
         sharpness = float(np.abs(cv2.Laplacian(grey, cv2.CV_32F)).mean() / (grey.std() + 1))
         size = self.box.height / _AMPLE_HEIGHT_PX
         return self.visible * min(size, 1) * min(sharpness / _AMPLE_SHARPNESS, 1)
+
+
+def cut_out(image: Rgb, box: Box, most_px: int) -> Rgb:
+    """Return the part of an image that is in a box. It is shrunk if a side has over `most_px` pixels."""
+    x0, y0 = max(int(box.x0), 0), max(int(box.y0), 0)
+    part = image[y0 : math.ceil(box.y1), x0 : math.ceil(box.x1)]
+    if (scale := most_px / max(part.shape[:2])) < 1:
+        size = math.ceil(scale * part.shape[1]), math.ceil(scale * part.shape[0])
+        return np.asarray(cv2.resize(part, size, interpolation=cv2.INTER_AREA))
+    return np.ascontiguousarray(part)
 
 
 def cut_edges(box: Box, width: int, height: int) -> tuple[bool, bool, bool]:
@@ -144,6 +164,6 @@ def views_of_meshes(
             body = np.zeros_like(taken)
             cv2.fillPoly(body, [outline], 1)
             free = cv2.countNonZero(body & ~taken) / max(cv2.countNonZero(body), 1)
-            views[index] = PersonView(mesh, box, free * box.area / whole.area)
+            views[index] = PersonView(mesh, box, free * box.area / whole.area, 1 - free)
             taken |= body
     return views

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from whowhere.images import Image
+from whowhere_services.common.sampling import even_sample
 from whowhere_services.gateway.identification.config import EndedTracksConfig
 from whowhere_services.gateway.identification.label_memory import LabelledPerson
 
@@ -32,9 +33,7 @@ class EndedTracks:
         """Keep an even sample of an ended track's crops. If there is no room, the oldest track goes."""
         if not crops or (person and person.name):
             return
-        count = min(len(crops), self._config.crops_per_track)
-        sample = [crops[index * len(crops) // count] for index in range(count)]
-        self._tracks[track] = _EndedTrack(stamp_ns, person, sample)
+        self._tracks[track] = _EndedTrack(stamp_ns, person, even_sample(crops, self._config.crops_per_track))
         while sum(len(each.crops) for each in self._tracks.values()) > self._config.most_crops:
             del self._tracks[next(iter(self._tracks))]
 
