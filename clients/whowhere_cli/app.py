@@ -8,6 +8,7 @@ import typer
 from whowhere_cli.commands import (
     access,
     camera,
+    crops,
     demo,
     detect,
     doctor,
@@ -43,6 +44,7 @@ def command() -> Any:
     app.command()(up.up)
     app.command(context_settings=serve.PASS_FLAGS_THROUGH, add_help_option=False)(serve.serve)
     app.command()(view.view)
+    app.command()(crops.crops)
     app.command()(enroll.enroll)
     app.command()(identify.identify)
     app.command()(detect.detect)

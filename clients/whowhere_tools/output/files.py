@@ -1,12 +1,13 @@
-"""Writes output files safely. Every command writes its files through `OutputFile`.
+"""Writes output files safely. Every command writes its files through `OutputFile` or `OutputFolder`.
 
 Only its owner can read the file, it appears whole or not at all, and it replaces nothing but an earlier
 output of its own kind. `file_kinds.py` says how each kind is recognised.
 """
 
 import os
+import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from whowhere.errors import InvalidInputError
 from whowhere_tools.output.terminal import say
 
 _OWNER_ONLY = 0o600
+_OWNER_ONLY_FOLDER = 0o700
 _DESCRIPTOR_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 
@@ -107,3 +109,36 @@ class OutputFile:
         # Each library that reads a format has errors of its own, and all of them mean "not this kind".
         except Exception:
             return False
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """Stands for a folder that a command is going to fill. It replaces nothing but an empty folder."""
+
+    path: Path
+
+    def check(self) -> None:
+        """Raise an error if the folder cannot be written, or if writing it would destroy something."""
+        target = self.path.resolve()
+        if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+            raise InvalidInputError(f"cannot write {self.path}: its parent must exist, and be writable")
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InvalidInputError(f"{self.path} exists, and is not an empty folder; choose another name")
+        if target == Path.cwd() or target.is_mount():
+            raise InvalidInputError(f"{self.path} is in use, and cannot be replaced; name a folder inside it")
+
+    def write(self, files: Iterable[tuple[Path, bytes]]) -> None:
+        """Write all files, each by its path in a subfolder. The folder appears whole or not at all."""
+        self.check()
+        target = self.path.resolve()
+        partial = Path(tempfile.mkdtemp(prefix=f"{target.name[:50]}.partial-", dir=target.parent))
+        try:
+            for name, data in files:
+                (partial / name).parent.mkdir(_OWNER_ONLY_FOLDER, exist_ok=True)
+                (partial / name).touch(_OWNER_ONLY)
+                (partial / name).write_bytes(data)
+            # This fails, and replaces nothing, if another program has put a file there meanwhile.
+            partial.rename(target)
+        except BaseException:
+            shutil.rmtree(partial)
+            raise
