@@ -19,6 +19,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.faults import Fault, declared_faults
 from whowhere.geometry import Floats, Transform
 from whowhere.images import Image, Pixels
+from whowhere.layers import Layers
 from whowhere.lens import Intrinsics
 from whowhere.v1 import gateway_pb2, sensors_pb2
 
@@ -47,6 +48,9 @@ MAP_FRAME = "map"
 
 # A range of this many metres or more is no return. Some drivers write the largest float for that.
 _NO_RETURN_M = 1e4
+# Many drivers write a fixed angle_max, though their number of beams varies. A scan is refused only if that
+# number is further from what its angles make than this fraction, which shows that its step is wrong.
+_MAX_BEAM_MISMATCH = 0.25
 
 
 def checked_frame(text: str) -> str:
@@ -71,7 +75,7 @@ def has_known_lens_model(calibration: sensors_pb2.Calibration) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """Holds one sweep of a 2D laser, like ROS's `LaserScan`.
+    """Holds one sweep of a 2D laser, like ROS's `LaserScan`, or one reduced cloud of a 3D lidar.
 
     `ranges` is (beams,) in metres. Beam i points at `angle_min + i * angle_increment` radians in the laser
     frame. A range that is 0, NaN, under `range_min`, or not under `range_max` means that the beam hit
@@ -88,8 +92,15 @@ class Scan:
     sensor: str = "laser"
     time_increment: float = 0.0
     """This is the time from one beam to the next, in seconds. `stamp_ns` is that of the first beam."""
+    layers: Layers | None = None
+    """These are a 3D lidar's returns at each height. `CloudReducer` makes such a scan."""
 
     kind = SensorKind.LASER
+
+    @property
+    def expected_beams(self) -> float:
+        """This is the number of beams that `angle_max` implies. It places no beam, and drivers round it."""
+        return (self.angle_max - self.angle_min) / self.angle_increment + 1
 
     def returns(self) -> tuple[Floats, Floats]:
         """Return the angles in radians and the ranges in metres of the beams that hit something.
@@ -119,6 +130,7 @@ class Scan:
             range_max=self.range_max,
             ranges=np.asarray(self.ranges, "<f4").tobytes(),
             time_increment=self.time_increment,
+            layers=self.layers.to_proto() if self.layers else None,
         )
 
     @classmethod
@@ -133,16 +145,24 @@ class Scan:
             raise InvalidInputError(
                 "the scan's angles must be finite and in radians, with a step other than 0"
             )
-        expected = (last - first) / step + 1
-        # Drivers differ on whether a beam lies at angle_max.
-        if abs(expected - beams) > 1.5:
-            raise InvalidInputError(f"the scan has {beams} ranges, but its angles make {expected:.0f}")
         if not message.range_min < message.range_max:
             raise InvalidInputError("the scan's range_max must lie above its range_min")
         sensor = limits.checked_name(message.sensor, "the sensor's name")
         ranges = np.frombuffer(data, "<f4")
         range_limits = message.range_min, message.range_max
-        return cls(message.stamp_ns, ranges, first, last, step, *range_limits, sensor, message.time_increment)
+        layers = Layers.from_proto(message.layers, beams) if message.HasField("layers") else None
+        if layers:
+            checked_frame(layers.base_frame)
+            if abs(step * beams - math.tau) > step / 2:
+                raise InvalidInputError("a scan with layers must go once round the circle, anticlockwise")
+        scan = cls(
+            message.stamp_ns, ranges, first, last, step, *range_limits, sensor, message.time_increment, layers
+        )
+        if abs(scan.expected_beams - beams) > max(1.5, _MAX_BEAM_MISMATCH * beams):
+            raise InvalidInputError(
+                f"the scan has {beams} ranges, but its angles make {scan.expected_beams:.0f}"
+            )
+        return scan
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Joins a range detector for each scanner to the one tracker of all sensors. This is the default method."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
@@ -15,6 +14,7 @@ from whowhere_services.tracker.config import DEFAULT_CONFIG, TrackerConfig
 from whowhere_services.tracker.filtering.multi_sensor_tracker import MultiSensorTracker
 from whowhere_services.tracker.laser.leg_detector import LegDetector
 from whowhere_services.tracker.laser.leg_network import LegNetwork
+from whowhere_services.tracker.lidar.column_detector import ColumnDetector
 from whowhere_services.tracker.range_detector import RangeDetector
 from whowhere_services.tracker.session import MethodFactory
 from whowhere_services.tracker.static_map import StaticMap
@@ -38,15 +38,18 @@ class ProbabilisticTracker:
         config: TrackerConfig,
         numbers: Iterator[int],
     ) -> None:
-        """`new_detector` is called once for each scanner."""
+        """`new_detector` is called once for each 2D scanner. A 3D lidar gets a `ColumnDetector`."""
         self._static_map, self._silent_after_s = static_map, config.filter.recent_s
         self._tracker = MultiSensorTracker(config.filter, numbers)
-        self._detectors: defaultdict[str, RangeDetector] = defaultdict(new_detector)
+        self._new_detector, self._new_3d_detector = new_detector, partial(ColumnDetector, static_map, config)
+        self._detectors: dict[tuple[str, bool], RangeDetector] = {}
         self._ego_motion_sensor, self._ego_motion_stamp_s = "", -math.inf
 
     def step_scan(self, reading: PlacedScan, stamp_s: float, sensors: Sequence[str]) -> Tracks:
-        name = reading.scan.sensor
-        result = self._detectors[name].detect(reading, stamp_s)
+        name, is_3d = key = reading.scan.sensor, bool(reading.scan.layers)
+        if key not in self._detectors:
+            self._detectors[key] = self._new_3d_detector() if is_3d else self._new_detector()
+        result = self._detectors[key].detect(reading, stamp_s)
         if self._static_map.zones:
             excluded = self._static_map.is_excluded(result.detections.positions, reading.frame, reading.map)
             result = result._replace(detections=result.detections.select(~excluded))

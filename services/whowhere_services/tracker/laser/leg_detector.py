@@ -25,11 +25,11 @@ class LegDetector:
     def detect(self, reading: PlacedScan, stamp_s: float) -> RangeResult:
         scan = PolarScan(reading.scan, reading.laser)
         unreported = self._history.add(scan, stamp_s, reading.is_estimate, reading.frame_is_on_robot)
-        # Seen from the frame to track in, the world moves against the scanner's unreported motion.
-        world_motion = scan.pose @ unreported.inverse() @ scan.pose.inverse() if unreported else None
         detections = self._find_people(reading, scan)
         visibility = partial(scan.visibility, no_return_weight=self._config.no_return_visibility)
-        return RangeResult(detections, visibility, scan.walls_in_tracking_frame, world_motion)
+        return RangeResult(
+            detections, visibility, scan.walls_in_tracking_frame, scan.world_motion(unreported)
+        )
 
     def shift(self, motion: Pose2D) -> None:
         self._history.shift(motion)

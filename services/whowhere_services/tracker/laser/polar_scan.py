@@ -114,6 +114,10 @@ class PolarScan:
         forward, left = self._axes
         return points.real * forward + points.imag * left + self.pose.translation
 
+    def world_motion(self, unreported: Pose2D | None) -> Pose2D | None:
+        """Return the world's motion in the frame to track in: against the scanner's unreported motion."""
+        return self.pose @ unreported.inverse() @ self.pose.inverse() if unreported else None
+
     def walls_in_tracking_frame(self) -> Points:
         return self.to_tracking_frame(self.walls)
 

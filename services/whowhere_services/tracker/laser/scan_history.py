@@ -129,19 +129,23 @@ class ScanHistory:
                 np.zeros((len(_KEYFRAMES_BACK), len(anchors))), *np.zeros((2, len(anchors)))
             )
         slots = self._compared
-
-        rays = self.pose.apply(anchors) - self._origins[slots[:, None]]
-        distances = np.abs(rays)
-        bins = ((np.angle(rays) + math.pi) * (_BINS / math.tau - 1e-9)).astype(np.intp)
-        # This is `_min_ranges[slot, is_near, bin]`, with one flat index because that is faster.
-        min_ranges = self._min_ranges.take((2 * slots[:, None] + (distances < _NEAR_M)) * _BINS + bins)
-        free_space = _FREE_SPACE_VALUES[_OVERSHOOT_LIMITS_M.searchsorted(min_ranges - distances)]
-
         # A part of the robot gives the same return at the same bearing, wherever the robot has gone.
         older = self._keyframes[slots[1]].scan
         displacements = np.abs(older.points[older.beams_at(np.angle(anchors))] - anchors)
         self_hit = _SELF_HIT_SCALE_M / (_SELF_HIT_SCALE_M + displacements)
-        return HistoryFeatures(free_space, self._vacated(scan, anchors, slots[0]), self_hit)
+        return HistoryFeatures(self.free_space(anchors), self._vacated(scan, anchors, slots[0]), self_hit)
+
+    def free_space(self, points: Points) -> Floats:
+        """Return `HistoryFeatures.free_space` for any points in the newest scan's axes."""
+        if self._keyframe_count < 2:
+            return np.zeros((len(_KEYFRAMES_BACK), len(points)))
+        slots = self._compared
+        rays = self.pose.apply(points) - self._origins[slots[:, None]]
+        distances = np.abs(rays)
+        bins = ((np.angle(rays) + math.pi) * (_BINS / math.tau - 1e-9)).astype(np.intp)
+        # This is `_min_ranges[slot, is_near, bin]`, with one flat index because that is faster.
+        min_ranges = self._min_ranges.take((2 * slots[:, None] + (distances < _NEAR_M)) * _BINS + bins)
+        return np.asarray(_FREE_SPACE_VALUES[_OVERSHOOT_LIMITS_M.searchsorted(min_ranges - distances)])
 
     def clearance(self, positions: Points, own_radius_m: float) -> Floats:
         """Return the metres from each position in the newest scan to the nearest return beyond this radius.
