@@ -32,5 +32,6 @@ def describe_lidar(report: Report, name: str, layers: Layers, calibration: Calib
         and calibration.mount
         and abs(error_m := height_m - calibration.mount.z) > _MAX_FLOOR_ERROR_M
     ):
-        text = f"its cloud shows the floor {abs(error_m):.2f} m {'below' if error_m > 0 else 'above'} the base frame"
+        side = "below" if error_m > 0 else "above"
+        text = f"its cloud shows the floor {abs(error_m):.2f} m {side} the base frame"
         report.note(name, text, "correct its mount, or add base_footprint on the floor to tf")

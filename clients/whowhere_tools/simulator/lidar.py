@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from whowhere.clouds import CloudReducer
 from whowhere.geometry import Floats, Transform
+from whowhere.readings import Scan
 from whowhere_tools.simulator import rooms
 from whowhere_tools.simulator.raycast import Solid, crossings
 
@@ -42,6 +44,19 @@ class Lidar(NamedTuple):
         ranges += rng.normal(0, _NOISE_M, ranges.shape)
         ranges[rng.random(ranges.shape) < _LOST_SHARE] = np.nan
         return np.asarray(rays * ranges[..., None], np.float32)
+
+
+class MountedLidar:
+    """Gives a lidar's readings as a robot sends them, with each cloud reduced by the SDK."""
+
+    def __init__(self, lidar: Lidar) -> None:
+        self._lidar, self._reducer = lidar, CloudReducer(lidar.mount)
+        self.calibration = self._reducer.calibration()
+
+    def scan(
+        self, solids: Sequence[Solid], robot: Transform, stamp_ns: int, rng: np.random.Generator
+    ) -> Scan:
+        return self._reducer.scan(stamp_ns, self._lidar.cloud(solids, robot, rng))
 
 
 def _ranges(solids: Sequence[Solid], lidar: Transform, rays: Floats) -> Floats:

@@ -34,6 +34,8 @@ class ClusteringConfig:
     """A cluster that is longer than this is a wall, a hedge or a vehicle."""
     head_spacing_m: float = 0.42
     """Two people's heads are at least this far apart."""
+    shoulders_m: float = 0.52
+    """One person's highest returns are at most this far apart."""
     column_radius_m: float = 0.4
     """Returns above and below a cluster belong to its column if they are this near to its middle."""
     surroundings_m: float = 0.75
@@ -67,14 +69,16 @@ class ShapeConfig:
     relief: Ramp = ((0.1, 0.35), (-3, 1.5))
     """This scores the fraction of the outline that departs from vertical lines. For a pillar or a piece of
     wall it is 0, and a person has legs, arms and a neck."""
-    roughness: Ramp = ((0.025, 0.085), (0, -5))
-    """This scores the median step in range between neighbouring beams, in metres, less the distance between
-    the beams, which a smooth round body gives too. Leaves are rough."""
+    roughness: Ramp = ((0.02, 0.06), (0, -5))
+    """This scores the median step in range from one ring to the next on the upper body, in metres. A chest
+    is smooth and upright, and leaves are not."""
+    lean: float = 0.15
+    """That step is first reduced by this fraction of the distance between the rings, as a body may lean."""
     thickness: Ramp = ((0.018, 0.032), (-2.5, 0))
     """This scores the standard deviation, in metres, of the upper body's returns from a vertical plane. A
     board or a door has only the lidar's noise."""
     seen_height: Ramp = ((0.3, 0.8), (-2.5, 0))
-    """This scores the metres from its lowest return to its top. Anything can peep over a hedge."""
+    """This scores the metres from its lowest return to its top. A tip shows little."""
     legs_m: float = 0.7
     """The returns below this height are the legs."""
     no_legs_log_odds: float = -5.0
@@ -82,7 +86,7 @@ class ShapeConfig:
     thin_legs: Ramp = ((0.05, 0.12), (-3, 0))
     """This scores the width of the legs in metres, if nothing hides them. A sign stands on a thin post."""
     hidden_side_log_odds: float = -1.0
-    """This is added for each side at which something nearer hides the column, which may be wider than seen."""
+    """This is added for each side at which something nearer hides the column, which may thus be wider."""
     split_log_odds: float = -1.0
     """This is added for a part of a larger cluster, which is more often furniture than a group of people."""
     narrow_view: Ramp = ((0.7, 1.3), (-1.5, -8))

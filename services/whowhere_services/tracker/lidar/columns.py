@@ -30,7 +30,7 @@ class Returns(NamedTuple):
     @classmethod
     def of(cls, scan: Scan, layers: Layers, max_range_m: float) -> "Returns":
         rows, beams = ((layers.ranges > 0) & (layers.ranges < max_range_m / RANGE_UNIT_M)).nonzero()
-        ranges = layers.ranges[rows, beams] * RANGE_UNIT_M
+        ranges = layers.ranges[rows, beams].astype(np.float64) * RANGE_UNIT_M
         directions = np.exp(1j * (scan.angle_min + scan.angle_increment * np.arange(len(scan.ranges))))
         return cls(rows, beams, ranges, layers.heights[rows], ranges * directions[beams])
 
@@ -54,7 +54,7 @@ class Column(NamedTuple):
 
 
 def view_heights(layers: Layers, beams: Indices | int, ranges: Floats | float) -> Floats:
-    """Return the lowest and the highest place that the lidar sees there, as (2, ...) metres above the floor."""
+    """Return the lowest and highest place that the lidar sees there, as (2, ...) metres above the floor."""
     return np.asarray(layers.lidar_height_m + ranges * np.tan(layers.view[:, beams].astype(float)))
 
 
@@ -118,7 +118,9 @@ def _split(returns: Returns, members: Indices, config: ClusteringConfig) -> Iter
         is_free = np.ones(len(points), bool)
         while is_free.any():
             tops = points[is_free & (heights == heights[is_free].max())]
-            heads.append(tops[np.abs(tops - tops[0]) < config.head_spacing_m / 2].mean())
+            # Where the heads are out of view, the tops are a row of chests, which is divided from one end.
+            outermost = tops[np.abs(tops - one_end).argmin()]
+            heads.append(tops[np.abs(tops - outermost) < config.shoulders_m].mean())
             is_free &= np.abs(points - heads[-1]) > config.head_spacing_m
         owners = np.abs(points[:, None] - np.array(heads)).argmin(axis=1)
         for head in np.flatnonzero(np.bincount(owners) >= config.min_returns):

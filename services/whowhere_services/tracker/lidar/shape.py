@@ -67,7 +67,7 @@ def measure(column: Column, layers: Layers, beam_angle: float, config: ShapeConf
     rows = np.unique(whole.layers, return_inverse=True)[1]
     image = np.full((rows.max() + 1, beams.max() - beams.min() + 1), np.nan)
     image[rows, beams - beams.min()] = whole.ranges
-    steps = np.abs(np.diff(image[np.unique(rows[: len(upper.beams)])], axis=1))
+    steps = np.abs(np.diff(image[np.unique(rows[: len(upper.beams)])], axis=0))
     steps = np.sort(steps[steps >= 0])
 
     def hidden_share(heights: Floats, which: Floats) -> float:
@@ -91,7 +91,7 @@ def measure(column: Column, layers: Layers, beam_angle: float, config: ShapeConf
         gap_m,
         width_of(np.append(head, -head)) / width_m if is_top_seen else None,
         _relief(image, config.upright_tolerance_m),
-        float(steps[len(steps) // 2]) - distance * beam_angle if len(steps) else 0.0,
+        float(steps[len(steps) // 2]) - config.lean * gap_m if len(steps) else 0.0,
         width_of(across[whole.heights < config.legs_m]) if are_legs_seen else None,
         (max(view_bottom_m, 0), view_top_m),
         sum(hidden_share(upper.heights, side) > 0 for side in sides),
