@@ -3,6 +3,7 @@
 A robot's own program should start with `Robot`. `docs/api.md` has examples.
 """
 
+from whowhere.clouds import CloudReducer
 from whowhere.detector import DetectorClient
 from whowhere.errors import (
     InvalidInputError,
@@ -64,6 +65,7 @@ __all__ = [
     "Box",
     "Calibration",
     "Candidate",
+    "CloudReducer",
     "Connection",
     "Coverage",
     "Detection",

@@ -21,6 +21,10 @@ BATCH_READINGS = 256
 """This limits the number of readings in one batch."""
 BEAMS = 20_000
 """This limits the number of beams in one scan."""
+CLOUD_POINTS = 4_000_000
+"""This limits the number of points in one cloud of a 3D lidar."""
+LAYER_RANGES = 40_000
+"""This limits the number of layers times the number of beams in one reduced cloud."""
 LASERS = 8
 """This limits the number of lasers on one robot."""
 CAMERAS = 6

@@ -82,7 +82,7 @@ ScanTopics = Annotated[
     list[str] | None,
     Option(
         metavar="TOPIC",
-        help="A laser's topic, or none. Repeat it for several. By default it is found automatically.",
+        help="A laser's or 3D lidar's topic, or none. Repeat it for several. By default it is found.",
     ),
 ]
 CameraTopics = Annotated[

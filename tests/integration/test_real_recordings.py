@@ -35,4 +35,6 @@ def test_bags_from_other_robots_replay(shared, name, count, frame_id):
 
 
 def test_a_bag_that_cannot_be_used_says_why(shared):
-    assert "PointCloud2" in refusal("replay", shared / "recordings" / "variety" / "clouds_only.mcap")
+    assert "several PointCloud2 topics" in refusal(
+        "replay", shared / "recordings" / "variety" / "clouds_only.mcap"
+    )

@@ -144,7 +144,7 @@ Global___Transform: _TypeAlias = Transform  # noqa: Y015
 
 @_typing.final
 class Scan(_message.Message):
-    """Holds one sweep of a 2D laser."""
+    """Holds one sweep of a 2D laser, or one reduced cloud of a 3D lidar."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -157,6 +157,7 @@ class Scan(_message.Message):
     RANGE_MAX_FIELD_NUMBER: _builtins.int
     RANGES_FIELD_NUMBER: _builtins.int
     TIME_INCREMENT_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     """This is the sensor's name, which is unique on its robot."""
     stamp_ns: _builtins.int
@@ -165,7 +166,7 @@ class Scan(_message.Message):
     """This is the angle of the first beam, in radians in the laser frame."""
     angle_max: _builtins.float
     """This is the angle of the last beam, in radians in the laser frame. It must agree with the number of
-    ranges to within one beam.
+    ranges to within a quarter. Beams are placed by `angle_min` and `angle_increment` alone.
     """
     angle_increment: _builtins.float
     """This is the angle from one beam to the next, in radians. It may be negative."""
@@ -179,6 +180,12 @@ class Scan(_message.Message):
     """
     time_increment: _builtins.float
     """This is the time from one beam to the next in seconds, as in ROS. 0 means that all were measured at once."""
+    @_builtins.property
+    def layers(self) -> Global___Layers:
+        """This is present if the scan was reduced from a 3D lidar's cloud. Its beams then go once round the circle
+        in the level frame, and `ranges` are those of the nearest obstacles that are in a person's way.
+        """
+
     def __init__(
         self,
         *,
@@ -191,14 +198,77 @@ class Scan(_message.Message):
         range_max: _builtins.float = ...,
         ranges: _builtins.bytes = ...,
         time_increment: _builtins.float = ...,
+        layers: Global___Layers | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["layers", b"layers"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["angle_increment", b"angle_increment", "angle_max", b"angle_max", "angle_min", b"angle_min", "range_max", b"range_max", "range_min", b"range_min", "ranges", b"ranges", "sensor", b"sensor", "stamp_ns", b"stamp_ns", "time_increment", b"time_increment"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["angle_increment", b"angle_increment", "angle_max", b"angle_max", "angle_min", b"angle_min", "layers", b"layers", "range_max", b"range_max", "range_min", b"range_min", "ranges", b"ranges", "sensor", b"sensor", "stamp_ns", b"stamp_ns", "time_increment", b"time_increment"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Scan: _TypeAlias = Scan  # noqa: Y015
+
+@_typing.final
+class Layers(_message.Message):
+    """Holds the nearest return of a 3D lidar's cloud for each beam of a Scan, in each layer of height above the
+    floor. They are measured in the lidar's level frame, which has the lidar's origin and the base frame's axes.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RANGES_FIELD_NUMBER: _builtins.int
+    TIMES_FIELD_NUMBER: _builtins.int
+    VIEW_FIELD_NUMBER: _builtins.int
+    BOTTOM_FIELD_NUMBER: _builtins.int
+    THICKNESS_FIELD_NUMBER: _builtins.int
+    LIDAR_HEIGHT_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    BASE_FRAME_FIELD_NUMBER: _builtins.int
+    ranges: _builtins.bytes
+    """This holds one little-endian uint16 for each beam of each layer, lowest layer first. It is the horizontal
+    distance from the lidar in millimetres, or 0 for "no return".
+    """
+    times: _builtins.bytes
+    """This holds one int8 for each of the ranges: its time after the scan's stamp, in units of 2 ms. It is empty
+    if the lidar gives no times.
+    """
+    view: _builtins.bytes
+    """This holds little-endian float16 radians: the lowest elevation that the lidar sees at each beam, and then
+    the highest at each beam.
+    """
+    bottom: _builtins.float
+    """The lowest layer starts this many metres above the floor."""
+    thickness: _builtins.float
+    """Each layer is this many metres thick."""
+    lidar_height: _builtins.float
+    """The lidar is this many metres above the floor."""
+    base_frame: _builtins.str
+    """This names the base frame, in which people are tracked if there is no odometry. Empty means "base_link"."""
+    @_builtins.property
+    def level(self) -> Global___Transform:
+        """This is the level frame in the lidar's own frame, whose mount the Calibration gives. If it is absent, the
+        two are the same.
+        """
+
+    def __init__(
+        self,
+        *,
+        ranges: _builtins.bytes = ...,
+        times: _builtins.bytes = ...,
+        view: _builtins.bytes = ...,
+        bottom: _builtins.float = ...,
+        thickness: _builtins.float = ...,
+        lidar_height: _builtins.float = ...,
+        level: Global___Transform | None = ...,
+        base_frame: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["level", b"level"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_frame", b"base_frame", "bottom", b"bottom", "level", b"level", "lidar_height", b"lidar_height", "ranges", b"ranges", "thickness", b"thickness", "times", b"times", "view", b"view"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Layers: _TypeAlias = Layers  # noqa: Y015
 
 @_typing.final
 class PixelArray(_message.Message):

@@ -13,6 +13,9 @@ def demo(
     seconds: Annotated[float, Option(min=1, max=86_400, help="How long the robot drives.")] = 20,
     seed: Annotated[int, Option(min=0, help="Sets the furniture, the walks and the noise.")] = 0,
     cameras: Annotated[int, Option(min=1, max=6, help="How many cameras are spaced around the robot.")] = 1,
+    lidar: Annotated[
+        bool, Option("--lidar", help="Give the robot a 3D lidar in place of its laser.")
+    ] = False,
     rate: options.Rate = None,
     watch: Annotated[
         bool, Option("--watch", help="Drive in real time until Ctrl-C, to be watched in the browser.")
@@ -24,4 +27,4 @@ def demo(
     from whowhere_tools.streaming.demo import run_demo
 
     outputs = Outputs(out, narrate=not watch, video=video, json_by_default=False)
-    run_demo(seed, seconds, overrides, outputs, rate, watch=watch, cameras=cameras)
+    run_demo(seed, seconds, overrides, outputs, rate, watch=watch, cameras=cameras, lidar=lidar)

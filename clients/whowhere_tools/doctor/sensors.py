@@ -14,6 +14,7 @@ from whowhere.readings import Calibration, Pose, Reading, Scan, SensorKind
 from whowhere.results import Problem
 from whowhere_services.common.checks.images import median_reading
 from whowhere_tools.doctor.calibrations import describe_calibrations
+from whowhere_tools.doctor.lidar import describe_lidar
 from whowhere_tools.doctor.report import Report, ScanOverlay
 from whowhere_tools.output.text_output import problem_kind
 from whowhere_tools.sources.playback import Moment, Playback
@@ -120,7 +121,9 @@ class Examination:
             # A pose names its own coordinate frame. Another sensor's is in its calibration.
             framed = reading if isinstance(reading, Pose) else self._calibrations.get(name)
             _describe_timing(report, name, reading.kind, framed.frame if framed else "", sensor)
-            if isinstance(reading, Scan) and sensor.samples:
+            if isinstance(reading, Scan) and reading.layers:
+                describe_lidar(report, name, reading.layers, self._calibrations.get(name))
+            elif isinstance(reading, Scan) and sensor.samples:
                 _describe_laser(report, reading, float(np.mean(sensor.samples)))
             elif sensor.pixels is not None:
                 report.ok(

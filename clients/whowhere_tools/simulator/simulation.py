@@ -14,6 +14,7 @@ from whowhere.readings import CAMERAS, Calibration, Frame, Pose, Reading, Sensor
 from whowhere_tools.gallery.labels import Label
 from whowhere_tools.simulator import sensors
 from whowhere_tools.simulator.figures import CAST, Figure
+from whowhere_tools.simulator.lidar import Lidar, MountedLidar
 from whowhere_tools.simulator.raycast import Solid
 from whowhere_tools.simulator.world import World
 
@@ -51,6 +52,8 @@ class Simulation:
     parked: bool = False
     cameras: int = 1
     """They are evenly spaced around the robot. Their sensors are "color", "color2" and so on."""
+    lidar: Lidar | None = None
+    """If it is given, this 3D lidar takes the place of the laser."""
 
     @property
     def result_count(self) -> int:
@@ -63,7 +66,7 @@ class Simulation:
     def with_truth(self) -> Iterator[tuple[Reading, list[Truth]]]:
         """Yield each reading with the truth about every person. Only scans and colour images have one."""
         world = World(self.seed, self.figures, parked=self.parked)
-        robot = SimulatedRobot(world, self.seed, self.kinds, cameras=self.cameras)
+        robot = SimulatedRobot(world, self.seed, self.kinds, cameras=self.cameras, lidar=self.lidar)
         for _ in range(self.result_count):
             yield from robot.step_with_truth()
 
@@ -96,6 +99,7 @@ class SimulatedRobot:
         kinds: Collection[SensorKind] = tuple(SensorKind),
         steps_per_image: int = 1,
         cameras: int = 1,
+        lidar: Lidar | None = None,
     ) -> None:
         """`seed` sets the sensors' noise. Rendering is the main cost, and `steps_per_image` divides it."""
         if steps_per_image < 1:
@@ -109,6 +113,7 @@ class SimulatedRobot:
         # Each sensor has its own source of noise, so that leaving one out changes no other.
         self._noise = {kind: np.random.default_rng([seed, kind.value]) for kind in SensorKind}
         self._cameras = [_Camera(index, cameras, seed) for index in range(cameras)]
+        self._lidar = lidar and MountedLidar(lidar)
         self._tick = 0
 
     @property
@@ -134,6 +139,8 @@ class SimulatedRobot:
         """Step like `step`, and give each scan and colour image with the truth about every person."""
         cameras = (each for camera in self._cameras for each in camera.calibrations())
         calibrations = () if self._tick else (*(c for c in _CALIBRATIONS if c.kind not in CAMERAS), *cameras)
+        if calibrations and self._lidar:
+            calibrations = (self._lidar.calibration, *calibrations[1:])
         readings: list[tuple[Reading, list[Truth]]] = [
             (calibration, []) for calibration in calibrations if calibration.kind in self._kinds
         ]
@@ -153,7 +160,8 @@ class SimulatedRobot:
         if self._tick % 2 == 0 and SensorKind.ODOMETRY in kinds:
             yield Pose(stamp_ns, self.odometry), []
         if self._tick % _TICKS_PER_READING == 0 and SensorKind.LASER in kinds:
-            scan = sensors.scan(world.solids(), robot, stamp_ns, noise[SensorKind.LASER])
+            take_scan = self._lidar.scan if self._lidar else sensors.scan
+            scan = take_scan(world.solids(), robot, stamp_ns, noise[SensorKind.LASER])
             yield scan, [Truth(label) for label in self.truth()]
         if self._tick % self._ticks_per_image == _CAMERA_TICK and any(kind in kinds for kind in CAMERAS):
             solids = world.solids()

@@ -13,6 +13,7 @@ from whowhere_tools.operations.connect import Endpoint
 from whowhere_tools.output.sinks import Outputs
 from whowhere_tools.output.terminal import ProblemLog, say
 from whowhere_tools.simulator.figures import CAST
+from whowhere_tools.simulator.lidar import Lidar
 from whowhere_tools.simulator.simulation import Simulation, introductions
 from whowhere_tools.streaming.live import WATCHING_EXPIRY_S, LiveOptions, services_with_view, stream_live
 from whowhere_tools.streaming.replay import paced, stream_recording
@@ -31,6 +32,7 @@ def run_demo(
     *,
     watch: bool,
     cameras: int = 1,
+    lidar: bool = False,
 ) -> None:
     """Start the services, enrol all but one of the simulated people, and stream the robot.
 
@@ -46,14 +48,15 @@ def run_demo(
         with Endpoint.local(services["identity"]).open(IdentityClient) as identity:
             enroll_crops(identity, crops)
         gateway = Endpoint.local(services["gateway"])
+        simulation = Simulation(
+            seed, _DAY_S if watch else seconds, cameras=cameras, lidar=Lidar() if lidar else None
+        )
         if watch:
             say(f"Watch it at {page}")
-            _drive_live(gateway, Simulation(seed, _DAY_S, cameras=cameras), outputs, rate or 1)
+            _drive_live(gateway, simulation, outputs, rate or 1)
         else:
             say(f"The live view is at {page} while this runs; --watch keeps it running in real time.")
-            stream_recording(
-                gateway, _ROBOT, Simulation(seed, seconds, cameras=cameras), outputs, _GREETING, rate
-            )
+            stream_recording(gateway, _ROBOT, simulation, outputs, _GREETING, rate)
 
 
 def _drive_live(gateway: Endpoint, simulation: Simulation, outputs: Outputs, rate: float) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from whowhere.geometry import Transform
 from whowhere.readings import Scan
+from whowhere_services.common.deskew_layers import deskewed_layers, furthest_time_s
 
 # Less translation or rotation than this during a sweep is lost in a scanner's noise.
 _LEAST_METRES = 0.01
@@ -16,7 +17,7 @@ _LONGEST_SWEEP_S = 0.5
 
 def sweep_ns(scan: Scan) -> int:
     """Return the time from the first beam to the last, or 0 if the scan does not give a plausible one."""
-    seconds = scan.time_increment * (len(scan.ranges) - 1)
+    seconds = furthest_time_s(scan.layers) if scan.layers else scan.time_increment * (len(scan.ranges) - 1)
     return round(seconds * 1e9) if abs(seconds) <= _LONGEST_SWEEP_S else 0
 
 
@@ -30,6 +31,8 @@ def deskewed(scan: Scan, motion: Transform) -> Scan:
     step = scan.angle_increment + turn / (count - 1)
     if (abs(shift) < _LEAST_METRES and abs(turn) < _LEAST_RADIANS) or step * scan.angle_increment <= 0:
         return scan
+    if scan.layers:
+        return deskewed_layers(scan, scan.layers, motion)
     # A steady turn only stretches the angles between the beams.
     turned = replace(
         scan, angle_increment=step, angle_max=scan.angle_min + step * (count - 1), time_increment=0.0

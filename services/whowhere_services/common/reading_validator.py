@@ -19,7 +19,7 @@ from whowhere_services.common.checks.calibrations import check_camera, check_las
 from whowhere_services.common.checks.clocks import WINDOW_NS, LaserAgreement
 from whowhere_services.common.checks.images import check_image
 from whowhere_services.common.checks.odometry import OdometryCheck
-from whowhere_services.common.checks.scans import check_scan
+from whowhere_services.common.checks.scans import check_angles, check_scan
 from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.rig import Rig, SensorPose
 from whowhere_services.common.sensor_health import SensorHealth
@@ -220,7 +220,7 @@ class ReadingValidator:
     def inspect(self, reading: Scan | Frame, pixels: Pixels | None = None) -> bool:
         """Check a reading's content and its sensor's calibration, and return whether it can be used."""
         if isinstance(reading, Scan):
-            self._health.set_findings(reading, "content", check_scan(reading))
+            self._health.set_findings(reading, "content", check_scan(reading) or check_angles(reading))
         elif pixels is not None:
             self.inspect_pixels(reading, pixels)
         self._check_calibration(reading)
@@ -262,7 +262,8 @@ class ReadingValidator:
             return
         self._checked_setups[sensor] = setup
         if isinstance(reading, Scan):
-            self._health.set_findings(reading, "setup", check_laser(calibration, is_joined=is_joined))
+            finding = check_laser(calibration, is_joined=is_joined, is_3d=bool(reading.layers))
+            self._health.set_findings(reading, "setup", finding)
         else:
             findings = check_camera(calibration, size, has_laser=must_be_placed)
             self._health.set_findings(reading, "setup", *findings)

@@ -18,6 +18,9 @@ def byte_count(reading: Reading) -> int:
     """Return the size of a reading's image or ranges. Other readings are too small to count."""
     if isinstance(reading, Frame):
         return reading.image.byte_count
+    if isinstance(reading, Scan) and reading.layers:
+        # Each range of a layer takes two bytes, and its time one.
+        return reading.ranges.nbytes + 3 * reading.layers.ranges.size
     return reading.ranges.nbytes if isinstance(reading, Scan) else 0
 
 

@@ -1,6 +1,6 @@
 """A robot's sensors, and where each of them was at any moment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from whowhere import limits
 from whowhere.errors import LimitError
@@ -54,6 +54,8 @@ class Rig:
     def __init__(self) -> None:
         self.poses = PoseHistory()
         self.lasers: dict[str, Calibration] = {}
+        # This holds the name of the base frame that each 3D lidar gives.
+        self._lidar_bases: dict[str, str] = {}
         self.cameras: dict[SensorId, Calibration] = {}
         """Every colour, depth and thermal sensor."""
         self.camera_groups: dict[str, Camera] = {}
@@ -67,6 +69,8 @@ class Rig:
             if name not in self.lasers:
                 limits.at_most(limits.LASERS, len(self.lasers) + 1, "lasers on one robot")
                 self.lasers[name] = Calibration(name, kind)
+            if isinstance(reading, Scan) and reading.layers:
+                self._lidar_bases[name] = reading.layers.base_frame
         elif (kind, name) not in self.cameras:
             known = [other for other_kind, other in self.cameras if other_kind is kind]
             if len(known) >= limits.CAMERAS:
@@ -110,7 +114,8 @@ class Rig:
         """Return the pose of the named laser, or of the first one.
 
         People are tracked in the odometry frame if there is a pose for the stamp and the laser's mount is
-        known. Otherwise they are tracked in the first laser's frame.
+        known. Otherwise they are tracked in the first laser's frame, or in the base frame if that is a 3D
+        lidar, whose own frame may be tilted.
         """
         first = next(iter(self.lasers.values()), _NO_LASER)
         laser = self.lasers[laser_name] if laser_name else first
@@ -121,18 +126,27 @@ class Rig:
         if laser.mount and (odometry := self.poses.estimate_at(stamp_ns)):
             pose = odometry.pose
             return SensorPose(pose.frame, pose.base @ laser.mount, pose.base, odometry)
+        if laser.mount and first.sensor in self._lidar_bases:
+            return SensorPose(self._lidar_bases[first.sensor], laser.mount, Transform())
         base = first.mount.inverse() if first.mount else None
         in_first = base @ laser.mount if base and laser.mount and laser is not first else Transform()
         return SensorPose(first.frame or first.sensor, in_first, base)
 
     def place_scan(self, scan: Scan) -> tuple[Scan, SensorPose]:
         """Return a scan, corrected for the robot's motion during its sweep, and its laser's pose."""
-        pose = self.sensor_pose(scan.stamp_ns, scan.sensor)
+        pose = self._scan_pose(scan, scan.stamp_ns)
         if pose.odometry and (duration_ns := sweep_ns(scan)):
-            end = self.sensor_pose(scan.stamp_ns + duration_ns, scan.sensor)
+            end = self._scan_pose(scan, scan.stamp_ns + duration_ns)
             if (end.frame_id, end.origin) == (pose.frame_id, pose.origin):
                 scan = deskewed(scan, pose.laser.inverse() @ end.laser)
         return scan, pose
+
+    def _scan_pose(self, scan: Scan, stamp_ns: int) -> SensorPose:
+        """Return the pose of the frame that a scan's beams are in. For a 3D lidar, it is the level frame."""
+        pose = self.sensor_pose(stamp_ns, scan.sensor)
+        if scan.layers and self.lasers[scan.sensor].mount:
+            return replace(pose, laser=pose.laser @ scan.layers.level)
+        return pose
 
     def camera_model(self, camera: Calibration, stamp_ns: int, width: int, height: int) -> CameraModel:
         """Return the model of a camera as it stood at a stamp, for images of this size in pixels.

@@ -253,7 +253,7 @@ def observed(*people, stamp_ns=GOOD.stamp_ns, coverage=None):
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        (replace(GOOD, ranges=GOOD.ranges[:700]), "700 ranges, but its angles make 720"),
+        (replace(GOOD, ranges=GOOD.ranges[:500]), "500 ranges, but its angles make 720"),
         (replace(GOOD, angle_increment=0), "step other than 0"),
         (replace(GOOD, angle_min=-180, angle_max=179.5, angle_increment=0.5), "radians"),
         (replace(GOOD, range_max=0), "range_max"),

@@ -47,7 +47,9 @@ class BagRecording:
         sensors = topics.choose_sensors(available, choices)
         if not sensors:
             causes = self._why_no_sensors(available, choices)
-            raise InvalidInputError(f"{path} has no LaserScan and no image to use; {causes}")
+            raise InvalidInputError(
+                f"{path} has no LaserScan, no lidar's cloud and no image to use; {causes}"
+            )
         primary = next(iter(sensors))
 
         own_tf_types = {name: TF_TYPES[0] for name in early_tf if name not in foreign}
@@ -107,6 +109,11 @@ class BagRecording:
 
     def _why_no_sensors(self, available: list[topics.Topic], choices: topics.Choices) -> str:
         causes = [f"{each.sensor}: {each.cause}" for each in topics.ambiguous_images(available, {}, choices)]
+        causes += [
+            f"if {topic.name} is a 3D lidar, give --scan {topic.name}"
+            for topic in available
+            if topic.type == topics.POINT_CLOUD and not topic.kind
+        ]
         if self._reader.is_truncated:
             causes.append("it is cut short")
         type_names = ", ".join(sorted(set(self._reader.topic_types.values())))

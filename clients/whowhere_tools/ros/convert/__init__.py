@@ -17,6 +17,7 @@ Each message then passes through these:
 | `shared_topics` | finds its sensor, where several sensors publish on one topic |
 | `clocks` | puts its stamp on the primary sensor's clock |
 | `messages`, `encodings`, `camera_info` | convert scans, images and intrinsics |
+| `lidars` | reduces the clouds of 3D lidars to scans |
 | `mounts`, `tf`, `tf_edges` | turn tf and odometry into the sensors' mounts and the robot's poses |
 | `realsense` | handles the conventions of RealSense's own recorder |
 

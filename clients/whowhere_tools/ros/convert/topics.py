@@ -8,14 +8,15 @@ from whowhere import limits
 from whowhere.errors import InvalidInputError, LimitError
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere.results import Problem
-from whowhere_tools.ros.convert import camera_names, messages, realsense
+from whowhere_tools.ros.convert import camera_names, lidars, messages, realsense
 from whowhere_tools.ros.convert.codecs import TF_TYPES, RosMessage
+from whowhere_tools.ros.convert.lidars import POINT_CLOUD as POINT_CLOUD
 
 LASER_SCAN = "sensor_msgs/msg/LaserScan"
 RAW_IMAGE = "sensor_msgs/msg/Image"
 ODOMETRY = "nav_msgs/msg/Odometry"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
-SCANS = (LASER_SCAN, "sensor_msgs/msg/MultiEchoLaserScan")
+SCANS = (LASER_SCAN, "sensor_msgs/msg/MultiEchoLaserScan", POINT_CLOUD)
 IMAGES = (RAW_IMAGE, "sensor_msgs/msg/CompressedImage")
 TYPES = (*SCANS, *IMAGES, ODOMETRY, CAMERA_INFO)
 
@@ -32,7 +33,7 @@ _OPTIONS = {
 }
 # Topics with the same frame_id are one sensor. The first pattern that matches exactly one of them decides.
 _PREFERRED_NAMES = {
-    SensorKind.LASER: ("^/?scan$", "/scan$", "/first$"),
+    SensorKind.LASER: ("^/?scan$", "/scan$", "/first$", "[/_]points$"),
     SensorKind.COLOR: ("image_raw$", "image_raw/compressed$", "image_rect_color$", "(?<!/compressed)$"),
     SensorKind.DEPTH: ("(?<!/compressed)(?<!/compressedDepth)$", "image_raw$", "/compressedDepth$"),
     SensorKind.THERMAL: ("(?<!/compressed)$", "image_raw$"),
@@ -53,6 +54,8 @@ class Topic(NamedTuple):
     @property
     def kind(self) -> SensorKind | None:
         """Return the kind of sensor that its type, name and encoding suggest, or None if they do not say."""
+        if self.type == POINT_CLOUD and not lidars.may_be_lidar(self.name, self.frame_id):
+            return None
         if self.type not in IMAGES:
             return {ODOMETRY: SensorKind.ODOMETRY, CAMERA_INFO: None}.get(self.type, SensorKind.LASER)
         if re.search("therm|lepton|boson|lwir|mlx906|amg88|grid_?eye", self.name, re.IGNORECASE):
@@ -170,6 +173,8 @@ def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Top
             )
         return fitting[wanted.lstrip("/")]
     candidates = [topic for topic in topics if topic.kind is kind]
+    # A 3D lidar is used unasked only where there is no 2D scan.
+    candidates = [topic for topic in candidates if topic.type != POINT_CLOUD] or candidates
     # Lasers in different frames are different sensors, and only the user can choose among those.
     if kind is not SensorKind.LASER or len({topic.frame_id for topic in candidates}) == 1:
         candidates = [topic for topic in candidates if topic.rank == max(each.rank for each in candidates)]
@@ -180,8 +185,9 @@ def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Top
             if len(preferred := [topic for topic in candidates if re.search(pattern, topic.name)]) == 1:
                 return preferred[0]
     several = " (repeat it to use several)" if kind is not SensorKind.ODOMETRY else ""
+    what = "PointCloud2" if candidates[0].type == POINT_CLOUD else kind
     raise InvalidInputError(
-        f"there are several {kind} topics: {_listed(candidates)}; "
+        f"there are several {what} topics: {_listed(candidates)}; "
         f"choose with {option} TOPIC{several}, or {option} {LEAVE_OUT}"
     )
 

@@ -13,6 +13,7 @@ from whowhere.results import Problem
 from whowhere_tools.ros.convert import messages, realsense, topics
 from whowhere_tools.ros.convert.clocks import Clocks
 from whowhere_tools.ros.convert.codecs import Message, RosMessage
+from whowhere_tools.ros.convert.lidars import POINT_CLOUD, Lidars
 from whowhere_tools.ros.convert.mounts import Mounts
 from whowhere_tools.ros.convert.sensor_config import RigFile, SensorConfig
 from whowhere_tools.ros.convert.shared_topics import SharedTopic, topic_of
@@ -45,6 +46,7 @@ class Translator:
             for topic, kind in chosen.items()
         }
         self.mounts = Mounts(tree, kinds_and_frames, self._configs)
+        self._lidars = Lidars(self.mounts)
         self._shared_topics = {
             name: SharedTopic(name, kind, frame_id, self.mounts)
             for name, (kind, frame_id) in kinds_and_frames.items()
@@ -155,6 +157,8 @@ class Translator:
                 yield Problem(received.topic, received.arrived_ns, item.text, item.code)
 
     def _reading(self, sensor: str, stamp_ns: int, message: Message) -> Scan | Frame:
+        if message.__msgtype__ == POINT_CLOUD:
+            return self._lidars.scan(message, stamp_ns, sensor)
         if self.sensors[topic_of(sensor)] is SensorKind.LASER:
             return messages.scan(message, stamp_ns, sensor)
         return Frame(stamp_ns, self._image(sensor, message), self.sensors[sensor], sensor)

@@ -9,7 +9,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.faults import FaultCode
 from whowhere.readings import CAMERAS, Reading, SensorKind
 from whowhere.results import Problem
-from whowhere_tools.ros.convert import robots, topics
+from whowhere_tools.ros.convert import lidars, robots, topics
 from whowhere_tools.ros.convert.codecs import TF_TYPES, RosMessage, decoded
 from whowhere_tools.ros.convert.sensor_config import RigFile
 from whowhere_tools.ros.convert.tf import FrameTree
@@ -85,6 +85,10 @@ class Listener:
         for publication in self._node.new_publications():
             topic, type_name, is_latched = publication
             is_tf = topics.tf_topics({topic: type_name})
+            # A depth camera's driver would start to compute its cloud for any subscriber.
+            is_named = topic in self._choices.get(SensorKind.LASER, ())
+            if type_name == topics.POINT_CLOUD and not (is_named or lidars.may_be_lidar(topic)):
+                continue
             if topic not in self._publications and (is_tf or type_name in topics.TYPES):
                 may_be_sent_once = type_name == topics.CAMERA_INFO or topic.endswith("/tf_static")
                 self._publications[topic] = publication._replace(is_latched=is_latched and may_be_sent_once)
@@ -93,7 +97,8 @@ class Listener:
 
     def _subscribe(self, topic: str) -> None:
         publication = self._publications[topic]
-        depth = _IMAGE_QUEUE_DEPTH if publication.type in topics.IMAGES else _QUEUE_DEPTH
+        is_large = publication.type in (*topics.IMAGES, topics.POINT_CLOUD)
+        depth = _IMAGE_QUEUE_DEPTH if is_large else _QUEUE_DEPTH
         self._node.subscribe(publication, depth)
 
     def _remember(self, received: RosMessage) -> None:
@@ -200,4 +205,6 @@ class Listener:
         advice = "check its driver, and the firewall"
         if self._publications[topic].type == topics.RAW_IMAGE:
             advice = "choose a compressed topic, or raise the sysctl net.core.rmem_max"
+        if self._publications[topic].type == topics.POINT_CLOUD:
+            advice = "check its driver, or raise the sysctl net.core.rmem_max"
         return f"it has a publisher, but nothing has arrived for {_SILENCE_S:.0f} s; {advice}"

@@ -33,14 +33,17 @@ _MAX_UPWARD_SINE = 0.7
 _MAX_OFF_CENTRE = 0.2
 
 
-def check_laser(laser: Calibration, *, is_joined: bool) -> Finding | None:
+def check_laser(laser: Calibration, *, is_joined: bool, is_3d: bool = False) -> Finding | None:
     """Return the fault in a laser's mount, if there is one.
 
     `is_joined` says that the robot has odometry or other sensors. Only then is a missing mount a fault.
+    A 3D lidar may have any tilt and height.
     """
     if not (mount := laser.mount):
         text = f"its mount is not known, so it cannot be joined with odometry or other sensors; {GIVE_MOUNT}"
         return Finding(FaultCode.NO_MOUNT, text) if is_joined else None
+    if is_3d:
+        return None
     # The absolute value makes a laser that is mounted upside down count as level.
     cos_tilt = min(abs(mount.rotate(0, 0, 1)[2]), 1)
     if (tilt := math.degrees(math.acos(cos_tilt))) > _MAX_LASER_TILT_DEG:

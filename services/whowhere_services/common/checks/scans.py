@@ -16,12 +16,24 @@ _MAX_MEDIAN_RANGE_M = 100.0
 _MIN_BEAMS = 3
 # The quick first check looks at no more than this many beams.
 _SAMPLED_BEAMS = 16
+# If angle_max is further than this many degrees from the last beam, the step may be wrong, and is reported.
+_MAX_END_ERROR_DEG = 5.0
 
 _NO_DATA = Finding(
     FaultCode.LASER_NO_DATA,
     "its beams measure nothing, so it is left out; check its driver, and that it turns and is uncovered",
     is_fatal=True,
 )
+
+
+def check_angles(scan: Scan) -> Finding | None:
+    """Return a fault if a scan's angle_max is far from its last beam. The scan is still used."""
+    beams, expected = len(scan.ranges), scan.expected_beams
+    # Drivers differ on whether a beam lies at angle_max.
+    if math.degrees((abs(expected - beams) - 1.5) * abs(scan.angle_increment)) <= _MAX_END_ERROR_DEG:
+        return None
+    text = f"it has {beams} ranges, but its angles make {expected:.0f}, so angle_max is ignored"
+    return Finding(FaultCode.INVALID_READING, f"{text}; if people are misplaced, check its angle_increment")
 
 
 def check_scan(scan: Scan) -> Finding | None:

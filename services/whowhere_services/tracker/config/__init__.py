@@ -16,6 +16,7 @@ from whowhere_services.tracker.config.baseline import CielniakConfig
 from whowhere_services.tracker.config.camera import ImageTrackerConfig
 from whowhere_services.tracker.config.filtering import FilterConfig
 from whowhere_services.tracker.config.laser import LegDetectorConfig, LocalMinimaConfig
+from whowhere_services.tracker.config.lidar import ColumnDetectorConfig
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class TrackerConfig:
 
     filter: FilterConfig = field(default_factory=FilterConfig)
     leg_detector: LegDetectorConfig = field(default_factory=LegDetectorConfig)
+    column_detector: ColumnDetectorConfig = field(default_factory=ColumnDetectorConfig)
     local_minima: LocalMinimaConfig = field(default_factory=LocalMinimaConfig)
     image_tracker: ImageTrackerConfig = field(default_factory=ImageTrackerConfig)
     cielniak: CielniakConfig = field(default_factory=CielniakConfig)
