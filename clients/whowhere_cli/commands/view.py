@@ -17,15 +17,16 @@ def view(
     gateway: ServiceAddress = None,
     identity: ServiceAddress = None,
     port: Annotated[
-        int, Option(min=0, max=65_535, help="The page's port, on loopback. 0 takes a free one.")
-    ] = 0,
+        int | None,
+        Option(min=0, max=65_535, help="The page's port, on loopback.  [default: the first free one from 7490]"),
+    ] = None,
     robot: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Always list this robot, also while it is offline. It may be repeated."),
     ] = None,
     credentials: options.Credentials = None,
 ) -> None:
-    """Serve a web page that shows running services' robots, events and gallery, until Ctrl-C."""
+    """Serve a web page that shows running services' robots, floors, strangers and history, until Ctrl-C."""
     from whowhere.transport import default_address
     from whowhere_tools.output.terminal import say
     from whowhere_tools.web_view import serving

@@ -1,140 +1,119 @@
 """Defines the web application: the page's files, its WebSocket of live results, and its API."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import aclosing, suppress
-from dataclasses import asdict
+import inspect
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from aiohttp import WSCloseCode, WSMsgType, web
-from pydantic import validate_call
+from pydantic import ValidationError, validate_call
 
-from whowhere.errors import InvalidInputError, UnavailableError, WhowhereError
-from whowhere.gateway import GatewayClient
-from whowhere.identity import IdentityClient
+from whowhere.errors import InvalidInputError, WhowhereError
 from whowhere_tools.web_view import auth
-from whowhere_tools.web_view.feed import Feed
+from whowhere_tools.web_view.feed import Feed, Wanted
+from whowhere_tools.web_view.gallery_calls import GalleryCalls
+from whowhere_tools.web_view.keys import Keys
+from whowhere_tools.web_view.live_calls import LiveCalls
+from whowhere_tools.web_view.monitor import Monitor
+from whowhere_tools.web_view.name_search import NameSearch
+from whowhere_tools.web_view.services import Services, plain_words
+from whowhere_tools.web_view.site_calls import SiteCalls
 
 _STATIC = Path(__file__).with_name("static")
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_MAX_REQUEST_BYTES = 16 * 2**10
-_SHOWN_EVENTS = 100
+# The largest call holds a portrait, which the page has scaled down. A body is read only after its key.
+_MAX_CALL_BYTES = 8 * 2**20
+_MAX_SOCKET_MESSAGE_BYTES = 16 * 2**10
+# Calls have threads of their own, so that a service that hangs does not hold up the live pictures.
+_CALL_THREADS = 16
 # A WebSocket is closed if it has not sent the key within this time.
 _KEY_WAIT_S = 5.0
 # static/link.js has the same number.
 _WRONG_KEY_CLOSE_CODE = 4401
-_NO_KEY_MESSAGE = "open the whole address that whowhere printed, with its key"
+_NO_KEY_MESSAGE = "Open the whole address that whowhere printed, with its key."
 
 
 class WebApp:
-    """Routes the page's requests. `app` is the aiohttp application to serve.
+    """Routes the page's requests. `app` is the aiohttp application to serve, on the loop that made it.
 
-    Each public method is served as POST /api/NAME, and takes its arguments from a JSON object.
+    Each public method of `GalleryCalls`, `LiveCalls` and `SiteCalls` is served as POST /api/NAME. It takes
+    its arguments from a JSON object, and answers with JSON, or with bytes for a picture.
     """
 
-    def __init__(
-        self, gateway: GatewayClient, identity: IdentityClient | None, new_feed: Callable[[], Feed], key: str
-    ) -> None:
-        self._gateway, self._identity, self._key = gateway, identity, key
-        self._new_feed = new_feed
+    def __init__(self, services: Services, always_listed: Sequence[str], keys: Keys) -> None:
+        self._keys, self._monitor = keys, Monitor(services, always_listed)
+        self._threads = ThreadPoolExecutor(_CALL_THREADS, "whowhere-view-call")
         self._sockets: set[web.WebSocketResponse] = set()
-        self.app = web.Application(middlewares=[auth.own_site_only], client_max_size=_MAX_REQUEST_BYTES)
+        self.app = web.Application(middlewares=[auth.own_site_only], client_max_size=_MAX_CALL_BYTES)
         self.app.on_response_prepare.append(auth.add_headers)
-        self.app.on_shutdown.append(self._close_sockets)
+        self.app.on_shutdown.append(self._shut_down)
         for file in _STATIC.iterdir():
             if file.suffix in _CONTENT_TYPES:
                 self.app.router.add_get("/" + file.name.removesuffix("index.html"), partial(_send_file, file))
         self.app.router.add_get("/live", self._handle_socket)
-        calls: list[Callable[..., object]] = [
-            self.events,
-            self.people,
-            self.confirm,
-            self.rename,
-            self.merge,
-            self.forget,
-        ]
-        for call in calls:
-            checked = validate_call(config={"strict": True})(call)
-            self.app.router.add_post(f"/api/{call.__name__}", partial(self._handle_call, checked))
+        names = NameSearch(lambda: services.identity.people())
+        for calls in (
+            GalleryCalls(services, names),
+            LiveCalls(services, self._monitor, names),
+            SiteCalls(services, self._monitor, names),
+        ):
+            for name, call in inspect.getmembers(calls, inspect.ismethod):
+                if not name.startswith("_"):
+                    checked = validate_call(config={"strict": True})(call)
+                    if not inspect.iscoroutinefunction(call):
+                        checked = partial(self._on_thread, checked)
+                    self.app.router.add_post(f"/api/{name}", partial(self._handle_call, checked))
 
-    @property
-    def _gallery(self) -> IdentityClient:
-        if not self._identity:
-            raise UnavailableError("there is no gallery: give --identity HOST:PORT")
-        return self._identity
+    async def _on_thread(self, call: Callable[..., object], /, **arguments: object) -> object:
+        return await asyncio.wrap_future(self._threads.submit(call, **arguments))
 
-    def events(self) -> list[dict[str, object]]:
-        """Return the newest events.
-
-        They are read anew each time, so that a name that was changed or forgotten leaves the page.
-        """
-        events = self._gallery.events(latest=_SHOWN_EVENTS, follow=False)
-        return [
-            {"kind": each.kind.name.lower(), "id": each.cursor, **asdict(each.sighting)} for each in events
-        ]
-
-    def people(self) -> list[dict[str, object]]:
-        """Return everybody in the gallery."""
-        return [asdict(profile) for profile in self._gallery.people()]
-
-    def confirm(self, robot: str, stream_id: str, track: int, name: str) -> int:
-        """Give a track a name, and return how many views were learned from it."""
-        return self._gateway.confirm(robot, stream_id, track, name)
-
-    # These three take a person's id, because the name may pass to somebody else while a dialog is open.
-    def rename(self, person: int, new_name: str) -> None:
-        self._gallery.rename(person, new_name)
-
-    def merge(self, person: int, into: str) -> None:
-        self._gallery.merge(person, into)
-
-    def forget(self, person: int) -> None:
-        self._gallery.forget(person)
-
-    async def _handle_call(self, call: Callable[..., object], request: web.Request) -> web.Response:
-        if not auth.is_key(request.headers.get("Authorization", ""), f"Bearer {self._key}"):
+    async def _handle_call(self, call: Callable[..., Any], request: web.Request) -> web.Response:
+        if not auth.is_key(request.headers.get("Authorization", ""), f"Bearer {self._keys.key}"):
             raise web.HTTPUnauthorized(text=_NO_KEY_MESSAGE)
         try:
-            arguments: Any = await request.json()
-            return web.json_response(await asyncio.to_thread(call, **arguments))
+            answer = await call(**await request.json())
         except (ValueError, TypeError, LookupError, RecursionError):
-            raise web.HTTPBadRequest(text="the request is not what this call takes") from None
+            raise web.HTTPBadRequest(text="The request is not what this call takes.") from None
         except InvalidInputError as error:
-            raise web.HTTPBadRequest(text=str(error)) from None
+            raise web.HTTPBadRequest(text=plain_words(error)) from None
         except WhowhereError as error:
-            raise web.HTTPBadGateway(text=str(error)) from None
+            raise web.HTTPBadGateway(text=plain_words(error)) from None
+        return web.Response(body=answer) if isinstance(answer, bytes) else web.json_response(answer)
 
     async def _handle_socket(self, request: web.Request) -> web.WebSocketResponse:
-        """Serve the WebSocket. The page sends its key, and then a robot's name to ask for each state."""
-        socket = web.WebSocketResponse(heartbeat=20, max_msg_size=_MAX_REQUEST_BYTES, compress=False)
+        """Serve the WebSocket. The page sends its key, and then a `Wanted` to ask for each state."""
+        socket = web.WebSocketResponse(heartbeat=20, max_msg_size=_MAX_SOCKET_MESSAGE_BYTES, compress=False)
         await socket.prepare(request)
         self._sockets.add(socket)
         try:
-            with suppress(ConnectionError, InvalidInputError, asyncio.TimeoutError):
+            with suppress(ConnectionError, InvalidInputError, ValidationError, asyncio.TimeoutError):
                 first = await asyncio.wait_for(socket.receive(), _KEY_WAIT_S)
-                if first.type is WSMsgType.TEXT and auth.is_key(first.data, self._key):
+                if first.type is WSMsgType.TEXT and auth.is_key(first.data, self._keys.key):
                     await self._send_states(socket)
                 else:
-                    await socket.close(code=_WRONG_KEY_CLOSE_CODE)
+                    await socket.close(code=_WRONG_KEY_CLOSE_CODE, message=self._keys.run.encode())
         finally:
             self._sockets.remove(socket)
         return socket
 
     async def _send_states(self, socket: web.WebSocketResponse) -> None:
-        async with aclosing(self._new_feed()) as feed:
+        with closing(Feed(self._monitor)) as feed:
             async for message in socket:
                 if message.type is not WSMsgType.TEXT:
                     break
-                feed.choose(message.data)
-                state, jpeg = await feed.next_state()
-                if jpeg:
+                state, jpegs = await feed.next_state(Wanted.model_validate_json(message.data))
+                for jpeg in jpegs:
                     await socket.send_bytes(jpeg)
-                await socket.send_json(state)
+                await socket.send_json(state | {"ticket": self._keys.ticket})
 
-    async def _close_sockets(self, _: web.Application) -> None:
+    async def _shut_down(self, _: web.Application) -> None:
         await asyncio.gather(*(socket.close(code=WSCloseCode.GOING_AWAY) for socket in self._sockets))
+        await self._monitor.aclose()
+        self._threads.shutdown(wait=False, cancel_futures=True)
 
 
 async def _send_file(file: Path, _: web.Request) -> web.StreamResponse:

@@ -7,7 +7,7 @@ import { caption, counted } from "./words.js";
 
 function outcome(name, { learned, is_enrolled }) {
   if (learned) return `This is ${name}: ${counted(learned, "view")} learned`;
-  if (is_enrolled) return `This is ${name}. No new view was learned.`;
+  if (is_enrolled !== false) return `This is ${name}. No new view was learned.`;
   return `The name ${name} lasts for this track only. Nobody was enrolled, because no camera has had a clear view of them.`;
 }
 
@@ -31,7 +31,8 @@ export async function askForName(person, picture) {
     choices: (name) => (id && name && name !== former ? choices(name) : {}),
     act: async (name, choice) => {
       if (choice === "correct") return call("correct_name", { person: id, new_name: name }).then(() => `${former} is now ${name}`);
-      return outcome(name, await call("confirm", { robot, stream_id, track, name, label: person.label ?? "" }));
+      const answer = await call("confirm", { robot, stream_id, track, name, label: person.label ?? "" });
+      return outcome(name, answer);
     },
   });
 }

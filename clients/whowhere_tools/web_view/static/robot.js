@@ -39,7 +39,8 @@ function showSensors(scene) {
 function planMessage(robot, scene) {
   if (!robot) return "No robot is streaming yet";
   if (!scene && robot.isLive) return "Waiting for a result";
-  if (!scene) return `No results from ${robot.name}${Number.isFinite(robot.age_s) ? ` for ${duration(robot.age_s)}` : ""}`;
+  const silent_s = robot.offline_s ?? robot.age_s;
+  if (!scene) return `No results from ${robot.name}${Number.isFinite(silent_s) ? ` for ${duration(silent_s)}` : ""}`;
   if (scene.blind) return "Blind: no sensor can see people now";
   return scene.frame === "image" ? "People are tracked in pixels: the camera has no calibration" : "";
 }

@@ -1,0 +1,71 @@
+"""Holds the page's clients of the services, and puts their errors into words for a guard."""
+
+import re
+
+from whowhere.credentials import CredentialsFile
+from whowhere.errors import (
+    InvalidInputError,
+    RefusedError,
+    UnauthenticatedError,
+    UnavailableError,
+    WhowhereError,
+)
+from whowhere.gateway import GatewayClient
+from whowhere.identity import IdentityClient
+from whowhere.site import SiteClient
+
+# A page asks the site again every second or two, so it need not wait long for an answer.
+_SITE_TIMEOUT_S = 5.0
+# `from_rpc_error` words a failed call in this way. A gateway that passes an error on nests two of them.
+_FAILED_CALL = re.compile(r"the (\w+)( service)? at ([^\s,]+)[^:]*? answered ([A-Z_]+): (?!the \w+( service)? at )(.*)")
+# gRPC's own reports of a dead connection have these words, and a service's own sentences do not.
+_TRANSPORT_WORDS = re.compile(r"connect|socket|deadline|stream removed|recvmsg|sendmsg|goaway|resolv|cancel|ping", re.I)
+
+
+class Services:
+    """Holds a blocking client for each service. They may be used from several threads."""
+
+    def __init__(self, gateway: str, identity: str | None, credentials: CredentialsFile) -> None:
+        self.credentials = credentials
+        self.gateway = GatewayClient(gateway, credentials=credentials)
+        self._identity_clients = identity and (
+            IdentityClient(identity, credentials=credentials),
+            SiteClient(identity, credentials=credentials, timeout_s=_SITE_TIMEOUT_S),
+        )
+
+    @property
+    def has_identity(self) -> bool:
+        return bool(self._identity_clients)
+
+    @property
+    def identity(self) -> IdentityClient:
+        return self._of_identity()[0]
+
+    @property
+    def site(self) -> SiteClient:
+        return self._of_identity()[1]
+
+    def close(self) -> None:
+        for client in (self.gateway, *(self._identity_clients or ())):
+            client.close()
+
+    def _of_identity(self) -> tuple[IdentityClient, SiteClient]:
+        if not self._identity_clients:
+            raise UnavailableError("there is no gallery, map or history: start the page with --identity HOST:PORT")
+        return self._identity_clients
+
+
+def plain_words(error: WhowhereError) -> str:
+    """Return an error as a sentence that has none of gRPC's terms."""
+    text = str(error)
+    if isinstance(error, UnauthenticatedError):
+        return "The services do not accept the page's credentials. Start it again with valid ones."
+    if isinstance(error, RefusedError) and (rights := text.partition("it needs the right ")[2]):
+        return f"These credentials may not do this. It needs the right {rights}."
+    if not isinstance(error, InvalidInputError) and (failed := _FAILED_CALL.search(text)):
+        service, _, address, _, _, details = failed.groups()
+        text = f"the {service} service at {address}"
+        text += " does not answer" if _TRANSPORT_WORDS.search(details) else f" reports: {details}"
+    # Only an article is given a capital, since the first word may be somebody's name.
+    sentence = re.sub(r"^(the|there|that|an?|no|nobody) ", lambda word: word[0].capitalize(), text)
+    return sentence if sentence.endswith(".") else f"{sentence}."
