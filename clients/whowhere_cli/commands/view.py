@@ -18,7 +18,9 @@ def view(
     identity: ServiceAddress = None,
     port: Annotated[
         int | None,
-        Option(min=0, max=65_535, help="The page's port, on loopback.  [default: the first free one from 7490]"),
+        Option(
+            min=0, max=65_535, help="The page's port, on loopback.  [default: the first free one from 7490]"
+        ),
     ] = None,
     robot: Annotated[
         list[str] | None,

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import cast
 
 import numpy as np
 from pydantic import BaseModel
@@ -78,7 +79,9 @@ class Feed:
         response = heard.response
         if (response.HasField("scene") or response.people.blind) and heard.replaces(self._shown):
             self._shown = heard
-            self._unsent_images |= {name: each.image for name, each in Scene.from_proto(response.scene).colors.items()}
+            self._unsent_images |= {
+                name: each.image for name, each in Scene.from_proto(response.scene).colors.items()
+            }
             self._has_changed.set()
 
     def _scene(self) -> dict[str, object] | None:
@@ -86,7 +89,7 @@ class Feed:
             return None
         result, scene = self._shown.result, Scene.from_proto(self._shown.response.scene)
         fields = text_output.people_fields(result)
-        assert isinstance(people := fields["people"], list)
+        people = cast(list[dict[str, object]], fields["people"])
         for person, shown in zip(result.people, people, strict=True):
             shown |= {
                 "robot": result.robot,
@@ -115,7 +118,12 @@ def _fields_of_view(result: People, scene: Scene) -> Iterator[dict[str, float]]:
             camera = result.base @ each.mount
             forward_x, forward_y, _ = camera.rotate(0, 0, 1)
             field_of_view = 2 * math.atan(each.intrinsics.width / 2 / each.intrinsics.fx)
-            yield {"x": camera.x, "y": camera.y, "yaw": math.atan2(forward_y, forward_x), "width": field_of_view}
+            yield {
+                "x": camera.x,
+                "y": camera.y,
+                "yaw": math.atan2(forward_y, forward_x),
+                "width": field_of_view,
+            }
 
 
 def _as_jpegs(images: dict[str, Image]) -> dict[str, bytes]:

@@ -66,7 +66,9 @@ class Floor(NamedTuple):
 
     @property
     def title(self) -> str:
-        return (self.map or "Unnamed map") if self.is_map else f"{self.robot or 'Any robot'}, frame {self.frame}"
+        return (
+            (self.map or "Unnamed map") if self.is_map else f"{self.robot or 'Any robot'}, frame {self.frame}"
+        )
 
     def shows(self, area: Area) -> bool:
         return Floor.of_area(area) in (self, self._replace(robot=""))
@@ -98,7 +100,11 @@ class FloorView:
         # A recording's people are not there now, so they are never mixed with those of a live robot.
         here = [each for each in here if not each.is_replay] or here
         groups = self.merged([placed for heard in here for placed in _placed_people(heard)])
-        return {"key": floor.key, "robots": list(map(_robot_fields, here)), "people": list(map(_person_fields, groups))}
+        return {
+            "key": floor.key,
+            "robots": list(map(_robot_fields, here)),
+            "people": list(map(_person_fields, groups)),
+        }
 
     def merged(self, tracks: list[Placed]) -> list[list[Placed]]:
         """Group the tracks by person. This is complete-linkage clustering, with the closest pairs first."""
@@ -114,7 +120,9 @@ class FloorView:
                 for index in group:
                     groups[index] = group
         people = [[tracks[each] for each in group] for index, group in enumerate(groups) if group[0] == index]
-        self._merged = {frozenset((a.key, b.key)) for group in people for a, b in itertools.combinations(group, 2)}
+        self._merged = {
+            frozenset((a.key, b.key)) for group in people for a, b in itertools.combinations(group, 2)
+        }
         return people
 
     def _cost(self, a: Placed, b: Placed) -> float:
@@ -123,7 +131,9 @@ class FloorView:
         if a.heard is b.heard or (all(names) and names[0] != names[1]):
             return math.inf
         is_disputed = {a.person.identity, b.person.identity} == {Identity.KNOWN, Identity.STRANGER}
-        limit_m = config.same_name_m if all(names) else config.disputed_m if is_disputed else config.distance_m
+        limit_m = (
+            config.same_name_m if all(names) else config.disputed_m if is_disputed else config.distance_m
+        )
         if frozenset((a.key, b.key)) in self._merged:
             limit_m *= config.hysteresis
         return math.hypot(a.x - b.x, a.y - b.y) / limit_m
@@ -144,13 +154,22 @@ def _placed_people(heard: Heard) -> Iterable[Placed]:
 def _robot_fields(heard: Heard) -> dict[str, object]:
     result = heard.result
     pose = _on_floor(result, result.base or Transform())
-    return {"name": result.robot, "x": pose.x, "y": pose.y, "yaw": pose.yaw, "is_blind": result.blind, "age_s": heard.age_s}
+    return {
+        "name": result.robot,
+        "x": pose.x,
+        "y": pose.y,
+        "yaw": pose.yaw,
+        "is_blind": result.blind,
+        "age_s": heard.age_s,
+    }
 
 
 def _person_fields(group: list[Placed]) -> dict[str, object]:
     """Describe a person by the track that says most about them, at the mean of the tracks that see them."""
     order = [Identity.KNOWN, Identity.STRANGER, Identity.UNDECIDED]
-    heard, person, _, _ = min(group, key=lambda each: (order.index(each.person.identity), not each.person.label))
+    heard, person, _, _ = min(
+        group, key=lambda each: (order.index(each.person.identity), not each.person.label)
+    )
     seeing = [each for each in group if each.person.track.seen] or group
     return {
         "robot": heard.result.robot,

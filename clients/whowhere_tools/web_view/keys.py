@@ -49,7 +49,9 @@ def _users_secret() -> str:
     secret = secrets.token_hex(_SECRET_DIGITS // 2)
     # Without a home that can be written, the page still works, but an open tab does not outlast a restart.
     with suppress(OSError, RuntimeError, InvalidInputError):
-        path = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "whowhere", "view-secret").expanduser()
+        path = Path(
+            os.environ.get("XDG_STATE_HOME") or "~/.local/state", "whowhere", "view-secret"
+        ).expanduser()
         if path.exists() and len(stored := path.read_bytes()) == _SECRET_DIGITS:
             return stored.decode("latin-1")
         path.parent.mkdir(parents=True, exist_ok=True)

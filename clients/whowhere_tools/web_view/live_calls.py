@@ -2,6 +2,7 @@
 
 import asyncio
 
+from whowhere import limits
 from whowhere.errors import NotFoundError, WhowhereError
 from whowhere_tools.web_view.monitor import Monitor
 from whowhere_tools.web_view.name_search import NameSearch
@@ -16,10 +17,14 @@ class LiveCalls:
     def __init__(self, services: Services, monitor: Monitor, names: NameSearch) -> None:
         self._services, self._monitor, self._names = services, monitor, names
 
-    async def confirm(self, robot: str, stream_id: str, track: int, name: str, label: str = "") -> dict[str, object]:
-        """Give a person a name. A label is used if there is one, since it follows them from track to track."""
+    async def confirm(
+        self, robot: str, stream_id: str, track: int, name: str, label: str = ""
+    ) -> dict[str, object]:
+        """Give a person a name. Their label is used if they have one, since a track may pass to another."""
+        name = limits.checked_name(name, "the person's name")
         answer = await asyncio.to_thread(self._confirm, robot, stream_id, label or track, name)
         self._monitor.strangers.remove_named(stream_id, track, label)
+        self._monitor.note_naming(stream_id, name, answer["is_enrolled"] is not False)
         return answer
 
     async def strangers(self) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 
@@ -36,6 +37,7 @@ class Monitor:
         self.watcher = GatewayWatcher(services.gateway.address, services.credentials)
         self.strangers = RecentStrangers()
         self.open_pages = 0
+        self._unenrolled: deque[tuple[str, str]] = deque(maxlen=limits.TRACKS)
         self._services, self._always_listed = services, always_listed
         self._heard: dict[str, Heard] = {}
         self._stored: dict[str, RobotStatus] = {}
@@ -57,6 +59,11 @@ class Monitor:
         """Return the last result of each robot that was heard, however old it is."""
         return list(self._heard.values())
 
+    def note_naming(self, stream_id: str, name: str, is_enrolled: bool) -> None:
+        """Remember whether a name that the user gave to a track has reached the gallery."""
+        others = [each for each in self._unenrolled if each[1] != name or not is_enrolled]
+        self._unenrolled = deque(others if is_enrolled else [*others, (stream_id, name)], limits.TRACKS)
+
     def unlist(self, robot: str) -> None:
         """Leave an offline robot out of the list, until it is heard again."""
         if robot in self._heard or robot in self._stored:
@@ -75,16 +82,29 @@ class Monitor:
             "error": self.watcher.error or failure,
             "outages": [*filter(None, [self._site_error]), *outages],
             "robots": [self._summary(name) for name in sorted(names)],
+            "track_only": self._track_only(),
             "to_review": len(self.strangers.to_review()),
             "allowed": {"name": self._may("Gateway/Confirm"), "change": self._may("Identity/ForgetPerson")},
         }
+
+    def _track_only(self) -> list[tuple[str, str]]:
+        """Return the stream and the name of each track whose name is not in the gallery."""
+        results = [each.result for each in self._heard.values() if each.is_fresh] if self._unenrolled else []
+        named = (
+            (result.stream_id, person.name) for result in results for person in result.people if person.name
+        )
+        return [each for each in named if each in self._unenrolled]
 
     def _may(self, method: str) -> bool:
         rights = self.watcher.rights
         return rights is None or any(right.value in rights for right in NEEDS[method])
 
     def _summary(self, robot: str) -> dict[str, object]:
-        summary: dict[str, object] = {"name": robot, "age_s": None, "can_be_unlisted": robot not in self._always_listed}
+        summary: dict[str, object] = {
+            "name": robot,
+            "age_s": None,
+            "can_be_unlisted": robot not in self._always_listed,
+        }
         if heard := self._heard.get(robot):
             result, floor = heard.result, Floor.of(heard.result)
             return summary | {

@@ -36,7 +36,9 @@ class NameSearch:
         words = folded(search).split()
         with self._lock:
             if time.monotonic() > self._fresh_until_s:
-                self._people = sorted(((folded(each.name), each) for each in self._list_people()), key=lambda pair: pair[0])
+                self._people = sorted(
+                    ((folded(each.name), each) for each in self._list_people()), key=lambda pair: pair[0]
+                )
                 self._fresh_until_s = time.monotonic() + _FRESH_S
             return [person for name, person in self._people if all(word in name for word in words)]
 

@@ -103,16 +103,23 @@ class RecentStrangers:
         self._strangers = [
             each
             for each in self._strangers
-            if each.stream_id != stream_id or (each.label != label if label else each.person.track.number != track)
+            if each.stream_id != stream_id
+            or (each.label != label if label else each.person.track.number != track)
         ]
 
     def robots_with_one_in_view(self) -> set[str]:
-        return {each.robot for each in self.to_review() if each.person.track.boxes and self.unseen_s(each) < STALE_S}
+        return {
+            each.robot
+            for each in self.to_review()
+            if each.person.track.boxes and self.unseen_s(each) < STALE_S
+        }
 
     def in_result(self, result: People) -> dict[int, Stranger]:
         """Return the strangers who are surely on a result's tracks, by the track's number."""
         own = {
-            each.label or each.person.track.number: each for each in self._strangers if each.stream_id == result.stream_id
+            each.label or each.person.track.number: each
+            for each in self._strangers
+            if each.stream_id == result.stream_id
         }
         return {
             person.track.number: stranger

@@ -17,9 +17,13 @@ from whowhere.site import SiteClient
 # A page asks the site again every second or two, so it need not wait long for an answer.
 _SITE_TIMEOUT_S = 5.0
 # `from_rpc_error` words a failed call in this way. A gateway that passes an error on nests two of them.
-_FAILED_CALL = re.compile(r"the (\w+)( service)? at ([^\s,]+)[^:]*? answered ([A-Z_]+): (?!the \w+( service)? at )(.*)")
+_FAILED_CALL = re.compile(
+    r"the (\w+)( service)? at ([^\s,]+)[^:]*? answered ([A-Z_]+): (?!the \w+( service)? at )(.*)"
+)
 # gRPC's own reports of a dead connection have these words, and a service's own sentences do not.
-_TRANSPORT_WORDS = re.compile(r"connect|socket|deadline|stream removed|recvmsg|sendmsg|goaway|resolv|cancel|ping", re.I)
+_TRANSPORT_WORDS = re.compile(
+    r"connect|socket|deadline|stream removed|recvmsg|sendmsg|goaway|resolv|cancel|ping", re.I
+)
 
 
 class Services:
@@ -51,7 +55,9 @@ class Services:
 
     def _of_identity(self) -> tuple[IdentityClient, SiteClient]:
         if not self._identity_clients:
-            raise UnavailableError("there is no gallery, map or history: start the page with --identity HOST:PORT")
+            raise UnavailableError(
+                "there is no gallery, map or history: start the page with --identity HOST:PORT"
+            )
         return self._identity_clients
 
 
@@ -68,4 +74,4 @@ def plain_words(error: WhowhereError) -> str:
         text += " does not answer" if _TRANSPORT_WORDS.search(details) else f" reports: {details}"
     # Only an article is given a capital, since the first word may be somebody's name.
     sentence = re.sub(r"^(the|there|that|an?|no|nobody) ", lambda word: word[0].capitalize(), text)
-    return sentence if sentence.endswith(".") else f"{sentence}."
+    return sentence if sentence.endswith((".", "!", "?")) else f"{sentence}."

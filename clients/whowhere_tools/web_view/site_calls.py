@@ -70,7 +70,9 @@ class SiteCalls:
             raise InvalidInputError(f"there is already an area named {name}")
         area = areas.get(former_name or "") or Area(name, (), **Floor.from_key(floor)._asdict())
         area = replace(area, name=name, corners=tuple((x, y) for x, y in corners))
-        self._services.site.set_areas([area], remove=[former_name] if former_name and former_name != name else [])
+        self._services.site.set_areas(
+            [area], remove=[former_name] if former_name and former_name != name else []
+        )
 
     def delete_area(self, name: str) -> None:
         self._services.site.set_areas(remove=[name])
@@ -108,7 +110,9 @@ class SiteCalls:
         page = self._services.site.events_page(chosen, token, _PAGE_SIZE)
         return {"events": list(map(_event_fields, page.events)), "next_token": page.next_token}
 
-    def visits(self, who: str, since_ms: UnixMs = None, until_ms: UnixMs = None, token: str = "") -> dict[str, object]:
+    def visits(
+        self, who: str, since_ms: UnixMs = None, until_ms: UnixMs = None, token: str = ""
+    ) -> dict[str, object]:
         """Return one page of a person's visits, oldest first. `candidates` is as in `events`."""
         if len(people := self._people_named(who)) > 1:
             return {"visits": [], "candidates": [each.name for each in people]}
@@ -125,7 +129,9 @@ class SiteCalls:
         if not (found := self._names.find(search)):
             raise NotFoundError(f"nobody in the gallery has a name like {search}")
         exact = [each for each in found if each.name == search]
-        return (exact or [each for each in found if folded(each.name) == folded(search)] or found)[:_MOST_CANDIDATES]
+        return (exact or [each for each in found if folded(each.name) == folded(search)] or found)[
+            :_MOST_CANDIDATES
+        ]
 
 
 def _unix_ns(unix_ms: UnixMs) -> int:

@@ -69,7 +69,9 @@ class GatewayWatcher:
     async def watch(self, robot: str) -> AsyncGenerator[Heard, None]:
         """Yield one robot's results with their scenes, or all robots' without if the name is empty."""
         request = gateway_pb2.WatchRequest(robot=robot, with_scene=bool(robot))
-        call = gateway_pb2_grpc.GatewayStub(self._channel).Watch(request, metadata=routing(robot) if robot else ())
+        call = gateway_pb2_grpc.GatewayStub(self._channel).Watch(
+            request, metadata=routing(robot) if robot else ()
+        )
         try:
             await call.wait_for_connection()
             if rights := (await call.initial_metadata()).get(RIGHTS_HEADER):

@@ -1,7 +1,7 @@
 // Shows the newest picture of each colour camera, with a box around each person in it.
 
 import { $, announce, keepInStep, make, paint, write } from "./dom.js";
-import { markPeople } from "./marks.js";
+import { markBoxes } from "./marks.js";
 
 // A person's picture is at least this wide for its height.
 const PORTRAIT_SHAPE = 0.5;
@@ -56,19 +56,7 @@ export class Cameras {
 
   #showBoxes(view, people, camera) {
     const { width, height } = $("canvas", view);
-    const percent = (pixels, whole) => `${(100 * pixels) / whole}%`;
-    markPeople($(".marks", view), people, this.#onPick, (mark, { boxes }) => {
-      const [x0, y0, x1, y1] = boxes[camera];
-      mark.classList.toggle("at-top", y0 < 0.08 * height);
-      mark.classList.toggle("at-right", x0 > 0.6 * width);
-      Object.assign(mark.style, {
-        left: percent(x0, width),
-        top: percent(y0, height),
-        width: percent(x1 - x0, width),
-        height: percent(y1 - y0, height),
-        // Smaller boxes lie on top, so that each can be clicked.
-        zIndex: Math.max(height - (y1 - y0), 0),
-      });
-    });
+    const boxOf = ({ boxes }) => boxes[camera].map((pixels, index) => pixels / (index % 2 ? height : width));
+    markBoxes($(".marks", view), people, boxOf, this.#onPick);
   }
 }

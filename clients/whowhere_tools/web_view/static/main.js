@@ -52,6 +52,9 @@ follow({
   wanted: () => ({ robot: chosen, with_scene: place.view === "robot", floor: place.view === "floor" ? wantedFloor() : null }),
   onState: (state, pictures, delay_s) => {
     setAllowed(state.allowed);
+    for (const person of [state.scene, state.floor].flatMap((part) => part?.people ?? [])) {
+      person.is_track_only = state.track_only.some(([stream_id, name]) => stream_id === person.stream_id && name === person.name);
+    }
     showUntilStale(state, pictures, delay_s);
     if (isLost) refreshLists();
     isLost = false;

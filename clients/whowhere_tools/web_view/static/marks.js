@@ -17,7 +17,7 @@ const ruler = Object.assign(make("canvas").getContext("2d"), { font: "600 12px s
 export const personKey = ({ stream_id, track }) => `${stream_id}/${track}`;
 
 /** Keeps a button for each person. `place` moves a button to where its person is. */
-export function markPeople(parent, people, onPick, place) {
+function markPeople(parent, people, onPick, place) {
   const create = () => make("button", "", make("bdi"));
   keepInStep(parent, people, personKey, create, (mark, person) => {
     mark.className = `mark ${person.identity}${person.seen ? "" : " unseen"}`;
@@ -38,6 +38,46 @@ function labelOffsets(width) {
     const lefts = [-width / 2, -DOT_RADIUS, DOT_RADIUS - width];
     return [...lefts.flatMap((x) => [[x, -gap - LABEL_HEIGHT], [x, gap]]), ...(row ? [] : beside)];
   });
+}
+
+const RANKS = { stranger: 0, known: 1, undecided: 2 };
+const byImportance = (a, b) => RANKS[a.person.identity] - RANKS[b.person.identity];
+
+/**
+ * Puts a mark's label at the first of its offsets from [x, y] that is inside `size` and clear of the rectangles in
+ * `taken`. Returns its rectangle, which is then taken too. A label with no room is hidden, and is still a tooltip.
+ */
+function placeLabel(mark, person, [x, y], offsets, size, taken) {
+  const width = Math.min(Math.ceil(ruler.measureText(caption(person)).width) + LABEL_PADDING, MAX_LABEL_WIDTH);
+  const places = offsets(width).map(([left, top]) => ({ x: x + left, y: y + top, width, height: LABEL_HEIGHT }));
+  const isInside = (box) => box.x >= 0 && box.y >= 0 && box.x + width <= size.width && box.y + box.height <= size.height;
+  const found = places.find((box) => isInside(box) && !taken.some((other) => overlap(box, other)));
+  mark.firstChild.hidden = !found;
+  if (found) {
+    taken.push(found);
+    mark.firstChild.style.translate = `${found.x - x}px ${found.y - y}px`;
+  }
+  return found;
+}
+
+/** Shows people as boxes on a picture. `boxOf` returns a person's x0, y0, x1 and y1, as shares of the picture. */
+export function markBoxes(parent, people, boxOf, onPick) {
+  const size = { width: parent.clientWidth, height: parent.clientHeight };
+  const boxes = [];
+  markPeople(parent, people, onPick, (mark, person) => {
+    const [x0, y0, x1, y1] = boxOf(person);
+    const [left, top, width, height] = [x0, y0, x1 - x0, y1 - y0].map((share) => `${100 * share}%`);
+    // Smaller boxes lie on top, so that each can be clicked.
+    Object.assign(mark.style, { left, top, width, height, zIndex: Math.round(1000 * (1 - y1 + y0)) });
+    boxes.push({ mark, person, corner: [x0 * size.width, y0 * size.height], width: (x1 - x0) * size.width, height: (y1 - y0) * size.height });
+  });
+  const taken = [];
+  for (const { mark, person, corner, width, height } of boxes.sort(byImportance)) {
+    // Above the box or below it, a label hides nothing of the person.
+    const tops = [-LABEL_HEIGHT, height, -2 * LABEL_HEIGHT - 1, ...LABEL_ROWS.map((row) => height - (row + 1) * (LABEL_HEIGHT + 1))];
+    const offsets = (labelWidth) => tops.flatMap((top) => [[0, top], [width - labelWidth, top]]);
+    placeLabel(mark, person, corner, offsets, size, taken);
+  }
 }
 
 /**
@@ -61,21 +101,14 @@ export function markDots(context, parent, size, people, pixel, onPick, obstacles
   });
   const around = ({ x, y }) => ({ x: x - DOT_RADIUS, y: y - DOT_RADIUS, width: 2 * DOT_RADIUS, height: 2 * DOT_RADIUS });
   const taken = [corner, ...obstacles, ...dots.map(around)];
-  const rank = ({ person }) => ["stranger", "known", "undecided"].indexOf(person.identity);
-  for (const { mark, person, x, y } of dots.sort((a, b) => rank(a) - rank(b))) {
-    const width = Math.min(Math.ceil(ruler.measureText(caption(person)).width) + LABEL_PADDING, MAX_LABEL_WIDTH);
-    const places = labelOffsets(width).map(([left, top]) => ({ x: x + left, y: y + top, width, height: LABEL_HEIGHT }));
-    const isInside = (box) => box.x >= 0 && box.y >= 0 && box.x + width <= size.width && box.y + box.height <= size.height;
-    const found = places.find((box) => isInside(box) && !taken.some((other) => overlap(box, other)));
-    mark.firstChild.hidden = !found;
+  for (const { mark, person, x, y } of dots.sort(byImportance)) {
+    const found = placeLabel(mark, person, [x, y], labelOffsets, size, taken);
     if (!found) continue;
-    taken.push(found);
-    mark.firstChild.style.translate = `${found.x - x}px ${found.y - y}px`;
     // A line ties the label to its dot, since it may lie some way off.
     Object.assign(context, { strokeStyle: "#ffffff70", lineWidth: 1 });
     context.beginPath();
     context.moveTo(x, y);
-    context.lineTo(Math.min(Math.max(x, found.x), found.x + width), found.y + LABEL_HEIGHT / 2);
+    context.lineTo(Math.min(Math.max(x, found.x), found.x + found.width), found.y + LABEL_HEIGHT / 2);
     context.stroke();
   }
 }
