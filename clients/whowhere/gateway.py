@@ -17,6 +17,7 @@ from whowhere.transport import Client
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
 
 ROBOT_HEADER = "whowhere-robot"
+RIGHTS_HEADER = "whowhere-rights"
 # A batch is sent as soon as it has this many bytes. Larger batches need fewer messages, and more memory.
 _BATCH_BYTES = 128 * 1024
 

@@ -25,7 +25,7 @@ from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.operations.site_access import SiteAccess
 from whowhere_tools.web_view import serving
 
-CALLS = ["events", "people", "confirm", "rename", "merge", "forget"]
+CALLS = ["events", "visits", "people", "confirm", "enroll", "forget", "save_area", "stranger_picture"]
 ODD_NAME = '<img src=x onerror="alert(1)"> Zoë'
 
 
@@ -62,7 +62,7 @@ class Page:
 
 async def next_state(socket, robot):
     """Ask for the next state. Return it, and the picture if one came with it."""
-    await socket.send_str(robot)
+    await socket.send_json({"robot": robot})
     data, picture = (await socket.receive()).data, None
     if isinstance(data, bytes):
         data, picture = (await socket.receive()).data, data
@@ -142,14 +142,18 @@ def test_the_gallery_is_managed_and_a_forgotten_name_leaves_the_events(page, ide
     for number, name in enumerate(["ann", "bob"]):
         identity.enroll(name, [dressed((200 * number, 40, 40), (40, 40, 90), seed) for seed in range(5)])
     identity.record([Event(EventKind.IDENTIFIED, Sighting("robot", "stream", 1, 5, "ann"))])
-    ann, bob = (person["person"] for person in page.call("people"))
+    ann, bob = (person["person"] for person in page.call("people")["people"])
     page.call("rename", person=ann, new_name=ODD_NAME)
-    assert {person["name"] for person in page.call("people")} == {ODD_NAME, "bob"}
+    assert {person["name"] for person in page.call("people")["people"]} == {ODD_NAME, "bob"}
     page.call("merge", person=bob, into=ODD_NAME)
-    assert [(event["kind"], event["name"]) for event in page.call("events")] == [("identified", ODD_NAME)]
+    events = page.call("events")["events"]
+    assert [(event["kind"], event["name"]) for event in events] == [("identified", ODD_NAME)]
     page.call("forget", person=ann)
-    assert page.call("people") == page.call("events") == []
-    assert page.post("forget", f'{{"person": {ann}}}')[:2] == (400, "that person is no longer in the gallery")
+    assert page.call("people")["people"] == page.call("events")["events"] == []
+    assert page.post("forget", f'{{"person": {ann}}}')[:2] == (
+        400,
+        "That person is no longer in the gallery.",
+    )
 
 
 VALUES = st.none() | st.integers() | st.floats() | st.text(st.characters(), max_size=5) | st.lists(st.none())
@@ -157,6 +161,9 @@ FIELDS = {
     "confirm": ["robot", "stream_id", "track", "name"],
     "rename": ["name", "new_name"],
     "forget": ["name"],
+    "enroll": ["name", "portrait"],
+    "save_area": ["floor", "name", "corners"],
+    "stranger_picture": ["id"],
 }
 BODIES = st.one_of(
     st.tuples(
@@ -195,7 +202,8 @@ def test_the_socket_gives_the_chosen_robots_scene_and_lets_go_of_its_watches(pag
     assert len(state["scene"]["points"]) == 2 * 720
     assert Image.from_file_bytes(picture).rgb().mean() == pytest.approx(90, abs=2)
     assert other["scene"] is None
-    eventually(lambda: not metric(services["gateway"], "whowhere_open_calls", method="Gateway/Watch"))
+    # The server itself goes on watching all robots, for the strangers that they meet.
+    eventually(lambda: metric(services["gateway"], "whowhere_open_calls", method="Gateway/Watch") == 1)
 
 
 def test_a_robot_and_the_page_reach_secured_services_with_only_their_own_rights(tmp_path):

@@ -65,7 +65,8 @@ class GatewayServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Watch(self, request, context):
-        """Streams the results from now on. A watcher that reads too slowly misses the oldest ones.
+        """Streams the results from now on. A watcher that reads too slowly misses the oldest ones. The header
+        `whowhere-rights` of the answer lists the caller's rights, with commas between them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

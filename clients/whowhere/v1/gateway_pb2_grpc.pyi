@@ -38,7 +38,9 @@ class GatewayStub:
     of a robot ends its older one with ABORTED. A replay ends no other stream, and no other stream ends it.
     """
     Watch: _grpc.UnaryStreamMultiCallable[_gateway_pb2.WatchRequest, _gateway_pb2.WatchResponse]
-    """Streams the results from now on. A watcher that reads too slowly misses the oldest ones."""
+    """Streams the results from now on. A watcher that reads too slowly misses the oldest ones. The header
+    `whowhere-rights` of the answer lists the caller's rights, with commas between them.
+    """
     Confirm: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]
     """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
     enrols a new person. A track that never had a name can be confirmed for five minutes after its end.
@@ -54,7 +56,9 @@ class GatewayAsyncStub(GatewayStub):
     of a robot ends its older one with ABORTED. A replay ends no other stream, and no other stream ends it.
     """
     Watch: _aio.UnaryStreamMultiCallable[_gateway_pb2.WatchRequest, _gateway_pb2.WatchResponse]  # type: ignore[assignment]
-    """Streams the results from now on. A watcher that reads too slowly misses the oldest ones."""
+    """Streams the results from now on. A watcher that reads too slowly misses the oldest ones. The header
+    `whowhere-rights` of the answer lists the caller's rights, with commas between them.
+    """
     Confirm: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ConfirmRequest, _gateway_pb2.ConfirmResponse]  # type: ignore[assignment]
     """Tells the gateway who a track is, and learns that person's present outfit from the track. A new name
     enrols a new person. A track that never had a name can be confirmed for five minutes after its end.
@@ -79,7 +83,9 @@ class GatewayServicer(metaclass=_abc_1.ABCMeta):
         request: _gateway_pb2.WatchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_gateway_pb2.WatchResponse], _abc.AsyncIterator[_gateway_pb2.WatchResponse]]:
-        """Streams the results from now on. A watcher that reads too slowly misses the oldest ones."""
+        """Streams the results from now on. A watcher that reads too slowly misses the oldest ones. The header
+        `whowhere-rights` of the answer lists the caller's rights, with commas between them.
+        """
 
     @_abc_1.abstractmethod
     def Confirm(

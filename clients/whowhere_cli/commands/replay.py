@@ -46,5 +46,5 @@ def replay(
     running = Endpoint.given(gateway, credentials)
     overrides = options.with_map_and_zones(overrides, floor_map, zones)
     with replay_gateway(source, running, gallery, overrides, record=record) as endpoint:
-        robot, greeting = replay_robot_name(endpoint), f"Replaying {source.summary}."
+        robot, greeting = replay_robot_name(endpoint, recording), f"Replaying {source.summary}."
         stream_recording(endpoint, robot, source, outputs, greeting, rate, record=record)

@@ -2,12 +2,12 @@
 
 import tempfile
 import time
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from pathlib import Path
 
+from whowhere import limits
 from whowhere.credentials import own_name
 from whowhere.errors import InvalidInputError
 from whowhere.gateway import GatewayClient
@@ -47,9 +47,10 @@ def replay_gateway(
             yield endpoint
 
 
-def replay_robot_name(gateway: Endpoint) -> str:
-    """Return the robot name for a replay: the only one that its credentials allow, or else a random one."""
-    return own_name(f"replay-{uuid.uuid4().hex[:8]}", gateway.credentials)
+def replay_robot_name(gateway: Endpoint, recording: Path) -> str:
+    """Return a replay's robot name: the only one that its credentials allow, or else the recording's."""
+    visible = "".join(filter(str.isprintable, recording.absolute().name))[: limits.NAME_CHARACTERS // 3]
+    return own_name(visible.strip() or "replay", gateway.credentials)
 
 
 def stream_recording(

@@ -6,6 +6,7 @@ from functools import partial
 
 from whowhere import limits
 from whowhere.errors import InvalidInputError, ReplacedError
+from whowhere.gateway import RIGHTS_HEADER
 from whowhere.results import People, Problem
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc, identity_pb2
 from whowhere_services.common.stream_policy import LIVE, REPLAY, StreamPolicy
@@ -22,6 +23,7 @@ from whowhere_services.gateway.scheduling.memory_budget import MemoryBudget
 from whowhere_services.gateway.scheduling.replay import ReplayScheduler
 from whowhere_services.gateway.scheduling.scheduler import Outcome, Receipt, Scheduler, SessionFactory
 from whowhere_services.gateway.session import RobotSession
+from whowhere_services.runtime import audit
 from whowhere_services.runtime.interceptor import Context
 
 _MODES: dict[int, tuple[StreamPolicy, Callable[[SessionFactory, MemoryBudget], Scheduler]]] = {
@@ -85,7 +87,8 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         with self._watchers.watching(robot, request.with_scene) as own:
             async with self._replicas.merged_with_others(own, request, context) as responses:
                 # This tells the caller that it will miss nothing from here on.
-                await context.send_initial_metadata(())
+                rights = ",".join(sorted(right.value for right in audit.CALLER.get().rights))
+                await context.send_initial_metadata([(RIGHTS_HEADER, rights)])
                 async for response in responses:
                     yield response
 
