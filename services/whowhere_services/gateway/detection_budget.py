@@ -23,7 +23,7 @@ class Need(enum.Enum):
 class BudgetConfig:
     """Sets how often several cameras may detect. The values were chosen on the simulator."""
 
-    empty_hz: float = 1.0
+    empty_hz: float = 0.7
     """A camera with an empty view asks for this many detections a second. More finds newcomers sooner."""
     routine_hz: float = 2.0
     """A camera with a routine need asks for this many, which is what a robot's only camera gets."""
@@ -31,9 +31,9 @@ class BudgetConfig:
     """A camera with doubt asks for this many, which is also what a robot's only camera gets."""
     total_routine_hz: float = 3.5
     """While a laser works and no camera has doubt, all cameras together get at most this many."""
-    total_doubt_hz: float = 6.0
+    total_doubt_hz: float = 5.0
     """While a laser works and any camera has doubt, they get at most this many."""
-    total_frame_rates: float = 1.5
+    total_frame_rates: float = 1.25
     """With no laser, they get this many times the frame rate of the fastest. One camera alone gets 1."""
     empty_frame_share: float = 0.25
     """With no laser, an empty view asks for this share of its frames. Any other asks for all of them."""
