@@ -32,6 +32,7 @@ from whowhere_services.common.rig import Rig
 from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerSession
 from whowhere_services.gateway.camera_motion import CameraMotionEstimator
 from whowhere_services.gateway.crop_identifier import CropIdentifier, IdentifiedCrop
+from whowhere_services.gateway.decoded_once import DecodedOnce
 from whowhere_services.gateway.detection_schedule import DetectionSchedule
 from whowhere_services.gateway.leading_camera import Placement
 from whowhere_services.gateway.person_finder import PersonFinder
@@ -153,8 +154,10 @@ class CameraPipeline:
         frame_id, origin = (camera.frame_id, camera.origin) if camera else (IMAGE_FRAME, OdometryOrigin())
         epoch = Epoch(clock_jumps, frame_id, origin)
         detections, found = await self._detect(frame, as_mounted, turns), None
+        # Both the crops and the optical flow need the pixels.
+        decoded = DecodedOnce.of(frame)
         if detections and not detections.blind:
-            found = await self._describe(frame, detections, self._expected_boxes(frame, camera, epoch))
+            found = await self._describe(decoded, detections, self._expected_boxes(frame, camera, epoch))
         # A laser may have started during the calls, and then it drives the tracks.
         if not self._validator.lasers_are_silent() or self._tracker.is_stale(epoch):
             return None
@@ -167,7 +170,7 @@ class CameraPipeline:
         if camera:
             tracks = await self._track_on_floor(frame, camera, found, epoch)
         else:
-            tracks = await self._track_in_image(frame, found, epoch)
+            tracks = await self._track_in_image(decoded, found, epoch)
         boxes = self._boxes_of_tracks(tracks, frame, camera)
         boxes |= _boxes_of(self._add_evidence(frame, found, tracks))
         self._keep_boxes(frame, boxes, are_the_tracks=not camera)
