@@ -17,6 +17,16 @@ IMAGE_TOPICS = {
 }
 
 
+def image_topic(reading):
+    """Return the topic of a simulated camera: under /camera for "color", and /camera2 for "color2"."""
+    number = reading.sensor[-1] if reading.sensor[-1].isdigit() else ""
+    return (
+        IMAGE_TOPICS[reading.kind]
+        .replace("/camera/", f"/camera{number}/")
+        .replace("/thermal/", f"/thermal{number}/")
+    )
+
+
 class BagWriter:
     """Builds ROS messages from the SDK's values, and writes each under its stamp unless told otherwise."""
 
@@ -140,7 +150,7 @@ class BagWriter:
             if isinstance(reading, Calibration):
                 self.tf("/tf_static", start, "base_link", reading.sensor, reading.mount)
                 if reading.intrinsics:
-                    topic = IMAGE_TOPICS[reading.kind].replace("image_raw", "camera_info")
+                    topic = image_topic(reading).replace("image_raw", "camera_info")
                     self.camera_info(topic, start, reading.intrinsics, reading.sensor)
             elif isinstance(reading, Pose) and odometry == "tf":
                 self.tf("/tf", reading.stamp_ns, "odom", "base_link", reading.base)
@@ -152,9 +162,11 @@ class BagWriter:
                 self._frame(reading)
 
     def _frame(self, frame: Frame):
-        topic = IMAGE_TOPICS[frame.kind]
+        topic = image_topic(frame)
         if frame.kind is SensorKind.COLOR:
-            self.compressed(f"{topic}/compressed", frame.stamp_ns, frame.image.message.file, "jpeg")
+            self.compressed(
+                f"{topic}/compressed", frame.stamp_ns, frame.image.message.file, "jpeg", frame.sensor
+            )
         else:
             encoding = "16UC1" if frame.kind is SensorKind.DEPTH else "32FC1"
             self.image(topic, frame.stamp_ns, frame.pixels(), encoding, frame.sensor)

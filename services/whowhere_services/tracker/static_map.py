@@ -3,32 +3,18 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
-import PIL.Image
 from pydantic import BaseModel, ConfigDict, Field
 from scipy.ndimage import maximum_filter
 
-from whowhere.errors import InvalidInputError
 from whowhere.geometry import Transform
 from whowhere.readings import MAP_FRAME
 from whowhere_services.common.pose2d import Flags, Points, Pose2D
+from whowhere_services.runtime.map_files import read_map
 from whowhere_services.runtime.yaml_files import read_mapping, validated
 from whowhere_services.tracker.config import DEFAULT_CONFIG
-
-
-class _MapFile(BaseModel):
-    """Describes a map's YAML file, as ROS's map_server reads it."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    image: Path
-    resolution: float = Field(ge=0.001)
-    origin: tuple[float, float, float]
-    negate: bool = False
-    occupied_thresh: float = Field(0.65, ge=0, le=1)
-    mode: Literal["trinary", "scale", "raw"] = "trinary"
 
 
 class _ZonesFile(BaseModel):
@@ -42,19 +28,10 @@ class OccupancyMap:
     """Holds the occupied cells of a ROS map, widened by a margin in metres."""
 
     def __init__(self, path: Path, margin_m: float = DEFAULT_CONFIG.map_margin_m) -> None:
-        described = validated(_MapFile, read_mapping(path), str(path))
-        try:
-            with PIL.Image.open(path.parent / described.image) as image:
-                shades = np.asarray(image.convert("RGB")).mean(axis=2, dtype=np.float32)[::-1]
-        except (OSError, ValueError, PIL.Image.DecompressionBombError) as error:
-            raise InvalidInputError(f"{path}: its image cannot be read: {error}") from None
-        if described.mode == "raw":
-            occupancy = np.where(shades <= 100, shades / 100, 0)
-        else:
-            occupancy = shades / 255 if described.negate else 1 - shades / 255
+        described = read_map(path)
         cells = math.ceil(margin_m / described.resolution)
         # The border is free, and stands for everything outside the map.
-        occupied = np.pad(occupancy > described.occupied_thresh, cells + 1)
+        occupied = np.pad(described.is_occupied[::-1], cells + 1)
         self._occupied = maximum_filter(occupied, 2 * cells + 1)
         self._border = (cells + 1) * (1 + 1j)
         self._from_map = Pose2D.from_xy_yaw(*described.origin).inverse()

@@ -45,7 +45,9 @@ class Mounts:
         robot_root = self.tf_odometry[1] if self.tf_odometry else tree.chain(anchor)[-1]
         self.base = tree.base(robot_root, anchor)
         """The frame_id of the robot's base, which is on the floor. It is empty if tf has no such frame."""
-        if not (self.tf_odometry or self.base.startswith("base") or self.base.endswith(BASE_NAMES)):
+        # A sensor's own frame, such as TurtleBot's "base_scan", is no base, however its name begins.
+        has_base_name = self.base == "base" or (self.base.startswith("base") and self.base != frame_id)
+        if not (self.tf_odometry or has_base_name or self.base.endswith(BASE_NAMES)):
             # That tf's root frame is on the floor is only a guess. Drop it if anything speaks against it.
             mount = tree.lookup(self.base, frame_id)
             is_housing = kind is not SensorKind.LASER and mount and abs(mount.z) < _HOUSING_HEIGHT_M
@@ -123,7 +125,16 @@ class Mounts:
         if base_in_child := self._lookup_on_robot(child, self.base):
             base_in_odom = child_in_odom if child == self.base else child_in_odom @ base_in_child
             faults = self._tree.faults(self._tree.chain(self.base)) if self._tree.has_faults else ()
-            yield Pose(stamp_ns, base_in_odom, odom, self._tree.lookup(MAP_FRAME, odom), faults)
+            yield Pose(stamp_ns, base_in_odom, odom, self._in_map(odom), faults)
+
+    def _in_map(self, odom: str) -> Transform | None:
+        """Return the pose of a frame in "map" or, failing that, in a map above it such as "robot1/map"."""
+        if pose := self._tree.lookup(MAP_FRAME, odom):
+            return pose
+        prefixed = [
+            each for each in self._tree.chain(odom) if each.endswith((f"/{MAP_FRAME}", f"_{MAP_FRAME}"))
+        ]
+        return self._tree.lookup(prefixed[0], odom) if prefixed else None
 
 
 def _child_frame_id(odometry: Message) -> str:
