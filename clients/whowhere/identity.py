@@ -1,7 +1,7 @@
-"""The identity service's client names people in crops, and manages the gallery.
+"""The identity service's client names people in crops and portraits, and manages the gallery.
 
-A crop is a colour image of one upright person from head to feet. As an array, it is (height, width, 3) uint8
-RGB.
+A crop is a colour image of one upright person from head to feet. A portrait has one main face, as a badge
+photograph does. As an array, each is (height, width, 3) uint8 RGB.
 """
 
 import time
@@ -11,14 +11,14 @@ from functools import cached_property
 from whowhere.errors import InvalidInputError, UnauthenticatedError, UnavailableError
 from whowhere.images import Image, Rgb, as_messages
 from whowhere.results import Identification
-from whowhere.results.gallery import AuditRecord, Profile, ProfilePage, Verification
+from whowhere.results.gallery import AuditRecord, Enrolled, OutfitSummary, Profile, ProfilePage, Verification
 from whowhere.results.sightings import Event, Sighting
 from whowhere.transport import Client
 from whowhere.v1 import identity_pb2, identity_pb2_grpc
 
 Outfit = identity_pb2.Outfit
 Crops = Iterable[Image | Rgb] | Image | Rgb
-"""An argument of this type takes several crops, or a single one."""
+"""An argument of this type takes several crops or portraits, or a single one."""
 Who = str | int
 """This is a person's name, or their id from `Profile.person`. An id is still right after a rename."""
 
@@ -43,23 +43,55 @@ class IdentityClient(Client):
 
     def enroll(self, name: str, crops: Crops) -> int:
         """Add a person or more views of them, and return how many different views the gallery has of them."""
+        return self.enroll_crops(name, crops).views
+
+    def enroll_crops(self, name: str, crops: Crops) -> Enrolled:
+        """Do what `enroll` does, and also say which crops were left out and which names were corrected."""
         request = identity_pb2.EnrollRequest(name=name, crops=as_messages(crops))
         with self._calling():
-            return self._stub.Enroll(request, self._timeout_s).views
+            return Enrolled.from_proto(self._stub.Enroll(request, self._timeout_s))
 
-    def identify(self, crops: Crops) -> list[Identification]:
-        """Return who each crop shows, in the order of the crops."""
+    def enroll_faces(self, name: str, portraits: Crops) -> Enrolled:
+        """Enrol a person's face. A portrait with no clear main face is left out.
+
+        If all are, `InvalidInputError` says why. `UnavailableError` is raised if the face models are missing.
+        """
+        request = identity_pb2.EnrollRequest(name=name, portraits=as_messages(portraits))
+        with self._calling():
+            return Enrolled.from_proto(self._stub.Enroll(request, self._timeout_s))
+
+    def identify(self, crops: Crops, *, with_faces: bool = True) -> list[Identification]:
+        """Return who each crop shows, in the order of the crops.
+
+        Once anybody has a face enrolled, a face in the crop counts too, unless `with_faces` is False.
+        """
         request = identity_pb2.IdentifyRequest(crops=as_messages(crops))
+        request.face_crops.extend(range(len(request.crops)) if with_faces else ())
         with self._calling():
             response = self._stub.Identify(request, self._timeout_s)
-        return [Identification.from_proto(each) for each in response.identifications]
+        return [Identification.from_proto(each, response.face_problem) for each in response.identifications]
 
-    def verify(self, name: str, crops: Crops) -> list[Verification]:
-        """Return, for each crop, whether it shows this person."""
+    def identify_faces(self, portraits: Crops) -> list[Identification]:
+        """Return who each portrait shows. The answer for one with no clear main face has a `refusal`."""
+        request = identity_pb2.IdentifyRequest(portraits=as_messages(portraits))
+        with self._calling():
+            response = self._stub.Identify(request, self._timeout_s)
+        return [Identification.from_proto(each) for each in response.portrait_identifications]
+
+    def verify(self, name: str, crops: Crops, *, with_faces: bool = True) -> list[Verification]:
+        """Return, for each crop, whether it shows this person. `with_faces` is as for `identify`."""
         request = identity_pb2.VerifyRequest(name=name, crops=as_messages(crops))
+        request.face_crops.extend(range(len(request.crops)) if with_faces else ())
         with self._calling():
             response = self._stub.Verify(request, self._timeout_s)
-        return [Verification(each.accepted, each.claimed.score) for each in response.verifications]
+        return [Verification.from_proto(each, response.face_problem) for each in response.verifications]
+
+    def verify_faces(self, name: str, portraits: Crops) -> list[Verification]:
+        """Return, for each portrait, whether it shows this person. A photograph of them passes too."""
+        request = identity_pb2.VerifyRequest(name=name, portraits=as_messages(portraits))
+        with self._calling():
+            response = self._stub.Verify(request, self._timeout_s)
+        return [Verification.from_proto(each) for each in response.portrait_verifications]
 
     def record(self, events: Iterable[Event] = (), sightings: Iterable[Sighting] = ()) -> None:
         """Store events and sightings, as a gateway does. It is safe to repeat a call."""
@@ -146,6 +178,22 @@ class IdentityClient(Client):
             self._stub.ForgetPerson(
                 identity_pb2.ForgetPersonRequest(name=name, person=person), self._timeout_s
             )
+
+    def outfits(self, name: Who) -> list[OutfitSummary]:
+        """Return a person's outfits, oldest first. Their face is one of them, if it is enrolled."""
+        name, person = _name_and_id(name)
+        request = identity_pb2.ListOutfitsRequest(name=name, person=person)
+        with self._calling():
+            return list(
+                map(OutfitSummary.from_proto, self._stub.ListOutfits(request, self._timeout_s).outfits)
+            )
+
+    def remove_outfit(self, name: Who, outfit: int) -> None:
+        """Remove the person's outfit with this id. Their last is refused, since that is `forget`'s job."""
+        name, person = _name_and_id(name)
+        request = identity_pb2.RemoveOutfitRequest(name=name, person=person, outfit=outfit)
+        with self._calling():
+            self._stub.RemoveOutfit(request, self._timeout_s)
 
     def export_outfits(self, names: Iterable[str] = ()) -> Iterator[Outfit]:
         """Yield the outfits of the named people, or of everybody if `names` is empty."""

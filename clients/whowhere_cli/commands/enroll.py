@@ -16,6 +16,10 @@ def enroll(
     labels: Annotated[
         Path | None, Option(metavar="F.csv", help="For a recording: stamp_ns, person, x, y.")
     ] = None,
+    faces: Annotated[
+        bool,
+        Option("--faces", help="The pictures are portraits: a subfolder for each name, or a file NAME.jpg."),
+    ] = False,
     gallery: options.Gallery = None,
     identity: options.RunningService = None,
     detector: Annotated[
@@ -33,10 +37,24 @@ def enroll(
 
     Example: whowhere enroll hall.bag --labels who.csv --gallery staff.db
     """
+    from whowhere.errors import InvalidInputError
     from whowhere.identity import IdentityClient
     from whowhere_tools.gallery.connection import gallery_or_default
     from whowhere_tools.gallery.enroll_crops import CropsByPerson, enroll_crops, read_crop_folder
+    from whowhere_tools.gallery.enroll_faces import enroll_faces, fetch_face_models, read_portrait_folder
     from whowhere_tools.operations.connect import Endpoint, connect
+
+    running = Endpoint.given(identity, credentials)
+    gallery = gallery_or_default(gallery, running)
+    if faces:
+        if labels:
+            raise InvalidInputError("--faces takes a folder of portraits, and --labels a recording")
+        portraits = read_portrait_folder(source)
+        if not running:
+            fetch_face_models()
+        with connect(IdentityClient, running, gallery=gallery, overrides=overrides, fetches=False) as client:
+            enroll_faces(client, portraits)
+        return
 
     crops: CropsByPerson
     if labels:
@@ -52,8 +70,5 @@ def enroll(
         )
     else:
         crops = read_crop_folder(source)
-    running = Endpoint.given(identity, credentials)
-    with connect(
-        IdentityClient, running, gallery=gallery_or_default(gallery, running), overrides=overrides
-    ) as client:
+    with connect(IdentityClient, running, gallery=gallery, overrides=overrides) as client:
         enroll_crops(client, crops)

@@ -1,4 +1,4 @@
-"""Defines `whowhere identify`, which says who is in each crop."""
+"""Defines `whowhere identify`, which says who is in each crop or portrait."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,31 +13,27 @@ def identify(
     claim: Annotated[
         str | None, Option(metavar="NAME", help="Only say whether each crop shows this person.")
     ] = None,
+    faces: Annotated[
+        bool, Option("--faces", help="The pictures are portraits, which are named by the face alone.")
+    ] = False,
     gallery: options.Gallery = None,
     identity: options.RunningService = None,
     overrides: options.SettingOverrides = None,
     as_json: options.AsJson = False,
     credentials: options.Credentials = None,
 ) -> None:
-    """Say who is in each crop.
+    """Say who is in each crop or portrait.
 
     Example: whowhere identify crops/ --gallery staff.db --json
     """
     from whowhere_tools.gallery.connection import connect_to_gallery
+    from whowhere_tools.gallery.identify_files import identify_files
     from whowhere_tools.operations.connect import Endpoint
-    from whowhere_tools.output.gallery_text import print_identification, print_verification
-    from whowhere_tools.sources.image_files import batches
     from whowhere_tools.sources.pictures import Pictures
 
-    crops = Pictures(path, "identifying")
+    pictures = Pictures(path, "identifying")
     with connect_to_gallery(
         gallery, Endpoint.given(identity, credentials), overrides, fetches=True
     ) as client:
-        for batch in batches(crops):
-            if claim is None:
-                for file, identification in zip(batch, client.identify(batch.values()), strict=True):
-                    print_identification(file, identification, as_json)
-            else:
-                for file, verification in zip(batch, client.verify(claim, batch.values()), strict=True):
-                    print_verification(file, claim, verification, as_json)
-    crops.finish()
+        identify_files(client, pictures, claim, are_portraits=faces, as_json=as_json)
+    pictures.finish()

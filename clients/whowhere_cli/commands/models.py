@@ -4,7 +4,7 @@ import json
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from whowhere_cli import options
 from whowhere_services import NAMES
@@ -19,6 +19,7 @@ def fetch(
     services: Annotated[
         list[str] | None, Argument(metavar="[SERVICE]...", help="Only for these. By default, for all.")
     ] = None,
+    faces: Annotated[bool, Option("--faces", help="Also fetch the two networks for faces.")] = False,
 ) -> None:
     """Download the pretrained weights, check them, and build the networks that are missing.
 
@@ -32,7 +33,7 @@ def fetch(
     if unknown := set(services or ()) - set(NAMES):
         raise InvalidInputError(f"{min(unknown)!r} is none of the services: {', '.join(NAMES)}")
     for service in services or NAMES:
-        for model in models_of(service):
+        for model in models_of(service, with_faces=faces):
             fetch_models.fetch(model, say)
             print(model.path)
 

@@ -127,6 +127,36 @@ def forget(
 
 
 @group.command()
+def outfits(
+    name: PersonName,
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    as_json: options.AsJson = False,
+    credentials: options.Credentials = None,
+) -> None:
+    """List a person's outfits and their face, each with its id."""
+    from whowhere_tools.output.gallery_text import print_outfits
+
+    with _connect(gallery, identity, credentials) as client:
+        print_outfits(client.outfits(name), as_json)
+
+
+@group.command()
+def remove_outfit(
+    name: PersonName,
+    outfit: Annotated[
+        int, Argument(min=0, max=_LARGEST_CURSOR, help="The id, as `whowhere people outfits` shows it.")
+    ],
+    gallery: options.Gallery = None,
+    identity: options.RunningService = None,
+    credentials: options.Credentials = None,
+) -> None:
+    """Remove one of a person's outfits, or their face. It cannot be undone."""
+    with _connect(gallery, identity, credentials, "write") as client:
+        client.remove_outfit(name, outfit)
+
+
+@group.command()
 def export(
     file: Annotated[Path, Argument(help="The file to write. It must not exist yet.")],
     name: Annotated[list[str] | None, Option(help="Only this person. It may be repeated.")] = None,
@@ -134,7 +164,7 @@ def export(
     identity: options.RunningService = None,
     credentials: options.Credentials = None,
 ) -> None:
-    """Write people's names and outfits to a file.
+    """Write people's names, outfits and faces to a file, without the outfits that a face taught.
 
     Example: whowhere people export staff.jsonl --gallery staff.db
     """

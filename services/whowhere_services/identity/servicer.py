@@ -1,22 +1,22 @@
 """Implements the identity service's RPCs, which `identity.proto` documents."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from prometheus_client import Counter
 
 from whowhere import limits
-from whowhere.errors import NotFoundError
+from whowhere.errors import InvalidInputError, NotFoundError
 from whowhere.images import decoded_rgb
 from whowhere.results import Identification
 from whowhere.results.sightings import EventKind
 from whowhere.v1 import identity_pb2 as pb
-from whowhere.v1 import identity_pb2_grpc
-from whowhere_services.identity.enrolment import Enrolment
+from whowhere.v1 import identity_pb2_grpc, sensors_pb2
+from whowhere_services.identity.enrolment import Enrolment, Teaching
 from whowhere_services.identity.gallery_cache import GalleryCache
-from whowhere_services.identity.recognition import Recogniser
-from whowhere_services.identity.storage import audit, gallery, people, sightings
+from whowhere_services.identity.recognition import PersonMatcher, Recogniser
+from whowhere_services.identity.storage import audit, gallery, people, sightings, single_outfits
 from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.runtime.audit import caller_name
 
@@ -29,18 +29,51 @@ _EVENTS_BY_KIND = {kind: _EVENTS.labels(kind.name.lower()) for kind in EventKind
 
 
 def _verification(answer: Identification, name: str) -> pb.Verification:
-    claimed = next((each for each in answer.to_proto().candidates if each.name == name), None)
-    return pb.Verification(accepted=answer.name == name, claimed=claimed)
+    message = answer.to_proto()
+    return pb.Verification(
+        accepted=answer.name == name,
+        claimed=next((each for each in message.candidates if each.name == name), None),
+        face=message.face if answer.face else None,
+        refusal=answer.refusal,
+    )
+
+
+def _answers(
+    matcher: PersonMatcher,
+    request: pb.IdentifyRequest | pb.VerifyRequest,
+    expected: list[str],
+    heads: Sequence[sensors_pb2.Image] = (),
+    with_signatures: bool = False,
+) -> tuple[list[Identification], list[Identification], str]:
+    """Return the answers for the crops, those for the portraits, and why faces cannot be used."""
+    wanted = request.face_crops
+    limits.at_most(limits.CALL_IMAGES, len(wanted), "entries in face_crops")
+    if max(wanted, default=-1) >= len(request.crops) or len(set(wanted)) < len(wanted):
+        raise InvalidInputError("face_crops must hold places in crops, counted from 0, and each only once")
+    if heads and len(heads) != len(wanted):
+        raise InvalidInputError("heads must be empty, or have one picture for each of face_crops")
+    crops = decoded_rgb(request.crops, "crop")
+    return (
+        matcher.identify(crops, expected, with_signatures, wanted, decoded_rgb(heads, "head")),
+        matcher.identify_portraits(decoded_rgb(request.portraits, "portrait"), expected),
+        matcher.face_problem(),
+    )
 
 
 class IdentityServicer(identity_pb2_grpc.IdentityServicer):
     """Answers Identify and Verify from the cache in memory, and every other call from the database."""
 
-    def __init__(self, database: AsyncDatabase, cache: GalleryCache, recogniser: Recogniser) -> None:
+    def __init__(
+        self, database: AsyncDatabase, cache: GalleryCache, recogniser: Recogniser, taught_lifetime_s: float
+    ) -> None:
         self._database, self._cache, self._recogniser = database, cache, recogniser
+        self._taught_lifetime_s = taught_lifetime_s
 
     async def Enroll(self, request: pb.EnrollRequest, context: object) -> pb.EnrollResponse:
-        response = await Enrolment(self._recogniser, request).run(self._database)
+        if request.HasField("teaching"):
+            response = await Teaching(self._recogniser, request, self._taught_lifetime_s).run(self._database)
+        else:
+            response = await Enrolment(self._recogniser, request).run(self._database)
         await self._cache.after_write()
         return response
 
@@ -51,13 +84,13 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
         expected = {given: people.stored_spelling(roster.ids, given) for given in request.expected}
         names = {person: name for person in request.people if (name := roster.current_name(person))}
         known = list(filter(None, expected.values()))
-        answers = await asyncio.to_thread(
-            matcher.identify, decoded_rgb(request.crops, "crop"), known, request.with_signatures
+        answers, for_portraits, face_problem = await asyncio.to_thread(
+            _answers, matcher, request, known, request.heads, request.with_signatures
         )
         mentioned = {
             *known,
             *names.values(),
-            *(each.name for answer in answers for each in answer.candidates),
+            *(each.name for answer in answers + for_portraits for each in answer.candidates),
         }
         return pb.IdentifyResponse(
             identifications=[answer.to_proto() for answer in answers],
@@ -67,14 +100,24 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
             ids={name: roster.ids[name] for name in mentioned},
             newest_person=roster.newest_person,
             newest_forgotten=roster.newest_forgotten,
+            portrait_identifications=[answer.to_proto() for answer in for_portraits],
+            with_face=len(matcher.with_face),
+            without_clothes=len(roster.ids) - roster.with_clothes,
+            face_problem=face_problem,
         )
 
     async def Verify(self, request: pb.VerifyRequest, context: object) -> pb.VerifyResponse:
         matcher, roster = await self._cache.current([request.name])
         if not (name := people.stored_spelling(roster.ids, request.name)):
             raise people.not_found(request.name)
-        answers = await asyncio.to_thread(matcher.identify, decoded_rgb(request.crops, "crop"), [name])
-        return pb.VerifyResponse(verifications=[_verification(answer, name) for answer in answers])
+        if request.portraits and name not in matcher.with_face:
+            raise NotFoundError(f"{name!r} has no face enrolled")
+        answers, for_portraits, face_problem = await asyncio.to_thread(_answers, matcher, request, [name])
+        return pb.VerifyResponse(
+            verifications=[_verification(answer, name) for answer in answers],
+            portrait_verifications=[_verification(answer, name) for answer in for_portraits],
+            face_problem=face_problem,
+        )
 
     async def Record(self, request: pb.RecordRequest, context: object) -> pb.RecordResponse:
         for kind in await self._database.write(sightings.record, request):
@@ -126,6 +169,15 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
         await self._cache.refresh()
         await self._database.scrub()
         return pb.ForgetPersonResponse()
+
+    async def ListOutfits(self, request: pb.ListOutfitsRequest, context: object) -> pb.ListOutfitsResponse:
+        return await self._database.read(single_outfits.listing, request)
+
+    async def RemoveOutfit(self, request: pb.RemoveOutfitRequest, context: object) -> pb.RemoveOutfitResponse:
+        await self._database.write(single_outfits.remove, caller_name(), request)
+        await self._cache.refresh()
+        await self._database.scrub()
+        return pb.RemoveOutfitResponse()
 
     async def ExportOutfits(
         self, request: pb.ExportOutfitsRequest, context: object

@@ -6,6 +6,8 @@ distance or length is a Mahalanobis distance under the descriptor's metric (see 
 
 from dataclasses import dataclass, field
 
+from whowhere_services.identity.recognition.faces.config import FaceConfig
+from whowhere_services.identity.recognition.outliers import OutlierConfig
 from whowhere_services.identity.recognition.stranger_rule import StrangerRuleConfig
 
 
@@ -87,12 +89,16 @@ class RecognitionConfig:
 
     max_outfits_per_person: int = 100
     """More outfits than this are refused. None is ever dropped to make room."""
+    max_taught_outfits: int = 8
+    """A person keeps this many of the outfits that their face taught, beside the others. The oldest goes."""
     candidates: int = 5
     """An answer lists this many of the most similar people. `identity.proto` promises five."""
     outfits: OutfitConfig = field(default_factory=OutfitConfig)
     scorer: ScorerConfig = field(default_factory=ScorerConfig)
     stranger_rule: StrangerRuleConfig = field(default_factory=StrangerRuleConfig)
     baselines: BaselineConfig = field(default_factory=BaselineConfig)
+    outliers: OutlierConfig = field(default_factory=OutlierConfig)
+    faces: FaceConfig = field(default_factory=FaceConfig)
 
 
 DEFAULT_CONFIG = RecognitionConfig()

@@ -1,8 +1,9 @@
 """Defines cues, which are independent kinds of evidence about who a crop shows, and adds up their evidence.
 
-The only cue today is the clothes. To match with another, write a `Descriptor` and give `Recogniser` a `Cue`
-with it. The gallery stores a cue's vectors as outfits of that descriptor, so the stored format stays the
-same. `Recogniser.learn` makes outfits only for the clothes, so a new cue also needs a way to enrol.
+These cues look at every crop, and the only one today is the clothes. To match with another, write a
+`Descriptor` and give `Recogniser` a `Cue` with it. The gallery stores a cue's vectors as outfits of that
+descriptor, so the stored format stays the same. A new cue also needs a way to enrol. Faces are looked for
+only on request and can overrule the clothes, so `faces/matcher.py` adds their evidence afterwards.
 """
 
 from collections.abc import Mapping, Sequence

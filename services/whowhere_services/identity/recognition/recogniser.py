@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whowhere.errors import InvalidInputError, LimitError
 from whowhere.images import Rgb
@@ -13,9 +14,12 @@ from whowhere_services.identity.recognition.baselines.classifiers import PaperMe
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyPartsDescriptor
 from whowhere_services.identity.recognition.config import DEFAULT_CONFIG, RecognitionConfig
 from whowhere_services.identity.recognition.cues import Cue
-from whowhere_services.identity.recognition.descriptor import Outfit, People, Vectors
+from whowhere_services.identity.recognition.descriptor import Descriptor, Outfit, People, Vectors
+from whowhere_services.identity.recognition.faces.descriptor import FaceDescriptor
+from whowhere_services.identity.recognition.faces.matcher import PersonMatcher
 from whowhere_services.identity.recognition.matcher import Matcher
 from whowhere_services.identity.recognition.network_descriptor import NetworkDescriptor
+from whowhere_services.identity.recognition.outliers import are_outliers
 from whowhere_services.identity.recognition.user_network import UserNetworkDescriptor
 from whowhere_services.runtime.models.registry import OnnxRuntime
 
@@ -28,6 +32,13 @@ _MAX_VALUE = 100
 
 class TooManyOutfitsError(LimitError):
     """A person would have more outfits than the gallery allows. None is ever dropped to make room."""
+
+
+def _learned(
+    descriptor: Descriptor | FaceDescriptor, views: Vectors, outfits: Sequence[Outfit]
+) -> list[Outfit]:
+    own = [outfit for outfit in outfits if outfit.made_by == descriptor.made_by]
+    return [each for each in outfits if each not in own] + descriptor.learn(views, own)
 
 
 class Recogniser:
@@ -62,7 +73,9 @@ class Recogniser:
         """New outfits are made with this descriptor. Stored ones match in the descriptor that made them."""
         clothes = Cue((self._body_parts, moments, *users))
         self._cues = [clothes, *extra_cues]
-        self._descriptors = {each.made_by: each for cue in self._cues for each in cue.descriptors}
+        self.faces = FaceDescriptor(runtime, config.faces)
+        self._descriptors: dict[object, Descriptor | FaceDescriptor] = {self.faces.made_by: self.faces}
+        self._descriptors |= {each.made_by: each for cue in self._cues for each in cue.descriptors}
 
     def describe(self, crops: Iterable[Rgb]) -> Vectors:
         """Return the crops' views, of shape (crops, dimensions). This slow step needs no gallery."""
@@ -73,10 +86,30 @@ class Recogniser:
 
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """Return a person's outfits after adding views. An unchanged outfit stays the same object."""
-        own = [outfit for outfit in outfits if outfit.made_by == self.descriptor.made_by]
-        return self._within_limit(
-            [each for each in outfits if each not in own] + self.descriptor.learn(views, own)
-        )
+        return self._within_limit(_learned(self.descriptor, views, outfits))
+
+    def learn_face(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
+        """Return a person's outfits after adding views of their face, which `faces` has described."""
+        return self._within_limit(_learned(self.faces, views, outfits))
+
+    def learn_taught(self, views: Vectors, taught: Sequence[Outfit]) -> list[Outfit]:
+        """Return the outfits that a person's face has taught, after adding views of their clothes."""
+        return _learned(self.descriptor, views, taught)[-self._config.max_taught_outfits :]
+
+    def are_unlike_the_others(self, views: Vectors) -> NDArray[np.bool_]:
+        """Say which of one person's views should not be learned. The paper's methods learn them all."""
+        if isinstance(self.descriptor, HsvMomentsDescriptor):
+            return np.zeros(len(views), bool)
+        embeddings = np.array([self.descriptor.embedding(view) for view in views])
+        return are_outliers(embeddings, self._config.outliers)
+
+    def shows(self, outfit: Outfit, views: Vectors) -> bool:
+        """Say whether these views from `describe` show the outfit's clothes, and so would join it."""
+        return outfit not in _learned(self.descriptor, views, [outfit])
+
+    def rebuilt(self, outfit: Outfit, views: Vectors) -> list[Outfit]:
+        """Return what is left of an outfit if it keeps only these of its views."""
+        return self._descriptors[outfit.made_by].learn(views, []) if len(views) else []
 
     def merged(self, outfits: Sequence[Outfit]) -> list[Outfit]:
         """Return the outfits without repeats, as those of one person."""
@@ -103,14 +136,15 @@ class Recogniser:
         """Say whether this descriptor needs the views of only some outfits; see `Outfit.summary`."""
         return isinstance(self._descriptors.get(made_by), NetworkDescriptor)
 
-    def matcher(self, people: People) -> Matcher:
+    def matcher(self, people: People) -> PersonMatcher:
         """Prepare a gallery for matching. Outfits of a descriptor that this release lacks are left out."""
-        return Matcher(self._cues, people, self._body_parts, self._config)
+        clothes = Matcher(self._cues, people, self._body_parts, self._config)
+        return PersonMatcher(clothes, self.faces, people, self._config)
 
     def _within_limit(self, outfits: list[Outfit]) -> list[Outfit]:
         if len(outfits) > (limit := self._config.max_outfits_per_person):
             raise TooManyOutfitsError(
                 f"{len(outfits)} outfits of one person is past the limit of {limit}; "
-                "forget them, and enrol the clothes that they still wear"
+                "`whowhere people outfits` lists them, so that you can remove some"
             )
         return outfits

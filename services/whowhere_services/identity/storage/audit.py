@@ -9,7 +9,9 @@ from whowhere.v1 import identity_pb2
 from whowhere_services.identity.storage.people import page_size
 from whowhere_services.identity.storage.schema import audit, people
 
-Action = Literal["enroll", "confirm", "rename", "merge", "forget", "export", "import"]
+Action = Literal[
+    "enroll", "confirm", "teach", "correct", "remove", "rename", "merge", "forget", "export", "import"
+]
 
 _MAX_RECORD_NUMBER = 2**63 - 1
 # `removals` reads the id back from this text, so it is part of the stored format.

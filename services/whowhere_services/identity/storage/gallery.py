@@ -1,5 +1,6 @@
 """Renames, merges, forgets, exports, imports and lists people. Each function runs in one transaction."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ import sqlalchemy as sa
 from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.v1 import identity_pb2
-from whowhere_services.identity.recognition import Outfit, Recogniser
+from whowhere_services.identity.recognition import FACE_DESCRIPTOR, Outfit, Recogniser
 from whowhere_services.identity.storage import audit, outfit_rows, scrubbing, sightings
 from whowhere_services.identity.storage.people import (
     find,
@@ -54,7 +55,7 @@ def forget(connection: sa.Connection, caller: str, request: identity_pb2.ForgetP
     """Delete a person's rows. Their bytes stay in the files until `scrubbing.scrub` has run."""
     person = require_id(connection, request.name, request.person)
     sightings.erase(connection, person)
-    connection.execute(outfits.delete().where(outfits.c.person_id == person))
+    outfit_rows.delete(connection, sa.select(outfits.c.id).where(outfits.c.person_id == person))
     _remove(connection, person)
     audit.record(connection, caller, "forget", person)
     scrubbing.request(connection, person)
@@ -84,7 +85,10 @@ def record_export(
 
 
 def export_person(connection: sa.Connection, person: int) -> list[identity_pb2.Outfit]:
-    """Return a person's outfits as messages. There are none if the person has just been removed."""
+    """Return a person's outfits as messages, without those that a face taught.
+
+    There are none if the person has just been removed.
+    """
     name = connection.scalar(sa.select(people.c.name).where(people.c.id == person))
     stored_outfits = outfit_rows.load_for_person(connection, person).values()
     return [identity_pb2.Outfit(name=name, **outfit_rows.fields_of(outfit)) for outfit in stored_outfits]
@@ -104,9 +108,8 @@ def import_outfits(
     for name, own in offered.items():
         person = find(connection, name) or find_or_add(connection, importable_name(name))
         stored_outfits = outfit_rows.load_for_person(connection, person)
-        added = outfit_rows.replace(
-            connection, person, stored_outfits, recogniser.merged([*stored_outfits.values(), *own])
-        )
+        wanted = recogniser.merged([*stored_outfits.values(), *own])
+        added = outfit_rows.replace(connection, person, stored_outfits, wanted, "import")
         audit.record(connection, caller, "import", person, f"new outfits: {added}")
         total += added
     return total
@@ -124,12 +127,13 @@ def page(
     size = page_size(request.page_size)
     # The token is the last name, so a change between pages repeats or skips nobody else.
     after = request.page_token and limits.exact_name(request.page_token, "the page token")
-    own = outfits.c.person_id == people.c.id
+    own = (outfits.c.person_id == people.c.id) & outfits.c.id.not_in(outfit_rows.expired_ids(time.time_ns()))
     rows = connection.execute(
         sa.select(
             people,
             sa.select(sa.func.count()).where(own).scalar_subquery().label("outfits"),
             sa.select(sa.func.sum(outfit_rows.VIEW_COUNT)).where(own).scalar_subquery().label("views"),
+            sa.exists().where(own, outfits.c.descriptor == FACE_DESCRIPTOR).label("has_face"),
         )
         .where(_sortable_name(connection) > after)
         .order_by(_sortable_name(connection))
@@ -139,7 +143,12 @@ def page(
     return identity_pb2.ListPeopleResponse(
         people=[
             identity_pb2.Profile(
-                person=row.id, name=row.name, outfits=row.outfits, views=row.views, last_seen=seen.get(row.id)
+                person=row.id,
+                name=row.name,
+                outfits=row.outfits,
+                views=row.views,
+                last_seen=seen.get(row.id),
+                has_face=row.has_face,
             )
             for row in rows[:size]
         ],

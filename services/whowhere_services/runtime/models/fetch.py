@@ -3,6 +3,7 @@
 import pkgutil
 from pathlib import Path
 
+import onnx
 import safetensors.numpy
 from filelock import FileLock
 from huggingface_hub import hf_hub_download
@@ -13,7 +14,10 @@ from whowhere_services.runtime.models.registry import Model, Source, folder
 
 
 def weights_of(source: Source) -> Weights:
-    """Return the arrays in a source that is a safetensors file, by name."""
+    """Return the arrays in a source that is a safetensors or an ONNX file, by name."""
+    if source.file.endswith(".onnx"):
+        arrays = onnx.load_from_string(_content_of(source)).graph.initializer
+        return {each.name: onnx.numpy_helper.to_array(each) for each in arrays}
     return safetensors.numpy.load(_content_of(source))
 
 

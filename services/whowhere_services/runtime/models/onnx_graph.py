@@ -17,7 +17,7 @@ Ranges = Mapping[str, Sequence[float]]
 INPUT = "pixels"
 # Weights use seven bits. With all eight, sums overflow on x86 without VNNI, so results would depend on the
 # machine.
-_MAX_QUANTISED_WEIGHT = 63
+MAX_QUANTISED_WEIGHT = 63
 _OPSET = 17
 _IR_VERSION = 8
 
@@ -84,9 +84,7 @@ class Graph:
         parts: tuple[Any, Any] = weight.astype(np.float32), bias.astype(np.float32)
         if x in self._quantisations and name in self._ranges:
             # The lower limit on a scale keeps the bias of a channel with no weights within 32 bits.
-            scales = (
-                (np.abs(weight).max(axis=(1, 2, 3)) / _MAX_QUANTISED_WEIGHT).clip(1e-6).astype(np.float32)
-            )
+            scales = (np.abs(weight).max(axis=(1, 2, 3)) / MAX_QUANTISED_WEIGHT).clip(1e-6).astype(np.float32)
             bias_scales = scales * self._quantisations[x][0]
             parts = (
                 self._dequantised(_rounded_kernels(weight / scales.reshape(-1, 1, 1, 1)), scales),

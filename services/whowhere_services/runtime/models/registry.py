@@ -68,6 +68,8 @@ class Model:
     """The builder also reads these files, which ship in the package."""
     version: int = 1
     """Raise this when a change to the builder's code changes the network."""
+    is_for_faces: bool = False
+    """Faces are biometric data, so such a model is downloaded only when a user asks for faces."""
 
     @cached_property
     def digest(self) -> str:
@@ -84,6 +86,25 @@ class Model:
             return self.source.local_path
         return folder() / f"{self.name}-{self.digest[:12]}.onnx"
 
+    @property
+    def fetch_command(self) -> str:
+        return "whowhere models fetch --faces" if self.is_for_faces else "whowhere models fetch"
+
+    def checked_path(self) -> Path:
+        """Return `path`, or raise UnavailableError if the right file is not there."""
+        if not self.path.is_file():
+            raise UnavailableError(
+                f"the model {self.path} is missing: run `{self.fetch_command}`, "
+                f"or set {FOLDER_VARIABLE} to a folder that has it"
+            )
+        if self.builder is None:
+            # A user may have put this file here, and its name does not say which version it is.
+            try:
+                self.source.read_checked(self.path)
+            except InvalidInputError as error:
+                raise UnavailableError(f"{error}, and run `{self.fetch_command}`") from None
+        return self.path
+
 
 def folder() -> Path:
     """Return the models' folder, which is $WHOWHERE_MODELS or else `whowhere` in the user's cache."""
@@ -91,11 +112,18 @@ def folder() -> Path:
     return Path(os.environ.get(FOLDER_VARIABLE) or cache / "whowhere").expanduser()
 
 
-def models_of(service: str) -> tuple[Model, ...]:
-    """Return the models that the named service loads."""
+def models_of(service: str, *, with_faces: bool = False) -> tuple[Model, ...]:
+    """Return the models that the named service loads.
+
+    Without `with_faces`, those for faces are left out unless they or their sources are in the folder already.
+    """
     if service not in SERVICES_WITH_MODELS:
         return ()
-    return tuple(importlib.import_module(f"whowhere_services.{service}.models").MODELS)
+    return tuple(
+        model
+        for model in importlib.import_module(f"whowhere_services.{service}.models").MODELS
+        if with_faces or not model.is_for_faces or model.path.is_file() or model.source.local_path.is_file()
+    )
 
 
 @dataclass(frozen=True)
@@ -107,21 +135,11 @@ class OnnxRuntime:
 
     def load(self, model: Model) -> InferenceSession:
         """Open a model's file from the models' folder. This never downloads anything."""
-        if not model.path.is_file():
-            raise UnavailableError(
-                f"the model {model.path} is missing: run `whowhere models fetch`, "
-                f"or set {FOLDER_VARIABLE} to a folder that has it"
-            )
-        if model.builder is None:
-            # A user may have put this file here, and its name does not say which version it is.
-            try:
-                model.source.read_checked(model.path)
-            except InvalidInputError as error:
-                raise UnavailableError(f"{error}, and run `whowhere models fetch`") from None
+        path = model.checked_path()
         try:
-            return self.open(model.path)
+            return self.open(path)
         except UnavailableError as error:
-            raise UnavailableError(f"{error}; delete it, and run `whowhere models fetch`") from None
+            raise UnavailableError(f"{error}; delete it, and run `{model.fetch_command}`") from None
 
     def open(self, network: Path | bytes) -> InferenceSession:
         """Open any ONNX network. Several threads may run the session."""
