@@ -6,34 +6,34 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from whowhere_services.identity.recognition.descriptor import Vectors
+from whowhere_services.identity.recognition.descriptor import Vectors, distances
 
 
 @dataclass(frozen=True)
 class OutlierConfig:
-    """Says which crops are left out. A similarity is the cosine between two embeddings of `body-parts`.
+    """Says which crops are left out, by each one's whitened distance to its k-th nearest neighbour.
 
-    A crop's *support* is its similarity to the least similar member of the smallest group that counts as an
-    outfit, made of its nearest neighbours. The two limits on it were set on the train splits of WARD and
-    PKU-Reid. They leave out 95 and 67 % of another person's crops, and up to 0.2 and 1 % of a person's own.
+    k is the size of the smallest group that counts as an outfit, so a second outfit is no outlier. The two
+    limits were set on the train splits of WARD and PKU-Reid, with `body-parts` and with OSNet. They leave out
+    54 to 99 % of another person's crops, and under 1 % of a person's own.
     """
 
     min_group_views: int = 5
     """A group needs this many crops to count as an outfit, or half of all crops if that is less."""
     min_group_share: float = 0.2
     """A group also needs this share of the call's crops, from 0 to 0.5."""
-    min_support: float = 0.5
-    """A crop with this much support is always kept. Higher leaves more crops out."""
-    max_support_gap: float = 0.2
-    """So is a crop whose support is within this of the median, since a person's crops may all vary."""
+    max_distance: float = 12
+    """A crop within this distance is always kept. Lower leaves more crops out."""
+    max_distance_ratio: float = 1.2
+    """So is one within this many times the median distance, since a person's crops may all vary widely."""
 
 
-def are_outliers(embeddings: Vectors, config: OutlierConfig) -> NDArray[np.bool_]:
-    """Say which of one person's crops are unlike the others. `embeddings` is (n, d), of unit vectors."""
-    count = len(embeddings)
+def are_outliers(whitened: Vectors, config: OutlierConfig) -> NDArray[np.bool_]:
+    """Say which of one person's whitened views, of shape (n, dimensions), are unlike the others."""
+    count = len(whitened)
     group = max(min(config.min_group_views, count // 2), math.ceil(config.min_group_share * count), 2)
     if count <= group:
         return np.zeros(count, bool)
-    # A crop is its own nearest neighbour.
-    support = np.sort(embeddings @ embeddings.T, axis=1)[:, -group]
-    return np.asarray(support < min(config.min_support, np.median(support) - config.max_support_gap))
+    # A view is its own nearest neighbour.
+    reach = np.sort(distances(whitened, whitened), axis=1)[:, group - 1]
+    return np.asarray(reach > max(config.max_distance, config.max_distance_ratio * float(np.median(reach))))

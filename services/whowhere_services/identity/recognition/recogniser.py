@@ -100,8 +100,7 @@ class Recogniser:
         """Say which of one person's views should not be learned. The paper's methods learn them all."""
         if isinstance(self.descriptor, HsvMomentsDescriptor):
             return np.zeros(len(views), bool)
-        embeddings = np.array([self.descriptor.embedding(view) for view in views])
-        return are_outliers(embeddings, self._config.outliers)
+        return are_outliers(views @ self.descriptor.metric.whitening, self._config.outliers)
 
     def shows(self, outfit: Outfit, views: Vectors) -> bool:
         """Say whether these views from `describe` show the outfit's clothes, and so would join it."""
