@@ -42,8 +42,9 @@ from whowhere.results import (
     Tracks,
 )
 from whowhere.results.detections import Evidence, Position
-from whowhere.results.gallery import AuditRecord, Profile, ProfilePage, Verification
+from whowhere.results.gallery import AuditRecord, Enrolled, OutfitSummary, Profile, ProfilePage, Verification
 from whowhere.results.history import EventFilter, EventPage, RobotStatus, Visit
+from whowhere.results.identifications import Face
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere.robot import AsyncRobot, Connection, Robot
 from whowhere.scenes import Scene
@@ -71,11 +72,13 @@ __all__ = [
     "Detection",
     "Detections",
     "DetectorClient",
+    "Enrolled",
     "Event",
     "EventFilter",
     "EventKind",
     "EventPage",
     "Evidence",
+    "Face",
     "Fault",
     "FaultCode",
     "FloorMap",
@@ -99,6 +102,7 @@ __all__ = [
     "Observation",
     "Observations",
     "Outfit",
+    "OutfitSummary",
     "People",
     "Person",
     "PlacedScan",

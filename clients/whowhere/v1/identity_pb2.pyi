@@ -340,7 +340,9 @@ class IdentifyRequest(_message.Message):
 
     @_builtins.property
     def portraits(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
-        """These are named by the face alone. If the face models are missing, the call fails with UNAVAILABLE."""
+        """These are named by the face alone. If faces are enrolled and their models are missing, the call fails
+        with UNAVAILABLE.
+        """
 
     @_builtins.property
     def heads(self) -> _containers.RepeatedCompositeFieldContainer[_sensors_pb2.Image]:
@@ -432,7 +434,9 @@ class IdentifyResponse(_message.Message):
     with_face: _builtins.int
     """This counts the people who have a face enrolled."""
     without_clothes: _builtins.int
-    """This counts the people who have a face and no outfit of clothes. Clothes say nothing about them."""
+    """This counts the people who have a face, and no clothes but those that it taught. They may be wearing
+    anything.
+    """
     face_problem: _builtins.str
     """If faces are enrolled but cannot be used, this says why. Crops are then named by their clothes alone."""
     @_builtins.property

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from prometheus_client import Gauge
 
 from whowhere.errors import UnavailableError
-from whowhere_services.identity.recognition import Matcher, Outfit, Recogniser
+from whowhere_services.identity.recognition import Outfit, PersonMatcher, Recogniser
 from whowhere_services.identity.storage import audit, outfit_rows
 from whowhere_services.identity.storage.async_database import POLL_PERIOD_S, AsyncDatabase
 from whowhere_services.identity.storage.people import stored_spelling
@@ -42,6 +42,8 @@ class Roster:
     """This maps each id to its name."""
     removed: dict[int, int | None] = field(default_factory=dict)
     """This maps a removed id to the id that it was merged into, or to None if the person was forgotten."""
+    with_clothes: int = 0
+    """This counts the people who have clothes that a user gave them."""
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -73,6 +75,8 @@ class _Snapshot:
     people: dict[str, list[Outfit]] = field(default_factory=dict)
     roster: Roster = field(default_factory=Roster)
     last_audit_record: int = 0
+    expires_ns: float = math.inf
+    """At this Unix time one of the outfits expires, even if nobody may write to the database."""
 
 
 def _ids_to_summarise(rows: Sequence[Any], recogniser: Recogniser) -> set[int]:
@@ -105,7 +109,8 @@ def _read_outfits(
 def _read_snapshot(connection: sa.Connection, old: _Snapshot, recogniser: Recogniser) -> _Snapshot:
     """Return `old` itself if nothing has changed. Otherwise read only the outfits that it lacks."""
     changes = connection.execute(sa.select(state.c.changes)).scalar_one()
-    if changes == old.changes:
+    now_ns = time.time_ns()
+    if changes == old.changes and now_ns < old.expires_ns:
         return old
     rows = connection.execute(
         sa.select(
@@ -117,6 +122,7 @@ def _read_snapshot(connection: sa.Connection, old: _Snapshot, recogniser: Recogn
             outfits.c.weights_hash,
         )
         .join(people)
+        .where(outfits.c.id.not_in(outfit_rows.expired_ids(now_ns)))
         .order_by(outfits.c.id)
     ).all()
     stored_outfits = _read_outfits(
@@ -126,8 +132,10 @@ def _read_snapshot(connection: sa.Connection, old: _Snapshot, recogniser: Recogn
     for row in rows:
         by_name[row.name].append(stored_outfits[row.id])
     removed, last_record = audit.removals(connection, old.last_audit_record)
-    roster = Roster({row.person_id: row.name for row in rows}, old.roster.removed | removed)
-    return _Snapshot(changes, stored_outfits, dict(by_name), roster, last_record)
+    names = {row.person_id: row.name for row in rows}
+    roster = Roster(names, old.roster.removed | removed, outfit_rows.count_with_clothes(connection))
+    expires_ns = outfit_rows.next_expiry_ns(connection, now_ns)
+    return _Snapshot(changes, stored_outfits, dict(by_name), roster, last_record, expires_ns)
 
 
 class GalleryCache:
@@ -178,7 +186,7 @@ class GalleryCache:
 
     async def current(
         self, expected: Collection[str], person_ids: Collection[int] = ()
-    ) -> tuple[Matcher, Roster]:
+    ) -> tuple[PersonMatcher, Roster]:
         """Return the matcher and the roster. If any of these names or ids is unknown, refresh them first."""
         self._database.check_file()
         self._used_at = time.monotonic()
@@ -196,9 +204,12 @@ class GalleryCache:
         return self._matcher, self._snapshot.roster
 
     async def refresh_forever(self) -> None:
-        """Follow the changes that other replicas make."""
+        """Follow the changes that other replicas make, and drop outfits as they expire."""
         while True:
             await asyncio.sleep(POLL_PERIOD_S / 2)
-            if self._database.changes != self._snapshot.changes:
+            if (
+                self._database.changes != self._snapshot.changes
+                or time.time_ns() >= self._snapshot.expires_ns
+            ):
                 await self._try_refreshing()
                 await asyncio.sleep(_REST_AFTER_REBUILD_S)

@@ -11,7 +11,7 @@ from whowhere.v1 import identity_pb2_grpc
 from whowhere_services.identity.gallery_cache import GalleryCache
 from whowhere_services.identity.recognition import DEFAULT_METHOD, Method, Recogniser
 from whowhere_services.identity.servicer import IdentityServicer
-from whowhere_services.identity.storage import retention
+from whowhere_services.identity.storage import retention, single_outfits
 from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.identity.storage.database import Access, Database
 from whowhere_services.runtime.models.settings import ModelSettings
@@ -39,6 +39,9 @@ class Settings(ModelSettings):
     network: FilePath | None = Field(
         None,
         description="Your own re-identification network, as an ONNX file. It is used in place of `method`.",
+    )
+    taught_hours: float = Field(
+        24, gt=0, le=24 * _MAX_DAYS, description="How long an outfit that a face taught is kept."
     )
     keep_days: float | None = Field(
         None,
@@ -68,10 +71,11 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
         async def check() -> None:
             database.check_file()
 
-        servicer = IdentityServicer(database, cache, recogniser)
+        servicer = IdentityServicer(database, cache, recogniser, 3600 * settings.taught_hours)
         add_to = partial(identity_pb2_grpc.add_IdentityServicer_to_server, servicer)
         with BackgroundTasks(database.poll_forever(), cache.refresh_forever()) as tasks:
             if settings.access == "write":
+                tasks.start(single_outfits.delete_expired_forever(database))
                 tasks.start(
                     retention.delete_expired_forever(database, await retention.delete_expired(database))
                 )

@@ -60,6 +60,21 @@ outfits = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# This table finds the outfits that hold a view, with no need to read every outfit. It has the CRC-32 of each
+# view's bytes, or the 64 lowest for an outfit with more views.
+view_checksums = sa.Table(
+    "view_checksums",
+    metadata,
+    sa.Column("checksum", sa.BigInteger, primary_key=True),
+    sa.Column(
+        "outfit_id",
+        sa.Integer,
+        sa.ForeignKey("outfits.id", name="fk_view_checksums_outfit"),
+        primary_key=True,
+        index=True,
+    ),
+)
+
 
 def _sighting_table(name: str, *own: sa.schema.SchemaItem) -> sa.Table:
     """Return a table with the columns of a sighting, and with `own` besides.
