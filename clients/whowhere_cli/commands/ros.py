@@ -1,5 +1,6 @@
 """Defines `whowhere ros`, which bridges a live ROS 2 robot and a gateway."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 from typer import Option
@@ -21,9 +22,16 @@ def ros(
     robot: options.RobotName = None,
     domain: options.RosDomain = 0,
     loopback: options.RosLoopback = False,
-    namespace: Annotated[
-        str, Option(metavar="/NAME", help="A prefix for each topic that it publishes.")
+    namespace: Annotated[str, Option(metavar="/NAME", help="A prefix for each of its own topics.")] = "",
+    follow: Annotated[
+        str, Option(metavar="NAME", help="Publish this person's pose for Nav2 to follow: a name or a label.")
     ] = "",
+    horizon: Annotated[
+        float, Option(min=0, max=10, metavar="SECONDS", help="How far ahead predicted obstacles reach.")
+    ] = 1.5,
+    allow_confirm: Annotated[
+        bool, Option("--allow-confirm", help="Let any node in the ROS domain name and enrol people.")
+    ] = False,
     seconds: options.Duration = None,
     floor_map: options.MapFile = None,
     zones: options.ZonesFile = None,
@@ -48,10 +56,13 @@ def ros(
     outputs.check(rig, gallery)
     rig_file = read_rig(rig)
     node = Node(domain, loopback=loopback)
-    publisher = RosPublisher(node, prefix)
+    publisher = RosPublisher(node, prefix, horizon, follow)
     listener = Listener(node, options.topics_by_kind(scan, color, depth, thermal, odom), rig_file, say)
     live = LiveOptions(robot, seconds, STEERING_EXPIRY_S)
     overrides = options.with_map_and_zones(overrides, floor_map, zones)
-    with live_gateway(Endpoint.given(gateway, credentials), gallery, overrides) as endpoint:
+    with (
+        live_gateway(Endpoint.given(gateway, credentials), gallery, overrides) as endpoint,
+        publisher.confirming(endpoint) if allow_confirm else nullcontext(),
+    ):
         greeting = f"Listening in ROS domain {domain}."
         stream_live(endpoint, listener.readings, live, outputs, greeting, publish=publisher.publish)

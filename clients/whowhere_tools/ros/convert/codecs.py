@@ -13,6 +13,8 @@ Message = Any
 
 # The second is the name in old ROS 1 bags.
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+# REP 155 names a person's frame with this, and their identifier.
+PERSON_FRAME_PREFIX = "person_"
 
 
 class RosMessage(NamedTuple):

@@ -9,7 +9,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.faults import FaultCode
 from whowhere.readings import CAMERAS, Reading, SensorKind
 from whowhere.results import Problem
-from whowhere_tools.ros.convert import lidars, robots, topics
+from whowhere_tools.ros.convert import lidars, robots, topics, transports
 from whowhere_tools.ros.convert.codecs import TF_TYPES, RosMessage, decoded
 from whowhere_tools.ros.convert.sensor_config import RigFile
 from whowhere_tools.ros.convert.tf import FrameTree
@@ -57,6 +57,8 @@ class Listener:
         # These times are on the monotonic clock.
         self._started_s = time.monotonic()
         self._last_active_s: dict[str, float] = {}
+        self._first_image_s: dict[str, float] = {}
+        """This is when each camera's first image came in any form, by the name of its raw topic."""
         self._choose_at_s: float | None = None
 
     def readings(self, stop: threading.Event) -> Iterator[Reading | Problem]:
@@ -66,6 +68,7 @@ class Listener:
             if (now_s := time.monotonic()) > next_poll_s:
                 next_poll_s = now_s + _POLL_S
                 self._discover_topics()
+                self._leave_silent_transports(now_s)
                 if self._choose_at_s and now_s > self._choose_at_s:
                     self._choose_at_s = None
                     yield from self._choose_sensors()
@@ -95,6 +98,18 @@ class Listener:
                 self._last_active_s[topic] = time.monotonic()
                 self._subscribe(topic)
 
+    def _leave_silent_transports(self, now_s: float) -> None:
+        """Unsubscribe from each form of a camera's images that is silent while another form has come.
+
+        A driver offers forms that it cannot make, such as compressedDepth for colour, and logs an error for
+        each frame as long as anybody subscribes.
+        """
+        named = {name for names in self._choices.values() for name in names}
+        for topic in self._publications.keys() - self._newest_messages.keys() - named:
+            heard_s = self._first_image_s.get(transports.raw_topic(topic))
+            if heard_s and now_s - max(heard_s, self._last_active_s[topic]) > _SETTLE_S:
+                self._node.unsubscribe(topic)
+
     def _subscribe(self, topic: str) -> None:
         publication = self._publications[topic]
         is_large = publication.type in (*topics.IMAGES, topics.POINT_CLOUD)
@@ -119,6 +134,8 @@ class Listener:
         else:
             is_new = topic not in self._newest_messages
             self._newest_messages[topic] = received
+            if is_new and message.__msgtype__ in topics.IMAGES:
+                self._first_image_s.setdefault(transports.raw_topic(topic), time.monotonic())
             # One message shows what a topic is. Staying subscribed would make its publisher do needless work,
             # such as compressing images.
             if topic not in self._topics_in_use:
@@ -186,7 +203,12 @@ class Listener:
         sensors = self.translator.sensors if self.translator else {}
         named = {name for names in self._choices.values() for name in names}
         expected = {*sensors, *named} - {topics.LEAVE_OUT}
-        unheard = [each for each in self._publications.values() if each.topic not in self._newest_messages]
+        heard = {*self._newest_messages, *self._first_image_s}
+        unheard = [
+            each
+            for each in self._publications.values()
+            if heard.isdisjoint((each.topic, transports.raw_topic(each.topic)))
+        ]
         for kinds, type_names in (({SensorKind.LASER}, topics.SCANS), (set(CAMERAS), topics.IMAGES)):
             if kinds.isdisjoint(sensors.values()) and not kinds <= self._choices.keys():
                 expected |= {each.topic for each in unheard if each.type in type_names}

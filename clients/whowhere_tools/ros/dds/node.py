@@ -1,8 +1,8 @@
 """Subscribes and publishes over DDS, with the topic names, type names and QoS that ROS 2 uses."""
 
-import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cyclonedds.builtin import BuiltinDataReader, BuiltinTopicDcpsPublication
@@ -13,29 +13,16 @@ from cyclonedds.qos import Policy, Qos
 from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
 
-from whowhere.errors import UnavailableError
+from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere_tools.ros import output_messages
-from whowhere_tools.ros.convert.codecs import Message
+from whowhere_tools.ros.convert.codecs import Message, decoded
+from whowhere_tools.ros.dds.configuration import configuration
 from whowhere_tools.ros.dds.idl import Sample, sample_type
 
 # ROS 2 puts this before the name of each topic.
 _TOPIC_PREFIX = "rt"
-# A raw image arrives as a burst of a megabyte or so, and one lost fragment loses all of it. So a large socket
-# buffer is asked for. The kernel may grant less.
-_RECEIVE_BUFFER = '<Internal><SocketReceiveBufferSize max="16MiB"/></Internal>'
-# With this configuration, Cyclone sends to this machine only.
-LOOPBACK = """
-<General>
-  <Interfaces><NetworkInterface address="127.0.0.1"/></Interfaces>
-  <AllowMulticast>false</AllowMulticast>
-  <DontRoute>true</DontRoute>
-</General>
-<Discovery>
-  <ParticipantIndex>auto</ParticipantIndex>
-  <MaxAutoParticipantIndex>100</MaxAutoParticipantIndex>
-  <Peers><Peer address="127.0.0.1"/></Peers>
-</Discovery>
-"""
+# This many requests wait in an `Inbox`. Past that, the oldest is dropped.
+_INBOX_DEPTH = 20
 _ANY_SAMPLE = SampleState.Any | ViewState.Any | InstanceState.Any
 
 
@@ -46,14 +33,9 @@ class Publication(NamedTuple):
     type: str
     is_latched: bool
 
-
-def _configuration(loopback: bool) -> str:
-    """Return Cyclone's configuration. It follows the environment variables of both ROS and Cyclone."""
-    is_localhost_only = os.environ.get("ROS_LOCALHOST_ONLY") == "1"
-    discovery_range = os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE")
-    if loopback or is_localhost_only or discovery_range in ("LOCALHOST", "OFF"):
-        return _RECEIVE_BUFFER + LOOPBACK
-    return f"{_RECEIVE_BUFFER},{os.environ.get('CYCLONEDDS_URI', '')}"
+    def under(self, prefix: str) -> "Publication":
+        """Return the same topic in a namespace such as "/robot1"."""
+        return self._replace(topic=prefix + self.topic)
 
 
 class Node:
@@ -62,17 +44,19 @@ class Node:
     def __init__(self, domain: int, *, loopback: bool) -> None:
         self.domain = domain
         try:
-            self._domain = Domain(domain, _configuration(loopback))
+            self._domain = Domain(domain, configuration(loopback=loopback))
             self._participant = DomainParticipant(domain)
         except (DDSException, UnicodeError):
-            raise UnavailableError("DDS cannot start: check CYCLONEDDS_URI and the network") from None
+            raise UnavailableError(
+                "DDS cannot start: check CYCLONEDDS_URI, ROS_STATIC_PEERS and the network"
+            ) from None
         self._publications = BuiltinDataReader(self._participant, BuiltinTopicDcpsPublication)
         self._wait_set = WaitSet(self._participant)
         self._readers: dict[str, tuple[DataReader[Sample], ReadCondition]] = {}
         self._writers: dict[str, DataWriter[Sample]] = {}
 
     def new_publications(self) -> Iterator[Publication]:
-        """Yield the ROS publishers that were discovered since the last call."""
+        """Yield the publishers of other ROS nodes that were discovered since the last call."""
         for each in self._publications.take(1000):
             # A ROS type has a DDS name such as "sensor_msgs::msg::dds_::Image_".
             parts = (each.type_name or "").split("::")
@@ -80,6 +64,7 @@ class Node:
                 each.sample_info.valid_data
                 and each.topic_name.startswith(f"{_TOPIC_PREFIX}/")
                 and len(parts) == 4
+                and each.participant_key != self._participant.guid
             ):
                 is_latched = Policy.Durability.TransientLocal in each.qos and isinstance(
                     each.qos[Policy.Reliability], Policy.Reliability.Reliable
@@ -94,11 +79,16 @@ class Node:
         reliably, because its message may never be sent again.
         """
         if publication.topic not in self._readers:
-            # Releases of ROS differ on whether a field's DDS name ends in an underscore.
-            qos = _qos(publication, depth, Policy.TypeConsistency.AllowTypeCoercion(), reliable=False)
-            reader = DataReader(self._participant, self._topic(publication), qos)
+            reader = self.reader(publication, depth, reliable=False)
             self._readers[publication.topic] = reader, ReadCondition(reader, _ANY_SAMPLE)
             self._wait_set.attach(self._readers[publication.topic][1])
+
+    def reader(self, publication: Publication, depth: int, *, reliable: bool) -> DataReader[Sample]:
+        """Return a subscription that `take` does not read. It does not hear this node's own messages."""
+        # Releases of ROS differ on whether a field's DDS name ends in an underscore.
+        more = Policy.TypeConsistency.AllowTypeCoercion(), Policy.IgnoreLocal.Participant
+        qos = _qos(publication, depth, *more, reliable=reliable)
+        return DataReader(self._participant, self._topic(publication), qos)
 
     def unsubscribe(self, topic: str) -> None:
         if topic in self._readers:
@@ -127,12 +117,31 @@ class Node:
         qos = _qos(publication, 5, reliable=reliable)
         self._writers[publication.topic] = DataWriter(self._participant, self._topic(publication), qos)
 
+    def withdraw(self, topic: str) -> None:
+        """Remove the publisher of a topic, if there is one, and with it any latched message."""
+        self._writers.pop(topic, None)
+
     def publish(self, topic: str, message: Message) -> None:
         writer = self._writers[topic]
         writer.write(writer.data_type.deserialize(output_messages.encoded(message)))
 
     def _topic(self, publication: Publication) -> Topic[Sample]:
         return Topic(self._participant, _TOPIC_PREFIX + publication.topic, sample_type(publication.type))
+
+
+class Inbox:
+    """Subscribes reliably to a topic of requests, and is read without waiting."""
+
+    def __init__(self, node: Node, publication: Publication) -> None:
+        self._reader, self._type = node.reader(publication, _INBOX_DEPTH, reliable=True), publication.type
+
+    def take(self) -> Message | None:
+        """Return the oldest waiting message, if any. One that cannot be decoded is skipped."""
+        while samples := self._reader.take(1):
+            if isinstance(samples[0], Sample):
+                with suppress(InvalidInputError):
+                    return decoded(samples[0].serialize(), self._type)
+        return None
 
 
 def _qos(publication: Publication, depth: int, *more: Any, reliable: bool) -> Qos:
