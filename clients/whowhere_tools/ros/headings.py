@@ -5,8 +5,8 @@ import math
 from whowhere.results import Motion, People
 
 WALKING_M_S = 0.3
-"""Below this speed, the direction of motion is noise. It is above the speed at which the tracker's estimate
-swings back when a simulated walker stops dead, and below that of a slow walk."""
+"""Below this speed, the direction of motion is noise. When a simulated walker stops dead, the tracker's
+estimate swings back by up to 0.12 m/s. This is over twice that, and below a slow walk."""
 
 
 def speed(motion: Motion) -> float:
