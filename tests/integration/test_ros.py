@@ -2,33 +2,30 @@
 
 import os
 import re
-import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
+
+pytest.importorskip("cyclonedds")
+
 from rosbags.highlevel import AnyReader
 
 from support.bags import START, writing
 from support.helpers import TENTH, WHOWHERE, eventually, json_lines, refusal, run, succeed
-from support.ros_robot import WALK, driving
+from support.ros_robot import WALK, driving, free_domain
 from whowhere_tools.ros import output_messages
-from whowhere_tools.ros.dds.node import LOOPBACK, Node, Publication
+from whowhere_tools.ros.dds.configuration import LOOPBACK
+from whowhere_tools.ros.dds.node import Node, Publication
 
 
 @pytest.fixture(scope="module")
 def node():
-    """Yield a node in a DDS domain that no other run of these tests is using."""
-    with socket.socket(socket.AF_UNIX) as claim:
-        for domain in range(60, 100):
-            with suppress(OSError):
-                claim.bind(f"\0whowhere-test-domain-{domain}")
-                break
-        node = Node(domain, loopback=True)
-        for topic, name in output_messages.TOPICS.items():
-            node.subscribe(Publication(f"/r1{topic}", name, is_latched=False), depth=100)
-        yield node
+    node = Node(free_domain(), loopback=True)
+    for topic, name in output_messages.TOPICS.items():
+        node.subscribe(Publication(f"/r1{topic}", name, is_latched=False), depth=100)
+    return node
 
 
 @pytest.fixture
@@ -109,8 +106,10 @@ def test_a_replay_writes_the_same_messages_and_never_over_a_recording(services, 
         succeed(*replay, "--out", out)
     # This reader knows the types only from the file.
     with AnyReader([out]) as reader:
-        assert {each.topic: (each.msgtype, each.msgcount) for each in reader.connections} == {
-            topic: (name, len(WALK)) for topic, name in output_messages.TOPICS.items()
+        assert {each.topic: each.msgtype for each in reader.connections} == output_messages.TOPICS
+        # tf has a message only while somebody is there.
+        assert {each.msgcount for each in reader.connections if each.topic != output_messages.TF} == {
+            len(WALK)
         }
         final = {each.topic: reader.deserialize(data, each.msgtype) for each, _, data in reader.messages()}
     place = final[output_messages.DETECTIONS].detections[0].bbox.center.position

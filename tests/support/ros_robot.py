@@ -1,9 +1,10 @@
 """Runs a ROS 2 robot inside the test's own process."""
 
+import socket
 import threading
 import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from whowhere_tools.ros.dds.node import Publication
 
 WALK = [legs_scan(0, [(2.5, y)], field=4) for y in np.linspace(-1, 1, 21)]
 ODOMETRY = Transform(x=10)
+_CLAIMS = []
 
 
 class RosRobot(BagWriter):
@@ -50,6 +52,16 @@ class RosRobot(BagWriter):
 
     def camera(self, ns, _):
         self.image("/cam/image_raw", ns, np.full((480, 640, 3), 128, "u1"), "bgr8")
+
+
+def free_domain():
+    """Return a DDS domain that no other test uses. It stays claimed, since a node may outlive its test."""
+    _CLAIMS.append(claim := socket.socket(socket.AF_UNIX))
+    for domain in range(60, 100):
+        with suppress(OSError):
+            claim.bind(f"\0whowhere-test-domain-{domain}")
+            return domain
+    raise RuntimeError("every DDS domain for tests is in use")
 
 
 @contextmanager

@@ -90,6 +90,18 @@ def image(message: Message, kind: SensorKind) -> Image:
     return Image.lossless(pixels.astype(np.float32) if pixels.dtype == np.float64 else pixels)
 
 
+def is_readable(message: Message) -> bool:
+    """Say whether an image is in a form that `image` knows. Only its header is read."""
+    if hasattr(message, "encoding"):
+        return encoding(message) in _RAW_LAYOUTS
+    try:
+        return "compressedDepth" in message.format or all(
+            Image.from_file_bytes(message.data.tobytes()).size()
+        )
+    except InvalidInputError:
+        return False
+
+
 def _raw_pixels(message: Message, name: str) -> Pixels:
     """Return a raw image as (height, width) if it has one channel, and as (height, width, 3) RGB if not."""
     if name not in _RAW_LAYOUTS:

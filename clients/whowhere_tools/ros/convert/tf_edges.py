@@ -7,7 +7,7 @@ from typing import NamedTuple
 from whowhere.faults import Fault, FaultCode
 from whowhere.geometry import Transform
 from whowhere_tools.ros.convert import messages
-from whowhere_tools.ros.convert.codecs import RosMessage
+from whowhere_tools.ros.convert.codecs import PERSON_FRAME_PREFIX, RosMessage
 
 # Two static values that arrive within this time are from two publishers. A later one is a new calibration.
 _CONCURRENT_NS = 10**9
@@ -53,11 +53,13 @@ class Update(NamedTuple):
 
 
 def updates(tf: RosMessage) -> Iterator[Update]:
-    """Yield each transform of a tf message."""
+    """Yield each transform of a tf message, but for the frames of people, which come and go without end."""
     is_static = tf.topic.endswith("static")
     for stamped in tf.message.transforms:
         parent = messages.plain_frame_id(stamped.header.frame_id)
         child = messages.plain_frame_id(stamped.child_frame_id)
+        if child.startswith(PERSON_FRAME_PREFIX) and not is_static:
+            continue
         transform = messages.transform(stamped.transform.translation, stamped.transform.rotation)
         yield Update(parent, child, transform, messages.stamp_ns(stamped), tf.arrived_ns, is_static)
 

@@ -8,7 +8,7 @@ from whowhere import limits
 from whowhere.errors import InvalidInputError, LimitError
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere.results import Problem
-from whowhere_tools.ros.convert import camera_names, lidars, messages, realsense
+from whowhere_tools.ros.convert import camera_names, lidars, messages, realsense, transports
 from whowhere_tools.ros.convert.codecs import TF_TYPES, RosMessage
 from whowhere_tools.ros.convert.lidars import POINT_CLOUD as POINT_CLOUD
 
@@ -50,6 +50,8 @@ class Topic(NamedTuple):
     type: str
     frame_id: str
     encoding: str = ""
+    is_redundant: bool = False
+    """It is a form of a camera's images that cannot be read, and another form can."""
 
     @property
     def kind(self) -> SensorKind | None:
@@ -90,8 +92,24 @@ def describe(first_messages: Mapping[str, RosMessage]) -> list[Topic]:
         type_name = first.message.__msgtype__
         if type_name in TYPES:
             encoding = messages.encoding(first.message) if type_name in IMAGES else ""
-            topics.append(Topic(first.topic, type_name, frame_id_of(first), encoding))
+            is_redundant = type_name in IMAGES and _is_redundant(first, first_messages.values())
+            topics.append(Topic(first.topic, type_name, frame_id_of(first), encoding, is_redundant))
     return topics
+
+
+def _is_redundant(image: RosMessage, first_messages: Iterable[RosMessage]) -> bool:
+    raw = transports.raw_topic(image.topic)
+    forms = [
+        each.message
+        for each in first_messages
+        if each.message.__msgtype__ in IMAGES and transports.raw_topic(each.topic) == raw
+    ]
+    if len(forms) < 2:
+        return False
+    # It is imported here, so that a robot with only lasers does not wait for OpenCV to load.
+    from whowhere_tools.ros.convert.encodings import is_readable
+
+    return not is_readable(image.message) and any(map(is_readable, forms))
 
 
 def chosen(choices: Choices, kind: SensorKind) -> Sequence[str]:
@@ -104,7 +122,7 @@ def choose_sensors(topics: Sequence[Topic], choices: Choices) -> dict[Topic, Sen
     """Return the topics to use: lasers, then colour, depth and thermal. The first is the primary sensor."""
     sensors: dict[Topic, SensorKind] = {}
     named = {name.lstrip("/") for kind in choices for name in chosen(choices, kind)}
-    unclaimed = [topic for topic in topics if topic.name.lstrip("/") not in named]
+    unclaimed = [topic for topic in topics if topic.name.lstrip("/") not in named and not topic.is_redundant]
     for kind in (SensorKind.LASER, *CAMERAS):
         if names := chosen(choices, kind):
             _check_camera_count(kind, {name.lstrip("/") for name in names} - {LEAVE_OUT})
