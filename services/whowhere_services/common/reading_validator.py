@@ -16,6 +16,7 @@ from whowhere.results import Problem, SensorStatus
 from whowhere.v1 import gateway_pb2
 from whowhere_services.common.checks import Finding
 from whowhere_services.common.checks.calibrations import check_camera, check_laser
+from whowhere_services.common.checks.camera_clocks import CameraAgreement
 from whowhere_services.common.checks.clocks import WINDOW_NS, LaserAgreement
 from whowhere_services.common.checks.images import check_image
 from whowhere_services.common.checks.odometry import OdometryCheck
@@ -90,6 +91,7 @@ class ReadingValidator:
         self._health = SensorHealth(report)
         self._stamp_filter = StampFilter(self.refuse, policy)
         self._laser_agreement = LaserAgreement()
+        self._camera_agreement = CameraAgreement()
         self._odometry_check = OdometryCheck()
         self._newest_scan_ns: int | None = None
         self._last_result_ns: int | None = None
@@ -113,6 +115,8 @@ class ReadingValidator:
             yield reading
             return
         _READINGS[reading.kind].inc()
+        if len(self._rig.camera_groups) > 1:
+            self._camera_agreement.note(reading)
         for accepted in self._stamp_filter.push(reading):
             yield from self._admit_accepted(accepted)
 
@@ -126,6 +130,8 @@ class ReadingValidator:
         finding = clock.finding
         if isinstance(reading, Scan) and not finding:
             finding = self._laser_agreement.check(reading.sensor, reading.stamp_ns)
+        elif isinstance(reading, Frame) and not finding:
+            finding = self._camera_agreement.check(reading, self._rig.camera_names)
         if finding:
             yield from self._admit_with_bad_stamp(reading, finding, had_worked=clock.has_worked)
             return
@@ -339,6 +345,10 @@ class ReadingValidator:
     def is_usable(self, frame: Frame) -> bool:
         """Say whether an image of this frame's camera has been checked, and the camera has no fatal fault."""
         return sensor_id(frame) in self._image_sizes and not self._health.has_fatal_fault(frame)
+
+    def is_left_out(self, sensor: Calibration) -> bool:
+        """Say whether a sensor has a fault that keeps its readings from being used."""
+        return self._health.has_fatal_fault(sensor)
 
     def may_miss_people(self, frame: Frame) -> bool:
         """Say whether a frame's camera is so badly exposed that finding nobody in it proves nothing."""

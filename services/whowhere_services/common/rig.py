@@ -60,7 +60,8 @@ class Rig:
         """Every colour, depth and thermal sensor."""
         self.camera_groups: dict[str, Camera] = {}
         """The same sensors, by the name of the camera that they make up. The first camera comes first."""
-        self._camera_names: dict[SensorId, str] = {}
+        self.camera_names: dict[SensorId, str] = {}
+        """The name of each of those sensors' camera, in the same order."""
 
     def add_sensor(self, reading: Scan | Frame | Calibration) -> None:
         """Note the sensor that a reading comes from, if it is new. It starts with an empty calibration."""
@@ -90,17 +91,17 @@ class Rig:
         else:
             self.cameras[sensor_id(calibration)] = calibration
             self.camera_groups = group_into_cameras(self.cameras.values())
-            self._camera_names = {
+            self.camera_names = {
                 sensor_id(each): name for name, group in self.camera_groups.items() for each in group.values()
             }
 
     def camera_of(self, sensor: SensorId) -> str:
         """Return the name of the camera that a colour, depth or thermal sensor belongs to."""
-        return self._camera_names[sensor]
+        return self.camera_names[sensor]
 
     def sensors_beside(self, sensor: SensorId) -> Camera:
         """Return all sensors of the camera that this one belongs to."""
-        return self.camera_groups[self._camera_names[sensor]]
+        return self.camera_groups[self.camera_names[sensor]]
 
     def calibration_of(self, reading: Scan | Frame) -> Calibration:
         """Return the calibration of the sensor that made a reading."""

@@ -181,7 +181,9 @@ class CameraPipeline:
         return TrackUpdate(tracks)
 
     def placement(self, frame: Frame) -> Placement:
-        """Say where this camera can place the people in a frame."""
+        """Say where this camera can place the people in a frame. This raises if the frame is damaged."""
+        # A damaged frame must not pass for a lost calibration, which would end every track.
+        frame.image.size()
         if not self._finder.subtracts_background:
             with suppress(InvalidInputError):
                 self._camera_model(frame)

@@ -32,9 +32,12 @@ class LeadingCamera:
     _waiting_since_ns: dict[str, int] = field(default_factory=dict)
     """Each other camera's first stamp since the leader was last heard. This needs no common clock."""
 
-    def offer(self, frame: Frame, camera: str, placement: Placement, order: int) -> bool:
-        """Note a camera's usable frame, and return whether it leads. `order` is its place in the rig."""
-        if self.name not in (None, camera):
+    def offer(self, frame: Frame, camera: str, placement: Placement, order: int, *, is_vacant: bool) -> bool:
+        """Note a camera's usable frame, and return whether that camera leads.
+
+        `order` is its place in the rig. `is_vacant` says that there is no leader, or that it has failed.
+        """
+        if self.name != camera and not is_vacant:
             waited_ns = frame.stamp_ns - self._waiting_since_ns.setdefault(camera, frame.stamp_ns)
             is_earlier = placement == self.placement < Placement.ON_THE_FLOOR and order < self._order
             # A worse camera waits longer, since its lead ends every track, and the leader may only be slow.

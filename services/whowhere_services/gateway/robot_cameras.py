@@ -95,9 +95,15 @@ class RobotCameras:
         if not self._are_several:
             return True
         camera, leader = self._rig.camera_of(sensor_id(frame)), self._leader
-        before, placed_before = leader.name, leader.placement
         placement = self.pipeline_of(frame).placement(frame)
-        if not leader.offer(frame, camera, placement, list(self._rig.camera_groups).index(camera)):
+        if leader.name is None and placement < Placement.ON_THE_FLOOR:
+            self._await_calibrated_camera(other_than=camera)
+        before, placed_before = leader.name, leader.placement
+        is_vacant = all(
+            map(self._validator.is_left_out, self._rig.camera_groups.get(before or "", {}).values())
+        )
+        order = list(self._rig.camera_groups).index(camera)
+        if not leader.offer(frame, camera, placement, order, is_vacant=is_vacant):
             return False
         self._validator.leading_camera = camera
         if before not in (None, camera):
@@ -167,6 +173,13 @@ class RobotCameras:
     @property
     def _are_several(self) -> bool:
         return len(self._rig.camera_groups) > 1
+
+    def _await_calibrated_camera(self, other_than: str) -> None:
+        """Give the lead to a calibrated camera before its first frame, so that results start in metres."""
+        for name, camera in self._rig.camera_groups.items():
+            if name != other_than and any(each.mount and each.intrinsics for each in camera.values()):
+                self._leader.name, self._leader.placement = name, Placement.ON_THE_FLOOR
+                return
 
     def _any_sees(self, stamp_ns: int) -> bool:
         sights_ns = (pipeline.last_sight_ns for pipeline in self._pipelines.values())
