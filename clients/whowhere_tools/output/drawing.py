@@ -17,12 +17,13 @@ from whowhere_tools.output.text_output import COLORS, caption
 
 _HEIGHT = 480
 _CAMERA_WIDTH = 640
+_TITLE_HEIGHT = 20
 SIZE = _CAMERA_WIDTH + _HEIGHT, _HEIGHT
 """The width and height of the whole image, in pixels. The plot is square."""
 
 # The plot shows this distance from its centre to each edge.
 _HALF_WIDTH_M = 5.5
-# The plot is centred this far in front of the robot, where its camera looks.
+# The plot is centred this far in front of the robot, where its camera looks, if it has only one.
 _AHEAD_M = 2.0
 # A person's trail joins their positions in this many results.
 _TRAIL_LENGTH = 25
@@ -67,12 +68,13 @@ class Painter:
             top, left = index // columns * height, index % columns * width
             tile = panel[top : top + height, left : left + width]
             if camera in images:
-                self._draw_view(tile, result, camera, images[camera])
+                self._draw_view(
+                    tile[:-_TITLE_HEIGHT] if len(cameras) > 1 else tile, result, camera, images[camera]
+                )
             else:
                 self._write(tile, "no colour frame", (12, 24), _FOREGROUND_COLOR)
             if len(cameras) > 1:
-                cv2.rectangle(tile, (0, 0), (width, height), _BACKGROUND_COLOR, 2)
-                tile[-20:] = _BACKGROUND_COLOR
+                tile[:, -2:] = _BACKGROUND_COLOR
                 title = f"silent: {camera}" if camera in silent else camera
                 self._write(tile, title, (4, height - 6), _FOREGROUND_COLOR)
         return panel
@@ -103,7 +105,7 @@ class Painter:
             self._write(panel, "blind" if result.blind else "tracked in pixels", (12, 24), _FOREGROUND_COLOR)
             return panel
 
-        centre = robot @ Transform(x=_AHEAD_M)
+        centre = robot @ Transform(x=_AHEAD_M if len(result.cameras) < 2 else 0)
         to_pixels = partial(_plot_pixels, centre)
         for metres in range(-math.ceil(_HALF_WIDTH_M), math.ceil(_HALF_WIDTH_M) + 1):
             ((u, v),) = to_pixels((round(centre.x) + metres, round(centre.y) + metres))
