@@ -32,7 +32,8 @@ class Returns(NamedTuple):
         rows, beams = ((layers.ranges > 0) & (layers.ranges < max_range_m / RANGE_UNIT_M)).nonzero()
         ranges = layers.ranges[rows, beams].astype(np.float64) * RANGE_UNIT_M
         directions = np.exp(1j * (scan.angle_min + scan.angle_increment * np.arange(len(scan.ranges))))
-        return cls(rows, beams, ranges, layers.heights[rows], directions[beams] * ranges)
+        points = np.asarray(ranges * directions[beams], np.complex128)
+        return cls(rows, beams, ranges, layers.heights[rows], points)
 
     def select(self, which: Indices | Flags) -> "Returns":
         return Returns._make(each[which] for each in self)
