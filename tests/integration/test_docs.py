@@ -12,6 +12,7 @@ from support.examples import examples
 PRINTED = {
     "docs/api.md": [r"somebody 2 m to the left in odom", r"robot-2 sees 0 people", r"20 results"],
     "docs/following.md": [r"stop: there is no result", r"it drove 0\.\d m"],
+    "docs/lidar.md": [r"0 people in base_link"],
     "README.md": [r"\[\(None, 1\.\d+, -?0\.\d+\)\]"],
 }
 

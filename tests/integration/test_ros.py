@@ -13,11 +13,14 @@ pytest.importorskip("cyclonedds")
 from rosbags.highlevel import AnyReader
 
 from support.bags import START, writing
+from support.clouds import hall_cloud, point_cloud, standing
 from support.helpers import TENTH, WHOWHERE, eventually, json_lines, refusal, run, succeed
 from support.ros_robot import WALK, driving, free_domain
+from whowhere import Transform
 from whowhere_tools.ros import output_messages
 from whowhere_tools.ros.dds.configuration import LOOPBACK
 from whowhere_tools.ros.dds.node import Node, Publication
+from whowhere_tools.simulator.lidar import Lidar
 
 
 @pytest.fixture(scope="module")
@@ -115,3 +118,20 @@ def test_a_replay_writes_the_same_messages_and_never_over_a_recording(services, 
     place = final[output_messages.DETECTIONS].detections[0].bbox.center.position
     assert (place.x, place.y) == pytest.approx((last["x"], last["y"]), abs=0.001)
     assert "choose another" in refusal(*replay, "--out", tmp_path / "bag" / "bag.mcap")
+
+
+def test_a_live_lidars_clouds_are_chosen_over_a_depth_cameras(robot, services, tmp_path):
+    log, points = tmp_path / "log", hall_cloud(standing(3 + 1j), Lidar(Transform(z=0.3), 16, 600, (-7, 35)))
+
+    def clouds(ns, _):
+        robot.write("/velodyne_points", ns, point_cloud(points, ns, frame="laser"))
+        robot.write("/camera/depth/points", ns, point_cloud(points[:1], ns, frame="camera"))
+
+    robot.senders["lidar"] = clouds
+    with bridge(robot.node, log, "--gateway", services["gateway"].address):
+        heard = robot.heard[f"/r1{output_messages.POSES}"]
+        (pose,) = eventually(
+            lambda: heard and heard[-1].header.frame_id == "base_link" and heard[-1].poses, 60
+        )
+    assert (pose.position.x, pose.position.y) == pytest.approx((3, 1), abs=0.15)
+    assert "Taking laser from /velodyne_points, odometry" in log.read_text()
