@@ -6,7 +6,7 @@ from whowhere.images import Image, Pixels, Rgb, as_image, as_messages
 from whowhere.readings import Calibration, Frame
 from whowhere.results import Detections, Problem
 from whowhere.results.problems import unrecognized_answer
-from whowhere.transport import Client
+from whowhere.transport import AsyncClient, Client
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, sensors_pb2
 
 
@@ -76,3 +76,24 @@ class DetectorClient(Client):
         return map(
             outcome, self._exchange(detector_pb2_grpc.DetectorStub(self._channel).DetectStream, requests)
         )
+
+
+class AsyncDetectorClient(AsyncClient):
+    """Calls the detector service from asyncio."""
+
+    service = "detector"
+
+    async def detect(
+        self,
+        color: Image | Rgb | None = None,
+        *,
+        depth: Image | Pixels | None = None,
+        thermal: Image | Pixels | None = None,
+        calibrations: Iterable[Calibration] = (),
+        background: Sequence[Image | Rgb] = (),
+    ) -> Detections:
+        """Find the people in the images of one moment, as `DetectorClient.detect` does."""
+        message = request(color, depth, thermal, calibrations, background)
+        with self._calling():
+            stub = detector_pb2_grpc.DetectorStub(self._channel)
+            return Detections.from_proto((await stub.Detect(message, timeout=self._timeout_s)).detections)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
+from typing import TypeVar
 
 import grpc
 
@@ -13,13 +14,15 @@ from whowhere import limits
 from whowhere.readings import Reading, to_request
 from whowhere.results import Mode, People, Problem
 from whowhere.scenes import Scene
-from whowhere.transport import Client
+from whowhere.transport import AsyncClient, Client
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
 
 ROBOT_HEADER = "whowhere-robot"
 RIGHTS_HEADER = "whowhere-rights"
 # A batch is sent as soon as it has this many bytes. Larger batches need fewer messages, and more memory.
 _BATCH_BYTES = 128 * 1024
+
+_Item = TypeVar("_Item")
 
 
 def routing(robot: str) -> tuple[tuple[str, str], ...]:
@@ -40,6 +43,34 @@ def outcome_of(response: gateway_pb2.StreamResponse) -> People | Problem | None:
     if response.HasField("problem"):
         return Problem.from_proto(response.problem)
     return None
+
+
+def _confirmation(
+    robot: str, stream_id: str, track: int | str, name: str, confidence: float
+) -> gateway_pb2.ConfirmRequest:
+    name = limits.checked_name(name, "the person's name")
+    number, label = (0, track) if isinstance(track, str) else (track, "")
+    return gateway_pb2.ConfirmRequest(
+        robot=robot, stream_id=stream_id, track=number, label=label, name=name, confidence=confidence
+    )
+
+
+def _watch_routing(robot: str) -> tuple[tuple[str, str], ...]:
+    """Return the metadata of a `Watch` call. A watcher of every robot may go to any gateway."""
+    return routing(robot) if robot else ()
+
+
+def _has_result(response: gateway_pb2.WatchResponse) -> bool:
+    # A newer gateway may also send responses that hold something other than a result.
+    return response.HasField("people")
+
+
+def _people(response: gateway_pb2.WatchResponse) -> People:
+    return People.from_proto(response.people)
+
+
+def _people_and_scene(response: gateway_pb2.WatchResponse) -> tuple[People, Scene | None]:
+    return _people(response), Scene.from_proto(response.scene) if response.HasField("scene") else None
 
 
 def _empty_batch() -> gateway_pb2.StreamRequest:
@@ -99,14 +130,11 @@ class GatewayClient(Client):
 
         It starts with the first result after this call returns.
         """
-        return (People.from_proto(response.people) for response in self._watch(robot, with_scene=False))
+        return (_people(response) for response in self._watch(robot, with_scene=False))
 
     def watch_scenes(self, robot: str = "") -> Iterator[tuple[People, Scene | None]]:
         """Watch like `watch`, and also get what the robot's sensors show, up to ten times a second."""
-        return (
-            (People.from_proto(each.people), Scene.from_proto(each.scene) if each.HasField("scene") else None)
-            for each in self._watch(robot, with_scene=True)
-        )
+        return (_people_and_scene(response) for response in self._watch(robot, with_scene=True))
 
     def confirm(
         self, robot: str, stream_id: str, track: int | str, name: str, confidence: float = 1.0
@@ -117,28 +145,58 @@ class GatewayClient(Client):
         minutes after they left. A new name enrols a new person. `confidence` is the probability that the
         name is right.
         """
-        metadata, name = routing(robot), limits.checked_name(name, "the person's name")
-        number, label = (0, track) if isinstance(track, str) else (track, "")
-        request = gateway_pb2.ConfirmRequest(
-            robot=robot, stream_id=stream_id, track=number, label=label, name=name, confidence=confidence
-        )
+        request = _confirmation(robot, stream_id, track, name, confidence)
         with self._calling():
             stub = gateway_pb2_grpc.GatewayStub(self._channel)
-            return stub.Confirm(request, self._timeout_s, metadata).learned
+            return stub.Confirm(request, self._timeout_s, routing(robot)).learned
 
     def _watch(self, robot: str, with_scene: bool) -> Iterator[gateway_pb2.WatchResponse]:
-        metadata = routing(robot) if robot else ()
         request = gateway_pb2.WatchRequest(robot=robot, with_scene=with_scene)
-        call = gateway_pb2_grpc.GatewayStub(self._channel).Watch(request, metadata=metadata)
+        call = gateway_pb2_grpc.GatewayStub(self._channel).Watch(request, metadata=_watch_routing(robot))
         # The gateway sends its metadata once the watcher is registered, so no later result is missed.
         call.initial_metadata()
 
         def responses() -> Iterator[gateway_pb2.WatchResponse]:
             with self._calling():
                 try:
-                    # A newer gateway may also send responses that hold something other than a result.
-                    yield from (response for response in call if response.HasField("people"))
+                    yield from filter(_has_result, call)
                 finally:
                     call.cancel()
 
         return responses()
+
+
+class AsyncGatewayClient(AsyncClient):
+    """Watches a gateway's robots from asyncio. A robot that sends readings uses `AsyncRobot`."""
+
+    service = "gateway"
+
+    def watch(self, robot: str = "") -> AsyncGenerator[People, None]:
+        """Yield one robot's results, or every robot's if `robot` is empty, from when the loop starts."""
+        return self._watch(robot, False, _people)
+
+    def watch_scenes(self, robot: str = "") -> AsyncGenerator[tuple[People, Scene | None], None]:
+        """Watch like `watch`, and also get what the robot's sensors show, up to ten times a second."""
+        return self._watch(robot, True, _people_and_scene)
+
+    async def confirm(
+        self, robot: str, stream_id: str, track: int | str, name: str, confidence: float = 1.0
+    ) -> int:
+        """Tell the gateway who a track is, as `GatewayClient.confirm` does."""
+        request = _confirmation(robot, stream_id, track, name, confidence)
+        with self._calling():
+            stub = gateway_pb2_grpc.GatewayStub(self._channel)
+            return (await stub.Confirm(request, timeout=self._timeout_s, metadata=routing(robot))).learned
+
+    async def _watch(
+        self, robot: str, with_scene: bool, read: Callable[[gateway_pb2.WatchResponse], _Item]
+    ) -> AsyncGenerator[_Item, None]:
+        request = gateway_pb2.WatchRequest(robot=robot, with_scene=with_scene)
+        call = gateway_pb2_grpc.GatewayStub(self._channel).Watch(request, metadata=_watch_routing(robot))
+        with self._calling():
+            try:
+                async for response in call:
+                    if _has_result(response):
+                        yield read(response)
+            finally:
+                call.cancel()

@@ -1,10 +1,12 @@
-"""Provides what all clients share: default addresses, gRPC channels and the base class `Client`."""
+"""Provides what all clients share: default addresses, gRPC channels and their base classes."""
 
 from __future__ import annotations
 
+import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import grpc
 
@@ -45,6 +47,8 @@ Options = Sequence[tuple[str, int | str]]
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 AnyClient = TypeVar("AnyClient", bound="Client")
+AnyAsyncClient = TypeVar("AnyAsyncClient", bound="AsyncClient")
+Channel = TypeVar("Channel")
 
 
 def default_address(service: str, credentials: CredentialsFile = None) -> str:
@@ -75,8 +79,8 @@ def open_async_channel(
     return grpc.aio.insecure_channel(address, _options(None, options))
 
 
-class Client:
-    """Holds a connection to one service. Close it, or use it in a `with` block."""
+class _ClientBase(ABC, Generic[Channel]):
+    """Has what the blocking clients and those for asyncio share."""
 
     service: ClassVar[str]
 
@@ -90,9 +94,28 @@ class Client:
         """
         self.address = address or default_address(self.service, credentials)
         self._timeout_s = timeout_s
-        self._channel = open_channel(self.address, credentials)
+        self._channel = self._open_channel(credentials)
         remark = "" if Credentials.find(credentials) else ", asked with no credentials,"
         self._title = f"the {self.service} service at {self.address}{remark}"
+
+    @abstractmethod
+    def _open_channel(self, credentials: CredentialsFile) -> Channel:
+        """Open a channel to `address`."""
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        """Turn a gRPC error in the block into the SDK's own error."""
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise from_rpc_error(error, self._title) from None
+
+
+class Client(_ClientBase[grpc.Channel]):
+    """Holds a connection to one service. Close it, or use it in a `with` block."""
+
+    def _open_channel(self, credentials: CredentialsFile) -> grpc.Channel:
+        return open_channel(self.address, credentials)
 
     def close(self) -> None:
         """Close the channel, which cancels any call that is still running."""
@@ -103,14 +126,6 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    @contextmanager
-    def _calling(self) -> Iterator[None]:
-        """Turn a gRPC error in the block into the SDK's own error."""
-        try:
-            yield
-        except grpc.RpcError as error:
-            raise from_rpc_error(error, self._title) from None
 
     def _exchange(
         self, method: Callable[[Iterator[Request]], Iterator[Response]], requests: Iterable[Request]
@@ -133,3 +148,22 @@ class Client:
                 call.cancel()
         if failures:
             raise failures[0]
+
+
+class AsyncClient(_ClientBase[grpc.aio.Channel]):
+    """Holds a connection for asyncio. Make it in a coroutine, and close it or use it in `async with`."""
+
+    def _open_channel(self, credentials: CredentialsFile) -> grpc.aio.Channel:
+        # A channel belongs to one event loop. If none runs, this raises, where gRPC would pick the wrong one.
+        asyncio.get_running_loop()
+        return open_async_channel(self.address, credentials)
+
+    async def close(self) -> None:
+        """Close the channel, which cancels any call that is still running."""
+        await self._channel.close()
+
+    async def __aenter__(self: AnyAsyncClient) -> AnyAsyncClient:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 import av
 import numpy as np
@@ -24,7 +24,7 @@ from whowhere_tools.sources.recording import Recording
 
 _NO_RETURNS = np.empty((0, 2))
 # Browsers play H.264, for which OpenCV's wheels have no encoder. Their VP9 encoder takes 35 times as long.
-_CODEC = "libx264"
+_CODEC: Final = "libx264"
 _CODEC_OPTIONS = {"preset": "ultrafast", "crf": "23", "threads": "1"}
 
 

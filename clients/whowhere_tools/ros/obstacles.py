@@ -30,4 +30,5 @@ def outline(motions: Iterable[Motion], horizon_s: float) -> Floats:
         length_m = speed(motion) * horizon_s if speed(motion) > WALKING_M_S else 0
         steps = math.ceil(length_m / (WIDTH_M / 2))
         centres += [(*motion.position_after(horizon_s * k / (steps or 1)), 0) for k in range(steps + 1)]
-    return (np.reshape(centres, (-1, 1, 3)) + _RING).reshape(-1, 3)
+    rings: Floats = np.reshape(centres, (-1, 1, 3)) + _RING
+    return rings.reshape(-1, 3)
