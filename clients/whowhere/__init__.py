@@ -3,8 +3,10 @@
 A robot's own program should start with `Robot`. `docs/api.md` has examples.
 """
 
+from whowhere.async_identity import AsyncIdentityClient
 from whowhere.clouds import CloudReducer
-from whowhere.detector import DetectorClient
+from whowhere.cropping import crop
+from whowhere.detector import AsyncDetectorClient, DetectorClient
 from whowhere.errors import (
     InvalidInputError,
     LimitError,
@@ -17,7 +19,7 @@ from whowhere.errors import (
 )
 from whowhere.faults import Fault, FaultCode
 from whowhere.following import Follower, FollowerConfig, Target, TargetState
-from whowhere.gateway import GatewayClient
+from whowhere.gateway import AsyncGatewayClient, GatewayClient
 from whowhere.geometry import Box, Transform
 from whowhere.identity import IdentityClient, Outfit
 from whowhere.images import Image
@@ -61,6 +63,9 @@ from whowhere.tracker import (
 
 __all__ = [
     "Area",
+    "AsyncDetectorClient",
+    "AsyncGatewayClient",
+    "AsyncIdentityClient",
     "AsyncRobot",
     "AuditRecord",
     "Box",
@@ -135,4 +140,5 @@ __all__ = [
     "Verification",
     "Visit",
     "WhowhereError",
+    "crop",
 ]

@@ -8,8 +8,9 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from whowhere.errors import InvalidInputError, UnauthenticatedError, UnavailableError
-from whowhere.images import Image, Rgb, as_messages
+from whowhere import identity_calls
+from whowhere.identity_calls import Crops
+from whowhere.images import as_messages
 from whowhere.results import Identification
 from whowhere.results.gallery import AuditRecord, Enrolled, OutfitSummary, Profile, ProfilePage, Verification
 from whowhere.results.sightings import Event, Sighting
@@ -17,15 +18,11 @@ from whowhere.transport import Client
 from whowhere.v1 import identity_pb2, identity_pb2_grpc
 
 Outfit = identity_pb2.Outfit
-Crops = Iterable[Image | Rgb] | Image | Rgb
-"""An argument of this type takes several crops or portraits, or a single one."""
 Who = str | int
 """This is a person's name, or their id from `Profile.person`. An id is still right after a rename."""
 
 # This is the most people or audit records that the service returns in one call.
 _MAX_PAGE_SIZE = 1000
-# A broken stream of events is opened again after this many seconds.
-_RECONNECT_DELAY_S = 0.5
 
 
 def _name_and_id(who: Who) -> tuple[str, int]:
@@ -65,18 +62,15 @@ class IdentityClient(Client):
 
         Once anybody has a face enrolled, a face in the crop counts too, unless `with_faces` is False.
         """
-        request = identity_pb2.IdentifyRequest(crops=as_messages(crops))
-        request.face_crops.extend(range(len(request.crops)) if with_faces else ())
+        request = identity_calls.crops_request(crops, with_faces)
         with self._calling():
-            response = self._stub.Identify(request, self._timeout_s)
-        return [Identification.from_proto(each, response.face_problem) for each in response.identifications]
+            return identity_calls.crops_answer(self._stub.Identify(request, self._timeout_s))
 
     def identify_faces(self, portraits: Crops) -> list[Identification]:
         """Return who each portrait shows. The answer for one with no clear main face has a `refusal`."""
-        request = identity_pb2.IdentifyRequest(portraits=as_messages(portraits))
+        request = identity_calls.portraits_request(portraits)
         with self._calling():
-            response = self._stub.Identify(request, self._timeout_s)
-        return [Identification.from_proto(each) for each in response.portrait_identifications]
+            return identity_calls.portraits_answer(self._stub.Identify(request, self._timeout_s))
 
     def verify(self, name: str, crops: Crops, *, with_faces: bool = True) -> list[Verification]:
         """Return, for each crop, whether it shows this person. `with_faces` is as for `identify`."""
@@ -116,28 +110,17 @@ class IdentityClient(Client):
         stream that breaks is opened again where it stopped. The error is raised once that has failed for the
         client's `timeout_s`.
         """
-        request = identity_pb2.WatchEventsRequest(after=after or 0, stored_only=not follow)
-        if latest is not None:
-            if after:
-                raise InvalidInputError("events start after a cursor or with the latest ones, not both")
-            request.latest = latest
-        was_open, lost_at = False, None
+        watch = identity_calls.EventWatch(after, latest, follow, self._timeout_s)
         while True:
-            call = self._stub.WatchEvents(request)
+            call = self._stub.WatchEvents(watch.request)
             try:
-                with self._calling():
+                with watch.attempt(), self._calling():
                     for response in call:
-                        was_open, lost_at, request.after = True, None, response.cursor
-                        yield from map(Event.from_proto, response.events)
-                return
-            # While a token is renewed, the service may not know the one in the credentials file for a moment.
-            except (UnavailableError, UnauthenticatedError):
-                lost_at = lost_at or time.monotonic()
-                if not was_open or time.monotonic() - lost_at > self._timeout_s:
-                    raise
+                        yield from watch.read(response)
+                    return
             finally:
                 call.cancel()
-            time.sleep(_RECONNECT_DELAY_S)
+            time.sleep(identity_calls.RECONNECT_DELAY_S)
 
     def people_page(self, token: str = "", size: int = 100) -> ProfilePage:
         """Return one page of the enrolled people. `token` is the `next_token` of the page before."""

@@ -94,6 +94,6 @@ def is_missing_file(gallery: str | Path) -> bool:
 
 def existing_gallery(gallery: Location) -> Location:
     """Return `gallery` unchanged, but raise an error if it is a file's path and the file does not exist."""
-    if gallery and is_missing_file(gallery):
+    if gallery and is_missing_file(str(gallery)):
         raise InvalidInputError(f"the gallery {gallery} does not exist; `whowhere enroll` makes one")
     return gallery
