@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from whowhere.readings import MAP_FRAME
 from whowhere.v1 import maps_pb2, site_pb2
@@ -10,6 +14,17 @@ from whowhere.v1 import maps_pb2, site_pb2
 OCCUPIED_SHADE, UNKNOWN_SHADE, FREE_SHADE = 0, 205, 254
 """These are the shades of a map's cells, as ROS's map_saver writes them."""
 DEFAULT_LINGER_S = 60.0
+
+
+class MapGrid(NamedTuple):
+    """Holds a map's cells. Both arrays are (rows, columns), and row 0 is the top, at the highest y."""
+
+    is_occupied: NDArray[np.bool_]
+    is_free: NDArray[np.bool_]
+    resolution: float
+    """This is the side of a cell, in metres."""
+    origin: tuple[float, float, float]
+    """This is the lower left corner's x and y in metres, and its yaw in radians, in the map frame."""
 
 
 @dataclass(frozen=True)

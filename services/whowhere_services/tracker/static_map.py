@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +11,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from scipy.ndimage import maximum_filter
 
 from whowhere.geometry import Transform
+from whowhere.maps import FloorMap, MapGrid
 from whowhere.readings import MAP_FRAME
+from whowhere_services.common.map_encoding import decode_map
 from whowhere_services.common.pose2d import Flags, Points, Pose2D
-from whowhere_services.runtime.map_files import read_map
 from whowhere_services.runtime.yaml_files import read_mapping, validated
 from whowhere_services.tracker.config import DEFAULT_CONFIG
+
+# A decoded map takes one byte for each cell. A stream keeps its own map after the cache has dropped it.
+_CACHED_MAPS = 8
 
 
 class _ZonesFile(BaseModel):
@@ -27,15 +32,14 @@ class _ZonesFile(BaseModel):
 class OccupancyMap:
     """Holds the occupied cells of a ROS map, widened by a margin in metres."""
 
-    def __init__(self, path: Path, margin_m: float = DEFAULT_CONFIG.map_margin_m) -> None:
-        described = read_map(path)
-        cells = math.ceil(margin_m / described.resolution)
+    def __init__(self, grid: MapGrid, margin_m: float = DEFAULT_CONFIG.map_margin_m) -> None:
+        cells = math.ceil(margin_m / grid.resolution)
         # The border is free, and stands for everything outside the map.
-        occupied = np.pad(described.is_occupied[::-1], cells + 1)
+        occupied = np.pad(grid.is_occupied[::-1], cells + 1)
         self._occupied = maximum_filter(occupied, 2 * cells + 1)
         self._border = (cells + 1) * (1 + 1j)
-        self._from_map = Pose2D.from_xy_yaw(*described.origin).inverse()
-        self._resolution = described.resolution
+        self._from_map = Pose2D.from_xy_yaw(*grid.origin).inverse()
+        self._resolution = grid.resolution
 
     def contains(self, positions: Points) -> Flags:
         """Return for each position in the frame `map` whether it lies on an occupied cell."""
@@ -43,6 +47,12 @@ class OccupancyMap:
         height, width = self._occupied.shape
         rows, columns = cells.imag.clip(0, height - 1), cells.real.clip(0, width - 1)
         return np.asarray(self._occupied[rows.astype(int), columns.astype(int)])
+
+
+@lru_cache(_CACHED_MAPS)
+def shared_occupancy(floor_map: FloorMap, margin_m: float) -> OccupancyMap:
+    """Decode a map that a stream has sent. All streams that send the same map share the result."""
+    return OccupancyMap(decode_map(floor_map), margin_m)
 
 
 class Zones:
@@ -63,7 +73,7 @@ class Zones:
         return inside
 
 
-@dataclass(frozen=True)
+@dataclass
 class StaticMap:
     """Applies the occupancy map and the zones to positions in the frame to track in.
 
@@ -72,6 +82,7 @@ class StaticMap:
     """
 
     occupancy: OccupancyMap | None = None
+    """This is replaced when the stream's robot changes floors."""
     zones: Zones | None = None
 
     def is_usable(self, frame_id: str, in_map: Transform | None) -> bool:

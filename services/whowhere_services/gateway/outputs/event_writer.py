@@ -1,14 +1,16 @@
-"""Hands events and sightings to the identity service, and holds them while it cannot store them."""
+"""Hands events, sightings and robots' statuses to the identity service, and holds them while it is away."""
 
 import asyncio
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import structlog
 
 from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.results.history import RobotStatus
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere.v1 import identity_pb2
 from whowhere_services.gateway import metrics as gateway_metrics
@@ -18,9 +20,13 @@ from whowhere_services.runtime import metrics
 BATCH_SIZE = 1000
 """One call stores at most this many events, and as many sightings."""
 _PERIOD_S = 0.5
+# An event is sent at once, but calls are at least this far apart, so that a busy site's events share them.
+_SHORTEST_PAUSE_S = 0.1
 _RETRY_S = 0.1
 # While the identity service is away, this many are held. Any more are lost, and counted.
 _MOST_HELD = 50_000
+
+Item = Event | Sighting | RobotStatus
 
 
 class EventWriter:
@@ -29,7 +35,10 @@ class EventWriter:
     def __init__(self, identity: IdentityBackend | None) -> None:
         """With no identity service, events are only counted in the metrics."""
         self._identity = identity
-        self._events: deque[Event] = deque()
+        self._events: deque[Event | RobotStatus] = deque()
+        self._has_news = asyncio.Event()
+        # This is each robot's newest status that waits. A later one that only repeats it is not queued.
+        self._statuses: dict[str, RobotStatus] = {}
         # Only a track's last sighting of a person is stored, so only that one waits.
         self._sightings: dict[tuple[str, int, str | None], Sighting] = {}
         self._overflowed = 0
@@ -42,7 +51,7 @@ class EventWriter:
     def __len__(self) -> int:
         return len(self._events) + len(self._sightings)
 
-    def add(self, items: Iterable[Event | Sighting]) -> None:
+    def add(self, items: Iterable[Item]) -> None:
         """Queue events and sightings. This never waits."""
         for item in items:
             if isinstance(item, Event):
@@ -51,10 +60,19 @@ class EventWriter:
                 continue
             if len(self) >= _MOST_HELD:
                 self._overflowed += 1
-            elif isinstance(item, Event):
-                self._events.append(item)
-            else:
+            elif isinstance(item, Sighting):
                 self._sightings[item.stream_id, item.track, item.name] = item
+            elif isinstance(item, Event) or self._note_status(item):
+                self._events.append(item)
+                self._has_news.set()
+
+    def _note_status(self, status: RobotStatus) -> bool:
+        """Say whether a status differs from the one that waits, and note it if so."""
+        waiting = self._statuses.get(status.robot)
+        if waiting and replace(waiting, unix_ns=status.unix_ns) == status:
+            return False
+        self._statuses[status.robot] = status
+        return True
 
     async def flush(self) -> None:
         """Store everything that is queued. If that raises UnavailableError, the rest stays in the queue."""
@@ -63,17 +81,20 @@ class EventWriter:
                 events = list(islice(self._events, BATCH_SIZE))
                 sightings = dict(islice(self._sightings.items(), BATCH_SIZE))
                 await self._store([*events, *sightings.values()])
-                for _ in events:
+                for item in events:
                     self._events.popleft()
+                    if isinstance(item, RobotStatus) and self._statuses.get(item.robot) is item:
+                        del self._statuses[item.robot]
                 for key, sent in sightings.items():
                     if self._sightings[key] is sent:
                         del self._sightings[key]
 
-    async def _store(self, items: Sequence[Event | Sighting]) -> None:
+    async def _store(self, items: Sequence[Item]) -> None:
         """Store a batch. One that is refused is halved recursively, so that only invalid items are lost."""
         request = identity_pb2.RecordRequest(
             events=[item.to_proto() for item in items if isinstance(item, Event)],
             sightings=[item.to_proto() for item in items if isinstance(item, Sighting)],
+            robots=[item.to_proto() for item in items if isinstance(item, RobotStatus)],
         )
         assert self._identity, "nothing is queued without an identity service"
         try:
@@ -86,9 +107,12 @@ class EventWriter:
             await self._store(items[len(items) // 2 :])
 
     async def keep_flushing(self) -> None:
-        """Store what is queued twice a second, for ever."""
+        """Store what is queued twice a second, and sooner if there is an event, for ever."""
         while True:
-            await asyncio.sleep(_PERIOD_S)
+            await asyncio.sleep(_SHORTEST_PAUSE_S)
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._has_news.wait(), _PERIOD_S - _SHORTEST_PAUSE_S)
+            self._has_news.clear()
             self._report_overflow()
             with suppress(UnavailableError):
                 await self.flush()

@@ -1,10 +1,12 @@
-"""Turns a stream's results into events, such as "appeared" and "left", and into sightings."""
+"""Turns a stream's results into events, such as "appeared" and "entered", and into sightings."""
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from whowhere.geometry import Transform
+from whowhere.maps import DEFAULT_LINGER_S
 from whowhere.readings import MAP_FRAME, SensorKind
 from whowhere.results import Identity, Mode, People, Person
 from whowhere.results.sightings import Event, EventKind, Sighting
@@ -30,6 +32,9 @@ class _TrackRecord:
     sighted_ns: int = 0
     undecided_since_ns: int | None = None
     is_unidentified: bool = False
+    entered_ns: dict[str, int] = field(default_factory=dict)
+    """The stamp at which the track entered each area that it is in."""
+    lingers_in: set[str] = field(default_factory=set)
 
     def becomes_unidentified(self, result: People, person: Person) -> bool:
         """Follow how long the track has been undecided, and say whether that has just become too long."""
@@ -57,15 +62,54 @@ class _TrackRecord:
             if result.map:
                 frame, (x, y, _) = MAP_FRAME, (result.map @ Transform(x, y)).translation
         # Watchers take a label with no name for a stranger's, so that of an undecided person is left out.
-        label = person.label if person.identity is Identity.STRANGER else former_label
+        is_stranger = person.identity is Identity.STRANGER
+        label = person.label if is_stranger else former_label
         key = result.robot, result.stream_id, person.track.number, result.stamp_ns
-        return Sighting(*key, person.name, label, person.confidence, frame, x, y, self.seen_unix_ns)
+        place = frame, x, y, self.seen_unix_ns, result.map_name, person.areas
+        return Sighting(*key, person.name, label, person.confidence, *place, is_stranger)
+
+    def event(self, kind: EventKind, former_label: str = "", area: str = "") -> Event:
+        """Return an event of this track. One about an area says how long ago the track entered it."""
+        stamp_ns, is_replay = self.result.stamp_ns, self.result.mode is Mode.REPLAY
+        duration_s = max(stamp_ns - self.entered_ns.get(area, stamp_ns), 0) / 1e9
+        return Event(kind, self.sighting(former_label), area=area, duration_s=duration_s, is_replay=is_replay)
+
+    def area_events(self, linger_s: Callable[[str], float]) -> list[Event]:
+        """Bring `entered_ns` up to date with the person's areas, and return the events that this brings."""
+        stamp_ns, areas, events = self.result.stamp_ns, self.person.areas, []
+        for area in [each for each in self.entered_ns if each not in areas]:
+            events.append(self.event(EventKind.EXITED, area=area))
+            del self.entered_ns[area]
+            self.lingers_in.discard(area)
+        for area in areas:
+            if area not in self.entered_ns:
+                self.entered_ns[area] = stamp_ns
+                events.append(self.event(EventKind.ENTERED, area=area))
+            elif area not in self.lingers_in and stamp_ns - self.entered_ns[area] >= linger_s(area) * 1e9:
+                self.lingers_in.add(area)
+                events.append(self.event(EventKind.LINGERING, area=area))
+        return events
+
+    def departure(self, *, is_cut_off: bool) -> list[Event | Sighting]:
+        """Return the last sighting of a named person, and the events of exiting each area and of leaving."""
+        last = [self.sighting()] if self.person.name else []
+        self.person = replace(self.person, areas=())
+        events = [
+            *(self.event(EventKind.EXITED, area=area) for area in self.entered_ns),
+            self.event(EventKind.LEFT),
+        ]
+        return [*last, *(replace(event, is_cut_off=is_cut_off) for event in events)]
 
 
 class EventGenerator:
     """Compares each of a stream's results with the one before, and describes what has changed."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, linger_s: Callable[[str], float] = lambda _: DEFAULT_LINGER_S, recorded_unix_ns: int = 0
+    ) -> None:
+        """`linger_s` gives each area's time for lingering. `recorded_unix_ns` is as in the message `Open`."""
+        self._linger_s, self._recorded_unix_ns = linger_s, recorded_unix_ns
+        self._first_stamp_ns: int | None = None
         self._records: dict[tuple[str, int], _TrackRecord] = {}
 
     def update(
@@ -76,50 +120,52 @@ class EventGenerator:
         `former_labels` gives, for each named track, the label that its person had as a stranger.
         """
         items: list[Event | Sighting] = []
+        now_ns = self._unix_ns(result)
         # While blind, nobody is known to have left.
         if result.blind:
             return items
-        earlier, self._records, now_ns = self._records, {}, _unix_ns(result)
+        earlier, self._records = self._records, {}
         former = former_labels()
         for person in result.people:
             key = result.stream_id, person.track.number
             record = earlier.pop(key, None)
             if record is None:
                 record = _TrackRecord(result, person, now_ns)
-                items.append(Event(EventKind.APPEARED, record.sighting()))
+                items.append(record.event(EventKind.APPEARED))
             self._records[key] = record
             label = former.get(person.track.number, "") if person.name else person.label
             has_new_verdict = person.identity is not Identity.UNDECIDED and record.is_news(person.name, label)
-            if person.track.seen or has_new_verdict:
+            if person.track.seen or has_new_verdict or person.areas != record.person.areas:
                 record.result, record.person, record.seen_unix_ns = result, person, now_ns
             if has_new_verdict:
                 record.reported, record.sighted_ns = (person.name, label), result.stamp_ns
                 kind = EventKind.IDENTIFIED if person.name else EventKind.STRANGER
                 # The label ties the stranger's earlier events to the person, for `ForgetPerson`.
-                items.append(Event(kind, record.sighting(label)))
+                items.append(record.event(kind, label))
             if record.becomes_unidentified(result, person):
                 # Whoever acts on this event must hear of the next verdict, even if it repeats the last one.
                 record.reported = None
-                items.append(Event(EventKind.UNIDENTIFIED, record.sighting()))
+                items.append(record.event(EventKind.UNIDENTIFIED))
+            items += record.area_events(self._linger_s)
             if person.name and (
                 has_new_verdict or abs(record.result.stamp_ns - record.sighted_ns) >= _SIGHTED_EVERY_NS
             ):
                 record.sighted_ns = record.result.stamp_ns
                 items.append(record.sighting())
-        return _departures(earlier) + items
+        # The stream id changes when the tracker is lost, and nobody has then left.
+        ended = (each.departure(is_cut_off=key[0] != result.stream_id) for key, each in earlier.items())
+        return [*chain.from_iterable(ended), *items]
 
     def close(self) -> list[Event | Sighting]:
         """Return the events of every track's leaving, because the stream has ended."""
-        return _departures(self._records)
+        return [item for record in self._records.values() for item in record.departure(is_cut_off=True)]
 
-
-def _unix_ns(result: People) -> int:
-    """Return when a result's people were there. For a recording, that is not when it is replayed."""
-    now_ns = time.time_ns()
-    is_dated = result.mode is Mode.REPLAY and _EARLIEST_UNIX_NS < result.stamp_ns < now_ns
-    return result.stamp_ns if is_dated else now_ns
-
-
-def _departures(records: dict[tuple[str, int], _TrackRecord]) -> list[Event | Sighting]:
-    last = [record.sighting() for record in records.values()]
-    return [*(each for each in last if each.name), *(Event(EventKind.LEFT, each) for each in last)]
+    def _unix_ns(self, result: People) -> int:
+        """Return when a result's people were there. For a recording, that is not when it is replayed."""
+        now_ns = time.time_ns()
+        if self._recorded_unix_ns:
+            if self._first_stamp_ns is None:
+                self._first_stamp_ns = result.stamp_ns
+            return min(max(self._recorded_unix_ns + result.stamp_ns - self._first_stamp_ns, 1), now_ns)
+        is_dated = result.mode is Mode.REPLAY and _EARLIEST_UNIX_NS < result.stamp_ns < now_ns
+        return result.stamp_ns if is_dated else now_ns

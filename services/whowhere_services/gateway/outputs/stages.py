@@ -11,6 +11,7 @@ from whowhere.v1 import gateway_pb2
 from whowhere_services.gateway.open_streams import OpenStream, OpenStreams
 from whowhere_services.gateway.outputs.event_writer import EventWriter
 from whowhere_services.gateway.outputs.events import EventGenerator
+from whowhere_services.gateway.outputs.robot_status import StatusReporter
 from whowhere_services.gateway.outputs.watchers import Watchers
 from whowhere_services.gateway.session import RobotSession
 
@@ -28,8 +29,8 @@ class ResultStage(Protocol):
 class RecordingStage:
     """Turns results into events and sightings, and queues those to be stored."""
 
-    def __init__(self, session: RobotSession, writer: EventWriter) -> None:
-        self._generator, self._writer = EventGenerator(), writer
+    def __init__(self, session: RobotSession, writer: EventWriter, recorded_unix_ns: int = 0) -> None:
+        self._generator, self._writer = EventGenerator(session.site.linger_s, recorded_unix_ns), writer
         self._former_labels = session.resolver.former_labels
 
     def on_result(self, result: People, message: gateway_pb2.People) -> None:
@@ -37,6 +38,19 @@ class RecordingStage:
 
     def close(self) -> None:
         self._writer.add(self._generator.close())
+
+
+class StatusStage:
+    """Queues reports of whether a live robot is online and can see."""
+
+    def __init__(self, writer: EventWriter) -> None:
+        self._reporter, self._writer = StatusReporter(), writer
+
+    def on_result(self, result: People, message: gateway_pb2.People) -> None:
+        self._writer.add(self._reporter.update(result))
+
+    def close(self) -> None:
+        self._writer.add(self._reporter.close())
 
 
 class WatchingStage:

@@ -1,4 +1,4 @@
-"""Deletes old sightings, events and audit records, and finishes any scrub that was interrupted."""
+"""Deletes old sightings, events, robots and audit records, and finishes any scrub that was interrupted."""
 
 import asyncio
 import time
@@ -8,7 +8,8 @@ import structlog
 
 from whowhere.errors import UnavailableError
 from whowhere_services.identity.storage.async_database import AsyncDatabase
-from whowhere_services.identity.storage.schema import audit, events, sightings, state
+from whowhere_services.identity.storage.schema import audit, events, robots, sightings, state
+from whowhere_services.identity.storage.sightings import delete_events
 
 _DAY_S = 86_400
 _MAX_PAUSE_S = 60
@@ -25,7 +26,7 @@ def set_days(connection: sa.Connection, days: dict[str, float]) -> None:
 
 def _days(connection: sa.Connection) -> dict[sa.Table, float]:
     row = connection.execute(sa.select(state)).one()
-    return {events: row.keep_days, sightings: row.keep_days, audit: row.audit_days}
+    return {events: row.keep_days, sightings: row.keep_days, robots: row.keep_days, audit: row.audit_days}
 
 
 def _expired(table: sa.Table, days: float) -> sa.Select[tuple[object]]:
@@ -38,7 +39,11 @@ def _has_expired(connection: sa.Connection, table: sa.Table, days: float) -> boo
 
 
 def _delete_some(connection: sa.Connection, table: sa.Table, days: float) -> None:
-    connection.execute(table.delete().where(sa.tuple_(*table.primary_key).in_(_expired(table, days))))
+    is_expired = sa.tuple_(*table.primary_key).in_(_expired(table, days))
+    if table is events:
+        delete_events(connection, is_expired)
+    else:
+        connection.execute(table.delete().where(is_expired))
 
 
 async def delete_expired(database: AsyncDatabase) -> float:
