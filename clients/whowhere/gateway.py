@@ -31,9 +31,12 @@ def routing(robot: str) -> tuple[tuple[str, str], ...]:
     return ((ROBOT_HEADER, hashlib.sha256(name.encode()).hexdigest()),)
 
 
-def opening(robot: str, mode: Mode, record: bool = False) -> gateway_pb2.StreamRequest:
+def opening(
+    robot: str, mode: Mode, record: bool = False, recorded_unix_ns: int = 0
+) -> gateway_pb2.StreamRequest:
     """Return the first request of a stream, which names the robot and the mode."""
-    return gateway_pb2.StreamRequest(open=gateway_pb2.Open(robot=robot, mode=mode.value, record=record))
+    opened = gateway_pb2.Open(robot=robot, mode=mode.value, record=record, recorded_unix_ns=recorded_unix_ns)
+    return gateway_pb2.StreamRequest(open=opened)
 
 
 def outcome_of(response: gateway_pb2.StreamResponse) -> People | Problem | None:
@@ -105,6 +108,7 @@ class GatewayClient(Client):
         mode: Mode = Mode.LIVE,
         *,
         record: bool = False,
+        recorded_unix_ns: int = 0,
         batched: bool = False,
     ) -> Iterator[People | Problem]:
         """Send readings, and yield the results and problems until every reading has been answered.
@@ -112,9 +116,11 @@ class GatewayClient(Client):
         gRPC iterates over `readings` on a thread of its own. With `record`, a replay's sightings and events
         are stored, as those of a live stream always are. `batched` makes a replay faster by sending many
         readings in one message. It holds readings back, so `readings` must then not wait for results.
+        `recorded_unix_ns` files the stored events as if the first result was at that time.
         """
         requests: Iterable[gateway_pb2.StreamRequest] = map(to_request, readings)
-        requests = chain([opening(robot, mode, record)], _batches(requests) if batched else requests)
+        first = opening(robot, mode, record, recorded_unix_ns)
+        requests = chain([first], _batches(requests) if batched else requests)
         for response in self._exchange(partial(self.open_call, robot), requests):
             responses = response.batch.responses if response.HasField("batch") else [response]
             yield from filter(None, map(outcome_of, responses))

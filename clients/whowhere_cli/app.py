@@ -7,6 +7,7 @@ import typer
 
 from whowhere_cli.commands import (
     access,
+    areas,
     camera,
     crops,
     demo,
@@ -14,7 +15,9 @@ from whowhere_cli.commands import (
     doctor,
     enroll,
     evaluate,
+    history,
     identify,
+    maps,
     models,
     people,
     replay,
@@ -52,6 +55,9 @@ def command() -> Any:
     app.add_typer(evaluate.group, name="evaluate")
     app.add_typer(access.group, name="access")
     app.add_typer(people.group, name="people")
+    app.add_typer(maps.group, name="maps")
+    app.add_typer(areas.group, name="areas")
+    app.add_typer(history.group, name="history")
     app.add_typer(models.group, name="models")
     root = typer.main.get_command(app)
     _refuse_repeated_options(root)

@@ -48,6 +48,9 @@ SettingOverrides = Annotated[
 MapFile = Annotated[
     Path | None, Option("--map", metavar="F.yaml", help="The building's map: short for --set tracker.map=F.")
 ]
+MapName = Annotated[
+    str | None, Option(metavar="NAME", help="Which of the site's maps the robot is on; see `whowhere maps`.")
+]
 ZonesFile = Annotated[
     Path | None, Option(metavar="F.yaml", help="Zones on the floor: short for --set tracker.zones=F.")
 ]

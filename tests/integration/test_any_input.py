@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from support.helpers import dressed, health, metric
 from support.rpcs import RPCS, fields_within, parts_of, unknown_number
+from support.site import plain_map
 from support.strange_input import damaged, make_strange
 from whowhere import Mode, SensorKind
 from whowhere.gateway import opening
@@ -64,6 +65,9 @@ def good(own_services):
         for n in range(4)
     ]
     sighting = {"robot": "r", "stream_id": "s", "track": 1, "name": "green", "frame": "map", "x": 1, "y": 2}
+    floor_map = plain_map("hall").to_proto()
+    placed.append(placed[-1] | {"floor_map": floor_map})
+    corners = [{"x": 0, "y": 0}, {"x": 1, "y": 0}, {"x": 0, "y": 1}]
     no_laser = [each for each in readings if not each.HasField("scan") and each.calibration.sensor != "laser"]
     return {
         "Gateway/Stream": [[opening("r", mode), *some] for mode in Mode for some in (readings, no_laser)]
@@ -84,6 +88,10 @@ def good(own_services):
         "Identity/RenamePerson": [[{"name": "blue", "new_name": "blue"}]],
         "Identity/MergePeople": [[{"name": "blue", "into": "green"}]],
         "Identity/ImportOutfits": [[{"outfits": [outfit]}]],
+        "Site/SetMap": [[{"map": floor_map}]],
+        "Site/SetAreas": [[{"areas": [{"name": "hall", "corners": corners}], "remove": ["store"]}]],
+        "Site/ListEvents": [[{"name": "green", "kinds": [1, 2], "area": "hall", "page_token": "5-5"}], [{}]],
+        "Site/ListVisits": [[{"name": "green", "until_unix_ns": 2**62}]],
     }
 
 
@@ -109,8 +117,9 @@ def test_an_unknown_enum_value_in_a_request_is_refused_with_its_cause(own_servic
     requests = requests_of(rpc, good[rpc.name][-1 if rpc.service == "gateway" else 0])
     parts = [part for each in requests for part in parts_of(each) if part.DESCRIPTOR is field.containing_type]
     assert parts, "the good call must hold this field"
+    number = unknown_number(field)
     for part in parts:
-        setattr(part, field.name, unknown_number(field))
+        part.MergeFrom(type(part)(**{field.name: [number] if field.is_repeated else number}))
     with open_channel(own_services[rpc.service].address) as channel:
         try:
             responses = list(map(rpc.response.FromString, rpc.start(channel, requests)))

@@ -212,10 +212,12 @@ def test_a_gateway_that_stops_keeps_trying_to_store_its_events_and_says_what_it_
             ):
                 assert own.process.wait(60) == 0
                 assert [each.kind for each in identity.events(follow=False)] == [
+                    EventKind.ROBOT_ONLINE,
                     EventKind.APPEARED,
                     EventKind.LEFT,
+                    EventKind.ROBOT_OFFLINE,
                 ]
         else:
             assert own.process.wait(30) == 1
     lost = [json.loads(line)["count"] for line in capfd.readouterr().err.splitlines() if "were lost" in line]
-    assert lost == ([] if comes_back else [2])
+    assert lost == ([] if comes_back else [4])

@@ -49,11 +49,13 @@ DENIED, UNKNOWN = grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.UNAUTHENTIC
 ALLOWED = {
     "stream": "Stream",
     "confirm": "Confirm",
-    "read": "Watch Identify Verify Locate WatchEvents ListPeople ListOutfits",
-    "change": "Confirm Enroll RenamePerson MergePeople ForgetPerson RemoveOutfit ImportOutfits",
+    "read": "Watch Identify Verify Locate WatchEvents ListPeople ListOutfits "
+    "GetLayout GetMap ListEvents ListVisits ListRobots",
+    "change": "Confirm Enroll RenamePerson MergePeople ForgetPerson RemoveOutfit ImportOutfits "
+    "SetMap RemoveMap SetAreas",
     "export": "ExportOutfits ListAudit",
     "compute": "Track Detect DetectStream",
-    "service": "Watch Confirm Track Detect DetectStream Identify Enroll Record",
+    "service": "Watch Confirm Track Detect DetectStream Identify Enroll Record GetLayout GetMap",
 }
 
 

@@ -8,7 +8,7 @@ import grpc
 from google.protobuf import message_factory
 
 from whowhere.transport import open_channel
-from whowhere.v1 import detector_pb2, gateway_pb2, identity_pb2, tracker_pb2
+from whowhere.v1 import detector_pb2, gateway_pb2, identity_pb2, site_pb2, tracker_pb2
 from whowhere_services.runtime.admission import Admission
 from whowhere_services.runtime.interceptor import CallInterceptor
 from whowhere_services.runtime.owner import OwnerCheck
@@ -51,12 +51,12 @@ def accepted(call):
 
 RPCS = {
     (name := f"{service.name}/{method.name}"): Rpc(
-        service.name.lower(),
+        "identity" if service.name == "Site" else service.name.lower(),
         name,
         message_factory.GetMessageClass(method.input_type),
         message_factory.GetMessageClass(method.output_type),
     )
-    for module in (gateway_pb2, tracker_pb2, detector_pb2, identity_pb2)
+    for module in (gateway_pb2, tracker_pb2, detector_pb2, identity_pb2, site_pb2)
     for service in module.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 }

@@ -53,7 +53,9 @@ class _EventKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EventKind.V
     """The robot was blind, and sees again."""
 
 class EventKind(_EventKind, metaclass=_EventKindEnumTypeWrapper):
-    """Says what happened to a track, or to a live robot. In a robot's event, the sighting's `track` is 0."""
+    """Says what happened to a track, or to a live robot. In a robot's event, the sighting's `track` is 0,
+    and its stamp is the gateway's time.
+    """
 
 EVENT_KIND_UNSPECIFIED: EventKind.ValueType  # 0
 EVENT_KIND_APPEARED: EventKind.ValueType  # 1
@@ -726,8 +728,8 @@ Global___Verification: _TypeAlias = Verification  # noqa: Y015
 @_typing.final
 class RecordRequest(_message.Message):
     """Holds what a gateway saw. Every event is stored, and so is the last sighting of each known person on each
-    track. Anything with a name that is not in the gallery is left out. The exception is a "left" event, which
-    is then stored without the name.
+    track. Anything with a name that is not in the gallery is left out. The exceptions are "left" and the events
+    about areas, which are then stored without the name.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1592,7 +1594,9 @@ class AuditRecord(_message.Message):
     unix_ns: _builtins.int
     """This is the time in nanoseconds since 1970 UTC, on the identity service's clock."""
     action: _builtins.str
-    """This is enroll, confirm, teach, correct, remove, rename, merge, forget, export or import."""
+    """This is enroll, confirm, teach, correct, remove, rename, merge, forget, export or import.
+    A change to the site is set_map, remove_map, set_area or remove_area, with the name as its `detail`.
+    """
     caller: _builtins.str
     """This is the name in the credentials that made the call."""
     person: _builtins.int

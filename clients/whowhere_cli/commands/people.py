@@ -78,11 +78,11 @@ def events(
     as_json: options.AsJson = False,
     credentials: options.Credentials = None,
 ) -> None:
-    """Print who appeared, was identified, was a stranger, or left.
+    """Print the events in the order in which they were stored. `whowhere history` searches them.
 
     Example: whowhere people events --latest 20 --follow --identity 127.0.0.1:7474
     """
-    from whowhere_tools.output.gallery_text import print_events
+    from whowhere_tools.site.printing import print_events
 
     with _connect(gallery, identity, credentials) as client:
         print_events(client.events(after, latest=latest, follow=follow), as_json)

@@ -34,6 +34,7 @@ def ros(
     ] = False,
     seconds: options.Duration = None,
     floor_map: options.MapFile = None,
+    map_name: options.MapName = None,
     zones: options.ZonesFile = None,
     overrides: options.SettingOverrides = None,
     credentials: options.Credentials = None,
@@ -47,6 +48,7 @@ def ros(
     from whowhere_tools.output.terminal import say
     from whowhere_tools.ros.dds.listener import Listener
     from whowhere_tools.ros.dds.node import Node
+    from whowhere_tools.site.on_map import on_map
     from whowhere_tools.sources.rig_file import read_rig
     from whowhere_tools.streaming.live import STEERING_EXPIRY_S, LiveOptions, live_gateway, stream_live
     from whowhere_tools.streaming.ros_publisher import RosPublisher, topic_prefix
@@ -65,4 +67,11 @@ def ros(
         publisher.confirming(endpoint) if allow_confirm else nullcontext(),
     ):
         greeting = f"Listening in ROS domain {domain}."
-        stream_live(endpoint, listener.readings, live, outputs, greeting, publish=publisher.publish)
+        stream_live(
+            endpoint,
+            lambda stop: on_map(listener.readings(stop), map_name),
+            live,
+            outputs,
+            greeting,
+            publish=publisher.publish,
+        )

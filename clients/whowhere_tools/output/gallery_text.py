@@ -3,19 +3,15 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 
 from whowhere.results import Identification
 from whowhere.results.gallery import AuditRecord, OutfitSummary, Profile, Verification
-from whowhere.results.sightings import Event, Sighting
+from whowhere.results.sightings import Sighting
 from whowhere_tools.output.terminal import show
+from whowhere_tools.site.printing import local_time, place
 
 _ORIGINS = {"enroll": "enrolled", "confirm": "confirmed", "import": "imported", "face": "taught by the face"}
-
-
-def _local_time(unix_ns: int) -> str:
-    return datetime.fromtimestamp(unix_ns // 10**9).astimezone().isoformat()
 
 
 def counted(count: int, thing: str) -> str:
@@ -23,13 +19,8 @@ def counted(count: int, thing: str) -> str:
     return f"{count} {thing}{'' if count == 1 else 's'}"
 
 
-def _place(seen: Sighting) -> str:
-    where = "" if seen.x is None or seen.y is None else f" at ({seen.x:.1f}, {seen.y:.1f}) in {seen.frame}"
-    return f"by {seen.robot}{where}"
-
-
 def _last_seen(seen: Sighting | None) -> str:
-    return f"last seen {_local_time(seen.unix_ns)} {_place(seen)}" if seen else "not seen"
+    return f"last seen {local_time(seen.unix_ns)} {place(seen)}" if seen else "not seen"
 
 
 def print_people(people: Iterable[Profile], as_json: bool) -> None:
@@ -44,8 +35,8 @@ def print_outfits(outfits: Iterable[OutfitSummary], as_json: bool) -> None:
     """Print each of a person's outfits, with the id by which it can be removed."""
     for each in outfits:
         origin = _ORIGINS.get(each.origin, each.origin)
-        stored = f" {_local_time(each.stored_unix_ns)}" if each.stored_unix_ns else ""
-        expiry = f", expires {_local_time(each.expires_unix_ns)}" if each.expires_unix_ns else ""
+        stored = f" {local_time(each.stored_unix_ns)}" if each.stored_unix_ns else ""
+        expiry = f", expires {local_time(each.expires_unix_ns)}" if each.expires_unix_ns else ""
         what = f"{'face' if each.is_face else 'clothes'} ({each.descriptor}), {counted(each.views, 'view')}"
         show(json.dumps(asdict(each)) if as_json else f"{each.id}: {what}; {origin}{stored}{expiry}")
 
@@ -56,20 +47,11 @@ def print_last_sighting(name: str, seen: Sighting | None, as_json: bool) -> None
     show(json.dumps(fields) if as_json else f"{name}: {_last_seen(seen)}")
 
 
-def print_events(events: Iterable[Event], as_json: bool) -> None:
-    """Print each event as it arrives."""
-    for event in events:
-        seen, kind = event.sighting, event.kind.name.lower()
-        who = f"{seen.name or seen.label or 'somebody'}, track {seen.track}"
-        text = f"{event.cursor} {_local_time(seen.unix_ns)} {kind}: {who}, seen {_place(seen)}"
-        show(json.dumps({"cursor": event.cursor, "kind": kind} | asdict(seen)) if as_json else text)
-
-
 def print_audit(records: Iterable[AuditRecord], as_json: bool) -> None:
     """Print each audit record: who did what to whom, and when."""
     for each in records:
         details = f"person {each.person}" if each.person else "", each.name and f"({each.name})", each.detail
-        text = f"{each.number} {_local_time(each.unix_ns)} {each.caller}: {each.action}"
+        text = f"{each.number} {local_time(each.unix_ns)} {each.caller}: {each.action}"
         show(json.dumps(asdict(each)) if as_json else " ".join([text, *filter(None, details)]))
 
 

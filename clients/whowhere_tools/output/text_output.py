@@ -45,6 +45,8 @@ def _person_fields(person: Person, has_several_cameras: bool) -> dict[str, objec
     fields["confidence"] = round(person.confidence, 3)
     if person.label:
         fields["label"] = person.label
+    if person.areas:
+        fields["areas"] = person.areas
     if track.box:
         fields["box"] = box_json(track.box)
     if track.boxes and has_several_cameras:
@@ -77,6 +79,8 @@ def people_fields(result: People) -> dict[str, object]:
         "blind": result.blind,
         "sensors": [_sensor_fields(status) for status in result.sensors],
     }
+    if result.map_name:
+        fields["map_name"] = result.map_name
     if result.faults:
         fields["faults"] = [asdict(fault) for fault in result.faults]
     if result.degraded:
@@ -107,8 +111,9 @@ def people_text(result: People) -> str:
         return "blind"
     places = []
     for person in sorted(result.people, key=lambda person: person.name is None):
+        who = caption(person) + (f" in {' and '.join(person.areas)}" if person.areas else "")
         if motion := person.track.motion:
-            places.append(f"{caption(person)} at ({motion.x:.1f}, {motion.y:.1f}) m")
+            places.append(f"{who} at ({motion.x:.1f}, {motion.y:.1f}) m")
         elif box := person.track.box:
-            places.append(f"{caption(person)} at ({(box.x0 + box.x1) / 2:.0f}, {box.y1:.0f}) px")
+            places.append(f"{who} at ({(box.x0 + box.x1) / 2:.0f}, {box.y1:.0f}) px")
     return ", ".join(places) or "nobody"

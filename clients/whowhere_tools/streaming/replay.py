@@ -16,6 +16,7 @@ from whowhere.results import Mode
 from whowhere_tools.operations.connect import Endpoint, endpoint_of
 from whowhere_tools.output.sinks import Outputs
 from whowhere_tools.output.terminal import ProblemLog, say, with_progress
+from whowhere_tools.site.on_map import on_map
 from whowhere_tools.sources.recording import Recording, without_problems
 
 
@@ -62,21 +63,26 @@ def stream_recording(
     rate: float | None,
     *,
     record: bool = False,
+    recorded_unix_ns: int = 0,
+    map_name: str | None = None,
 ) -> None:
     """Send all of a recording's readings, and write each result to `outputs`.
 
     `greeting` is printed when the first result arrives. `rate` is the playback speed, where 1 is real
     time and None is as fast as possible. With `record`, the gateway stores sightings and events.
+    `recorded_unix_ns` is as in `GatewayClient.stream`, and `map_name` as in `Pose`.
     """
     with ExitStack() as stack:
         problems = stack.enter_context(closing(ProblemLog()))
         client = stack.enter_context(gateway.open(GatewayClient))
-        readings = without_problems(recording.readings(), problems.report)
+        readings = on_map(without_problems(recording.readings(), problems.report), map_name)
         if video := outputs.video_renderer(recording):
             readings = video.observe(readings)
         if rate:
             readings = paced(readings, rate)
-        outcomes = client.stream(robot, readings, Mode.REPLAY, record=record, batched=not rate)
+        outcomes = client.stream(
+            robot, readings, Mode.REPLAY, record=record, batched=not rate, recorded_unix_ns=recorded_unix_ns
+        )
         results = without_problems(outcomes, problems.report)
         if (first := next(results, None)) is None:
             raise InvalidInputError("no reading of the recording could be used")
@@ -86,6 +92,8 @@ def stream_recording(
         for result in with_progress(chain([first], results), "replaying", recording.result_count):
             count += 1
             write(result)
+        if map_name and not result.map_name:
+            say("--map-name had no effect, because the robot has no pose.")
         say(f"{count} results in {time.monotonic() - started_s:.1f} s.")
 
 

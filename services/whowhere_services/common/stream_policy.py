@@ -26,6 +26,8 @@ class StreamPolicy:
     """Whether events and sightings are stored even if the robot did not ask for that."""
     waits_for_storage: bool
     """Whether the stream pauses until its events are stored, so that none can be lost."""
+    reports_status: bool
+    """Whether it is recorded when the robot comes online, goes blind, sees again and goes offline."""
 
     def now_ns(self, stamp_ns: int) -> int:
         """Return the time by which sensors' silence is judged, while a reading with this stamp is handled."""
@@ -40,6 +42,7 @@ LIVE = StreamPolicy(
     replaces_older_stream=True,
     always_records=True,
     waits_for_storage=False,
+    reports_status=True,
 )
 REPLAY = StreamPolicy(
     Mode.REPLAY,
@@ -49,4 +52,5 @@ REPLAY = StreamPolicy(
     replaces_older_stream=False,
     always_records=False,
     waits_for_storage=True,
+    reports_status=False,
 )

@@ -15,6 +15,7 @@ from whowhere_services.gateway.outputs.replicas import Replicas
 from whowhere_services.gateway.person_finder import CameraMethod
 from whowhere_services.gateway.request_guard import RobotRequestGuard
 from whowhere_services.gateway.servicer import GatewayServicer
+from whowhere_services.gateway.site.layout_cache import LayoutCache
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
 from whowhere_services.runtime.tasks import BackgroundTasks
@@ -53,10 +54,12 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
     identity = GrpcIdentity(settings.identity, credentials) if settings.identity else None
     optional = [backend for backend in (detector, identity) if backend]
     writer, replicas = EventWriter(identity), Replicas(settings.peers, credentials)
+    layouts = LayoutCache(settings.identity, credentials) if settings.identity else None
     servicer = GatewayServicer(
         Backends(tracker, detector, identity),
         writer,
         replicas,
+        layouts,
         camera_method=settings.camera_method,
         strangers_need_gallery=settings.strangers_need_gallery,
     )
@@ -66,6 +69,9 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
             channels.push_async_callback(backend.aclose)
         health_checks = [backend.keep_checking_health() for backend in optional]
         with BackgroundTasks(writer.keep_flushing(), replicas.keep_resolving(), *health_checks) as tasks:
+            if layouts:
+                channels.push_async_callback(layouts.aclose)
+                tasks.start(layouts.keep_refreshing())
             # The gateway is healthy if the tracker is. Each result says which other service is missing.
             yield Service("whowhere.v1.Gateway", add_to, tracker.check_health, tasks, RobotRequestGuard)
         if not await writer.finish(settings.drain_s):

@@ -1,5 +1,6 @@
 """Implements the gateway's three calls: a robot's `Stream`, an observer's `Watch`, and `Confirm`."""
 
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
@@ -15,7 +16,7 @@ from whowhere_services.gateway.backends.interfaces import Backends
 from whowhere_services.gateway.open_streams import OpenStream, OpenStreams
 from whowhere_services.gateway.outputs.event_writer import BATCH_SIZE, EventWriter
 from whowhere_services.gateway.outputs.replicas import Replicas, first_caller
-from whowhere_services.gateway.outputs.stages import RecordingStage, ResultStage, WatchingStage
+from whowhere_services.gateway.outputs.stages import RecordingStage, ResultStage, StatusStage, WatchingStage
 from whowhere_services.gateway.outputs.watchers import Watchers
 from whowhere_services.gateway.person_finder import CameraMethod
 from whowhere_services.gateway.scheduling.live import LiveScheduler
@@ -23,6 +24,7 @@ from whowhere_services.gateway.scheduling.memory_budget import MemoryBudget
 from whowhere_services.gateway.scheduling.replay import ReplayScheduler
 from whowhere_services.gateway.scheduling.scheduler import Outcome, Receipt, Scheduler, SessionFactory
 from whowhere_services.gateway.session import RobotSession
+from whowhere_services.gateway.site.layout_cache import LayoutCache
 from whowhere_services.runtime import audit
 from whowhere_services.runtime.interceptor import Context
 
@@ -41,6 +43,7 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         backends: Backends,
         writer: EventWriter,
         replicas: Replicas,
+        layouts: LayoutCache | None,
         *,
         camera_method: CameraMethod,
         strangers_need_gallery: bool,
@@ -49,7 +52,7 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         self._new_session = partial(
             RobotSession, camera_method=camera_method, strangers_need_gallery=strangers_need_gallery
         )
-        self._writer, self._replicas = writer, replicas
+        self._writer, self._replicas, self._layouts = writer, replicas, layouts
         self._streams, self._watchers, self._budget = OpenStreams(), Watchers(), MemoryBudget()
         metrics.count_from(self._streams.newest_results)
 
@@ -61,7 +64,10 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         stream, policy = OpenStream(scheduler.session), scheduler.session.policy
         records = first.open.record or policy.always_records
         waits_for_storage = records and policy.waits_for_storage
-        stages: list[ResultStage] = [RecordingStage(stream.session, self._writer)] if records else []
+        await self._give_layout(stream.session)
+        stages: list[ResultStage] = [StatusStage(self._writer)] if policy.reports_status else []
+        if records:
+            stages.append(RecordingStage(stream.session, self._writer, first.open.recorded_unix_ns))
         stages.append(WatchingStage(stream, self._streams, self._watchers))
         try:
             with self._streams.opened(stream):
@@ -108,6 +114,17 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         learned = await stream.session.identity.confirm(whom, name, round(confidence, 6), by)
         return gateway_pb2.ConfirmResponse(learned=learned)
 
+    async def _give_layout(self, session: RobotSession) -> None:
+        """Give a session the site's maps and areas. A replay keeps those that the site has as it starts."""
+        if not (layouts := self._layouts):
+            return
+        if session.policy.uses_wall_clock:
+            session.site.layout = lambda: layouts.current
+        else:
+            await layouts.refresh()
+            at_start = layouts.current
+            session.site.layout = lambda: at_start
+
     def _scheduler_for(self, first: gateway_pb2.StreamRequest) -> Scheduler:
         """Check a stream's first request, and make the session and the scheduler that it asks for."""
         if not first.HasField("open") or first.open.mode not in _MODES:
@@ -118,6 +135,12 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         if first.open.record and not self._backends.identity:
             raise InvalidInputError("nothing can be recorded: this gateway runs without an identity service")
         policy, new_scheduler = _MODES[first.open.mode]
+        if (recorded_ns := first.open.recorded_unix_ns) and (
+            policy is LIVE or not 0 < recorded_ns < time.time_ns()
+        ):
+            raise InvalidInputError(
+                "only a replay has a time of recording, and it must lie between 1970 and now"
+            )
         new_session = partial(self._new_session, robot, policy, self._backends)
         return new_scheduler(new_session, self._budget)
 

@@ -34,6 +34,7 @@ from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.outputs.watchers import Snapshot
 from whowhere_services.gateway.person_finder import CameraMethod
 from whowhere_services.gateway.robot_cameras import RobotCameras
+from whowhere_services.gateway.site.robot_site import RobotSite
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.gateway.track_update import TrackUpdate
 from whowhere_services.runtime import metrics
@@ -88,6 +89,7 @@ class RobotSession:
             self.resolver,
             lambda: CropIdentifier(self.validator, self.identity, self.resolver),
         )
+        self.site = RobotSite()
         self._pending_scans: list[_PendingScan] = []
         self._last_scans: dict[str, PlacedScan] = {}
         self._last_pose: SensorPose | None = None
@@ -173,7 +175,10 @@ class RobotSession:
             return []
         started_s = time.perf_counter()
         try:
-            responses = await self._tracker.send([(each.placed, each.epoch) for each in batch])
+            responses = await self._tracker.send(
+                [(each.placed, each.epoch) for each in batch],
+                [self.site.floor_map(each.pose) for each in batch],
+            )
         except UnavailableError as error:
             return self._survive_tracker_outage(batch[-1].placed.scan, error)
         finally:
@@ -197,12 +202,13 @@ class RobotSession:
         """Give an update's tracks their names and boxes, and add the state of the sensors and services."""
         metrics.RESULTS.inc()
         tracks = update.tracks
-        self._report_new_faults(tracks.faults, tracks.stamp_ns)
         statuses, faults = update.health or self.validator.health_report(tracks.stamp_ns)
         boxes = self._cameras.boxes_near(tracks.stamp_ns)
         pose = update.pose or self._last_pose
         pose = pose if pose and pose.frame_id == tracks.frame else None
-        return People(
+        map_faults = tracks.faults + self.site.faults(pose)
+        self._report_new_faults(map_faults, tracks.stamp_ns)
+        result = People(
             robot=self.robot,
             stream_id=self.stream_id,
             mode=self.policy.mode,
@@ -215,9 +221,10 @@ class RobotSession:
             degraded=self._degraded_services(),
             base=pose.base if pose else None,
             map=pose.map if pose else None,
-            faults=faults + tracks.faults,
+            faults=faults + map_faults,
             image_stamps_ns=boxes.stamps_ns,
         )
+        return self.site.placed(result, pose)
 
     def snapshot(self, result: People) -> Snapshot:
         """Return what the sensors showed at a result, for a watcher to draw."""

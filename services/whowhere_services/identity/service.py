@@ -2,15 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from functools import partial
 
+import grpc
 from pydantic import Field, FilePath
 
 from whowhere.transport import DEFAULT_ADDRESSES
-from whowhere.v1 import identity_pb2_grpc
+from whowhere.v1 import identity_pb2_grpc, site_pb2_grpc
 from whowhere_services.identity.gallery_cache import GalleryCache
 from whowhere_services.identity.recognition import DEFAULT_METHOD, Method, Recogniser
 from whowhere_services.identity.servicer import IdentityServicer
+from whowhere_services.identity.site_servicer import SiteServicer, time_robots_out_forever
 from whowhere_services.identity.storage import retention, single_outfits
 from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.identity.storage.database import Access, Database
@@ -72,11 +73,16 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
             database.check_file()
 
         servicer = IdentityServicer(database, cache, recogniser, 3600 * settings.taught_hours)
-        add_to = partial(identity_pb2_grpc.add_IdentityServicer_to_server, servicer)
+
+        def add_to(server: grpc.aio.Server) -> None:
+            identity_pb2_grpc.add_IdentityServicer_to_server(servicer, server)
+            site_pb2_grpc.add_SiteServicer_to_server(SiteServicer(database), server)
+
         with BackgroundTasks(database.poll_forever(), cache.refresh_forever()) as tasks:
             if settings.access == "write":
                 tasks.start(single_outfits.delete_expired_forever(database))
+                tasks.start(time_robots_out_forever(database))
                 tasks.start(
                     retention.delete_expired_forever(database, await retention.delete_expired(database))
                 )
-            yield Service("whowhere.v1.Identity", add_to, check, tasks)
+            yield Service("whowhere.v1.Identity", add_to, check, tasks, other_names=("whowhere.v1.Site",))

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path, PureWindowsPath
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import PIL.Image
@@ -10,18 +10,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from whowhere.errors import InvalidInputError
-from whowhere_services.runtime.yaml_files import read_mapping, validated
-
-
-class MapGrid(NamedTuple):
-    """Holds a map's cells. Both arrays are (rows, columns), and row 0 is the top, at the highest y."""
-
-    is_occupied: NDArray[np.bool_]
-    is_free: NDArray[np.bool_]
-    resolution: float
-    """This is the side of a cell, in metres."""
-    origin: tuple[float, float, float]
-    """This is the lower left corner's x and y in metres, and its yaw in radians, in the map frame."""
+from whowhere.maps import MapGrid
+from whowhere_services.runtime.yaml_lines import read_model
 
 
 class _MapFile(BaseModel):
@@ -52,7 +42,7 @@ class _MapFile(BaseModel):
 
 def read_map(path: Path) -> MapGrid:
     """Read a map from its YAML file. One that cannot be read raises `InvalidInputError`."""
-    described = validated(_MapFile, read_mapping(path), str(path))
+    described = read_model(_MapFile, path)
     try:
         with PIL.Image.open(_image_path(path, described.image)) as image:
             shades, is_opaque = _shades(image)

@@ -40,6 +40,14 @@ NEEDS: dict[str, set[Right]] = {
     "Identity/ImportOutfits": {Right.CHANGE},
     "Identity/ExportOutfits": {Right.EXPORT},
     "Identity/ListAudit": {Right.EXPORT},
+    "Site/GetLayout": {Right.READ, Right.SERVICE},
+    "Site/GetMap": {Right.READ, Right.SERVICE},
+    "Site/ListEvents": {Right.READ},
+    "Site/ListVisits": {Right.READ},
+    "Site/ListRobots": {Right.READ},
+    "Site/SetMap": {Right.CHANGE},
+    "Site/RemoveMap": {Right.CHANGE},
+    "Site/SetAreas": {Right.CHANGE},
 }
 AUDITED = {method for method, rights in NEEDS.items() if rights & {Right.CHANGE, Right.EXPORT}}
 """Calls of these methods are logged with the caller's name."""

@@ -50,6 +50,8 @@ class Service:
     """The service fails its health checks once one of these has failed."""
     new_request_guard: Callable[[Admission], RequestGuard] | None = None
     """If the service checks its callers' requests in a way of its own, this makes the guard for each call."""
+    other_names: tuple[str, ...] = ()
+    """These are the full names of any further gRPC services that `add_to` adds."""
 
 
 class _Health:
@@ -79,7 +81,7 @@ class _Health:
             _log.info("serving again")
         self._cause, self.probes.is_ready = cause, not (cause or self.is_stopping)
         statuses = health_pb2.HealthCheckResponse
-        for name in ("", self._service.full_name):
+        for name in ("", self._service.full_name, *self._service.other_names):
             await self.servicer.set(name, statuses.NOT_SERVING if cause else statuses.SERVING)
 
     async def keep_fresh(self) -> None:
@@ -116,7 +118,7 @@ async def serve(service: Service, settings: ServiceSettings, security: Security 
     state = _Health(service)
     health_pb2_grpc.add_HealthServicer_to_server(state.servicer, server)
     reflection.enable_server_reflection(
-        [service.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        [service.full_name, *service.other_names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     addresses = {
         "listen": _bind(server, settings.listen, security),

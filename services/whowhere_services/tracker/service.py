@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -13,10 +14,12 @@ from pydantic import Field
 from whowhere import limits
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Transform
+from whowhere.maps import FloorMap
 from whowhere.tracker import ImageBoxes, Observations, PlacedScan
 from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
 from whowhere_services.runtime import metrics
+from whowhere_services.runtime.map_files import read_map
 from whowhere_services.runtime.problems import dropped_as_invalid
 from whowhere_services.runtime.server import Service
 from whowhere_services.runtime.settings import LISTEN_HELP, Address, ServiceSettings
@@ -24,7 +27,7 @@ from whowhere_services.tracker.config import DEFAULT_CONFIG, TrackerConfig
 from whowhere_services.tracker.laser.leg_network import SHIPPED_WEIGHTS, LegNetwork
 from whowhere_services.tracker.pipeline import learned_method
 from whowhere_services.tracker.session import MethodFactory, TrackingSession
-from whowhere_services.tracker.static_map import OccupancyMap, StaticMap, Zones
+from whowhere_services.tracker.static_map import OccupancyMap, StaticMap, Zones, shared_occupancy
 
 # While a batch is processed, other streams get a turn this often, so that live robots do not wait for it.
 _TURN_S = 0.003
@@ -54,41 +57,52 @@ class Settings(ServiceSettings):
 
 
 class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
-    """Gives each stream its own `TrackingSession`. The weights, the map and the zones are shared."""
+    """Gives each stream its own `TrackingSession`. The weights, the maps and the zones are shared."""
 
     def __init__(self, settings: Settings, config: TrackerConfig = DEFAULT_CONFIG) -> None:
         self._config = config
         self._static_map = StaticMap(
-            OccupancyMap(settings.map, config.map_margin_m) if settings.map else None,
+            OccupancyMap(read_map(settings.map), config.map_margin_m) if settings.map else None,
             Zones(settings.zones) if settings.zones else None,
         )
-        self._new_method: MethodFactory
+        self._method_with: Callable[[StaticMap], MethodFactory]
         if settings.method == "minima":
             # This is imported only when it is needed, because filterpy takes a second to import.
             from whowhere_services.tracker.baselines.cielniak import CielniakTracker
 
-            self._new_method = partial(CielniakTracker, self._static_map, config)
+            self._method_with = lambda static_map: partial(CielniakTracker, static_map, config)
         else:
             network = LegNetwork.load(settings.weights or SHIPPED_WEIGHTS)
-            self._new_method = learned_method(network, self._static_map, config)
+            self._method_with = partial(learned_method, network, config=config)
 
     async def Track(
         self, requests: AsyncIterator[tracker_pb2.TrackRequest], context: object
     ) -> AsyncIterator[tracker_pb2.TrackResponse]:
-        session = TrackingSession(self._new_method, self._static_map, self._config)
+        static_map = replace(self._static_map)
+        session = TrackingSession(self._method_with(static_map), static_map, self._config)
         async for request in requests:
             if not request.HasField("batch"):
+                await self._change_map(static_map, request)
                 yield _answer(session, request)
                 continue
             limits.at_most(limits.BATCH_READINGS, len(request.batch.requests), "readings in a batch")
             response, turn_ends = tracker_pb2.TrackResponse(), time.monotonic() + _TURN_S
             response.batch.SetInParent()
             for each in request.batch.requests:
+                await self._change_map(static_map, each)
                 response.batch.responses.append(_answer(session, each))
                 if time.monotonic() > turn_ends:
                     await asyncio.sleep(0)
                     turn_ends = time.monotonic() + _TURN_S
             yield response
+
+    async def _change_map(self, static_map: StaticMap, request: tracker_pb2.TrackRequest) -> None:
+        """Give a stream the map that its request brings, if it brings one."""
+        if request.floor_map.png:
+            floor_map, margin_m = FloorMap.from_proto(request.floor_map), self._config.map_margin_m
+            static_map.occupancy = await asyncio.to_thread(shared_occupancy, floor_map, margin_m)
+        elif request.HasField("floor_map"):
+            static_map.occupancy = None if request.floor_map.name else self._static_map.occupancy
 
 
 @metrics.STAGE_SECONDS.labels("track").time()

@@ -46,6 +46,7 @@ SAMPLES = {
         lambda sdk: sdk.detect_stream([]),
     ),
     "Identity/WatchEvents": ({"events": [EVENT.to_proto()]}, ww.IdentityClient, lambda sdk: sdk.events()),
+    "Site/ListEvents": ({"events": [EVENT.to_proto()]}, ww.SiteClient, lambda sdk: sdk.events()),
 }
 
 
@@ -112,7 +113,7 @@ def test_an_unknown_enum_value_never_reads_as_a_known_one(name, field):
     """The one exception is "undecided", which claims nothing."""
     known = [each.number for each in field.enum_type.values if not each.name.endswith("_UNDECIDED")]
     numbers = [unknown_number(field), *filter(None, known)]
-    unknown, *others = map(repr, read(name, *(with_value(name, field, number) for number in numbers)))
+    unknown, *others = (repr(each) for n in numbers for each in read(name, with_value(name, field, n)))
     # A scene leaves out a sensor of the wrong kind in the same way, so there the sample is the test.
     if field.containing_type.name in ("Frame", "Calibration"):
         others = map(repr, read(name, sample(name)))

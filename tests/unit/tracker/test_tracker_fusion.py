@@ -22,6 +22,7 @@ from support.laser_scenes import (
 )
 from whowhere import InvalidInputError, Transform, limits
 from whowhere.tracker import Coverage, Observation, Observations
+from whowhere_services.runtime.map_files import read_map
 from whowhere_services.tracker.static_map import OccupancyMap, Zones
 
 AHEAD = Coverage(0, 0, 0, 0.7, 0.5, 8)
@@ -197,15 +198,21 @@ def test_only_a_maps_occupied_cells_count(tmp_path, settings, shades):
     PIL.Image.fromarray(np.array([shades], np.uint8).repeat(10, axis=1)).save(tmp_path / "m.png")
     (tmp_path / "m.yaml").write_text(f"image: m.png\nresolution: 0.1\norigin: [0, 0, 0]\n{settings}")
     places = np.array([0.5, 1.5, 2.5, -5, 0.5 + 9j])
-    assert OccupancyMap(tmp_path / "m.yaml").contains(places).tolist() == [True, False, False, False, False]
+    assert OccupancyMap(read_map(tmp_path / "m.yaml")).contains(places).tolist() == [
+        True,
+        False,
+        False,
+        False,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(
     ("kind", "text", "cause"),
     [
-        (OccupancyMap, "image: none.pgm\nresolution: 0.05\norigin: [0, 0, 0]", "image cannot be read"),
-        (OccupancyMap, "image: m.pgm\norigin: [0, 0, 0]", "resolution"),
-        (OccupancyMap, "", "lines of the form"),
+        (read_map, "image: none.pgm\nresolution: 0.05\norigin: [0, 0, 0]", "image cannot be read"),
+        (read_map, "image: m.pgm\norigin: [0, 0, 0]", "resolution"),
+        (read_map, "", "lines of the form"),
         (Zones, "zones: {desk: [[0, 0], [1, 1]]}", "zones: desk"),
         (
             Zones,

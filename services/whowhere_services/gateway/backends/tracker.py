@@ -9,7 +9,7 @@ from whowhere import tracker
 from whowhere.errors import UnavailableError
 from whowhere.results import Problem, Tracks
 from whowhere.tracker import ImageBoxes, Observations, PlacedScan
-from whowhere.v1 import tracker_pb2
+from whowhere.v1 import maps_pb2, tracker_pb2
 from whowhere_services.common.checks import FaultError
 from whowhere_services.gateway.backends.interfaces import TrackerBackend
 from whowhere_services.gateway.track_continuity import Epoch, TrackContinuity, Transition
@@ -17,6 +17,8 @@ from whowhere_services.gateway.track_continuity import Epoch, TrackContinuity, T
 FARTHEST_PREDICTION_NS = 500_000_000
 """Beyond this, a walking person's predicted position is too uncertain to pair with an image."""
 _KEPT_RESPONSES = 64
+# A map is known by its name and its digest.
+_NO_MAP_SENT = "", ""
 
 Measurement = PlacedScan | Observations | ImageBoxes
 
@@ -54,6 +56,7 @@ class TrackerSession:
         self._continuity = TrackContinuity()
         self._recent: deque[Tracks] = deque(maxlen=_KEPT_RESPONSES)
         self._has_given_tracks = False
+        self._sent_map = _NO_MAP_SENT
 
     @property
     def epoch(self) -> Epoch | None:
@@ -79,14 +82,24 @@ class TrackerSession:
         (response,) = await self.send([(measurement, epoch)])
         return self.apply(response)
 
-    async def send(self, measurements: Sequence[tuple[Measurement, Epoch]]) -> list[TrackerResponse]:
-        """Send measurements in one message. Each of the responses must then be given to `apply`, in order."""
+    async def send(
+        self, measurements: Sequence[tuple[Measurement, Epoch]], floor_maps: Sequence[maps_pb2.FloorMap] = ()
+    ) -> list[TrackerResponse]:
+        """Send measurements in one message. Each of the responses must then be given to `apply`, in order.
+
+        `floor_maps` gives the map for each measurement. A map is sent only if it differs from the last one.
+        """
         requests = [measurement.to_request() for measurement, _ in measurements]
         transitions = [self._continuity.enter(epoch) for _, epoch in measurements]
         for request, (restarts, shift) in zip(requests, transitions, strict=True):
             request.restart = restarts
             if shift:
                 request.shift.CopyFrom(shift.to_proto())
+        for request, floor_map in zip(requests, floor_maps, strict=False):
+            if (key := (floor_map.name, floor_map.digest)) != self._sent_map:
+                self._sent_map = key
+                request.floor_map.SetInParent()
+                request.floor_map.MergeFrom(floor_map)
         stream = self._stream
         try:
             if len(requests) == 1:
@@ -123,6 +136,7 @@ class TrackerSession:
 
     def _reconnect(self) -> None:
         self._stream = self._backend.open_stream(self._timeout_s)
+        self._sent_map = _NO_MAP_SENT
         self._continuity.restart()
         # The next tracker counts from 1 again, and no old track may be taken for a new one.
         if self._has_given_tracks:

@@ -10,7 +10,20 @@ from whowhere_services.identity.storage.people import page_size
 from whowhere_services.identity.storage.schema import audit, people
 
 Action = Literal[
-    "enroll", "confirm", "teach", "correct", "remove", "rename", "merge", "forget", "export", "import"
+    "enroll",
+    "confirm",
+    "teach",
+    "correct",
+    "remove",
+    "rename",
+    "merge",
+    "forget",
+    "export",
+    "import",
+    "set_map",
+    "remove_map",
+    "set_area",
+    "remove_area",
 ]
 
 _MAX_RECORD_NUMBER = 2**63 - 1

@@ -18,6 +18,8 @@ state = sa.Table(
     # would delete rows that a service is set to keep.
     sa.Column("keep_days", sa.Float, nullable=False),
     sa.Column("audit_days", sa.Float, nullable=False),
+    # This is new after each change to the maps or the areas, which tells gateways to read those again.
+    sa.Column("layout_version", sa.Text, nullable=False),
 )
 
 # Ids are never reused, since audit records outlive people.
@@ -97,6 +99,10 @@ def _sighting_table(name: str, *own: sa.schema.SchemaItem) -> sa.Table:
         sa.Column("unix_ns", sa.BigInteger, nullable=False),
         # This is on the identity service's clock, and decides when the row expires.
         sa.Column("stored_ns", sa.BigInteger, nullable=False, index=True),
+        sa.Column("map", sa.Text, nullable=False),
+        # This holds one name on each line. Names are not keys here, so history outlives a removed area.
+        sa.Column("areas", sa.Text, nullable=False),
+        sa.Column("is_stranger", sa.Boolean, nullable=False),
         *own,
     )
 
@@ -111,10 +117,68 @@ sightings = _sighting_table(
 
 events = _sighting_table(
     "events",
-    sa.Column("person_id", sa.Integer, sa.ForeignKey("people.id", name="fk_events_person"), index=True),
+    sa.Column("person_id", sa.Integer, sa.ForeignKey("people.id", name="fk_events_person")),
     sa.Column("cursor", _SERIAL, primary_key=True, autoincrement=False),
     sa.Column("kind", sa.Integer, nullable=False),
-    sa.UniqueConstraint("robot", "stream_id", "track", "stamp_ns", "kind", name="uq_events_once"),
+    sa.Column("area", sa.Text, nullable=False),
+    sa.Column("duration_s", sa.Float, nullable=False),
+    sa.Column("is_cut_off", sa.Boolean, nullable=False),
+    sa.Column("is_replay", sa.Boolean, nullable=False),
+    sa.UniqueConstraint("robot", "stream_id", "track", "stamp_ns", "kind", "area", name="uq_events_once"),
+    # `history.py` reads these.
+    sa.Index("ix_events_time", "unix_ns", "cursor"),
+    *(
+        sa.Index(f"ix_events_by_{name}", name, "unix_ns", "cursor")
+        for name in ("person_id", "label", "kind", "robot", "is_stranger")
+    ),
+)
+
+# This is the index of events by area. An event has a row for each area that it happened in or is about.
+event_areas = sa.Table(
+    "event_areas",
+    metadata,
+    sa.Column("area", sa.Text, primary_key=True),
+    sa.Column("unix_ns", sa.BigInteger, primary_key=True),
+    sa.Column("cursor", sa.BigInteger, primary_key=True, index=True),
+    sqlite_with_rowid=False,
+)
+
+# The columns of the next three tables are the fields of the messages FloorMap, Area and RobotStatus.
+maps = sa.Table(
+    "maps",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    *(
+        sa.Column(name, sa.Float, nullable=False)
+        for name in ("resolution", "origin_x", "origin_y", "origin_yaw")
+    ),
+    sa.Column("width", sa.Integer, nullable=False),
+    sa.Column("height", sa.Integer, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("png", sa.LargeBinary, nullable=False),
+)
+
+areas = sa.Table(
+    "areas",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("corners", sa.JSON, nullable=False),
+    *(sa.Column(name, sa.Text, nullable=False) for name in ("map", "frame", "robot")),
+    sa.Column("linger_s", sa.Float, nullable=False),
+)
+
+robots = sa.Table(
+    "robots",
+    metadata,
+    sa.Column("robot", sa.Text, primary_key=True),
+    sa.Column("stream_id", sa.Text, nullable=False),
+    sa.Column("is_online", sa.Boolean, nullable=False),
+    sa.Column("is_blind", sa.Boolean, nullable=False),
+    sa.Column("map", sa.Text, nullable=False),
+    sa.Column("connected_unix_ns", sa.BigInteger, nullable=False),
+    sa.Column("unix_ns", sa.BigInteger, nullable=False),
+    # This is on the identity service's clock, and decides when the robot times out and when its row expires.
+    sa.Column("stored_ns", sa.BigInteger, nullable=False),
 )
 
 # This table holds no name of an enrolled person, so it need not change when somebody is forgotten.

@@ -12,7 +12,7 @@ import structlog
 
 from whowhere_services.identity.storage.database import Database
 
-_TABLES = "people, outfits, view_checksums, sightings, events"
+_TABLES = "people, outfits, view_checksums, sightings, events, event_areas"
 # A rewrite locks readers out. Before that of a large gallery, other replicas get time to read the deletion.
 _LARGE_BYTES = 50 * 2**20
 _REPLICAS_WAIT_S = 1.0
