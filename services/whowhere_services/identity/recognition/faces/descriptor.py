@@ -120,5 +120,5 @@ class FaceDescriptor:
         """Say which of one person's views show somebody else than most of them do."""
         rows = np.reshape(views, (-1, self.dimensions))
         counts = (rows @ rows.T >= self.config.other_face_similarity).sum(axis=1)
-        has_majority = counts.max(initial=0) > len(views) / 2
+        has_majority = counts.max(initial=0) > max(len(views) / 2, 1)
         return [bool(has_majority and count == 1) for count in counts]
