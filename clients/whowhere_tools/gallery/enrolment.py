@@ -1,6 +1,7 @@
 """Cuts crops of labelled people from a recording, in the same way as the gateway cuts them."""
 
 import bisect
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
@@ -11,12 +12,12 @@ from whowhere.errors import InvalidInputError
 from whowhere.geometry import Floats
 from whowhere.images import Image, Rgb
 from whowhere.readings import Frame, Reading, SensorKind
-from whowhere.results import Detections, Problem
+from whowhere.results import Detection, Detections, Problem
 from whowhere.results.detections import LIKELY
 from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks.images import check_image, is_well_exposed
 from whowhere_services.common.orientation import QuarterTurns
-from whowhere_services.common.person_view import PersonView, views_of_boxes
+from whowhere_services.common.person_view import PersonView, views_of_boxes, views_of_meshes
 from whowhere_tools.gallery.labels import Label
 from whowhere_tools.sources.playback import Playback
 
@@ -28,10 +29,15 @@ _MAX_LABEL_OFFSET_NS = 100_000_000
 _TRACK_ERROR_M = 0.08
 # This counts the exact crop and the noisy ones.
 _CROPS_PER_LABEL = 3
-# A detected box belongs to a label if it overlaps the label's projected box by at least this much.
-_MIN_OVERLAP = 0.35
+# A detected box belongs to a label if it overlaps the label's projected box by at least this much, which is
+# the usual intersection over union for a match. With less, it is often a neighbour's.
+_MIN_OVERLAP = 0.5
 # It must also overlap that label's box by this much more than any other label's.
 _MIN_OVERLAP_MARGIN = 0.1
+# A detected person stands in front of a label if they are nearer to the camera by the depth of a body, and by
+# this many standard deviations of their estimated range.
+_BODY_DEPTH_M = 0.4
+_RANGE_DEVIATIONS = 1.5
 
 
 class _EvenSample:
@@ -57,11 +63,13 @@ def crops_by_person(
     labels: Sequence[Label],
     report: Callable[[Problem], None],
     detect: Callable[[Image], Detections] | None = None,
+    on_hidden: Callable[[str], None] = lambda person: None,
 ) -> dict[str, list[Image]]:
     """Return the clear crops of each labelled person. A person with none has an empty list.
 
     The crops are the boxes that `detect` finds at the labelled positions. For a person whom it never
-    finds, they are cut where the labelled position projects into the image.
+    finds, they are cut where the labelled position projects into the image. A crop is left out if
+    anybody stands in front of its person, labelled or not, and `on_hidden` is then called with the name.
     """
     detected = {label.person: _EvenSample() for label in labels}
     projected = {label.person: _EvenSample() for label in labels}
@@ -80,12 +88,21 @@ def crops_by_person(
         turns = QuarterTurns.of(as_mounted.mount)
         camera, pixels = as_mounted.turned(turns), turns.pixels(pixels)
         positions = np.array([(label.x, label.y) for label in frame_labels])
+        found: list[Detection] = []
         if detect and camera.is_upright:
-            found = detect(Image.lossless(pixels) if turns else frame.image)
-            _add_clear_crops(detected, frame_labels, _match_detections(found, camera, positions), pixels)
+            everybody = detect(Image.lossless(pixels) if turns else frame.image).people
+            found = [each for each in everybody if each.score >= LIKELY]
+        views = _match_detections(found, camera, positions)
+        _add_clear_crops(detected, frame_labels, views, pixels)
+        expected = _expected_views(found, camera, positions)
+        for label, view, expectation in zip(frame_labels, views, expected, strict=True):
+            if (seen := view or expectation) and seen.hidden and not seen.is_unhidden:
+                on_hidden(label.person)
         if not all(detected[label.person].crops for label in frame_labels):
             for error in [(0, 0), *rng.normal(0, _TRACK_ERROR_M, (_CROPS_PER_LABEL - 1, 2))]:
-                _add_clear_crops(projected, frame_labels, camera.views((positions + error).tolist()), pixels)
+                _add_clear_crops(
+                    projected, frame_labels, _expected_views(found, camera, positions + error), pixels
+                )
     return {person: sample.crops or projected[person].crops for person, sample in detected.items()}
 
 
@@ -96,17 +113,46 @@ def _add_clear_crops(
     pixels: Rgb,
 ) -> None:
     for label, view in zip(labels, views, strict=True):
-        if view and view.is_clear and is_well_exposed(crop := view.crop(pixels)):
+        if view and view.is_unhidden and is_well_exposed(crop := view.crop(pixels)):
             samples[label.person].offer(Image.lossless(crop))
 
 
-def _match_detections(found: Detections, camera: CameraModel, positions: Floats) -> list[PersonView | None]:
+def _is_in_front(detection: Detection, camera: CameraModel, position: Floats) -> bool:
+    """Say whether a detected person is clearly nearer to the camera than a position, x and y in metres."""
+    lens = camera.base.apply(np.array([[camera.mount.x, camera.mount.y]]))[0, :2]
+    seen = camera.observation(detection)
+    lead = math.dist(position, lens) - math.dist((seen.x, seen.y), lens)
+    # Nearly all of the variance lies along the camera's ray.
+    return lead > max(_BODY_DEPTH_M, _RANGE_DEVIATIONS * math.sqrt(seen.xx + seen.yy))
+
+
+def _expected_views(
+    found: Sequence[Detection], camera: CameraModel, positions: Floats
+) -> list[PersonView | None]:
+    """Project a person at each position, hidden by the others and by the detected people in front."""
+    size = camera.intrinsics.width, camera.intrinsics.height
+    detected = views_of_boxes([each.box for each in found], *size)
+    views = camera.views(positions.tolist())
+    for index, view in enumerate(views):
+        in_front = [
+            other.mesh
+            for each, other in zip(found, detected, strict=True)
+            if view and other and _is_in_front(each, camera, positions[index])
+        ]
+        if view and in_front:
+            *_, behind = views_of_meshes([*in_front, view.mesh], range(len(in_front) + 1), *size)
+            views[index] = max(view, behind or view, key=attrgetter("hidden"))
+    return views
+
+
+def _match_detections(
+    found: Sequence[Detection], camera: CameraModel, positions: Floats
+) -> list[PersonView | None]:
     """Return, for each position, the view of the detected person who stands there, or None if in doubt.
 
     `positions` is (N, 2): x and y in metres, in the coordinate frame of the tracks.
     """
-    boxes = [each.box for each in found.people if each.score >= LIKELY]
-    if not boxes:
+    if not (boxes := [each.box for each in found]):
         return [None] * len(positions)
     views = views_of_boxes(boxes, camera.intrinsics.width, camera.intrinsics.height)
     expected = camera.views(positions.tolist())
@@ -116,7 +162,9 @@ def _match_detections(found: Detections, camera: CameraModel, positions: Floats)
         overlap = overlaps[row, best]
         # The label itself is always counted.
         is_unambiguous = (overlaps[:, best] > overlap - _MIN_OVERLAP_MARGIN).sum() == 1
-        matches.append(views[best] if overlap >= _MIN_OVERLAP and is_unambiguous else None)
+        # The box of somebody who hides the labelled person lies just where theirs would.
+        is_theirs = overlap >= _MIN_OVERLAP and not _is_in_front(found[best], camera, positions[row])
+        matches.append(views[best] if is_theirs and is_unambiguous else None)
     return matches
 
 

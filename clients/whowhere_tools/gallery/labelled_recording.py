@@ -1,5 +1,6 @@
 """Opens a recording with its label file and a detector, to get the crops that `whowhere enroll` sends."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from whowhere.results import Detections
 from whowhere_tools.gallery.enrolment import crops_by_person
 from whowhere_tools.gallery.labels import read_labels
 from whowhere_tools.operations.connect import Endpoint, connect
+from whowhere_tools.output.gallery_text import counted
 from whowhere_tools.output.terminal import ProblemLog, say, with_progress
 from whowhere_tools.sources.recording import Choices, open_recording
 
@@ -51,9 +53,12 @@ def crops_of_recording(
     recording, labels = open_recording(path, topics, rig), read_labels(label_file)
     if SensorKind.COLOR not in recording.kinds:
         raise InvalidInputError(f"{path} has no colour images to enrol from")
+    hidden: list[str] = []
     with closing(ProblemLog()) as problems, detector as detect:
         readings = with_progress(recording.readings(), "reading", None)
-        crops = crops_by_person(readings, labels, problems.report, detect)
+        crops = crops_by_person(readings, labels, problems.report, detect, hidden.append)
+    for person, count in sorted(Counter(hidden).items()):
+        say(f"{person}: left out {counted(count, 'frame')} in which somebody stands in front of them")
     if not any(crops.values()):
         raise InvalidInputError("no label puts a whole person in view; are x and y in the replay's frame?")
     return crops
