@@ -1,7 +1,7 @@
 """Describes how people appear in a colour image: their boxes, their occlusion, and their crops."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -29,6 +29,8 @@ _CROP_SIZE = 64, 128
 _CANVAS_PX = 256
 # The height of a box around a whole person, over its width.
 _ASPECT_RATIO = 2.6
+# A face is not looked for if this share of the place where it should be may show somebody else.
+_MOST_SHARED_FACE = 0.3
 # A box that ends this near to the image's border is taken to be cut off by it.
 _BORDER_PX = 2
 
@@ -108,6 +110,24 @@ def cut_out(image: Rgb, box: Box, most_px: int) -> Rgb:
         size = math.ceil(scale * part.shape[1]), math.ceil(scale * part.shape[0])
         return np.asarray(cv2.resize(part, size, interpolation=cv2.INTER_AREA))
     return np.ascontiguousarray(part)
+
+
+def head_box(person: Box) -> Box:
+    """Return the part of an image in which to look for the face of the person with this box."""
+    margin = 0.1 * person.width
+    return Box(person.x0 - margin, person.y0 - margin, person.x1 + margin, person.y0 + person.width)
+
+
+def has_own_face(person: Box, others: Iterable[Box]) -> bool:
+    """Say whether a face at the top of a box must be that person's: nobody hides it, or has theirs there."""
+
+    def face_place(box: Box) -> Box:
+        margin = 0.2 * box.width
+        return Box(box.x0 + margin, box.y0, box.x1 - margin, box.y0 + 0.5 * box.width)
+
+    own = face_place(person)
+    rivals = (other if other.y1 > person.y1 else face_place(other) for other in others)
+    return all(own.intersection(each).area <= _MOST_SHARED_FACE * own.area for each in rivals)
 
 
 def cut_edges(box: Box, width: int, height: int) -> tuple[bool, bool, bool]:

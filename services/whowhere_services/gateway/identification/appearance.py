@@ -1,6 +1,7 @@
 """Remembers what one track has looked like lately. This is personal data, and is kept in memory only."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,14 @@ Embedding = NDArray[np.float32]
 """A unit vector, of shape (dimensions,), that describes a crop. The API calls it a signature."""
 
 
+class ClearCrop(NamedTuple):
+    """The pictures of a person in one frame that are good enough to be enrolled."""
+
+    body: Image
+    head: Image | None = None
+    """This is None if somebody else's face could be in it."""
+
+
 class AppearanceHistory:
     """Keeps one track's recent embeddings, to tell new views from repeated ones, and its clear crops."""
 
@@ -21,9 +30,9 @@ class AppearanceHistory:
         """A moving average of the track's embeddings, in which the last few count most."""
         self._config = config
         self._counted: deque[Embedding] = deque(maxlen=config.kept_embeddings)
-        self._clear_crops: deque[tuple[Image, Embedding | None]] = deque(maxlen=config.kept_crops)
+        self._clear_crops: deque[tuple[ClearCrop, Embedding | None]] = deque(maxlen=config.kept_crops)
 
-    def add(self, embedding: Embedding | None, clear_crop: Image | None) -> float:
+    def add(self, embedding: Embedding | None, clear_crop: ClearCrop | None) -> float:
         """Note a crop's embedding, and return its novelty: 0 for a repeated view, and 1 for a new one.
 
         A `clear_crop` is kept, in case the track is confirmed. There is no embedding while the identity
@@ -51,7 +60,7 @@ class AppearanceHistory:
         with_embedding = (each for each in self._clear_crops if each[1] is not None)
         self._clear_crops = deque(with_embedding, self._config.kept_crops)
 
-    def clear_crops(self) -> list[Image]:
+    def clear_crops(self) -> list[ClearCrop]:
         """Return the clear crops of the person who is on the track now, and none from before a swap."""
         return [
             crop

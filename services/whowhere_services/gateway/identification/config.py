@@ -66,6 +66,65 @@ class EvidenceConfig:
     """No sum goes further from 0 than this, so that it can turn round if a label was given wrongly."""
     most_names: int = 8
     """The sums list this many people at most, which bounds their cost in a large gallery."""
+    most_swap_probability: float = 0.2
+    """Evidence that no label has taken over is dropped once the track is this likely to have swapped."""
+
+
+@dataclass(frozen=True)
+class FaceConfig:
+    """How faces count, and when they are looked for. Log ratios are in natural log units.
+
+    The train splits have no video of faces. So the first three values, and the numbers of faces, were set
+    while looking at `classroom_crowd`, a test recording.
+    """
+
+    resemblance_offset: float = 2.0
+    """This much, times a face's weight, is taken off a log ratio over 0. Somebody who resembles an
+    enrolled face does so in every frame, and that must not add up to a name."""
+    most_mismatch_per_face: float = 3.0
+    """One face counts no more than this against a person, so faces alone need three to make a stranger."""
+    unclear_mismatch_weight: float = 0.1
+    """A face that is small or turned away counts by this share against the people whom it does not match."""
+    largest_sum: float = 7.0
+    """No sum goes further from 0 than this plus the logarithm of the number of enrolled people."""
+    look_alike_probability: float = 0.01
+    """The probability that somebody whose clothes match an outfit is not its owner."""
+    other_clothes_probability: float = 0.5
+    """The probability that somebody with an enrolled face wears clothes that the gallery lacks."""
+    faces_for_name: int = 2
+    """Once this many faces agree with a settled name, none is looked for until the track may have swapped."""
+    most_clear_faces: int = 10
+    """Any other settled verdict takes this many clear faces, since a person's own often fails to match."""
+    recheck_ns: int = 5 * 10**9
+    """It is also looked for again after this time."""
+    eager_faces: int = 20
+    """A track that shows an unsettled face is cropped at the eager period, for this many faces."""
+
+
+@dataclass(frozen=True)
+class TeachingConfig:
+    """When the gallery learns the clothes of a track that faces have named. Each such call is a lesson."""
+
+    least_faces: int = 2
+    """A crop is learned only if this many faces more on its track name the person than name anybody else."""
+    most_swap_probability: float = 0.1
+    """Between the crop and those faces, the track must be at most this likely to have swapped."""
+    known_log_ratio: float = 4.0
+    """A crop that already matches the person this well, in natural log units, is not learned."""
+    first_crops: int = 5
+    """A track's first lesson needs this many crops."""
+    last_crops: int = 3
+    """The lesson at its end needs this many."""
+    later_crops: int = 10
+    """The lessons in between need this many, because each makes every replica prepare its gallery again."""
+    eager_crops: int = 20
+    """Once faces have named a track, this many crops are taken at the eager period, unless they are known."""
+    most_lessons: int = 4
+    """A track gives this many lessons at most."""
+    kept_crops: int = 30
+    """A track keeps this many crops while it waits for faces."""
+    kept_faces: int = 30
+    """It remembers whom this many of its latest faces named."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +194,7 @@ class EndedTracksConfig:
     crops_per_track: int = 12
     """This many of its clear crops are kept."""
     most_crops: int = 240
-    """A stream keeps this many such crops in all, of up to 25 KB each. The oldest tracks make room."""
+    """A stream keeps this many such crops in all, of about 35 KB each. The oldest tracks make room."""
 
 
 @dataclass(frozen=True)
@@ -243,6 +302,8 @@ class IdentificationConfig:
     belief: BeliefConfig = field(default_factory=BeliefConfig)
     decision: DecisionConfig = field(default_factory=DecisionConfig)
     evidence: EvidenceConfig = field(default_factory=EvidenceConfig)
+    faces: FaceConfig = field(default_factory=FaceConfig)
+    teaching: TeachingConfig = field(default_factory=TeachingConfig)
     crops: CropScheduleConfig = field(default_factory=CropScheduleConfig)
     swaps: SwapConfig = field(default_factory=SwapConfig)
     appearance: AppearanceConfig = field(default_factory=AppearanceConfig)

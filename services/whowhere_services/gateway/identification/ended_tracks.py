@@ -6,8 +6,8 @@ The crops are personal data. They are kept in memory only, and never of somebody
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from whowhere.images import Image
 from whowhere_services.common.sampling import even_sample
+from whowhere_services.gateway.identification.appearance import ClearCrop
 from whowhere_services.gateway.identification.config import EndedTracksConfig
 from whowhere_services.gateway.identification.label_memory import LabelledPerson
 
@@ -15,7 +15,7 @@ from whowhere_services.gateway.identification.label_memory import LabelledPerson
 class _EndedTrack(NamedTuple):
     ended_ns: int
     person: LabelledPerson | None
-    crops: list[Image]
+    crops: list[ClearCrop]
 
 
 class EndedTracks:
@@ -29,7 +29,9 @@ class EndedTracks:
     def __contains__(self, track: int) -> bool:
         return track in self._tracks
 
-    def add(self, track: int, stamp_ns: int, person: LabelledPerson | None, crops: Sequence[Image]) -> None:
+    def add(
+        self, track: int, stamp_ns: int, person: LabelledPerson | None, crops: Sequence[ClearCrop]
+    ) -> None:
         """Keep an even sample of an ended track's crops. If there is no room, the oldest track goes."""
         if not crops or (person and person.name):
             return
@@ -37,7 +39,7 @@ class EndedTracks:
         while sum(len(each.crops) for each in self._tracks.values()) > self._config.most_crops:
             del self._tracks[next(iter(self._tracks))]
 
-    def crops(self, track: int) -> list[Image]:
+    def crops(self, track: int) -> list[ClearCrop]:
         """Return the crops of a track, which are none if it is not kept."""
         return self._tracks[track].crops if track in self._tracks else []
 

@@ -29,6 +29,8 @@ class LabelledPerson:
     """A sample of the embeddings of their clear crops."""
     name: str | None = None
     """The name that they were last given."""
+    is_named_by_face: bool = False
+    """Whether their face supported that name. Their label then carries it, so they are kept when absent."""
     was_stranger: bool = False
     """Whether they have been reported as a stranger, so that stored events may have their label."""
     evidence: PersonEvidence = field(default_factory=PersonEvidence, repr=False)
@@ -124,6 +126,7 @@ class LabelMemory:
             self.add_view(label, same.only_track, same.last_crop_ns, view)
         person = self._people[label]
         person.name, person.was_stranger = same.name or person.name, same.was_stranger or person.was_stranger
+        person.is_named_by_face |= same.is_named_by_face
         person.evidence += same.evidence
 
     def forget(self, label: str) -> None:

@@ -122,17 +122,16 @@ class Labeller:
         self._must_decide = True
 
     def expire(self, stamp_ns: int) -> None:
-        """Forget absent people: those who had a name, those who left long ago, and any past the limit.
+        """Forget absent people: those who left long ago, any past the limit, and those who had a name.
 
-        The gateway learns that a name was forgotten only while a track has it, so it must keep nothing of a
-        named person after that.
+        The gallery knows a named person's clothes, unless it was their face that named them.
         """
         config = self._config.memory
         present = {own.belief.likeliest()[0] for own in self._tracks.values()}
         absent = [person for person in self._memory if person.label not in present]
         for rank, person in enumerate(sorted(absent, key=lambda person: -person.last_seen_ns)):
             is_old = abs(stamp_ns - person.last_seen_ns) >= config.remembered_ns
-            if person.name or is_old or rank >= config.most_absent_people:
+            if (person.name and not person.is_named_by_face) or is_old or rank >= config.most_absent_people:
                 self._forget(person.label)
 
     def forget_named(self, names: Collection[str], tracks: Collection[int]) -> None:

@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from whowhere.results import Identification
-from whowhere_services.gateway.identification.config import EvidenceConfig
+from whowhere_services.gateway.identification.config import EvidenceConfig, FaceConfig, IdentificationConfig
+from whowhere_services.gateway.identification.face_answers import FaceAnswer
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,19 @@ class LogRatioSums:
 
 @dataclass(frozen=True)
 class PersonEvidence:
-    """The evidence of a person's clothes."""
+    """The evidence of a person's clothes and of their face. Each is only about people who have that enrolled.
+
+    The two are kept apart, so that many crops of new clothes cannot outvote a few faces.
+    """
 
     clothes: LogRatioSums = field(default_factory=LogRatioSums)
+    face: LogRatioSums = field(default_factory=LogRatioSums)
 
     @classmethod
-    def of_crop(
+    def of_clothes(
         cls, answer: Identification, weight: float, config: EvidenceConfig, *, is_clear: bool
     ) -> "PersonEvidence":
-        """Return the evidence of one crop. `weight` is 1 for a good crop that shows a new view."""
+        """Return the evidence of one crop's clothes. `weight` is 1 for a good crop that shows a new view."""
 
         def weighted(log_ratio: float) -> float:
             margin = max(log_ratio - config.even_log_ratio, -config.most_mismatch_per_crop)
@@ -60,19 +65,42 @@ class PersonEvidence:
             return weight * margin if is_clear or margin > 0 else 0.0
 
         listed = {each.name: weighted(each.log_ratio) for each in answer.candidates}
-        return cls(LogRatioSums(listed, weighted(-math.inf)))
+        return cls(clothes=LogRatioSums(listed, weighted(-math.inf)))
+
+    @classmethod
+    def of_face(cls, answer: FaceAnswer, config: FaceConfig) -> "PersonEvidence":
+        """Return the evidence of one face."""
+
+        def weighted(log_ratio: float) -> float:
+            if log_ratio > 0:
+                return max(log_ratio - answer.weight * config.resemblance_offset, 0)
+            share = 1 if answer.is_clear or answer.name else config.unclear_mismatch_weight
+            return share * max(log_ratio, -config.most_mismatch_per_face)
+
+        listed = {name: weighted(each) for name, each in answer.log_ratios.items()}
+        return cls(face=LogRatioSums(listed, min(weighted(answer.others_log_ratio), 0)))
 
     def __add__(self, other: "PersonEvidence") -> "PersonEvidence":
-        return PersonEvidence(self.clothes + other.clothes)
+        """Add later evidence. A face that matches a person cancels what earlier faces said against them.
 
-    def bounded(self, config: EvidenceConfig) -> "PersonEvidence":
+        A turned or covered face often fails to match its owner, and seldom matches anybody else.
+        """
+        forgiven = {name: max(self.face[name], 0) for name, total in other.face.names.items() if total > 0}
+        face = LogRatioSums({**self.face.names, **forgiven}, self.face.others)
+        return PersonEvidence(self.clothes + other.clothes, face + other.face)
+
+    def bounded(self, config: IdentificationConfig, enrolled: int) -> "PersonEvidence":
         """Return the evidence within its limits, so that later crops can still turn it round."""
-        return PersonEvidence(self.clothes.bounded(config.largest_sum, config.most_names))
+        most_names = config.evidence.most_names
+        return PersonEvidence(
+            self.clothes.bounded(config.evidence.largest_sum, most_names),
+            self.face.bounded(config.faces.largest_sum + math.log(max(enrolled, 1)), most_names),
+        )
 
     def after(self, renamed: Mapping[str, str], forgotten: Collection[str]) -> "PersonEvidence":
         """Return the evidence after renamings, merges and forgettings in the gallery."""
-        return PersonEvidence(self.clothes.after(renamed, forgotten))
+        return PersonEvidence(self.clothes.after(renamed, forgotten), self.face.after(renamed, forgotten))
 
     def names(self) -> set[str]:
         """Return every name that the sums list."""
-        return set(self.clothes.names)
+        return {*self.clothes.names, *self.face.names}

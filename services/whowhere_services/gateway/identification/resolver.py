@@ -1,24 +1,29 @@
 """Turns the evidence about one robot's tracks into verdicts (a name, a stranger, or undecided) and labels."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 
-from whowhere.images import Image
-from whowhere.results import Identification, Identity, Motion, Person, Track, Tracks
+from whowhere.results import Identity, Motion, Person, Track, Tracks
+from whowhere_services.gateway.identification.appearance import ClearCrop
 from whowhere_services.gateway.identification.belief import assignment_marginals
 from whowhere_services.gateway.identification.config import IdentificationConfig, SwapConfig
 from whowhere_services.gateway.identification.ended_tracks import EndedTracks
+from whowhere_services.gateway.identification.face_belief import with_faces
 from whowhere_services.gateway.identification.gallery_names import GalleryNames, NameChanges
 from whowhere_services.gateway.identification.labeller import Labeller
+from whowhere_services.gateway.identification.person_evidence import PersonEvidence
 from whowhere_services.gateway.identification.stranger_rule import is_stranger
-from whowhere_services.gateway.identification.track_identity import TrackIdentity
+from whowhere_services.gateway.identification.teaching import Lesson
+from whowhere_services.gateway.identification.track_identity import CropEvidence, TrackIdentity
 
 # Possible swaps are looked for at most this often, so that a fast laser costs no more than one at 10 Hz.
 _SWAP_CHECK_PERIOD_NS = 90_000_000
 # The identity service is asked to score every name that a track has with more than this probability.
 _LIKELY_NAME_PROBABILITY = 0.02
+# While the identity service is slow, this many lessons wait for it. Older ones are dropped.
+_MOST_WAITING_LESSONS = 16
 
 
 class IdentityResolver:
@@ -34,6 +39,8 @@ class IdentityResolver:
         self.gallery_names = GalleryNames()
         self.generation = 0
         """The number of resets so far. A track number means nothing in another generation."""
+        self.teaches = False
+        """Whether to gather the lessons that `take_lessons` returns."""
         self._config = config = config or IdentificationConfig()
         self._strangers_need_gallery = strangers_need_gallery
         self._labeller = Labeller(config.labels)
@@ -41,6 +48,8 @@ class IdentityResolver:
         """A track gets its entry with its first evidence, so that a robot with no camera pays nothing."""
         self._track_numbers: Collection[int] = ()
         self._ended = EndedTracks(config.ended_tracks)
+        self._may_teach: set[int] = set()
+        self._lessons: deque[Lesson] = deque(maxlen=_MOST_WAITING_LESSONS)
         self._coasting: dict[int, tuple[Motion, int]] = {}
         """The last prediction, and its stamp, of each track that no sensor sees."""
         self._swap_check_ns: int | None = None
@@ -91,28 +100,35 @@ class IdentityResolver:
         own = self._identities.get(track)
         return not own or own.is_urgent or self._label_is_urgent(track)
 
-    def add_evidence(
-        self,
-        track: int,
-        stamp_ns: int,
-        answer: Identification,
-        enrolled: int,
-        quality: float,
-        clear_crop: Image | None,
-    ) -> None:
-        """Take in the identity service's answer about one crop of a track.
+    def wants_face(self, track: int | None, stamp_ns: int) -> bool:
+        """Say whether to look for a face in a crop of this track, or with None, of somebody new."""
+        own = None if track is None else self._identities.get(track)
+        return bool(self.gallery_names.with_face) and (not own or own.wants_face(stamp_ns))
 
-        `enrolled` is the number of people in the gallery, and `quality` the crop's weight from 0 to 1.
-        `clear_crop` is the crop itself if it is good enough to be enrolled, and otherwise None.
-        """
+    def add_evidence(self, track: int, crop: CropEvidence) -> None:
+        """Take in the identity service's answer about one crop of a track."""
         if track not in self:
             return
         own = self._identities[track]
-        weight = own.add_evidence(stamp_ns, answer, enrolled, quality, clear_crop)
-        self._labeller.add_crop(track, stamp_ns, answer.signature, weight, is_clear=clear_crop is not None)
+        weight = own.add_evidence(crop)
+        self._labeller.add_crop(track, crop.stamp_ns, crop.clothes.signature, weight, is_clear=crop.is_clear)
         if person := self._labeller.person_of(track):
             own.pass_evidence_to(person)
+        if self.teaches and self.gallery_names.with_face:
+            own.keep_for_teaching(crop, person.label if person else "")
+            self._may_teach.add(track)
         self._must_decide = True
+
+    def take_lessons(self) -> list[Lesson]:
+        """Return the crops that the gallery should now learn, because faces have shown whose they are."""
+        if self._may_teach and self._must_decide:
+            self._decide()
+        for number in sorted(self._may_teach & self._identities.keys()):
+            self._queue_lesson(self._identities[number], is_last=False)
+        lessons = list(self._lessons)
+        self._may_teach.clear()
+        self._lessons.clear()
+        return lessons
 
     def confirm(self, track: int, name: str, confidence: float, person: int) -> None:
         """Take in an operator's word on who a track is. `person` is their id in the gallery, or 0 if none."""
@@ -126,8 +142,19 @@ class IdentityResolver:
                 without_name = other.belief.copy()
                 without_name.forget([name])
                 other.belief.mix(without_name, confidence)
-        self._identities[track].confirm(name, confidence)
+        own = self._identities[track]
+        own.confirm(name, confidence, person)
+        # A word that is sure enough to give the name also overrules what the faces have said.
+        if confidence >= self._config.decision.deciding_probability:
+            self._revise_evidence({}, [name])
+            own.pending = PersonEvidence()
+            if labelled := self._labeller.person_of(track):
+                labelled.evidence = PersonEvidence()
         self._must_decide = True
+
+    def confirmed_person(self, track: int) -> int:
+        """Return the id of the person as whom a track was confirmed before, or 0."""
+        return self._identities[track].confirmed_person if track in self._identities else 0
 
     def apply_name_changes(self, changes: NameChanges) -> None:
         """Follow the gallery: drop the names of people who were forgotten, and change those that changed."""
@@ -136,16 +163,14 @@ class IdentityResolver:
         if changes.forgotten:
             theirs = [number for number, own in self._identities.items() if own.name in changes.forgotten]
             self._labeller.forget_named(changes.forgotten, theirs)
-        self._labeller.follow_gallery(*changes)
+        self._revise_evidence(*changes)
+        self._must_decide = True
         for own in self._identities.values():
-            own.pending = own.pending.after(*changes)
-            if not own.belief.names.keys().isdisjoint(changes.forgotten):
+            if own.last_name in changes.forgotten or not own.belief.names.keys().isdisjoint(
+                changes.forgotten
+            ):
                 own.forget(changes.forgotten)
-                self._must_decide = True
-            if not own.belief.names.keys().isdisjoint(changes.renamed):
-                own.belief.rename(changes.renamed)
-                own.name = own.name and changes.renamed.get(own.name, own.name)
-                self._must_decide = True
+            own.rename(changes.renamed)
 
     def people(self, tracks: Iterable[Track]) -> tuple[Person, ...]:
         """Return the tracks, each with the present verdict on who it is, and its label if it has no name."""
@@ -163,6 +188,7 @@ class IdentityResolver:
         likely = {
             name for belief in beliefs for name, p in belief.names.items() if p > _LIKELY_NAME_PROBABILITY
         }
+        likely.update(own.name for own in self._identities.values() if own.name)
         return sorted({*likely, *self.gallery_names.unenrolled})
 
     def former_labels(self) -> dict[int, str]:
@@ -172,7 +198,7 @@ class IdentityResolver:
         )
         return {number: person.label for number, person in named if person and person.was_stranger}
 
-    def clear_crops(self, track: int) -> list[Image]:
+    def clear_crops(self, track: int) -> list[ClearCrop]:
         """Return the crops that would be enrolled if a track were confirmed."""
         own = self._identities.get(track)
         return own.appearance.clear_crops() if own else self._ended.crops(track)
@@ -189,10 +215,21 @@ class IdentityResolver:
     def _end_tracks(self, numbers: Iterable[int], stamp_ns: int) -> None:
         for number in sorted(numbers):
             own = self._identities.pop(number)
+            self._queue_lesson(own, is_last=True)
             if not own.has_had_name:
                 person = self._labeller.person_of(number)
                 self._ended.add(number, stamp_ns, person, own.appearance.clear_crops())
             self._must_decide = True
+
+    def _queue_lesson(self, own: TrackIdentity, *, is_last: bool) -> None:
+        person = self.gallery_names.ids.get(own.last_name or "")
+        if person and (crops := own.take_lesson(is_last=is_last)):
+            self._lessons.append(Lesson(person, crops))
+
+    def _revise_evidence(self, renamed: Mapping[str, str], dropped: Collection[str]) -> None:
+        self._labeller.follow_gallery(renamed, dropped)
+        for own in self._identities.values():
+            own.pending = own.pending.after(renamed, dropped)
 
     def _label_is_urgent(self, track: int) -> bool:
         return not self._identities[track].name and self._labeller.is_urgent(track)
@@ -202,7 +239,8 @@ class IdentityResolver:
         if not (own := self._identities.get(track.number)):
             return Person(track)
         if labelled := self._labeller.person_of(track.number):
-            labelled.name = own.name or labelled.name
+            if own.name:
+                labelled.name, labelled.is_named_by_face = own.name, labelled.evidence.face[own.name] > 0
             labelled.was_stranger |= own.identity is Identity.STRANGER
         label = labelled.label if labelled and not own.name else ""
         return Person(track, own.identity, own.name, own.confidence, label)
@@ -247,31 +285,39 @@ class IdentityResolver:
     def _decide(self) -> None:
         """Give each track its verdict. The surest tracks choose first, and no name is given twice."""
         self._must_decide = False
-        decision = self._config.decision
-        best = assignment_marginals({number: own.belief for number, own in self._identities.items()})
-        no_name, taken = ("", 0.0), set()
+        decision, gallery = self._config.decision, self.gallery_names
+        evidence = {
+            number: own.evidence(self._labeller.person_of(number)) for number, own in self._identities.items()
+        }
+        beliefs = {
+            number: with_faces(own.belief, evidence[number].face, gallery, self._config.faces)
+            for number, own in self._identities.items()
+        }
+        best, no_name, taken = assignment_marginals(beliefs), ("", 0.0), set()
         for number in sorted(self._identities, key=lambda number: -best.get(number, no_name)[1]):
             own, (name, probability) = self._identities[number], best.get(number, no_name)
             needed = decision.keeping_probability if name == own.name else decision.deciding_probability
             if name not in taken and probability >= needed:
                 taken.add(name)
                 own.set_verdict(Identity.KNOWN, probability, name)
-            elif self._is_stranger(number):
-                own.set_verdict(Identity.STRANGER, own.belief.stranger)
+            elif self._is_stranger(own, beliefs[number].stranger, evidence[number]):
+                own.set_verdict(Identity.STRANGER, beliefs[number].stranger)
             else:
                 own.set_verdict(Identity.UNDECIDED)
 
-    def _is_stranger(self, track: int) -> bool:
-        own = self._identities[track]
+    def _is_stranger(self, own: TrackIdentity, probability: float, evidence: PersonEvidence) -> bool:
         if self._strangers_need_gallery and not own.belief.enrolled:
             return False
         others = (each for each in self._identities.values() if each is not own)
+        elsewhere = {each.name for each in others if each.name and each.is_seen_beside(own)}
+        was_stranger = own.identity is Identity.STRANGER
         return is_stranger(
-            own.belief.stranger,
-            own.evidence(self._labeller.person_of(track)),
-            {each.name for each in others if each.name and each.is_seen_beside(own)},
+            probability,
+            evidence,
+            elsewhere,
+            self.gallery_names,
             self._config.decision,
-            was_stranger=own.identity is Identity.STRANGER,
+            was_stranger=was_stranger,
         )
 
 
