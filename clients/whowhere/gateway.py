@@ -49,12 +49,18 @@ def outcome_of(response: gateway_pb2.StreamResponse) -> People | Problem | None:
 
 
 def _confirmation(
-    robot: str, stream_id: str, track: int | str, name: str, confidence: float
+    robot: str, stream_id: str, track: int | str, name: str, confidence: float, with_face: bool
 ) -> gateway_pb2.ConfirmRequest:
     name = limits.checked_name(name, "the person's name")
     number, label = (0, track) if isinstance(track, str) else (track, "")
     return gateway_pb2.ConfirmRequest(
-        robot=robot, stream_id=stream_id, track=number, label=label, name=name, confidence=confidence
+        robot=robot,
+        stream_id=stream_id,
+        track=number,
+        label=label,
+        name=name,
+        confidence=confidence,
+        with_face=with_face,
     )
 
 
@@ -143,15 +149,22 @@ class GatewayClient(Client):
         return (_people_and_scene(response) for response in self._watch(robot, with_scene=True))
 
     def confirm(
-        self, robot: str, stream_id: str, track: int | str, name: str, confidence: float = 1.0
+        self,
+        robot: str,
+        stream_id: str,
+        track: int | str,
+        name: str,
+        confidence: float = 1.0,
+        *,
+        with_face: bool = False,
     ) -> int:
         """Tell the gateway who a track is, and return how many of the track's crops were learned.
 
         `track` is a track's number, or a person's label. Somebody with no name can be confirmed for five
         minutes after they left. A new name enrols a new person. `confidence` is the probability that the
-        name is right.
+        name is right. `with_face` also enrols their face, if the crops show it clearly.
         """
-        request = _confirmation(robot, stream_id, track, name, confidence)
+        request = _confirmation(robot, stream_id, track, name, confidence, with_face)
         with self._calling():
             stub = gateway_pb2_grpc.GatewayStub(self._channel)
             return stub.Confirm(request, self._timeout_s, routing(robot)).learned
@@ -186,10 +199,17 @@ class AsyncGatewayClient(AsyncClient):
         return self._watch(robot, True, _people_and_scene)
 
     async def confirm(
-        self, robot: str, stream_id: str, track: int | str, name: str, confidence: float = 1.0
+        self,
+        robot: str,
+        stream_id: str,
+        track: int | str,
+        name: str,
+        confidence: float = 1.0,
+        *,
+        with_face: bool = False,
     ) -> int:
         """Tell the gateway who a track is, as `GatewayClient.confirm` does."""
-        request = _confirmation(robot, stream_id, track, name, confidence)
+        request = _confirmation(robot, stream_id, track, name, confidence, with_face)
         with self._calling():
             stub = gateway_pb2_grpc.GatewayStub(self._channel)
             return (await stub.Confirm(request, timeout=self._timeout_s, metadata=routing(robot))).learned

@@ -44,10 +44,11 @@ def _percent(part, whole):
     return round(100 * part / whole, 2) if whole else math.nan
 
 
-def _name_figures(names, enrolled):
-    """Score pairs of a true name and the name that whowhere gave, which is None if it gave no name."""
-    names_of_enrolled = [(true, given) for true, given in names if true in enrolled]
-    names_of_strangers = [given for true, given in names if true not in enrolled]
+def _name_figures(sightings, enrolled):
+    """Score pairs of a true name and the person whom whowhere reported there."""
+    names_of_enrolled = [(true, person["name"]) for true, person in sightings if true in enrolled]
+    names_of_strangers = [person["name"] for true, person in sightings if true not in enrolled]
+    reported = Counter(true in enrolled for true, person in sightings if person["identity"] == "stranger")
     right = sum(given == true for true, given in names_of_enrolled)
     wrong = sum(given not in (true, None) for true, given in names_of_enrolled)
     strangers_named = sum(given is not None for given in names_of_strangers)
@@ -55,6 +56,8 @@ def _name_figures(names, enrolled):
         "named": _percent(right, len(names_of_enrolled)),
         "wrongly_named": _percent(wrong, len(names_of_enrolled)),
         "strangers_named": _percent(strangers_named, len(names_of_strangers)),
+        "strangers_reported": _percent(reported[False], len(names_of_strangers)),
+        "enrolled_reported": _percent(reported[True], len(names_of_enrolled)),
     }
 
 
@@ -100,7 +103,7 @@ def classroom(enrolled_on, replayed, shared, folder, enrol_every=1):
     matches = []
     for result in labelled_results:
         matches += _match_positions(labels_by_stamp[result["stamp_ns"]], result["people"])
-    names = [(label["person"], person["name"]) for label, person in matches]
+    names = [(label["person"], person) for label, person in matches]
     seen = sum(person["seen"] for result in labelled_results for person in result["people"])
     seen_and_matched = sum(person["seen"] for _, person in matches)
     return {
@@ -209,9 +212,7 @@ def video_naming(shared, folder):
         boxes = np.array([[float(label[key]) for key in "xywh"] for label in image_labels])
         boxes[:, 2:] += boxes[:, :2]  # The width and height become the second corner.
         matching = motrics.match_boxes(boxes, [person["box"] for person in people], MATCH_IOU)
-        names += [
-            (image_labels[label]["person"], people[person]["name"]) for label, person in matching.matches
-        ]
+        names += [(image_labels[label]["person"], people[person]) for label, person in matching.matches]
     return {
         "results": len(results),
         "found": _percent(len(names), len(labels)),

@@ -6,7 +6,9 @@ import numpy as np
 
 from support.helpers import TENTH
 from whowhere import Candidate, Identification, Identity, Image, Motion, Track, Tracks
+from whowhere_services.gateway.identification.appearance import ClearCrop
 from whowhere_services.gateway.identification.resolver import IdentityResolver
+from whowhere_services.gateway.identification.track_identity import CropEvidence
 
 GALLERY = ("blue", "green", "red")
 
@@ -39,8 +41,10 @@ class Room:
             self.hold(*self.tracks)
             signature = 0.9 * unit(look) + 0.436 * unit(view or self.now)
             answer = Identification(None, candidates, signature / np.linalg.norm(signature))
-            crop = Image.from_file_bytes(bytes([look])) if is_clear else None
-            self.resolver.add_evidence(number, self.now, answer, len(gallery), quality, crop)
+            crop = ClearCrop(Image.from_file_bytes(bytes([look]))) if is_clear else None
+            self.resolver.add_evidence(
+                number, CropEvidence(self.now, answer, len(gallery), quality, is_clear, crop)
+            )
             self.said()
 
     def said(self):

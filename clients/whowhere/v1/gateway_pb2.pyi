@@ -114,7 +114,9 @@ class Open(_message.Message):
     robot: _builtins.str
     mode: Global___Mode.ValueType
     record: _builtins.bool
-    """Set this to store a replay's sightings and events. Those of a live stream are always stored."""
+    """Set this to store a replay's sightings, its events and the outfits that its faces teach. Those of a live
+    stream are always stored.
+    """
     recorded_unix_ns: _builtins.int
     """If this is not 0, a replay's events are filed as if its first result was at this time, in nanoseconds
     since 1970 UTC.
@@ -367,6 +369,7 @@ class ConfirmRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     CONFIDENCE_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    WITH_FACE_FIELD_NUMBER: _builtins.int
     robot: _builtins.str
     stream_id: _builtins.str
     track: _builtins.int
@@ -377,6 +380,8 @@ class ConfirmRequest(_message.Message):
     """
     label: _builtins.str
     """If this is not empty, it is the person's label, and is used in place of `track`."""
+    with_face: _builtins.bool
+    """Set this to enrol the person's face too, if the track's crops show it clearly. A face is biometric data."""
     def __init__(
         self,
         *,
@@ -386,10 +391,11 @@ class ConfirmRequest(_message.Message):
         name: _builtins.str = ...,
         confidence: _builtins.float | None = ...,
         label: _builtins.str = ...,
+        with_face: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence", "label", b"label", "name", b"name", "robot", b"robot", "stream_id", b"stream_id", "track", b"track"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence", "label", b"label", "name", b"name", "robot", b"robot", "stream_id", b"stream_id", "track", b"track", "with_face", b"with_face"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015

@@ -63,6 +63,8 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         scheduler = self._scheduler_for(first)
         stream, policy = OpenStream(scheduler.session), scheduler.session.policy
         records = first.open.record or policy.always_records
+        if records:
+            stream.session.identity.start_teaching(stream.session.robot)
         waits_for_storage = records and policy.waits_for_storage
         await self._give_layout(stream.session)
         stages: list[ResultStage] = [StatusStage(self._writer)] if policy.reports_status else []
@@ -111,7 +113,9 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         by = identity_pb2.Confirmation(caller=first_caller(context), robot=robot_name)
         whom = limits.checked_name(request.label, "the label") if request.label else request.track
         # As a float32, 0.9 arrives a little under 0.9.
-        learned = await stream.session.identity.confirm(whom, name, round(confidence, 6), by)
+        learned = await stream.session.identity.confirm(
+            whom, name, round(confidence, 6), by, with_face=request.with_face
+        )
         return gateway_pb2.ConfirmResponse(learned=learned)
 
     async def _give_layout(self, session: RobotSession) -> None:

@@ -148,7 +148,7 @@ def test_only_the_crops_of_the_present_person_would_be_learned():
     room = Room(1)
     room.show(1, look=1, times=8)
     room.show(1, look=2, times=5)
-    assert [crop.message.file for crop in room.resolver.clear_crops(1)] == [b"\2"] * 5
+    assert [crop.body.message.file for crop in room.resolver.clear_crops(1)] == [b"\2"] * 5
 
 
 def test_a_name_that_left_the_gallery_is_dropped():

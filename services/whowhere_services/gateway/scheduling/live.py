@@ -68,7 +68,9 @@ class LiveScheduler:
         """Run until every request has been answered. If any task fails, the stream fails with its error."""
         with closing(self._outbox), closing(self.session), self._budget.opened(self._account):
             receiver = self._start(self._receive(requests))
-            timers = self._start(self._report_silence()), self._start(self._refresh_names())
+            timers = [
+                self._start(each()) for each in (self._report_silence, self._refresh_names, self._teach)
+            ]
             try:
                 ended = None
                 while ended is not receiver:
@@ -160,3 +162,9 @@ class LiveScheduler:
         while True:
             await asyncio.sleep(NAME_REFRESH_PERIOD_S / 2)
             await self.session.identity.refresh_names()
+
+    async def _teach(self) -> None:
+        """This has a task of its own, so that a slow write to the gallery holds up nothing else."""
+        while True:
+            await asyncio.sleep(NAME_REFRESH_PERIOD_S)
+            await self.session.identity.teach()

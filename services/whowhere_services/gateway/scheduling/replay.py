@@ -66,6 +66,7 @@ class ReplayScheduler:
             updates += await (
                 session.on_scan(reading) if isinstance(reading, Scan) else session.on_image(reading)
             )
+        await session.identity.teach()
         await session.identity.refresh_names()
         self._add_results(map(session.with_later_evidence, updates))
 
