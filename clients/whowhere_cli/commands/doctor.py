@@ -1,5 +1,6 @@
 """Defines `whowhere doctor`, which checks a recording, a live robot or the running services."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -46,9 +47,11 @@ def doctor(
     Example: whowhere doctor hall.bag --picture check.png
     """
     from whowhere.errors import InvalidInputError
+    from whowhere_tools.calibration.services import Services
     from whowhere_tools.doctor import examine
     from whowhere_tools.doctor.picture import check_picture_path, write_picture
     from whowhere_tools.doctor.printing import print_report
+    from whowhere_tools.operations.connect import Endpoint
 
     topics = options.topics_by_kind(scan, color, depth, thermal, odom)
     if not (recording or live_ros) and (rig or any(topics.values())):
@@ -58,21 +61,19 @@ def doctor(
     if picture:
         check_picture_path(picture)
 
-    if recording:
-        report = examine.of_recording(recording, topics, rig, seconds or _RECORDING_S)
-    elif live_ros:
-        report = examine.of_ros(topics, rig, domain, loopback, seconds or _LIVE_S)
+    running = Endpoint.given(tracker, credentials), Endpoint.given(detector, credentials)
+    if recording or live_ros:
+        # The doctor says which models are here, and so must not download any.
+        with closing(Services(*running, fetches=False)) as services:
+            if recording:
+                report = examine.of_recording(recording, topics, rig, seconds or _RECORDING_S, services)
+            else:
+                report = examine.of_ros(topics, rig, domain, loopback, seconds or _LIVE_S, services)
     else:
         addresses = {"gateway": gateway, "tracker": tracker, "detector": detector, "identity": identity}
         report = examine.of_services(addresses, credentials, robot, seconds or _LIVE_S)
 
     if picture:
         write_picture(report, picture)
-    elif report.overlay:
-        report.note(
-            "picture",
-            "only a look at a picture shows whether laser and camera agree",
-            "add --picture check.png",
-        )
     print_report(report, as_json)
     raise Exit(1 if report.fault_count else 0)

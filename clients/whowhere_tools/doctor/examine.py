@@ -1,29 +1,30 @@
 """Examines a recording, a live ROS robot or the running services, and returns a report."""
 
 import math
-import threading
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from whowhere.credentials import CredentialsFile
 from whowhere.readings import Pose, Reading
 from whowhere.transport import default_address
+from whowhere_tools.calibration.services import Services
+from whowhere_tools.doctor.alignment import comparing
 from whowhere_tools.doctor.report import Report
 from whowhere_tools.doctor.sensors import Examination
 from whowhere_tools.doctor.system import check_models, check_services
-from whowhere_tools.output.terminal import say
 from whowhere_tools.ros.bag.recording import BagRecording
 from whowhere_tools.ros.convert.shared_topics import topic_of
 from whowhere_tools.ros.convert.translator import Translator
+from whowhere_tools.sources.live_ros import listen
 from whowhere_tools.sources.recording import Choices, open_recording
 from whowhere_tools.sources.rig_file import read_rig
 
-# DDS discovery, and the wait for topics that belong together, take this long before readings arrive.
-_ROS_START_S = 3
 
-
-def of_recording(path: Path, topics: Choices, rig: Path | None, seconds: float) -> Report:
-    """Examine the first `seconds` of a bag or a video."""
+def of_recording(
+    path: Path, topics: Choices, rig: Path | None, seconds: float, services: Services | None = None
+) -> Report:
+    """Examine the first `seconds` of a bag or a video. With `services`, compare laser and cameras too."""
     recording, report = open_recording(path, topics, rig), Report()
     report.ok("recording", f"{recording.seconds:.1f} s: {recording.summary}")
 
@@ -31,27 +32,20 @@ def of_recording(path: Path, topics: Choices, rig: Path | None, seconds: float) 
         return recording.translator if isinstance(recording, BagRecording) else None
 
     _describe_topics(report, translator())
-    Examination(report).read(recording.readings(), lambda reading: _skew_ns(translator(), reading), seconds)
+    with comparing(report, recording.readings(), services) as readings:
+        Examination(report).read(readings, lambda reading: _skew_ns(translator(), reading), seconds)
     check_models(report)
     return report
 
 
-def of_ros(topics: Choices, rig: Path | None, domain: int, loopback: bool, seconds: float) -> Report:
+def of_ros(
+    topics: Choices, rig: Path | None, domain: int, loopback: bool, seconds: float, services: Services
+) -> Report:
     """Listen to a live ROS 2 robot's topics for `seconds`, and examine what arrives."""
-    from whowhere_tools.ros.dds.listener import Listener
-    from whowhere_tools.ros.dds.node import Node
-
-    rig_file, report, stop = read_rig(rig), Report(), threading.Event()
-    listener = Listener(
-        Node(domain, loopback=loopback), topics, rig_file, lambda text: report.ok("ROS", text)
-    )
-    say(f"Listening in ROS domain {domain} for {seconds + _ROS_START_S:g} s.")
-    timer = threading.Timer(seconds + _ROS_START_S, stop.set)
-    timer.daemon = True
-    timer.start()
-    Examination(report).read(
-        listener.readings(stop), lambda each: _skew_ns(listener.translator, each), math.inf
-    )
+    report = Report()
+    listener, heard = listen(topics, read_rig(rig), domain, loopback, seconds, partial(report.ok, "ROS"))
+    with comparing(report, heard, services) as readings:
+        Examination(report).read(readings, lambda each: _skew_ns(listener.translator, each), math.inf)
     if not listener.translator and not report.fault_count:
         report.fault("ROS", "no laser or camera was heard", "raise --seconds")
     _describe_topics(report, listener.translator)

@@ -22,6 +22,17 @@ _Metres = Annotated[float, Field(ge=-15, le=15)]
 _Positive = Annotated[float, Field(gt=0)]
 
 
+def section_name(key: object) -> str:
+    """Return the usual spelling of a section's name. That of a topic stays as it is."""
+    name = str(key)
+    return name if name.startswith("/") else _SECTION_SYNONYMS.get(name.lower(), name.lower())
+
+
+def key_name(key: object) -> str:
+    """Return the usual spelling of a key within a section."""
+    return str(key).lower().replace("-", "_")
+
+
 class _Strict(BaseModel):
     """Refuses unknown keys, NaN and infinity. Keys may be in any case, and have "-" in place of "_"."""
 
@@ -32,7 +43,7 @@ class _Strict(BaseModel):
     def _known_keys(cls, given: Any) -> dict[str, Any]:
         if not isinstance(given, dict):
             raise ValueError(f"it must hold some of {', '.join(cls.model_fields)}")
-        keys = {str(key).lower().replace("-", "_"): value for key, value in given.items()}
+        keys = {key_name(key): value for key, value in given.items()}
         if len(keys) < len(given):
             raise ValueError("a key is given twice, in different spellings")
         if unknown := sorted(keys.keys() - cls.model_fields.keys()):
@@ -103,11 +114,7 @@ def read_sections(path: Path) -> dict[str, SensorConfig]:
     kinds = list(map(str, SensorKind))
     configs = {}
     for key, given in read_mapping(path).items():
-        name = (
-            str(key)
-            if str(key).startswith("/")
-            else _SECTION_SYNONYMS.get(str(key).lower(), str(key).lower())
-        )
+        name = section_name(key)
         if name not in kinds and not name.startswith("/"):
             raise InvalidInputError(f"{path}: {key!r} is neither a /topic nor one of {', '.join(kinds)}")
         if name in configs:
