@@ -1,5 +1,6 @@
 """Defines `whowhere calibrate`, which finds the cameras' mounts and clock offsets."""
 
+import math
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -43,8 +44,6 @@ def calibrate(
 
     Example: whowhere calibrate hall.bag --out rig.yaml --picture rig.png
     """
-    import math
-
     from whowhere.errors import InvalidInputError
     from whowhere_tools.calibration import calibrate as calibration
     from whowhere_tools.calibration.rig_output import RIG_FILE
@@ -66,7 +65,6 @@ def calibrate(
         if recording:
             source = calibration.Source.of_recording(recording, topics, rig)
         else:
-            services.start_detector()
             source = calibration.Source.of_ros(topics, rig, domain, loopback, seconds or _LIVE_S)
         most_s = (seconds or _RECORDING_S) if recording else math.inf
         files = calibration.Files(rig, out, picture)

@@ -8,8 +8,8 @@
 | `laser_paths`, `camera_boxes` | hold these two as arrays |
 | `initial_guess` | finds rough mounts, with no help from the given one |
 | `measurement_model` | says how well a mount explains the boxes |
-| `floor_plane`, `surfaces` | find the floor in depth images, and the walls and furniture that the laser sees too |
+| `floor_plane`, `surfaces` | find the floor, and what the laser sees too, in depth images |
 | `solver` | refines the guesses by robust least squares, and gives each value's uncertainty |
-| `outcome`, `rig_output`, `tf_command`, `picture` | decide which values are settled, and present them |
+| `outcome`, `rig_output`, `tf_command`, `picture` | judge which values are settled, and show them |
 | `config` | holds the tuning values |
 """

@@ -48,7 +48,9 @@ class Source(NamedTuple):
         return cls(recording.readings(), lambda: recording.translator)
 
     @classmethod
-    def of_ros(cls, topics: Choices, rig: Path | None, domain: int, loopback: bool, seconds: float) -> "Source":
+    def of_ros(
+        cls, topics: Choices, rig: Path | None, domain: int, loopback: bool, seconds: float
+    ) -> "Source":
         listener, items = listen(topics, read_rig(rig), domain, loopback, seconds, say)
         say("Have people walk about in view of the laser and the cameras now.")
         return cls(items, lambda: listener.translator)
@@ -161,10 +163,16 @@ def _print(outcome: Outcome, command: str | None, as_json: bool) -> None:
             "-" if each is None else f"{round(each, digits) + 0.0:.{digits}f}"
             for each in (given, None if advice else found, deviation)
         )
-        show(f"  {key:14} {before:>9} {after:>9} {spread:>8}{advice and f'  not settled: {advice}'}")
+        show(f"  {key:14} {before:>9} {after:>9} {spread:>8}{advice and '  not settled'}")
+    for advice in dict.fromkeys(value.advice for value in outcome.values if value.advice):
+        show(f"  For {', '.join(each.key for each in outcome.values if each.advice == advice)}: {advice}.")
     for companion, pose in outcome.camera.companions if outcome.mount else ():
         how = "moves with it" if pose else "is taken to be at the same place, since nothing says where it is"
         show(f"  {companion.sensor} {how}.")
+    if outcome.depth_later_s:
+        show(
+            f"  Depth has another clock, and its offset changes by a further {outcome.depth_later_s:+.3f} s."
+        )
     if command:
         show("  To have the mount on tf, run this in place of whatever publishes that edge now:")
         show(f"  {command}")
@@ -177,13 +185,13 @@ def _write(
     translator: Translator,
     files: Files,
 ) -> None:
-    if not any(outcome.mount or outcome.later_s for outcome in outcomes):
+    if not (outcomes := [each for each in outcomes if each.mount or each.later_s]):
         say(f"Too little is settled, so {files.out} was not written.")
         return
     rig = RigOutput(files.rig, files.out, translator.sensors)
     for outcome in outcomes:
         rig.add(outcome)
-    # Where tf's base frame is only a guess, a mount in a rig file ends that guess, and the lasers need theirs.
+    # If tf's base frame is only a guess, any mount in a rig file ends that guess, so the lasers need theirs.
     for laser in collector.rig.lasers.values() if translator.mounts.base_is_a_guess else ():
         if laser.mount and laser.sensor == topic_of(laser.sensor):
             rig.add_laser(laser.sensor, laser.mount)

@@ -11,9 +11,8 @@ from whowhere_tools.calibration.collector import LEVEL_CAMERA, CameraData
 
 # An edge of a box that is within this share of the image's height from its border may be cut off.
 _BORDER_SHARE = 0.02
-# The detector ends the box of somebody whose legs are cut off well above the border. This margin for the
-# bottom edge was set after a look at the classroom recordings, which are test data.
-_BOTTOM_BORDER_SHARE = 0.11
+# The robot's own body may hide up to this share of the image's bottom. Boxes then end there, and not at feet.
+_MOST_HIDDEN_SHARE = 0.2
 
 
 class CameraBoxes(NamedTuple):
@@ -32,6 +31,8 @@ class CameraBoxes(NamedTuple):
     """(n, 3): the middle of the body, from depth, in metres."""
     deviations: Floats
     """(n,): the standard deviation of that position's range, in metres."""
+    depth_gaps_s: Floats
+    """(n,): how much later than the box's image that depth image is stamped."""
 
     @classmethod
     def of(cls, camera: CameraData, start_ns: int) -> "CameraBoxes":
@@ -41,7 +42,8 @@ class CameraBoxes(NamedTuple):
         """
         lens = camera.lens
         assert lens, "boxes are collected only from a camera with intrinsics"
-        border, below = _BORDER_SHARE * lens.height, _BOTTOM_BORDER_SHARE * lens.height
+        border = _BORDER_SHARE * lens.height
+        below = 2 * border + _hidden_rows(camera, lens.height)
         rows = []
         for image in camera.images:
             for person in image.people:
@@ -50,8 +52,9 @@ class CameraBoxes(NamedTuple):
                 *cuts, is_at_side = cut_edges(grown, lens.width, lens.height)
                 if not is_at_side:
                     position = person.position or [np.nan] * 4
-                    rows.append([(image.stamp_ns - start_ns) / 1e9, *person.box, *cuts, *position])
-        table = np.reshape(rows, (-1, 11))
+                    time_s, gap_s = (image.stamp_ns - start_ns) / 1e9, image.depth_gap_ns / 1e9
+                    rows.append([time_s, *person.box, *cuts, *position, gap_s])
+        table = np.reshape(rows, (-1, 12))
         times_s, left, top, right, bottom, is_top_cut, is_bottom_cut = table[:, :7].T
 
         def rays(u: Floats, v: Floats) -> Floats:
@@ -70,6 +73,7 @@ class CameraBoxes(NamedTuple):
             np.linalg.norm(rays(left, v) - rays(right, v), axis=1),
             table[:, 7:10],
             table[:, 10],
+            table[:, 11],
         )
 
     def select(self, rows: Indices) -> "CameraBoxes":
@@ -79,3 +83,10 @@ class CameraBoxes(NamedTuple):
         """Return at most this many boxes, spread evenly over the recording."""
         count = len(self.times_s)
         return self.select(np.linspace(0, count - 1, min(count, most)).astype(np.intp))
+
+
+def _hidden_rows(camera: CameraData, height: int) -> float:
+    """Return how many rows at the bottom of the image may be hidden, because hardly a box reaches them."""
+    gaps = [height - person.box.y1 for image in camera.images for person in image.people]
+    rows = float(np.quantile(gaps, 0.1)) if gaps else 0.0
+    return rows if rows < _MOST_HIDDEN_SHARE * height else 0.0

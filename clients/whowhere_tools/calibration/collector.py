@@ -46,6 +46,8 @@ class PeopleInImage(NamedTuple):
     mount: Transform | None
     """This is the mount that the robot gave at that time, for the image as it was sent."""
     people: tuple[Detection, ...]
+    depth_gap_ns: int = 0
+    """The depth image that gave the positions is stamped this much later."""
 
 
 @dataclass
@@ -178,7 +180,8 @@ class Collector:
             calibrations=calibrations.values(),
         )
         people = tuple(each for each in camera.turns.detections(found, *size).people if each.score >= LIKELY)
-        camera.images.append(PeopleInImage(frame.stamp_ns, pose, given.mount, people))
+        depth_gap_ns = frames.get(SensorKind.DEPTH, frame).stamp_ns - frame.stamp_ns
+        camera.images.append(PeopleInImage(frame.stamp_ns, pose, given.mount, people, depth_gap_ns))
         self._keep_samples(camera, frame, frames.get(SensorKind.DEPTH), calibrations)
 
     def _request(
@@ -217,7 +220,7 @@ class Collector:
 
 
 def in_base_frame(person: Detection, upright_mount: Transform) -> Detection:
-    """Return a collected detection with its position as the detector gives it for a camera with this mount."""
+    """Return a collected detection with its position in the base frame, for a camera with this mount."""
     if not person.position:
         return person
     x, y, z = (upright_mount @ LEVEL_CAMERA.inverse()).apply(np.array(person.position[:3])).tolist()

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 class NoiseConfig:
     """Gives the standard deviations by which the measurements of one person differ. All are hand-set."""
 
-    lateral_m: float = 0.07
-    """The middle of a box, or a position from depth, lies this far to the side of the laser's position."""
+    lateral_m: float = 0.06
+    """The middle of a box lies this far to the side of the laser's position."""
     range_m: float = 0.08
     """A position from depth lies this far before or behind the laser's, on top of its own deviation."""
     head_m: float = 0.1
@@ -107,9 +107,13 @@ class CalibrationConfig:
     """For the uncertainty, errors of one track are taken as independent only this far apart. Hand-set."""
     surface_gate_m: float = 0.15
     """A depth point is paired with a return within this distance. The people's solution is that exact."""
+    depth_clock_s: float = 0.1
+    """A depth companion's clock is expected within about this of its camera's. Most share one. Hand-set."""
     most_boxes: int = 1500
     """At most this many of a camera's boxes are used, which bounds the time."""
     least_matches: int = 20
     """With fewer boxes that match the laser's people, a camera is not calibrated at all. Hand-set."""
-    rival_share: float = 0.8
-    """A second solution that matches this share of what the best one does is as good. Hand-set."""
+    rival_share: float = 0.55
+    """If a second solution has this share of the best one's support, neither is trusted. The share was under
+    0.4 on the simulator and the classroom recordings (test data), and mostly over 0.6 when the sensors saw
+    different people."""

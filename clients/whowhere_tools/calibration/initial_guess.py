@@ -104,4 +104,6 @@ def guesses(
         clock, turn = np.unravel_index(peak, best.shape)
         x, y = np.unravel_index(votes[clock, turn].argmax(), (side, side))
         place = corner + complex(x + 0.5, y + 0.5) * search.cell_m
-        yield level._replace(x=place.real, y=place.imag, yaw=yaws[turn], clock_s=clocks_s[clock])
+        yield level._replace(
+            x=place.real, y=place.imag, yaw=float(yaws[turn]), clock_s=float(clocks_s[clock])
+        )

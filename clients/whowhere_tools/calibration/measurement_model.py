@@ -11,16 +11,17 @@ from whowhere_tools.calibration.camera_boxes import CameraBoxes
 from whowhere_tools.calibration.config import CalibrationConfig
 from whowhere_tools.calibration.floor_plane import FloorPlane
 
-CUES = 5
+CUES = 4
 """This is the number of columns of `box_residuals`, which the next line names."""
-BEARING, HEAD, FEET, DEPTH_RANGE, DEPTH_BEARING = range(CUES)
+BEARING, HEAD, FEET, DEPTH_RANGE = range(CUES)
 
 
 class Unknowns(NamedTuple):
     """Holds what is solved for, in metres, radians and seconds.
 
     The first six are the pose of the upright camera's housing in the base frame, as in a rig file. `clock_s`
-    is to be added to the camera's stamps. The rest are the errors that `BiasConfig` describes.
+    is to be added to the camera's stamps, and `depth_clock_s` on top of that to its depth companion's. The
+    rest are the errors that `BiasConfig` describes.
     """
 
     x: float = 0.0
@@ -30,6 +31,7 @@ class Unknowns(NamedTuple):
     pitch: float = 0.0
     yaw: float = 0.0
     clock_s: float = 0.0
+    depth_clock_s: float = 0.0
     stature_bias: float = 0.0
     feet_bias: float = 0.0
     slope_bias: float = 0.0
@@ -71,11 +73,11 @@ def height_of_plane(normals: Floats, offsets: Points) -> Floats:
 
 
 def box_residuals(
-    unknowns: Unknowns, boxes: CameraBoxes, people: Points, config: CalibrationConfig
+    unknowns: Unknowns, boxes: CameraBoxes, people: Points, velocities: Points, config: CalibrationConfig
 ) -> Floats:
     """Compare each box with the laser's person of the same row, who is at x + iy in the base frame.
 
-    The result has the shape (n, 5) and is in standard deviations. It is NaN where a box does not show a cue.
+    The result, of shape (n, CUES), is in standard deviations. It is NaN where a box does not show a cue.
     """
     noise, axes = config.noise, unknowns.axes
     offsets = people - complex(unknowns.x, unknowns.y)
@@ -85,15 +87,16 @@ def box_residuals(
     height = unknowns.z - unknowns.slope_bias * ranges
     heads = height + height_of_plane(boxes.tops @ axes, offsets)
     feet = height + height_of_plane(boxes.bottoms @ axes, offsets - config.toes_m * directions)
-    # The real part lies along the camera's ray to the laser's person, and the imaginary part across it.
-    by_depth = horizontal(boxes.positions @ axes) * (1 + unknowns.range_share) * directions.conj() - ranges
+    # Only the range is taken from depth. Its bearing comes from the box, and would count twice.
+    walked = velocities * (boxes.depth_gaps_s + unknowns.depth_clock_s)
+    bodies = horizontal(boxes.positions @ axes) * (1 + unknowns.range_share) - walked
+    by_depth = (bodies * directions.conj()).real - ranges
     return np.column_stack(
         [
             lateral / noise.lateral_m,
             (heads - config.stature_m - unknowns.stature_bias) / (noise.head_m + noise.edge_slope * ranges),
             (feet - unknowns.feet_bias) / (noise.feet_m + noise.edge_slope * ranges),
-            (by_depth.real - unknowns.range_bias) / np.hypot(noise.range_m, boxes.deviations),
-            (by_depth.imag - unknowns.lateral_bias) / noise.lateral_m,
+            (by_depth - unknowns.range_bias) / np.hypot(noise.range_m, boxes.deviations),
         ]
     )
 

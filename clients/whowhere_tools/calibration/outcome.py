@@ -1,4 +1,4 @@
-"""Calibrates one camera, decides which of its values the data settle, and says what to record for the rest."""
+"""Calibrates one camera, decides which values the data settle, and says what to record for the rest."""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ from whowhere_tools.calibration.surfaces import Surfaces
 
 MOUNT_KEYS = ("x", "y", "z", "roll_deg", "pitch_deg", "yaw_deg")
 CLOCK_KEY = "clock_offset_s"
+# Two clocks differ if they are this many standard deviations apart.
+_CLEARLY = 3.0
 
 RECORD_WALKERS = "record half a minute of people walking about, 1.5 to 5 m away, in view of laser and camera"
 _ACROSS = "record people who cross the whole image, from side to side"
@@ -73,6 +75,12 @@ class Outcome:
         """This is to be added to the camera's clock offset."""
         return 0.0 if self.values[-1].advice else self.solution.values.clock_s
 
+    @property
+    def depth_later_s(self) -> float:
+        """This is to be added to a depth companion's offset too, if its clock is clearly not the camera's."""
+        found, deviation = self.solution.values.depth_clock_s, self.solution.deviations.depth_clock_s
+        return found if abs(found) > _CLEARLY * deviation and not self.values[-1].advice else 0.0
+
 
 def rig_values(mount: Transform) -> list[float]:
     """Return the values of `MOUNT_KEYS` for a camera that has this optical frame in the base frame."""
@@ -93,7 +101,9 @@ def calibrate_camera(
     start_ns = scans[0].placed.stamp_ns
     boxes, paths = CameraBoxes.of(camera, start_ns), LaserPaths.of(scans, start_ns)
     if not len(boxes.times_s):
-        sideways = "if it is on its side or upside down, give that as `roll_deg` of its `mount` in a --rig file"
+        sideways = (
+            "if it is on its side or upside down, give that as `roll_deg` of its `mount` in a --rig file"
+        )
         raise InvalidInputError(f"it saw nobody; {RECORD_WALKERS}; {sideways}")
     if not paths.paths:
         raise InvalidInputError(f"the laser saw nobody; {RECORD_WALKERS}")
@@ -122,7 +132,7 @@ def calibrate_camera(
 
 
 def _advice(key: str, solution: Solution) -> str:
-    return f"two mounts fit equally well; {_BREAK_SYMMETRY}" if solution.has_rival else _ADVICE[key]
+    return f"another mount fits almost as well; {_BREAK_SYMMETRY}" if solution.has_rival else _ADVICE[key]
 
 
 def _in_rig_units(values: Unknowns) -> list[float]:

@@ -32,7 +32,9 @@ def returns_at(stamp_ns: int, scans: Sequence[PeopleInScan]) -> Floats:
     return base_at(stamp_ns, scans).inverse().apply(points)
 
 
-def before_and_after(camera: CameraData, scans: Sequence[PeopleInScan], mount: Transform, later_ns: int) -> Rgb:
+def before_and_after(
+    camera: CameraData, scans: Sequence[PeopleInScan], mount: Transform, later_ns: int
+) -> Rgb:
     """Draw one colour camera's frame twice, side by side. `later_ns` corrects its stamps."""
     frame, _ = busiest_frame(camera, scans)
     given = camera.calibration

@@ -50,7 +50,9 @@ class RigOutput:
             section = self._section_of(sensor.sensor)
             if mount := outcome.mount:
                 section["mount"] = _mount_fields(mount @ (pose or Transform()))
-            section[CLOCK_KEY] = round(float(section.get(CLOCK_KEY, 0)) + outcome.later_s, _DECIMALS)
+            is_depth_companion = sensor.kind is SensorKind.DEPTH and sensor is not camera.calibration
+            later_s = outcome.later_s + (outcome.depth_later_s if is_depth_companion else 0)
+            section[CLOCK_KEY] = round(float(section.get(CLOCK_KEY, 0)) + later_s, _DECIMALS)
 
     def add_laser(self, topic: str, mount: Transform) -> None:
         """Set a laser's mount, unless the file gives one."""

@@ -35,10 +35,6 @@ class Services:
         client = connect(DetectorClient, self._detector, overrides=self._overrides, fetches=self._fetches)
         return self._stack.enter_context(client)
 
-    def start_detector(self) -> DetectorClient:
-        """Start the detector now. A live robot's readings would pile up while it started later."""
-        return self.detector
-
     def close(self) -> None:
         """Close the clients, and stop the services that were started."""
         self._stack.close()

@@ -51,13 +51,15 @@ class Solution(NamedTuple):
     values: Unknowns
     deviations: Unknowns
     """These are the standard deviations, in the same units."""
+    covariance: Floats
+    """This is the noise model's, of the shape (unknowns, unknowns)."""
     matches: int
     """This is the number of boxes that lie on one of the laser's people."""
     support: float
     """This counts them too, each by its weight and by how closely it fits."""
     has_floor: bool = False
     has_rival: bool = False
-    """It is true if quite another solution fits as well. The deviations then span both."""
+    """It is true if quite another solution fits almost as well. The deviations then span both."""
 
 
 class _Pairs(NamedTuple):
@@ -99,7 +101,9 @@ def solve(
         best = problem.refine(best.values, floor)
     if surfaces.points and not rivals:
         best = problem.refine(best.values, floor, surfaces)
-    deviations = np.max([best.deviations, *rivals], axis=0)
+    deviations = np.max([np.array(best.deviations), *rivals], axis=0)
+    if given:
+        deviations = np.maximum(deviations, _shift_by_unsettled(best, deviations, given, config))
     return best._replace(deviations=Unknowns(*deviations.tolist()), has_rival=bool(rivals))
 
 
@@ -107,6 +111,20 @@ def settled_limits(config: CalibrationConfig) -> list[float]:
     """Return the largest standard deviation at which each of the first seven unknowns counts as settled."""
     settled = config.settled
     return [*[settled.position_m] * 3, *[math.radians(settled.angle_deg)] * 3, settled.clock_s]
+
+
+def _shift_by_unsettled(
+    solution: Solution, deviations: Floats, given: Unknowns, config: CalibrationConfig
+) -> Floats:
+    """Return how far each estimate would move if the values that are not settled were the given ones.
+
+    Those keep their given values in the rig file, so a value that depends on them is not settled either.
+    """
+    kept = np.flatnonzero(deviations[:7] > settled_limits(config))
+    covariance, change = solution.covariance, _difference(given, solution.values)[kept]
+    shifts = np.abs(covariance[:, kept] @ np.linalg.solve(covariance[np.ix_(kept, kept)], change))
+    shifts[kept] = 0
+    return np.asarray(shifts)
 
 
 def _difference(one: Unknowns, other: Unknowns) -> Floats:
@@ -124,7 +142,7 @@ class _Problem:
         self._boxes, self._paths, self._weights, self._config = boxes, paths, weights, config
         bias = config.bias
         biases = bias.stature_m, bias.feet_m, bias.edge_slope, bias.lateral_m, bias.range_m, bias.range_share
-        self._prior_deviations = np.array([*_VAGUE_PRIOR, *biases])
+        self._prior_deviations = np.array([*_VAGUE_PRIOR, config.depth_clock_s, *biases])
 
     def refine(
         self, start: Unknowns, floor: FloorPlane | None = None, surfaces: Surfaces | None = None
@@ -140,12 +158,13 @@ class _Problem:
             weights, count = np.ones(len(residuals)), len(shares)
             weights[:count] = shares / (widening**2 + (residuals[:count] / _CAUCHY_SCALE) ** 2)
             weighted = jacobian * weights[:, None]
-            covariance = np.linalg.inv(weighted.T @ jacobian)
+            covariance = np.linalg.inv(weighted.T @ jacobian).astype(np.float64)
             values = Unknowns(*(values - covariance @ weighted.T @ residuals).tolist())
 
         deviations = self._deviations(covariance, weighted, residuals, clusters)
         fits = np.exp(-0.5 * _mismatch(self._residuals(values, pairs)) ** 2)
-        return Solution(values, deviations, len(fits), float(fits @ self._weights[pairs.rows]), bool(floor))
+        support = float(fits @ self._weights[pairs.rows])
+        return Solution(values, deviations, covariance, len(fits), support, bool(floor))
 
     def _weights_and_clusters(self, pairs: _Pairs, walls: SurfacePairs) -> tuple[Floats, Indices]:
         """Return the weight of each residual of a box or a surface, and the cluster that it is in.
@@ -163,7 +182,7 @@ class _Problem:
         )
 
     def _pair(self, values: Unknowns, widening: float) -> _Pairs:
-        """Pair each box with the person who fits it best, unless another box of its image fits them better."""
+        """Pair each box with the person who fits it best, unless a box of the same image fits better."""
         times_s = self._boxes.times_s + values.clock_s
         before, now, after = (self._paths.at(times_s + shift) for shift in (-_SLOPE_S, 0, _SLOPE_S))
         rows, tracks = np.nonzero(np.isfinite(before + now + after))
@@ -174,11 +193,11 @@ class _Problem:
         images = np.unique(times_s, return_inverse=True)[1]
         for keys in (rows, images[rows] * now.shape[1] + tracks):
             order = order[np.sort(np.unique(keys[order], return_index=True)[1])]
-        return _Pairs(*(column[order] for column in pairs))
+        return _Pairs(rows[order], tracks[order], pairs.positions[order], velocities[order])
 
     def _residuals(self, values: Unknowns, pairs: _Pairs, later_s: float = 0.0) -> Floats:
         people = pairs.positions + later_s * pairs.velocities
-        return box_residuals(values, self._boxes.select(pairs.rows), people, self._config)
+        return box_residuals(values, self._boxes.select(pairs.rows), people, pairs.velocities, self._config)
 
     def _linearise(
         self, values: Unknowns, pairs: _Pairs, walls: SurfacePairs, prior: Floats, floor: FloorPlane | None
@@ -190,7 +209,9 @@ class _Problem:
             later_s = moved.clock_s - values.clock_s
             of_boxes = self._residuals(moved, pairs, later_s)
             of_boxes[:, HEAD] = _whitened(of_boxes[:, HEAD], pairs.tracks, self._config.noise.own_head_share)
-            of_walls = walls.residuals(moved, later_s, self._config)
+            of_walls = walls.residuals(
+                moved, later_s + moved.depth_clock_s - values.depth_clock_s, self._config
+            )
             of_floor = floor_residuals(moved, floor, self._config) if floor else ()
             of_prior = (point - prior) / self._prior_deviations
             return np.concatenate([np.nan_to_num(of_boxes).ravel(), of_walls, of_prior, of_floor])

@@ -60,7 +60,7 @@ class Surfaces:
         """Pair each depth point at the laser's height with the nearest return, if that is near enough."""
         found = [NO_PAIRS]
         for given_ns, points in self._images:
-            stamp_ns = given_ns + round(unknowns.clock_s * 1e9)
+            stamp_ns = given_ns + round((unknowns.clock_s + unknowns.depth_clock_s) * 1e9)
             placed, base, _ = self._scans[np.abs(self._scan_stamps_ns - stamp_ns).argmin()]
             fixed = horizontal(placed.laser.apply(placed.scan.points()))
             if abs(placed.stamp_ns - stamp_ns) > _NEAREST_SCAN_NS or len(fixed) < _NEIGHBOURS:

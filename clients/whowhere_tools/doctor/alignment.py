@@ -1,4 +1,4 @@
-"""Checks that laser and cameras agree, with the gateway's own check, and chooses a frame with people in it."""
+"""Checks that laser and cameras agree, by the gateway's own check, and chooses a frame with people in it."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
@@ -75,7 +75,7 @@ def _check(camera: CameraData, scans: Sequence[PeopleInScan]) -> tuple[Finding |
     """Return the last fault that the gateway would have found, and whether it would end up sure of none."""
     check, fault, tracks = AlignmentCheck(), None, [each.tracks for each in scans]
     stamps_ns = [each.stamp_ns for each in tracks]
-    for stamp_ns, pose, given, people in camera.images:
+    for stamp_ns, pose, given, people, _ in camera.images:
         if given and pose.base and camera.lens:
             mount = camera.turns.mount(given)
             first, last = (bisect_left(stamps_ns, stamp_ns + side * NEAREST_SCAN_NS) for side in (-1, 1))

@@ -1,5 +1,6 @@
 """Draws a scan over a camera image. If the calibration is right, its dots lie on legs and walls."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -13,7 +14,9 @@ from whowhere_tools.output.file_kinds import PICTURE, marked_picture
 from whowhere_tools.output.files import OutputFile
 
 _WIDTH_PX = 960
-_LEGEND_HEIGHT_PX = 28
+_CAPTION_HEIGHT_PX = 28
+_LEGEND = "Dots (red near, blue far) belong on what the laser hits, and white points on the floor below them."
+_NEEDS = "it needs a laser and a colour camera, with their mounts and the intrinsics"
 # Returns that are less than this in front of the camera are not drawn.
 _MIN_DEPTH_M = 0.1
 # The dots' colour scale ends at this distance.
@@ -28,24 +31,44 @@ def check_picture_path(path: Path) -> None:
 
 
 def write_picture(report: Report, path: Path) -> None:
-    """Draw the report's overlay to a file, and add the outcome to the report."""
-    try:
-        image, count = _draw(report.overlay)
-    except InvalidInputError as error:
+    """Draw the report's overlays to a file, one camera below the other, and add the outcome to the report."""
+    drawn, errors = {}, [] if report.overlays else [_NEEDS]
+    for name, overlay in report.overlays.items():
+        try:
+            drawn[name] = draw_overlay(overlay)
+        except InvalidInputError as error:
+            errors.append(f"{name}: {error}")
+    for cause in errors:
         report.fault(
-            "picture", f"it cannot be drawn: {error}", "fix the faults above, or leave out --picture"
+            "picture", f"it cannot be drawn: {cause}", "fix the faults above, or leave out --picture"
         )
+    if not drawn:
         return
-    OutputFile(path, PICTURE).write(marked_picture(PIL.Image.fromarray(image), path))
-    report.ok("picture", f"wrote {path}, with {count} of the scan's returns in view")
-    if not count:
-        report.fault("picture", "the camera sees nothing that the laser sees", "check both mounts' angles")
+    save_picture([with_caption(image, name) for name, (image, _) in drawn.items()], path)
+    total = sum(count for _, count in drawn.values())
+    report.ok("picture", f"wrote {path}, with {total} of the scan's returns in view")
+    for name, (_, count) in drawn.items():
+        if not count:
+            report.fault("picture", f"{name} sees nothing that the laser sees", "check both mounts' angles")
 
 
-def _draw(overlay: ScanOverlay | None) -> tuple[Rgb, int]:
-    """Return the picture, and how many of the returns lie in it."""
-    if not (overlay and overlay.camera.mount and overlay.camera.intrinsics):
-        raise InvalidInputError("it needs a laser and a colour camera, with their mounts and the intrinsics")
+def save_picture(rows: Sequence[Rgb], path: Path) -> None:
+    """Write images of one width to a file, one below the other, with the legend under them."""
+    picture = PIL.Image.fromarray(with_caption(np.vstack(rows), _LEGEND))
+    OutputFile(path, PICTURE).write(marked_picture(picture, path))
+
+
+def with_caption(image: Rgb, text: str) -> Rgb:
+    """Return an image with a line of text below it."""
+    strip = np.full((_CAPTION_HEIGHT_PX, image.shape[1], 3), 24, np.uint8)
+    cv2.putText(strip, text, (10, 19), (230, 230, 230), cv2.FontFace("sans"), 15)
+    return np.vstack([image, strip]).astype(np.uint8)
+
+
+def draw_overlay(overlay: ScanOverlay) -> tuple[Rgb, int]:
+    """Return the frame with the returns drawn on it, and how many of them lie in it."""
+    if not (overlay.camera.mount and overlay.camera.intrinsics):
+        raise InvalidInputError(_NEEDS)
     pixels = overlay.frame.pixels()
     height, width = pixels.shape[:2]
     lens, scale = overlay.camera.intrinsics.resized(width, height), _WIDTH_PX / width
@@ -65,10 +88,4 @@ def _draw(overlay: ScanOverlay | None) -> tuple[Rgb, int]:
     for (dot, floor), color in zip(projected[is_inside].tolist(), colors, strict=True):
         cv2.circle(image, floor, 1, (255, 255, 255), -1, cv2.LINE_AA)
         cv2.circle(image, dot, 3, color, -1, cv2.LINE_AA)
-
-    legend = np.full((_LEGEND_HEIGHT_PX, _WIDTH_PX, 3), 24, np.uint8)
-    text = (
-        "Dots (red near, blue far) belong on what the laser hits, and white points on the floor below them."
-    )
-    cv2.putText(legend, text, (10, 19), (230, 230, 230), cv2.FontFace("sans"), 15)
-    return np.vstack([image, legend]).astype(np.uint8), len(colors)
+    return image.astype(np.uint8), len(colors)

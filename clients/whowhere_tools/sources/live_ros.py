@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from queue import Queue
 from typing import TYPE_CHECKING
 
 from whowhere.readings import Reading
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 # DDS discovery, and the wait for topics that belong together, take this long before readings arrive.
 _START_S = 3
+# With this many readings waiting, listening pauses, and DDS drops the oldest messages.
+_MOST_WAITING = 500
 
 
 def listen(
@@ -30,4 +33,23 @@ def listen(
     timer = threading.Timer(seconds + _START_S, stop.set)
     timer.daemon = True
     timer.start()
-    return listener, listener.readings(stop)
+    return listener, _read_ahead(listener.readings(stop))
+
+
+def _read_ahead(items: Iterator[Reading | Problem]) -> Iterator[Reading | Problem]:
+    """Take the items in a thread of their own, so that slow work on one does not delay the next's arrival."""
+    waiting: Queue[Reading | Problem | Exception | None] = Queue(_MOST_WAITING)
+
+    def take() -> None:
+        try:
+            for item in items:
+                waiting.put(item)
+        except Exception as error:
+            waiting.put(error)
+        waiting.put(None)
+
+    threading.Thread(target=take, daemon=True).start()
+    while (item := waiting.get()) is not None:
+        if isinstance(item, Exception):
+            raise item
+        yield item

@@ -22,8 +22,8 @@ from whowhere_services.common.checks import Finding
 from whowhere_services.common.pose2d import Points
 
 # The errors that are looked for: in bearing (radians, to the left), and in range (a factor).
-_TURNS = np.radians(np.arange(-180, 180, 1.5))
-_FACTORS = 1.15 ** np.arange(-4, 5)
+_TURNS: Floats = np.linspace(-math.pi, math.pi, 240, endpoint=False)
+_FACTORS: Floats = np.logspace(-4, 4, 9, base=1.15)
 NEAREST_SCAN_NS = 250_000_000
 """An image with no scan within this time is not checked."""
 # It is compared with the nearest scan, and with those that are at most this much further from it.
@@ -71,7 +71,7 @@ class AlignmentCheck:
         self.finding: Finding | None = None
         self._agreement = 0.0
         self._config = config = config or AlignmentConfig()
-        self._sums = np.full((len(_FACTORS), len(_TURNS)), config.head_start)
+        self._sums: Floats = np.full((len(_FACTORS), len(_TURNS)), config.head_start)
         self._recovery = 0.0
         self._places: deque[tuple[int, complex]] = deque(maxlen=256)
         self._stamp_ns: int | None = None
@@ -124,13 +124,13 @@ class AlignmentCheck:
         )
         factor, turn = np.unravel_index(self._sums.argmax(), self._sums.shape)
         if self.finding:
-            gain = agreement - gains[factor, turn] - config.chance * count
+            gain = agreement - float(gains[factor, turn]) - config.chance * count
             self._recovery = max(self._recovery + gain, 0)
             if self._recovery >= config.threshold:
                 self.finding, self._recovery = None, 0.0
                 self._sums[:] = config.head_start
         if self._sums[factor, turn] >= config.threshold:
-            self.finding = _misaligned(math.degrees(_TURNS[turn]), _FACTORS[factor])
+            self.finding = _misaligned(math.degrees(_TURNS[turn]), float(_FACTORS[factor]))
 
 
 def _detections_near(stamp_ns: int, recent: Iterable[Tracks]) -> Floats | None:
