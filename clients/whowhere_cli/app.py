@@ -8,6 +8,7 @@ import typer
 from whowhere_cli.commands import (
     access,
     areas,
+    calibrate,
     camera,
     crops,
     demo,
@@ -44,6 +45,7 @@ def command() -> Any:
     app.command()(camera.camera)
     app.command()(ros.ros)
     app.command()(doctor.doctor)
+    app.command()(calibrate.calibrate)
     app.command()(up.up)
     app.command(context_settings=serve.PASS_FLAGS_THROUGH, add_help_option=False)(serve.serve)
     app.command()(view.view)

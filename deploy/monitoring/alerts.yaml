@@ -22,12 +22,18 @@ groups:
         annotations:
           summary: "Sensors of the kind {{ $labels.kind }} that are {{ $labels.state }}: {{ $value }}."
       - alert: RobotFault
-        # SensorBlind reports silence.
-        expr: sum by (code) (whowhere_faults{code!="sensor_silent"}) > 0
+        # SensorBlind and CameraMisaligned report the two codes that are left out.
+        expr: sum by (code) (whowhere_faults{code!~"sensor_silent|misaligned"}) > 0
         for: 30s
         labels: {severity: warning}
         annotations:
           summary: "Faults with the code {{ $labels.code }} in robots' results: {{ $value }}."
+      - alert: CameraMisaligned
+        expr: sum(whowhere_faults{code="misaligned"}) > 0
+        for: 30s
+        labels: {severity: warning}
+        annotations:
+          summary: "Cameras that disagree with their robot's laser, and so give no names: {{ $value }}."
       - alert: EventsLost
         expr: sum(increase(whowhere_drops_total{kind="event"}[5m])) > 0
         labels: {severity: warning}

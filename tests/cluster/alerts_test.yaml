@@ -44,6 +44,20 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: A gateway could not store some events or sightings. Its log says how many.}
 
+  - name: a camera is knocked askew
+    interval: 15s
+    input_series:
+      - {series: 'whowhere_faults{code="misaligned"}', values: "0 1 0 0 0 0 0 0 1x10"}
+    alert_rule_test:
+      - {alertname: CameraMisaligned, eval_time: 90s}
+      - {alertname: RobotFault, eval_time: 4m}
+      - alertname: CameraMisaligned
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Cameras that disagree with their robot's laser, and so give no names: 1."
+
   - name: sensors stop
     interval: 15s
     input_series:

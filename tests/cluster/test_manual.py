@@ -13,6 +13,7 @@ import PIL.Image
 import pytest
 
 from support.bags import writing
+from support.calibration import save_a_walk
 from support.examples import PAGES, commands
 from support.helpers import ENROLLED, ROOT, WHOWHERE, eventually, filmed, succeed
 from support.postgres import postgres
@@ -67,6 +68,7 @@ def save_a_labelled_set(folder):
 def readers_files(crops, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reader")
     save_a_drive(folder)
+    save_a_walk(folder / "walk.bag")
     save_a_labelled_set(folder / "shop")
     for figure in ENROLLED[:3]:
         (own := folder / "crops" / figure.name).mkdir(parents=True)

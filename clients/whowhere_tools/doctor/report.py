@@ -42,8 +42,8 @@ class Report:
     """Collects findings in the order in which they are made."""
 
     findings: list[Finding] = field(default_factory=list)
-    overlay: ScanOverlay | None = None
-    """This is the latest image and scan that could be drawn together, if there was one."""
+    overlays: dict[str, ScanOverlay] = field(default_factory=dict)
+    """For each colour camera, this has an image and a scan that can be drawn together."""
 
     @property
     def fault_count(self) -> int:

@@ -106,7 +106,8 @@ class Examination:
                 and (base := rig.sensor_pose(reading.stamp_ns).base)
             ):
                 returns = base.inverse().apply(np.concatenate(list(self._returns.values())))
-                self._report.overlay = ScanOverlay(reading, rig.calibration_of(reading), returns)
+                overlay = ScanOverlay(reading, rig.calibration_of(reading), returns)
+                self._report.overlays[reading.sensor] = overlay
 
     def _write_report(self) -> None:
         report = self._report

@@ -75,9 +75,8 @@ def _watch_robots(
         try:
             for result, scene in client.watch_scenes(robot):
                 results[result.robot].append((time.time_ns(), result))
-                # Each robot's latest scene is kept, but one with an image is preferred to one without.
-                has_image = result.robot in scenes and scenes[result.robot][1].color
-                if scene and (scene.color or not has_image):
+                kept = scenes.get(result.robot)
+                if scene and (not kept or _worth_drawing(result, scene) >= _worth_drawing(*kept)):
                     scenes[result.robot] = result, scene
         except WhowhereError as error:
             if time.monotonic() < end_s:
@@ -93,6 +92,11 @@ def _watch_robots(
         _describe_robot(report, name, robot_results)
         if name in scenes:
             _describe_scene(report, *scenes[name])
+
+
+def _worth_drawing(result: People, scene: Scene) -> tuple[bool, int]:
+    """Rank a scene: first by whether it has an image, and then by the people in that image."""
+    return scene.color is not None, sum(person.track.box is not None for person in result.people)
 
 
 def _describe_robot(report: Report, name: str, results: Sequence[tuple[int, People]]) -> None:
@@ -136,4 +140,4 @@ def _describe_scene(report: Report, result: People, scene: Scene) -> None:
     if scene.color and camera and laser and laser.mount and result.base:
         returns = result.base.inverse().apply(scene.points.astype(np.float64))
         returns[:, 2] = laser.mount.z
-        report.overlay = ScanOverlay(scene.color, camera, returns)
+        report.overlays[camera.sensor] = ScanOverlay(scene.color, camera, returns)

@@ -27,7 +27,8 @@ class Playback:
 
     def __init__(self, readings: Iterable[Reading | Problem], report: Callable[[Problem], None]) -> None:
         self.rig = Rig()
-        self._validator = ReadingValidator(REPLAY, self.rig, FrameSynchronizer(self.rig.camera_of), report)
+        self.synchronizer = FrameSynchronizer(self.rig.camera_of)
+        self._validator = ReadingValidator(REPLAY, self.rig, self.synchronizer, report)
         self._sequencer = Sequencer(self._validator)
         self.moments = self._play(without_problems(readings, report))
 
@@ -69,6 +70,10 @@ class Playback:
                 self._validator.check_pose(reading, self.rig.sensor_pose(reading.stamp_ns))
                 self._validator.health_report(reading.stamp_ns)
         return pixels
+
+    def is_usable(self, frame: Frame) -> bool:
+        """Say whether an image of this frame's sensor has been checked, and the sensor has no fatal fault."""
+        return self._validator.is_usable(frame)
 
     def _play(self, readings: Iterable[Reading]) -> Iterator[Moment]:
         for reading in readings:

@@ -29,6 +29,7 @@ from whowhere_services.common.person_view import PersonView, cut_edges, views_of
 from whowhere_services.common.pose_history import OdometryOrigin
 from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.common.rig import Rig
+from whowhere_services.gateway.alignment_guard import AlignmentGuard
 from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerSession
 from whowhere_services.gateway.camera_motion import CameraMotionEstimator
 from whowhere_services.gateway.crop_identifier import CropIdentifier, IdentifiedCrop
@@ -87,12 +88,14 @@ class CameraPipeline:
         finder: PersonFinder,
         identifier: CropIdentifier,
         tracker: TrackerSession,
+        alignment: AlignmentGuard,
     ) -> None:
         self.last_color_frame: Frame | None = None
         self.last_sight_ns: int | None = None
         """The stamp of the last frame in which the detector would have found people, had there been any."""
         self._rig, self._validator, self._schedule = rig, validator, schedule
         self._finder, self._identifier, self._tracker = finder, identifier, tracker
+        self._alignment = alignment
         self._camera_motion = CameraMotionEstimator()
         self._boxes: _TrackBoxes | None = None
         self._box_offsets: dict[int, list[float]] = {}
@@ -118,11 +121,15 @@ class CameraPipeline:
         height, has_laser = camera.intrinsics.height, not self._validator.lasers_are_silent()
         if not self._schedule.should_detect(frame, tracks, projected, height, has_laser=has_laser):
             metrics.DROPS.labels(frame.kind, "not_needed").inc()
-            self._keep_boxes(frame, self._predicted_boxes(projected, camera))
+            is_misaligned = has_laser and self._alignment.is_misaligned
+            self._keep_boxes(frame, None if is_misaligned else self._predicted_boxes(projected, camera))
             self._note_use(frame)
             return
         stream_id, expected = self._tracker.stream_id, self._predicted_boxes(projected, camera)
         detections = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
+        if has_laser and not self._alignment.admits(frame, camera, detections, epoch):
+            self._keep_boxes(frame, None)
+            return
         found = (
             await self._describe(frame, detections, expected) if detections and not detections.blind else None
         )
@@ -140,6 +147,7 @@ class CameraPipeline:
             seen = (track.number for track in tracks.tracks if track.seen and track.number in projected)
             views = {number: projected[number] for number in seen if projected[number].is_clear}
             await self._identifier.identify_tracks(frame, turns, views)
+        self._alignment.note_described(views)
         self._keep_boxes(frame, self._predicted_boxes(projected, camera) | _boxes_of(views))
         self._note_use(frame)
 

@@ -13,6 +13,7 @@ from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.common.rig import Rig
 from whowhere_services.common.sensor_id import SensorId, sensor_id
+from whowhere_services.gateway.alignment_guard import AlignmentGuard
 from whowhere_services.gateway.backends.detector import DetectorSession
 from whowhere_services.gateway.backends.tracker import TrackerSession
 from whowhere_services.gateway.camera_pipeline import CameraPipeline
@@ -69,6 +70,7 @@ class RobotCameras:
         self._rig, self._validator, self._tracker, self._detector = rig, validator, tracker, detector
         self._new_schedule = partial(DetectionSchedule, rig, resolver, DetectionBudget(rig))
         self._new_finder = partial(PersonFinder, method, rig, synchronizer, validator, detector)
+        self._new_guard = partial(AlignmentGuard, validator, tracker, resolver)
         self._new_identifier = new_identifier
         self._pipelines: dict[SensorId, CameraPipeline] = {}
         self._leader = LeadingCamera()
@@ -83,6 +85,7 @@ class RobotCameras:
                 self._new_finder(),
                 self._new_identifier(),
                 self._tracker,
+                self._new_guard(),
             )
         return self._pipelines[sensor]
 

@@ -47,7 +47,8 @@ class Mounts:
         """The frame_id of the robot's base, which is on the floor. It is empty if tf has no such frame."""
         # A sensor's own frame, such as TurtleBot's "base_scan", is no base, however its name begins.
         has_base_name = self.base == "base" or (self.base.startswith("base") and self.base != frame_id)
-        if not (self.tf_odometry or has_base_name or self.base.endswith(BASE_NAMES)):
+        self.base_is_a_guess = not (self.tf_odometry or has_base_name or self.base.endswith(BASE_NAMES))
+        if self.base_is_a_guess:
             # That tf's root frame is on the floor is only a guess. Drop it if anything speaks against it.
             mount = tree.lookup(self.base, frame_id)
             is_housing = kind is not SensorKind.LASER and mount and abs(mount.z) < _HOUSING_HEIGHT_M
@@ -63,6 +64,10 @@ class Mounts:
     def set_frame_id(self, sensor: str, frame_id: str) -> None:
         """Add a sensor that shares another's topic, or move a sensor to another frame."""
         self._frame_ids[sensor] = frame_id
+
+    @property
+    def tree(self) -> FrameTree:
+        return self._tree
 
     def is_in_tf(self, frame_id: str) -> bool:
         return frame_id in self._tree

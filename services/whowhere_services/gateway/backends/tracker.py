@@ -71,9 +71,13 @@ class TrackerSession:
         """Make the next measurement start with no tracks."""
         self._continuity.restart()
 
+    def recent(self, epoch: Epoch) -> Sequence[Tracks]:
+        """Return the tracker's last answers, oldest first, if they are in this epoch."""
+        return self._recent if epoch == self.epoch else ()
+
     def tracks_near(self, stamp_ns: int, epoch: Epoch) -> Tracks | None:
         """Return the recent tracks that can best be predicted to a stamp, if any are near enough."""
-        usable = reversed(self._recent) if epoch == self.epoch else ()
+        usable = reversed(self.recent(epoch))
         found = min(usable, key=lambda tracks: abs(tracks.stamp_ns - stamp_ns), default=None)
         return found if found and abs(found.stamp_ns - stamp_ns) <= FARTHEST_PREDICTION_NS else None
 

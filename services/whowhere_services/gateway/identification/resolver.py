@@ -156,6 +156,14 @@ class IdentityResolver:
         """Return the id of the person as whom a track was confirmed before, or 0."""
         return self._identities[track].confirmed_person if track in self._identities else 0
 
+    def doubt(self, track: int, probability: float) -> None:
+        """Allow that, with this probability, the evidence about a track was about somebody else."""
+        if own := self._identities.get(track):
+            own.belief.decay_to_prior(probability)
+            own.note_possible_swap(probability)
+            self._labeller.note_possible_swap(track, probability)
+            self._must_decide = True
+
     def apply_name_changes(self, changes: NameChanges) -> None:
         """Follow the gallery: drop the names of people who were forgotten, and change those that changed."""
         if not (changes.renamed or changes.forgotten):
@@ -249,7 +257,7 @@ class IdentityResolver:
         """Weaken the belief about each track that has been found again far from where it was predicted."""
         swaps, before, self._coasting = self._config.swaps, self._coasting, {}
         for track in tracks.tracks:
-            if not (track.motion and (own := self._identities.get(track.number))):
+            if not (track.motion and track.number in self._identities):
                 continue
             if not track.seen:
                 self._coasting[track.number] = track.motion, tracks.stamp_ns
@@ -258,10 +266,7 @@ class IdentityResolver:
                 predicted = motion.position_after((tracks.stamp_ns - stamp_ns) / 1e9)
                 excess_m = math.dist(predicted, (track.motion.x, track.motion.y)) - swaps.harmless_jump_m
                 if (probability := min(swaps.per_metre_jumped * excess_m, 1)) > 0:
-                    own.belief.decay_to_prior(probability)
-                    own.note_possible_swap(probability)
-                    self._labeller.note_possible_swap(track.number, probability)
-                    self._must_decide = True
+                    self.doubt(track.number, probability)
 
     def _allow_for_swaps(self, tracks: Sequence[Track], seconds: float) -> None:
         """Weaken the belief about each unseen track, and mix those about tracks that pass each other."""
