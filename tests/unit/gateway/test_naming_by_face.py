@@ -119,7 +119,9 @@ def test_a_clear_face_overrules_matching_clothes(face, said):
     site = Site(1, outfits={"ann": 1})
     site.see(1, look=1, times=30)
     assert site.said() == ["ann"]
-    site.see(1, look=1, times=3, face=face)
+    site.see(1, look=1, times=2, face=face)
+    assert (site.said() == ["ann"]) == (face == "ann")
+    site.see(1, look=1, face=face)
     site.see(1, look=1, times=30)
     assert site.said() == [said]
 
@@ -232,7 +234,7 @@ def test_a_confirmation_overrules_faces_corrects_the_last_and_sends_heads_only_i
         asyncio.run(site.session.confirm(1, name, 1.0, pb.Confirmation(), with_face=with_face))
         site.see(1, look=1, times=5, face="ann")
         assert site.said() == [name]
-    assert [each.confirmation.corrects for each in site.enrolments] == [0, 0, IDS["bob"]]
+    assert [each.confirmation.corrects for each in site.enrolments] == [IDS["ann"], 0, IDS["bob"]]
     assert len(site.enrolments[0].heads) == 9 * with_face
 
 

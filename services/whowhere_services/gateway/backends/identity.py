@@ -93,7 +93,7 @@ class IdentitySession:
                 heads=[crop.head.message for crop in crops if with_face and crop.head],
                 confirmation=confirmation,
             )
-            if crops and (before := resolver.confirmed_person(track)) != resolver.gallery_names.ids.get(name):
+            if crops and (before := resolver.learned_as(track)) != resolver.gallery_names.ids.get(name):
                 request.confirmation.corrects = before
             stored = await self._backend.enroll(request)
         if resolver.generation == generation and (track in resolver or crops):

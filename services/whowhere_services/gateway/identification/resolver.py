@@ -152,9 +152,12 @@ class IdentityResolver:
                 labelled.evidence = PersonEvidence()
         self._must_decide = True
 
-    def confirmed_person(self, track: int) -> int:
-        """Return the id of the person as whom a track was confirmed before, or 0."""
-        return self._identities[track].confirmed_person if track in self._identities else 0
+    def learned_as(self, track: int) -> int:
+        """Return the id of the person, or 0, to whom a confirmation or a face gave this track's clothes."""
+        if not (own := self._identities.get(track)):
+            return 0
+        is_by_face = own.name and own.evidence(self._labeller.person_of(track)).face[own.name] > 0
+        return own.confirmed_person or (self.gallery_names.ids.get(own.name or "", 0) if is_by_face else 0)
 
     def doubt(self, track: int, probability: float) -> None:
         """Allow that, with this probability, the evidence about a track was about somebody else."""
