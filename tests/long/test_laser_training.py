@@ -26,6 +26,7 @@ def test_weights_that_a_user_trains_find_a_walker(tmp_path):
 
 
 def test_training_destroys_no_file(tmp_path):
+    np.savez(tmp_path / "scans.npz", ranges=np.ones(3))
     (gallery := tmp_path / "gallery.db").write_text("precious")
     assert "exists, and is not" in refusal("train", "laser", tmp_path, "--out", gallery)
     assert gallery.read_text() == "precious"
