@@ -144,7 +144,7 @@ def decide(similarities: Vectors, threshold: Threshold, config: StrangerRuleConf
     # A score is 0.5 at the threshold. With half the slope, good matches do not all round to 1.
     scores = 1 / (1 + np.exp(-slope / 2 * (margins - large_gallery_penalty)))
 
-    second, best = np.sort(np.append(similarities, _LOWEST_SIMILARITY))[-2:]
+    second, best = np.sort(np.append(similarities, [_LOWEST_SIMILARITY]))[-2:]
     is_known = scores.max() > 0.5 and best - second > config.min_lead
 
     log_ratios = config.log_ratio_at_threshold + slope * margins
