@@ -13,6 +13,7 @@ from support.helpers import ENROLLED, TENTH, LiveRobot, json_lines, replayed, su
 from whowhere import Calibration, Frame, Image, SensorKind
 from whowhere.v1 import sensors_pb2
 from whowhere_tools.doctor import examine
+from whowhere_tools.doctor.picture import write_picture
 from whowhere_tools.simulator.simulation import START_NS, SimulatedRobot
 from whowhere_tools.simulator.world import World
 
@@ -147,9 +148,10 @@ def test_a_bag_gives_each_cameras_boxes_and_a_video_of_all(services, bag, tmp_pa
     assert len({tile[::50, ::50].tobytes() for tile in tiles}) == 4
 
 
-def test_the_doctor_says_which_depth_goes_with_each_camera(bag):
+def test_the_doctor_pairs_each_camera_and_accepts_one_that_looks_away_from_the_laser(bag, tmp_path):
     path, topics = bag
     report = examine.of_recording(path, {SensorKind.COLOR: topics[::-1]}, None, 60)
+    write_picture(report, tmp_path / "check.png")
     assert not report.fault_count
     lines = [(each.subject, each.text) for each in report.findings]
     assert (topics[2], "camera 2 of 4, with depth from /camera3/depth/image_raw") in lines

@@ -271,7 +271,7 @@ class ReadingValidator:
             finding = check_laser(calibration, is_joined=is_joined, is_3d=bool(reading.layers))
             self._health.set_findings(reading, "setup", finding)
         else:
-            findings = check_camera(calibration, size, has_laser=must_be_placed)
+            findings = check_camera(calibration, size, is_joined=must_be_placed)
             self._health.set_findings(reading, "setup", *findings)
 
     def _note_declared_faults(self, reading: Calibration | Pose) -> None:

@@ -21,7 +21,7 @@ class Need(enum.Enum):
 
 @dataclass(frozen=True)
 class BudgetConfig:
-    """Sets how often several cameras may detect. The values were chosen on the simulator."""
+    """Sets how often several cameras may detect. The values were chosen on the simulator's seeds 0 to 2."""
 
     empty_hz: float = 0.7
     """A camera with an empty view asks for this many detections a second. More finds newcomers sooner."""
@@ -32,7 +32,8 @@ class BudgetConfig:
     total_routine_hz: float = 3.5
     """While a laser works and no camera has doubt, all cameras together get at most this many."""
     total_doubt_hz: float = 5.0
-    """While a laser works and any camera has doubt, they get at most this many."""
+    """While a laser works and any camera has doubt, they get at most this many. At 3.9, names stayed on
+    swapped tracks for up to a second."""
     total_frame_rates: float = 1.25
     """With no laser, they get this many times the frame rate of the fastest. One camera alone gets 1."""
     empty_frame_share: float = 0.25
