@@ -41,6 +41,8 @@ def save_a_drive(folder):
     drive = list(Simulation(seconds=2).with_truth())
     with writing(folder / "hall.bag") as bag:
         bag.robot([reading for reading, _ in drive])
+    with writing(folder / "two.bag") as bag:
+        bag.robot(list(Simulation(seconds=1, cameras=2).readings()))
     for name in ("monday.bag", "tuesday.bag"):
         (folder / name).symlink_to("hall.bag")
     frames = [(reading, truths) for reading, truths in drive if truths and reading.kind is SensorKind.COLOR]

@@ -17,6 +17,7 @@ PRINTED = {
         r"yellow_top at x = \d+",
         r"\d+ events",
     ],
+    "docs/cameras.md": [r"\('front', 'rear'\) \[\]"],
     "docs/following.md": [r"stop: there is no result", r"it drove 0\.\d m"],
     "docs/lidar.md": [r"0 people in base_link"],
     "README.md": [r"\[\(None, 1\.\d+, -?0\.\d+\)\]"],

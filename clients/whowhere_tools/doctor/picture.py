@@ -48,7 +48,11 @@ def write_picture(report: Report, path: Path) -> None:
     total = sum(count for _, count in drawn.values())
     report.ok("picture", f"wrote {path}, with {total} of the scan's returns in view")
     for name, (_, count) in drawn.items():
-        if not count:
+        # A rear camera may rightly look where the laser does not.
+        if total and not count:
+            fix = "unless it is meant to look elsewhere, check its mount's angles"
+            report.note("picture", f"{name} sees nothing that the laser sees", fix)
+        elif not count:
             report.fault("picture", f"{name} sees nothing that the laser sees", "check both mounts' angles")
 
 

@@ -57,20 +57,20 @@ def check_laser(laser: Calibration, *, is_joined: bool, is_3d: bool = False) -> 
     return None
 
 
-def check_camera(camera: Calibration, size: tuple[int, int] | None, *, has_laser: bool) -> list[Finding]:
+def check_camera(camera: Calibration, size: tuple[int, int] | None, *, is_joined: bool) -> list[Finding]:
     """Return the faults in a camera's mount and intrinsics.
 
-    `size` is the width and height of its images in pixels, if one has come. A missing calibration is no fault
-    on a robot without a laser, because people are then tracked in pixels.
+    `size` is the width and height of its images in pixels, if one has come. `is_joined` says that the robot
+    has a laser or other cameras. If not, a missing calibration is no fault: people are tracked in pixels.
     """
     findings = []
     if camera.mount:
         findings.append(impossible_mount(camera.mount) or _poor_mount(camera.mount))
-    elif has_laser:
+    elif is_joined:
         findings.append(missing_mount())
     if lens := camera.intrinsics:
         findings.append(impossible_lens(lens, *size or (lens.width, lens.height)))
-    elif has_laser:
+    elif is_joined:
         findings.append(missing_lens())
     return [finding for finding in findings if finding]
 
@@ -83,14 +83,14 @@ def without_impossible_parts(camera: Calibration, size: tuple[int, int]) -> Cali
 
 
 def missing_mount() -> Finding:
-    """Return the fault of a camera that has no mount, on a robot with a laser."""
+    """Return the fault of a camera that has no mount, on a robot with other sensors."""
     return Finding(
         FaultCode.NO_MOUNT, f"its mount is not known, so tracks get no names from it; {GIVE_MOUNT}"
     )
 
 
 def missing_lens() -> Finding:
-    """Return the fault of a camera that has no intrinsics, on a robot with a laser."""
+    """Return the fault of a camera that has no intrinsics, on a robot with other sensors."""
     return Finding(
         FaultCode.NO_INTRINSICS, f"it has no intrinsics, so tracks get no names from it; {GIVE_LENS}"
     )
