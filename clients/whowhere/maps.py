@@ -77,7 +77,14 @@ class Area:
 
     def to_proto(self) -> maps_pb2.Area:
         corners = [maps_pb2.Corner(x=x, y=y) for x, y in self.corners]
-        return maps_pb2.Area(**vars(self) | {"corners": corners})
+        return maps_pb2.Area(
+            name=self.name,
+            corners=corners,
+            map=self.map,
+            frame=self.frame,
+            robot=self.robot,
+            linger_s=self.linger_s,
+        )
 
     @classmethod
     def from_proto(cls, message: maps_pb2.Area) -> Area:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from whowhere.results.sightings import Event, EventKind
 from whowhere.v1 import identity_pb2, site_pb2
@@ -33,7 +34,8 @@ class EventFilter:
     """This is an id from `Profile.person`, to use in place of `name`."""
 
     def to_request(self) -> site_pb2.ListEventsRequest:
-        return site_pb2.ListEventsRequest(**vars(self) | {"kinds": [kind.value for kind in self.kinds]})
+        fields: dict[str, Any] = vars(self) | {"kinds": [kind.value for kind in self.kinds]}
+        return site_pb2.ListEventsRequest(**fields)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from whowhere.enums import OpenEnum
 from whowhere.v1 import identity_pb2
@@ -94,7 +95,7 @@ class Event:
     """The service derives this from the event, so it is the same wherever and whenever the event is read."""
 
     def to_proto(self) -> identity_pb2.Event:
-        fields = vars(self) | {"kind": self.kind.value, "sighting": self.sighting.to_proto()}
+        fields: dict[str, Any] = vars(self) | {"kind": self.kind.value, "sighting": self.sighting.to_proto()}
         return identity_pb2.Event(**fields)
 
     @classmethod

@@ -25,6 +25,7 @@ def set_areas(
 
     Example: whowhere areas set areas.yaml --gallery staff.db
     """
+    from whowhere.readings import MAP_FRAME
     from whowhere_tools.output.terminal import say
     from whowhere_tools.site.area_files import read_areas
     from whowhere_tools.site.connection import connect_to_site
@@ -33,9 +34,12 @@ def set_areas(
     # The file is checked before any gallery is made, and again once the site's maps are known.
     read_areas(file)
     with connect_to_site(gallery, identity, credentials, writes=True, may_create=True) as site:
-        areas = read_areas(file, {each.name for each in site.layout().maps})
+        map_names = {each.name for each in site.layout().maps}
+        areas = read_areas(file, map_names)
         removed = site.set_areas(areas, remove_others=remove_others)
     print_areas(areas, as_json=False)
+    if map_names and any(area.frame == MAP_FRAME and not area.map for area in areas):
+        say("An area with no `map` applies only to robots that name no map.")
     if removed:
         say(f"Removed: {', '.join(removed)}")
 

@@ -59,7 +59,7 @@ def _duration(seconds: float) -> str:
 
 def _event_fields(event: Event) -> dict[str, object]:
     fields = asdict(event)
-    seen = fields.pop("sighting")
+    seen: dict[str, object] = fields.pop("sighting")
     return {"cursor": event.cursor} | fields | {"kind": event.kind.name.lower()} | seen
 
 

@@ -42,7 +42,7 @@ def encode_map(name: str, grid: MapGrid) -> FloorMap:
     shades[grid.is_free], shades[grid.is_occupied] = FREE_SHADE, OCCUPIED_SHADE
     file = io.BytesIO()
     PIL.Image.fromarray(shades).save(file, "PNG")
-    png, (height, width) = file.getvalue(), shades.shape
+    png, (height, width) = file.getvalue(), grid.is_free.shape
     limits.at_most(_MAX_PNG_BYTES, len(png), "bytes in a map's PNG")
     digest = hashlib.sha256(png + repr((grid.resolution, grid.origin)).encode()).hexdigest()
     return FloorMap(name, png, grid.resolution, grid.origin, width, height, digest)

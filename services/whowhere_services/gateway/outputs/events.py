@@ -65,8 +65,19 @@ class _TrackRecord:
         is_stranger = person.identity is Identity.STRANGER
         label = person.label if is_stranger else former_label
         key = result.robot, result.stream_id, person.track.number, result.stamp_ns
-        place = frame, x, y, self.seen_unix_ns, result.map_name, person.areas
-        return Sighting(*key, person.name, label, person.confidence, *place, is_stranger)
+        return Sighting(
+            *key,
+            person.name,
+            label,
+            person.confidence,
+            frame,
+            x,
+            y,
+            self.seen_unix_ns,
+            result.map_name,
+            person.areas,
+            is_stranger,
+        )
 
     def event(self, kind: EventKind, former_label: str = "", area: str = "") -> Event:
         """Return an event of this track. One about an area says how long ago the track entered it."""

@@ -32,12 +32,13 @@ class _Filter(NamedTuple):
     column: sa.Column[Any]
     values: Sequence[object]
 
-    def as_test(self) -> sa.ColumnElement[bool]:
+    def as_test(self, span: "_Span") -> sa.ColumnElement[bool]:
         """Return the condition in a form for which the database does not choose this filter's index."""
         if self.column.table is events:
             return sa.func.coalesce(self.column, self.column).in_(self.values)
         same_event = event_areas.c.unix_ns == events.c.unix_ns, event_areas.c.cursor == events.c.cursor
-        return sa.exists().where(self.column.in_(self.values), *same_event)
+        # PostgreSQL may read the area's rows first. Without the span, it would read those of all time.
+        return sa.exists().where(self.column.in_(self.values), *same_event, span.holds(event_areas))
 
 
 class _Span(NamedTuple):
@@ -47,14 +48,17 @@ class _Span(NamedTuple):
     high: Position
     is_descending: bool
 
+    def holds(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        """Return the condition that a table's row lies in the span."""
+        position = sa.tuple_(table.c.unix_ns, table.c.cursor)
+        low, high = (sa.tuple_(*(sa.literal(n, sa.BigInteger) for n in end)) for end in (self.low, self.high))
+        return sa.and_(position > low, position < high)
+
     def positions(self, table: sa.Table) -> sa.Select[Any]:
         """Select the positions in a table that lie in the span, in the order of the search."""
         columns = table.c.unix_ns, table.c.cursor
-        low, high = (sa.tuple_(*(sa.literal(n, sa.BigInteger) for n in end)) for end in (self.low, self.high))
         order = (column.desc() if self.is_descending else column for column in columns)
-        return (
-            sa.select(*columns).where(sa.tuple_(*columns) > low, sa.tuple_(*columns) < high).order_by(*order)
-        )
+        return sa.select(*columns).where(self.holds(table)).order_by(*order)
 
     def in_order(self, positions: Sequence[Position]) -> list[Position]:
         return sorted(positions, reverse=self.is_descending)
@@ -69,6 +73,16 @@ class _Span(NamedTuple):
         if self.is_descending:
             return self._replace(low=(unix_ns, cursor - 1))
         return self._replace(high=(unix_ns, cursor + 1))
+
+
+def follow_indexes(connection: sa.Connection) -> None:
+    """Make PostgreSQL read and join rows through their indexes in this transaction, as SQLite always does.
+
+    Its planner misjudges how few rows a search needs, and would otherwise read every event.
+    """
+    if connection.dialect.name == "postgresql":
+        settings = "enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"
+        connection.exec_driver_sql("; ".join(f"SET LOCAL {name} = off" for name in settings))
 
 
 def checked_times(since_ns: int, until_ns: int) -> tuple[int, int]:
@@ -141,17 +155,20 @@ def _search(
     if not filters:
         return _fetch(connection, [span.positions(events).limit(count)], span), None
     rarest, reach = _rarest(connection, filters, span)
-    query = (span.through(reach) if reach else span).positions(rarest.column.table).limit(count)
-    if tests := [each.as_test() for each in filters if each is not rarest]:
+    span = span.through(reach) if reach else span
+    query = span.positions(rarest.column.table).limit(count)
+    if tests := [each.as_test(span) for each in filters if each is not rarest]:
         query = query.where(*tests)
         if rarest.column.table is event_areas:
             query = query.join_from(event_areas, events, events.c.cursor == event_areas.c.cursor)
+            query = query.where(span.holds(events))
     queries = [query.where(rarest.column == value) for value in rarest.values]
     return _fetch(connection, queries, span)[:count], reach
 
 
 def page(connection: sa.Connection, request: site_pb2.ListEventsRequest) -> site_pb2.ListEventsResponse:
     """Return one page of the events that pass every filter."""
+    follow_indexes(connection)
     size, span = page_size(request.page_size), _span(request)
     # One more than a page shows whether there is another.
     found, stop = _search(connection, _filters(connection, request), span, size + 1)

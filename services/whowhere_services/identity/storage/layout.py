@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -18,7 +19,7 @@ _MAX_MAPS = 64
 
 def _stored_areas(connection: sa.Connection) -> dict[str, Area]:
     rows = connection.execute(areas.select())
-    return {row.name: Area(**row._asdict() | {"corners": tuple(map(tuple, row.corners))}) for row in rows}
+    return {row.name: replace(Area(*row), corners=tuple(map(tuple, row.corners))) for row in rows}
 
 
 def _map_names(connection: sa.Connection) -> set[str]:

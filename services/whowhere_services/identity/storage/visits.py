@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from whowhere.results.history import Visit, joined_visits
 from whowhere.v1 import identity_pb2 as pb
 from whowhere.v1 import site_pb2
-from whowhere_services.identity.storage.history import LATEST_NS, checked_times
+from whowhere_services.identity.storage.history import LATEST_NS, checked_times, follow_indexes
 from whowhere_services.identity.storage.people import require_id
 from whowhere_services.identity.storage.schema import events, sightings
 from whowhere_services.identity.storage.sightings import TRACK_KEY, split_areas
@@ -25,6 +25,8 @@ _COLUMNS = events.c[(*TRACK_KEY, "cursor", "kind", "person_id", "label", "map", 
 _VERDICTS = pb.EVENT_KIND_IDENTIFIED, pb.EVENT_KIND_STRANGER, pb.EVENT_KIND_UNIDENTIFIED
 
 TrackKey = tuple[str, str, int]
+EventRow = Any
+"""This is a row of `_COLUMNS`, so its first three values are its `TrackKey`."""
 
 
 def _on_track(table: sa.FromClause, other: sa.FromClause) -> sa.ColumnElement[bool]:
@@ -34,32 +36,27 @@ def _on_track(table: sa.FromClause, other: sa.FromClause) -> sa.ColumnElement[bo
 def _named_tracks(person: int, since_ns: int, until_ns: int) -> sa.Subquery:
     """Select the tracks on which a person was named and that overlap a time, with their last sightings."""
     own = events.alias()
-    # The addition keeps the database from using an index on time, where that on the track is far quicker.
-    began_ns = sa.select(sa.func.min(own.c.unix_ns + 0)).where(_on_track(own, sightings)).scalar_subquery()
+    first = sa.select(own.c.unix_ns).where(_on_track(own, sightings)).order_by(own.c.stamp_ns).limit(1)
     query = sa.select(*sightings.c[TRACK_KEY], sightings.c.unix_ns.label("last_ns")).where(
         sightings.c.person_id == person,
         sightings.c.unix_ns >= since_ns,
-        sa.or_(sightings.c.unix_ns < until_ns, began_ns < until_ns),
+        sa.or_(sightings.c.unix_ns < until_ns, first.scalar_subquery() < until_ns),
     )
     return query.subquery()
 
 
-def _labelled_tracks(named: sa.Subquery, person: int, since_ns: int) -> sa.Subquery:
-    """Select the tracks that had a label with which the person was later named."""
+def _labelled_tracks(namings: Sequence[EventRow], since_ns: int) -> sa.Subquery:
+    """Select the tracks that had the same label as one of these events, in the same stream."""
     naming, labelled = events.alias(), events.alias()
-    labels = (
-        sa.select(naming.c.robot, naming.c.stream_id, naming.c.label)
-        .join_from(named, naming, _on_track(naming, named))
-        .where(naming.c.person_id + 0 == person, naming.c.label != "")
-        .distinct()
-        .subquery()
-    )
-    same_label = sa.and_(*(labelled.c[column.name] == column for column in labels.c))
-    query = sa.select(*labelled.c[TRACK_KEY]).join_from(labels, labelled, same_label)
-    return query.where(labelled.c.unix_ns + 0 >= since_ns).distinct().subquery()
+    same_label = (labelled.c[name] == naming.c[name] for name in ("robot", "stream_id", "label"))
+    query = sa.select(*labelled.c[TRACK_KEY]).join_from(naming, labelled, sa.and_(*same_label))
+    is_chosen = naming.c.cursor.in_([row.cursor for row in namings])
+    # A label is a stranger's only before they are named.
+    in_time = labelled.c.unix_ns >= since_ns, labelled.c.unix_ns <= naming.c.unix_ns
+    return query.where(is_chosen, *in_time).distinct().subquery()
 
 
-def _ownership(rows: Sequence[sa.Row[Any]], person: int, labels: set[str]) -> list[bool]:
+def _ownership(rows: Sequence[EventRow], person: int, labels: set[str]) -> list[bool]:
     """Say for each of a track's events whether the track was the person's from that event to the next."""
     verdicts: list[bool | None] = []
     verdict = None
@@ -77,7 +74,7 @@ def _ownership(rows: Sequence[sa.Row[Any]], person: int, labels: set[str]) -> li
 
 
 def _parts(
-    rows: Sequence[sa.Row[Any]], owned: list[bool], since_ns: int, until_ns: int, last_ns: int | None
+    rows: Sequence[EventRow], owned: list[bool], since_ns: int, until_ns: int, last_ns: int | None
 ) -> Iterator[Visit]:
     """Yield the part of a visit that lies between each of a track's events and the next.
 
@@ -92,6 +89,7 @@ def _parts(
 
 
 def visits(connection: sa.Connection, request: site_pb2.ListVisitsRequest) -> site_pb2.ListVisitsResponse:
+    follow_indexes(connection)
     person = require_id(connection, request.name)
     since_ns, until_ns = checked_times(request.since_unix_ns, request.until_unix_ns)
     ends = sa.select(sightings.c.unix_ns).where(
@@ -101,22 +99,22 @@ def visits(connection: sa.Connection, request: site_pb2.ListVisitsRequest) -> si
     until_ns = next_ns or until_ns
 
     named = _named_tracks(person, since_ns, until_ns)
-    rows = connection.execute(
+    rows: Sequence[EventRow] = connection.execute(
         sa.select(*_COLUMNS, named.c.last_ns).join_from(named, events, _on_track(events, named))
     ).all()
     last_ns: dict[TrackKey, int] = {row[:3]: row.last_ns for row in rows}
     labels: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for row in rows:
-        if row.label and row.person_id == person:
-            labels[row[:2]].add(row.label)
-    if labels:
-        labelled = _labelled_tracks(named, person, since_ns)
+    namings = [row for row in rows if row.label and row.person_id == person]
+    for row in namings:
+        labels[row[:2]].add(row.label)
+    if namings:
+        labelled = _labelled_tracks(namings, since_ns)
         more = connection.execute(
             sa.select(*_COLUMNS).join_from(labelled, events, _on_track(events, labelled))
         )
         rows = [*rows, *(row for row in more if row[:3] not in last_ns)]
 
-    by_track: dict[TrackKey, list[sa.Row[Any]]] = defaultdict(list)
+    by_track: dict[TrackKey, list[EventRow]] = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.cursor):
         by_track[row[:3]].append(row)
     parts: list[Visit] = []
