@@ -14,10 +14,11 @@ import pytest
 
 from support.bags import writing
 from support.calibration import save_a_walk
-from support.examples import PAGES, commands
+from support.examples import PAGES, commands, examples
 from support.helpers import ENROLLED, ROOT, WHOWHERE, eventually, filmed, succeed
 from support.postgres import postgres
 from support.ros_robot import driving
+from support.site import plain_map
 from support.yolo_files import YOLO_FORMS, yolo_file
 from whowhere import SensorKind
 from whowhere_tools.ros.dds.node import Node
@@ -80,6 +81,9 @@ def readers_files(crops, tmp_path_factory):
     for name, target in (links | {"depth": "shop/depth", "thermal": "shop/thermal"}).items():
         (folder / name).symlink_to(target)
     (folder / "rig.yaml").write_text("color:\n  mount: {z: 1.0}\n  field_of_view_deg: [70]\n")
+    (folder / "ground.png").write_bytes(plain_map("ground").png)
+    (folder / "ground.yaml").write_text("image: ground.png\nresolution: 0.5\norigin: [-20, -15, 0]\n")
+    (folder / "areas.yaml").write_text(examples("docs/site.md", "yaml", {})[0])
     onnx.save(yolo_file(YOLO_FORMS["v8"]), folder / "yolo11n.onnx")
     succeed("enroll", "crops", "--gallery", "staff.db", cwd=folder)
     return folder

@@ -20,6 +20,7 @@ PRINTED = {
     "docs/cameras.md": [r"\('front', 'rear'\) \[\]"],
     "docs/following.md": [r"stop: there is no result", r"it drove 0\.\d m"],
     "docs/lidar.md": [r"0 people in base_link"],
+    "docs/site.md": [r"\d+ events of strangers"],
     "README.md": [r"\[\(None, 1\.\d+, -?0\.\d+\)\]"],
 }
 

@@ -36,6 +36,8 @@ def damaged(draw, data):
 def make_strange(message, draw):
     """Change one field, at any depth, whether or not it is set."""
     places = [(part, field) for part in parts_of(message) for field in part.DESCRIPTOR.fields]
+    if not places:
+        return
     part, field = places[draw(st.integers(0, len(places) - 1))]
     old = getattr(part, field.name)
     if field.message_type and draw(st.booleans()):
@@ -43,10 +45,10 @@ def make_strange(message, draw):
     elif field.message_type:
         new = old.add() if field.is_repeated else old
         new.SetInParent()
-        if new.DESCRIPTOR.fields:
-            make_strange(new, draw)
+        make_strange(new, draw)
     elif field.is_repeated:
-        old.extend(draw(st.lists(_SCALARS[field.cpp_type], max_size=9)))
+        items = damaged(b"") if field.type == Field.TYPE_BYTES else _SCALARS[field.cpp_type]
+        old.extend(draw(st.lists(items, max_size=9)))
     else:
         setattr(
             part,
