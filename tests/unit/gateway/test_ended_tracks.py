@@ -70,3 +70,11 @@ def test_the_oldest_tracks_make_room():
         room.show(number, look=number, times=13)
     room.hold()
     assert [number for number in range(1, 26) if room.resolver.can_confirm(number)] == list(range(6, 26))
+
+
+def test_the_sides_that_somebody_showed_earlier_are_learned_too():
+    room = Room(1)
+    # Each crop is like the one before it, and the last is unlike the first.
+    for step in range(20):
+        room.show(1, look=1, turn=step / 14)
+    assert (room.labels(), len(room.resolver.clear_crops(1))) == (["person 1"], 20)

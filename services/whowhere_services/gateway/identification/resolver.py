@@ -114,6 +114,8 @@ class IdentityResolver:
         self._labeller.add_crop(track, crop.stamp_ns, crop.clothes.signature, weight, is_clear=crop.is_clear)
         if person := self._labeller.person_of(track):
             own.pass_evidence_to(person)
+            if crop.to_learn:
+                own.appearance.note_label(crop.to_learn, person.label)
         if self.teaches and self.gallery_names.with_face:
             own.keep_for_teaching(crop, person.label if person else "")
             self._may_teach.add(track)
@@ -212,7 +214,7 @@ class IdentityResolver:
     def clear_crops(self, track: int) -> list[ClearCrop]:
         """Return the crops that would be enrolled if a track were confirmed."""
         own = self._identities.get(track)
-        return own.appearance.clear_crops() if own else self._ended.crops(track)
+        return own.appearance.clear_crops(self._labeller.label_of(track)) if own else self._ended.crops(track)
 
     def can_confirm(self, track: int) -> bool:
         """Say whether a track goes on, or has ended so lately that its crops are still kept."""
@@ -229,7 +231,9 @@ class IdentityResolver:
             self._queue_lesson(own, is_last=True)
             if not own.has_had_name:
                 person = self._labeller.person_of(number)
-                self._ended.add(number, stamp_ns, person, own.appearance.clear_crops())
+                self._ended.add(
+                    number, stamp_ns, person, own.appearance.clear_crops(person.label if person else "")
+                )
             self._must_decide = True
 
     def _queue_lesson(self, own: TrackIdentity, *, is_last: bool) -> None:
