@@ -34,12 +34,28 @@ class Room:
             self.tracks, self.now = tracks, next(self._ticks) * TENTH
             self.resolver.update_tracks(Tracks(self.now, "odom", tracks))
 
-    def show(self, number, look, times=1, quality=1.0, view=None, is_clear=True, gallery=GALLERY, **ratios):
-        """Show crops of the person with this `look`. Names that are not given are very unlike them."""
+    def show(
+        self,
+        number,
+        look,
+        times=1,
+        quality=1.0,
+        view=None,
+        is_clear=True,
+        gallery=GALLERY,
+        turn=0.0,
+        **ratios,
+    ):
+        """Show crops of the person with this `look`. Names that are not given are very unlike them.
+
+        `turn` is the angle, in radians, by which the embedding has moved away from that look.
+        """
         candidates = tuple(Candidate(name, 0, ratios.get(name, -8)) for name in gallery)
         for _ in range(times):
             self.hold(*self.tracks)
-            signature = 0.9 * unit(look) + 0.436 * unit(view or self.now)
+            signature = 0.9 * (np.cos(turn) * unit(look) + np.sin(turn) * unit(look + 500)) + 0.436 * unit(
+                view or self.now
+            )
             answer = Identification(None, candidates, signature / np.linalg.norm(signature))
             crop = ClearCrop(Image.from_file_bytes(bytes([look]))) if is_clear else None
             self.resolver.add_evidence(
