@@ -127,7 +127,8 @@ def replace(
     not_confirmed = sa.select(outfits.c.descriptor, outfits.c.origin).where(
         outfits.c.id.in_(gone), outfits.c.origin != "confirm"
     )
-    inherited = dict(connection.execute(not_confirmed).tuples().all()) if origin == "confirm" else {}
+    rows = connection.execute(not_confirmed).all() if origin == "confirm" else []
+    inherited = {each.descriptor: each.origin for each in rows}
     if gone:
         delete(connection, gone)
     for outfit in new:

@@ -14,7 +14,7 @@ class FaceConfig:
     """Says which face of a picture is used, how much it counts, and when it gives a name."""
 
     min_detection_score: float = 0.6
-    """YuNet's score, from 0 to 1, below which it has found no face. Lower also takes backs of heads."""
+    """YuNet's score, from 0 to 1, below which it has found no face. Weak ones still compete with others."""
     portrait_canvas_px: int = 256
     """A portrait is scaled to this size for YuNet, which finds faces from a width of about 10 pixels."""
     head_canvas_px: int = 160
@@ -35,6 +35,12 @@ class FaceConfig:
 
     LFW has too few turned heads to set it. A test recording informed it: in `classroom_crowd`, one person's
     median similarity falls from 0.5 to 0.3 as the turn grows from 0.2 to 0.4.
+    """
+    score_limits: tuple[float, float] = (0.8, 0.9)
+    """The weight rises from 0 to 1 between these scores of YuNet's, which also puts landmarks on hair.
+
+    OpenCV's threshold is 0.9, and LFW's faces reach it. `classroom_crowd` informed the lower limit: nearly
+    all that scores less there is the back or the side of a head.
     """
     min_weight: float = 0.2
     """A face of less weight is not described at all, and such a portrait is refused."""

@@ -84,7 +84,9 @@ class FaceDescriptor:
             nearer = detector.find(portrait, config.head_canvas_px, around)
             face = max(nearer or [face], key=lambda each: each.box.overlap(box))
         if not (view := self._view(portrait, face)):
-            raise NoFaceError(f"the face is too small ({face.box.width:.0f} pixels wide) or turned too far")
+            raise NoFaceError(
+                f"the face is too small, unclear or turned away ({face.box.width:.0f} pixels wide)"
+            )
         return view
 
     def describe_head(self, picture: Rgb) -> FaceView | None:

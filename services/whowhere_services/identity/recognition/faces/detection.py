@@ -31,6 +31,7 @@ class FoundFace:
     box: Box
     landmarks: Points
     """These are the five points of `_TEMPLATE`."""
+    score: float
 
     @property
     def centre(self) -> complex:
@@ -47,9 +48,10 @@ class FoundFace:
         return float(abs(nose - (eyes + mouth) / 2) / max(abs(mouth - eyes), 1e-6))
 
     def weight(self, config: FaceConfig) -> float:
-        """Return how much the face counts, from 0 to 1, by its size and its pose."""
+        """Return how much the face counts, from 0 to 1, by its size, its pose and YuNet's certainty."""
         by_size = np.interp(self.box.width, config.width_limits_px, (0, 1))
-        return float(by_size * np.interp(self.turn, config.turn_limits, (1, 0)))
+        by_pose = np.interp(self.turn, config.turn_limits, (1, 0))
+        return float(by_size * by_pose * np.interp(self.score, config.score_limits, (0, 1)))
 
     def aligned(self, picture: Rgb) -> Rgb:
         """Return the face as (112, 112, 3), by the least-squares similarity transform to the template."""
@@ -90,10 +92,11 @@ class FaceDetector:
             rows = self._network.detect(canvas)[1]
         faces = []
         # A row has the box's corner and size, five landmarks, and the score.
-        for row in () if rows is None else rows.astype(float) / scale:
+        for row in () if rows is None else rows.astype(float):
+            row[:14] /= scale
             x, y = left + row[0], top + row[1]
             landmarks = row[4:14:2] + 1j * row[5:14:2] + complex(left, top)
-            faces.append(FoundFace(Box(x, y, x + row[2], y + row[3]), landmarks))
+            faces.append(FoundFace(Box(x, y, x + row[2], y + row[3]), landmarks, row[14]))
         return faces
 
 

@@ -64,7 +64,10 @@ class FaceScorer:
         """Score one face. The evidence names the `count` most similar people."""
         config = self._config
         similarities = np.maximum.reduceat(self._views @ view.vector, self._first_views)
-        order = np.argsort(-similarities, kind="stable")[: max(count, 2)].tolist()
+        # Only the best few are sorted, since sorting a large gallery takes longer than scoring it.
+        needed = min(max(count, 2), len(similarities))
+        nearest = np.argpartition(-similarities, needed - 1)[:needed].tolist()
+        order = sorted(nearest, key=lambda index: (-similarities[index], index))
         first, second, *_ = *similarities[order], -1, -1
         is_named = first > self._threshold and first - second > config.min_lead
         is_clear = view.weight >= config.clear_weight
