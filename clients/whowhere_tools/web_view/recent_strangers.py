@@ -53,9 +53,12 @@ class RecentStrangers:
         """Take in a robot's newest result."""
         now_s = self._clock()
         own = [each for each in self._strangers if each.stream_id == result.stream_id]
+        own.sort(key=lambda each: each.seen_s)
         by_label = {each.label: each for each in own if each.label}
-        # An older entry has lost its hold on its track, which may have passed to somebody else since.
-        by_track = {each.person.track.number: each for each in own if now_s - each.seen_s < STALE_S}
+        # Once a label has been away for a while, its last track may have passed to somebody else.
+        by_track = {
+            each.person.track.number: each for each in own if not each.label or now_s - each.seen_s < STALE_S
+        }
         labels = {person.label for person in result.people if person.label}
         for person in result.people:
             on_track = by_track.get(person.track.number)

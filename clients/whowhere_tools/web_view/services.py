@@ -17,12 +17,10 @@ from whowhere.site import SiteClient
 # A page asks the site again every second or two, so it need not wait long for an answer.
 _SITE_TIMEOUT_S = 5.0
 # `from_rpc_error` words a failed call in this way. A gateway that passes an error on nests two of them.
-_FAILED_CALL = re.compile(
-    r"the (\w+)( service)? at ([^\s,]+)[^:]*? answered ([A-Z_]+): (?!the \w+( service)? at )(.*)"
-)
-# gRPC's own reports of a dead connection have these words, and a service's own sentences do not.
-_TRANSPORT_WORDS = re.compile(
-    r"connect|socket|deadline|stream removed|recvmsg|sendmsg|goaway|resolv|cancel|ping", re.I
+_ANSWERED = re.compile(r"(?:, asked with no credentials,)? answered [A-Z_]+: ")
+# gRPC's own reports of a dead connection have these words. So may a service's sentence about its database.
+_TRANSPORT_ERROR = re.compile(
+    r"(?!the |cannot ).*(connect|socket|deadline|stream|recvmsg|sendmsg|goaway|resol|cancel|ping|tcp)", re.I
 )
 
 
@@ -68,10 +66,10 @@ def plain_words(error: WhowhereError) -> str:
         return "The services do not accept the page's credentials. Start it again with valid ones."
     if isinstance(error, RefusedError) and (rights := text.partition("it needs the right ")[2]):
         return f"These credentials may not do this. It needs the right {rights}."
-    if not isinstance(error, InvalidInputError) and (failed := _FAILED_CALL.search(text)):
-        service, _, address, _, _, details = failed.groups()
-        text = f"the {service} service at {address}"
-        text += " does not answer" if _TRANSPORT_WORDS.search(details) else f" reports: {details}"
+    if not isinstance(error, InvalidInputError) and len(parts := _ANSWERED.split(text)) > 1:
+        service, details = parts[-2:]
+        is_dead = _TRANSPORT_ERROR.match(details)
+        text = f"{service} does not answer" if is_dead else f"{service} reports: {details}"
     # Only an article is given a capital, since the first word may be somebody's name.
     sentence = re.sub(r"^(the|there|that|an?|no|nobody) ", lambda word: word[0].capitalize(), text)
     return sentence if sentence.endswith((".", "!", "?")) else f"{sentence}."

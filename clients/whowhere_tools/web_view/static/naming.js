@@ -18,11 +18,11 @@ export async function askForName(person, picture) {
   // The id is looked up now, because the name may pass to somebody else while the dialog is open.
   const id = former && !whyNot("change") ? await call("person_id", { name: former }).catch(() => null) : null;
   const choices = (name) => ({
-    correct: `The name was mistyped. Rename ${former} to ${name}, with all their outfits and history.`,
+    correct: `The name was mistyped. Rename ${former} to ${name}, or merge the two if ${name} is already enrolled.`,
     other: `This is somebody else. ${former} stays in the gallery.`,
   });
   ask({
-    question: former ? `Is this not ${former}?` : `Who is ${caption(person)}?`,
+    question: former ? `Change the name of ${former}?` : `Who is ${caption(person)}?`,
     explanation: "Their present outfit is learned from the camera's pictures. A new name enrols a new person.",
     action: "Name",
     name: former ?? "",
