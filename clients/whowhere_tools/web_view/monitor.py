@@ -66,13 +66,12 @@ class Monitor:
 
     def unlist(self, robot: str) -> None:
         """Leave an offline robot out of the list, until it is heard again."""
-        if robot in self._heard or robot in self._stored:
-            self._heard.pop(robot, None)
-            self._unlisted.add(robot)
+        self._heard.pop(robot, None)
+        self._unlisted.add(limits.checked_name(robot, "the robot's name"))
 
     def overview(self, chosen: str) -> dict[str, object]:
         """Return what the top bar shows. The robot `chosen` is listed even if it is unknown."""
-        names = {*self._heard, *self._stored} - self._unlisted | {*self._always_listed, chosen} - {""}
+        names = {*self._heard, *self._stored, chosen} - self._unlisted - {""} | {*self._always_listed}
         degraded = {name for each in self._heard.values() if each.is_fresh for name in each.result.degraded}
         if self._site_error:
             degraded.discard("identity")
@@ -180,6 +179,8 @@ def _troubles(result: People) -> list[str]:
     """Return a few words on each sensor that is silent or has a fault."""
     troubles = {fault.sensor: fault.text for fault in result.faults}
     for status in result.sensors:
-        if status.state is not SensorState.OK:
-            troubles[status.sensor] = status.cause or troubles.get(status.sensor, "")
+        if status.state is SensorState.SILENT:
+            troubles[status.sensor] = ""
+        elif status.state is not SensorState.OK:
+            troubles[status.sensor] = status.cause or "it is degraded"
     return [f"{sensor}: {cause}" if cause else f"{sensor} is silent" for sensor, cause in troubles.items()]

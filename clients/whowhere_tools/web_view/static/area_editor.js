@@ -33,7 +33,7 @@ export class AreaEditor {
       $("#corners li:last-child input").select();
     };
     $("#stop-editing").onclick = () => this.close();
-    for (const part of [form, $("#floor")]) part.onkeydown = ({ key }) => key === "Escape" && this.close();
+    for (const part of [form, $("#floor")]) part.addEventListener("keydown", ({ key }) => key === "Escape" && this.close());
     form.onsubmit = (event) => {
       event.preventDefault();
       this.#save();

@@ -1,6 +1,6 @@
 // Shows the newest picture of each colour camera, with a box around each person in it.
 
-import { $, announce, keepInStep, make, paint, write } from "./dom.js";
+import { $, announce, button, keepInStep, make, paint } from "./dom.js";
 import { markBoxes } from "./marks.js";
 
 // A person's picture is at least this wide for its height.
@@ -22,7 +22,10 @@ export class Cameras {
     const create = ({ sensor }) => {
       const canvas = Object.assign(make("canvas"), { role: "img", ariaLabel: `The camera ${sensor}` });
       const picture = Object.assign(make("div", "picture", canvas, make("div", "marks")), { hidden: true });
-      return make("figure", "", picture, make("p", "curtain"), make("figcaption", "", make("bdi")));
+      const enlarge = button(make("bdi", "", sensor), () => (enlarge.ariaPressed = view.classList.toggle("enlarged")));
+      Object.assign(enlarge, { ariaPressed: false, title: "Show only this camera, or all again" });
+      const view = make("figure", "", picture, make("p", "curtain"), make("figcaption", "", enlarge));
+      return view;
     };
     keepInStep(this.#views, cameras, ({ sensor }) => `${scene.stream_id}/${sensor}`, create, (view, { sensor, state }) => {
       const holder = $(".picture", view);
@@ -35,7 +38,6 @@ export class Cameras {
       }
       holder.hidden = state === "silent" || (holder.hidden && !picture);
       announce($(".curtain", view), state === "silent" ? "The camera is silent" : holder.hidden ? "Waiting for a picture" : "");
-      write($("figcaption bdi", view), sensor);
       $("figcaption", view).hidden = cameras.length === 1;
       this.#showBoxes(view, holder.hidden ? [] : scene.people.filter(({ boxes }) => Object.hasOwn(boxes, sensor)), sensor);
     });

@@ -4,7 +4,7 @@ import { AreaEditor } from "./area_editor.js";
 import { ask } from "./dialog.js";
 import { $, announce, button, color, keepInStep, make, setOptions, write, writeWhole } from "./dom.js";
 import { call, fetchPicture } from "./link.js";
-import { listPeople, markDots } from "./marks.js";
+import { listPeople, markDots, overlap } from "./marks.js";
 import { askForName } from "./naming.js";
 import { needing } from "./rights.js";
 import { Viewport } from "./viewport.js";
@@ -27,9 +27,11 @@ let mapPicture = { digest: null, canvas: null };
 
 export const wantedFloor = () => floor?.key ?? null;
 
+/** Returns the corners of the map's explored part, in metres. A saved map often has a wide unknown border. */
 function mapCorners({ origin: [x, y, yaw], width, height, resolution }) {
+  const [left, top, right, bottom] = mapPicture.explored ?? [0, 0, width, height];
   const [cos, sin] = [Math.cos(yaw) * resolution, Math.sin(yaw) * resolution];
-  return [[0, 0], [width, 0], [width, height], [0, height]].map(([u, v]) => [x + u * cos - v * sin, y + u * sin + v * cos]);
+  return [left, right].flatMap((u) => [height - top, height - bottom].map((v) => [x + u * cos - v * sin, y + u * sin + v * cos]));
 }
 
 /** Returns the points, in metres, that a view of the whole floor must hold. */
@@ -49,13 +51,24 @@ async function loadMap({ name, digest }) {
   const cells = tinted.getImageData(0, 0, picture.width, picture.height);
   const tints = new Uint32Array(Uint8Array.from([OCCUPIED, UNKNOWN, FREE].flat()).buffer);
   const whole = new Uint32Array(cells.data.buffer);
-  for (let index = 0; index < whole.length; index++) {
-    const grey = cells.data[4 * index];
-    whole[index] = tints[grey < 100 ? 0 : grey < 230 ? 1 : 2];
+  const { width, height } = picture;
+  let [left, top, right, bottom] = [width, height, 0, 0];
+  for (let row = 0; row < height; row++) {
+    for (let column = 0; column < width; column++) {
+      const grey = cells.data[4 * (row * width + column)];
+      const kind = grey < 100 ? 0 : grey < 230 ? 1 : 2;
+      whole[row * width + column] = tints[kind];
+      if (kind === 1) continue;
+      left = Math.min(left, column);
+      right = Math.max(right, column + 1);
+      top = Math.min(top, row);
+      bottom = row + 1;
+    }
   }
   tinted.putImageData(cells, 0, 0);
-  loading.canvas = tinted.canvas;
-  draw();
+  Object.assign(loading, { canvas: tinted.canvas, explored: right ? [left, top, right, bottom] : null });
+  if (viewport.wasMoved) draw();
+  else viewport.fit();
 }
 
 function drawMap({ origin: [x, y, yaw], height, resolution }) {
@@ -106,7 +119,8 @@ function drawArea(area) {
   return drawText(area.name, x + 6, y + 4, tint);
 }
 
-function drawRobot({ name, x, y, yaw }) {
+/** Draws a robot, and adds what it covers to `taken`. Its name goes above it if the room below is taken. */
+function drawRobot({ name, x, y, yaw }, taken) {
   const [left, top] = viewport.pixel(x, y);
   context.save();
   context.translate(left, top);
@@ -116,8 +130,10 @@ function drawRobot({ name, x, y, yaw }) {
   for (const corner of [[12, 0], [-10, 9], [-5, 0], [-10, -9]]) context.lineTo(...corner);
   context.fill();
   context.restore();
-  const label = drawText(name, left - context.measureText(name).width / 2, top + 12, color("text"));
-  return [label, { x: left - 12, y: top - 12, width: 24, height: 24 }];
+  const { width } = context.measureText(name);
+  const below = { x: left - width / 2, y: top + 13, width, height: 16 };
+  const labelTop = taken.some((other) => overlap(below, other)) ? top - 29 : below.y;
+  taken.push(drawText(name, below.x, labelTop, color("text")), { x: left - 12, y: top - 12, width: 24, height: 24 });
 }
 
 function draw() {
@@ -128,7 +144,8 @@ function draw() {
   if (floor?.map && mapPicture.canvas) drawMap(floor.map);
   drawGrid();
   const areas = (floor?.areas ?? []).filter(({ name }) => name !== editor.formerName);
-  const obstacles = [...areas.map(drawArea), ...live.robots.flatMap(drawRobot)];
+  const obstacles = areas.map(drawArea);
+  for (const robot of live.robots) drawRobot(robot, obstacles);
   markDots(context, $("#floor .dots"), size, live.people, viewport.pixel, askForName, obstacles);
   editor.draw(context);
 }

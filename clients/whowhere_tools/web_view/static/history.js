@@ -9,7 +9,7 @@ import { duration, joined, when } from "./words.js";
 
 const SHOWN = {
   all: ["All events", {}],
-  visits: ["A person's visits", {}],
+  visits: ["Visits", {}],
   strangers: ["Strangers only", { strangers_only: true }],
   identified: ["Identified", { kinds: ["identified"] }],
   unidentified: ["Unidentified", { kinds: ["unidentified"] }],

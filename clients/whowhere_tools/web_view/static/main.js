@@ -8,7 +8,7 @@ import { setAllowed } from "./rights.js";
 import { showRobot } from "./robot.js";
 import "./strangers.js";
 import { showTopBar } from "./topbar.js";
-import { place, refreshLists } from "./views.js";
+import { goTo, place, refreshLists } from "./views.js";
 
 // A connected robot gets results more often than this, even when it is blind. monitor.py has the same number.
 const STALE_S = 2.5;
@@ -52,6 +52,8 @@ follow({
   wanted: () => ({ robot: chosen, with_scene: place.view === "robot", floor: place.view === "floor" ? wantedFloor() : null }),
   onState: (state, pictures, delay_s) => {
     setAllowed(state.allowed);
+    // The chosen robot is missing only if somebody has removed it from the list.
+    if (place.robot && place.robot === state.robot && !state.robots.some(({ name }) => name === place.robot)) goTo({ robot: "" });
     for (const person of [state.scene, state.floor].flatMap((part) => part?.people ?? [])) {
       person.is_track_only = state.track_only.some(([stream_id, name]) => stream_id === person.stream_id && name === person.name);
     }

@@ -28,7 +28,7 @@ function markPeople(parent, people, onPick, place) {
   });
 }
 
-const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+export const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
 
 /** Returns the places that a label may take around a dot, nearest first, as offsets of its top left corner. */
 function labelOffsets(width) {
@@ -45,7 +45,7 @@ const byImportance = (a, b) => RANKS[a.person.identity] - RANKS[b.person.identit
 
 /**
  * Puts a mark's label at the first of its offsets from [x, y] that is inside `size` and clear of the rectangles in
- * `taken`. Returns its rectangle, which is then taken too. A label with no room is hidden, and is still a tooltip.
+ * `taken`. Returns its rectangle. A label with no room is hidden, and is still a tooltip.
  */
 function placeLabel(mark, person, [x, y], offsets, size, taken) {
   const width = Math.min(Math.ceil(ruler.measureText(caption(person)).width) + LABEL_PADDING, MAX_LABEL_WIDTH);
@@ -53,10 +53,7 @@ function placeLabel(mark, person, [x, y], offsets, size, taken) {
   const isInside = (box) => box.x >= 0 && box.y >= 0 && box.x + width <= size.width && box.y + box.height <= size.height;
   const found = places.find((box) => isInside(box) && !taken.some((other) => overlap(box, other)));
   mark.firstChild.hidden = !found;
-  if (found) {
-    taken.push(found);
-    mark.firstChild.style.translate = `${found.x - x}px ${found.y - y}px`;
-  }
+  if (found) mark.firstChild.style.translate = `${found.x - x}px ${found.y - y}px`;
   return found;
 }
 
@@ -72,11 +69,16 @@ export function markBoxes(parent, people, boxOf, onPick) {
     boxes.push({ mark, person, corner: [x0 * size.width, y0 * size.height], width: (x1 - x0) * size.width, height: (y1 - y0) * size.height });
   });
   const taken = [];
-  for (const { mark, person, corner, width, height } of boxes.sort(byImportance)) {
+  // A label on somebody else's head would seem to name them.
+  const heads = boxes.map(({ corner: [x, y], width, height }) => ({ x, y: y - LABEL_HEIGHT / 2, width, height: height / 3 }));
+  for (const box of [...boxes].sort(byImportance)) {
+    const { mark, person, corner, width, height } = box;
+    const otherHeads = heads.filter((_, index) => boxes[index] !== box);
     // Above the box or below it, a label hides nothing of the person.
     const tops = [-LABEL_HEIGHT, height, -2 * LABEL_HEIGHT - 1, ...LABEL_ROWS.map((row) => height - (row + 1) * (LABEL_HEIGHT + 1))];
-    const offsets = (labelWidth) => tops.flatMap((top) => [[0, top], [width - labelWidth, top]]);
-    placeLabel(mark, person, corner, offsets, size, taken);
+    const offsets = (labelWidth) => tops.flatMap((top) => [0, 0.5, 1].map((share) => [share * (width - labelWidth), top]));
+    const found = placeLabel(mark, person, corner, offsets, size, [...taken, ...otherHeads]);
+    if (found) taken.push(found);
   }
 }
 
@@ -104,6 +106,7 @@ export function markDots(context, parent, size, people, pixel, onPick, obstacles
   for (const { mark, person, x, y } of dots.sort(byImportance)) {
     const found = placeLabel(mark, person, [x, y], labelOffsets, size, taken);
     if (!found) continue;
+    taken.push(found);
     // A line ties the label to its dot, since it may lie some way off.
     Object.assign(context, { strokeStyle: "#ffffff70", lineWidth: 1 });
     context.beginPath();

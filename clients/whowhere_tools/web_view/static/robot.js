@@ -1,12 +1,12 @@
 // Shows the chosen robot: its plan, its cameras, the people around it and the state of its sensors.
 
 import { Cameras } from "./camera.js";
+import { toast } from "./dialog.js";
 import { $, announce, keepInStep, make, write } from "./dom.js";
 import { call } from "./link.js";
 import { listPeople } from "./marks.js";
 import { askForName } from "./naming.js";
 import { Plan } from "./plan.js";
-import { goTo } from "./views.js";
 import { duration, headcount, joined } from "./words.js";
 
 const pick = (person) => askForName(person, cameras.pictureOf(person));
@@ -56,5 +56,5 @@ export function showRobot(robot, scene, pictures, error) {
   write($("#frame"), scene?.frame ? `frame ${scene.frame}` : "");
   announce($("#plan .curtain"), error ? "No connection" : planMessage(robot, scene));
   $("#unlist").hidden = !robot?.can_be_unlisted || robot.isLive || Boolean(error);
-  $("#unlist").onclick = () => call("unlist", { robot: robot.name }).then(() => goTo({ robot: "" }));
+  $("#unlist").onclick = () => call("unlist", { robot: robot.name }).catch(({ message }) => toast(message, true));
 }

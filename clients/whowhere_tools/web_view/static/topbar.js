@@ -40,7 +40,9 @@ function showNotices(notices) {
   const toggle = { severity: "idle", text: showsAllNotices ? "Show fewer" : `and ${extra} more`, isToggle: true };
   const shown = extra > 0 ? [...notices.slice(0, showsAllNotices ? undefined : MAX_NOTICES), toggle] : notices;
   const create = () => make("li", "", make("button", "", make("bdi")));
-  keepInStep($("#attention"), shown, ({ text, isToggle }) => isToggle ?? text, create, (row, { severity, text, robot, isToggle }) => {
+  // Rows go by their position, because a notice's text may change with each result.
+  keepInStep($("#attention"), [...shown.keys()], String, create, (row, index) => {
+    const { severity, text, robot, isToggle } = shown[index];
     row.className = severity;
     writeWhole($("bdi", row), text);
     row.firstChild.onclick = () => (isToggle ? (showsAllNotices = !showsAllNotices) : robot && goTo({ view: "robot", robot }));

@@ -17,8 +17,9 @@ export function headcount(people) {
 
 export function duration(seconds) {
   const [whole, minutes] = [Math.round(seconds), Math.round(seconds / 60)];
-  if (whole < 60) return `${whole} s`;
-  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  const text = whole < 60 ? `${whole} s` : minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  // A line must not break between a number and its unit.
+  return text.replaceAll(" ", "\u00a0");
 }
 
 const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
