@@ -63,7 +63,7 @@ class WebApp:
         ):
             for name, call in inspect.getmembers(calls, inspect.ismethod):
                 if not name.startswith("_"):
-                    checked = validate_call(config={"strict": True})(call)
+                    checked: Callable[..., Any] = validate_call(config={"strict": True})(call)
                     if not inspect.iscoroutinefunction(call):
                         checked = partial(self._on_thread, checked)
                     self.app.router.add_post(f"/api/{name}", partial(self._handle_call, checked))

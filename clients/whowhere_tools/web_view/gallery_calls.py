@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pydantic import NonNegativeInt
 
 from whowhere import limits
+from whowhere.errors import InvalidInputError
 from whowhere.identity import IdentityClient
 from whowhere.images import Image
 from whowhere_tools.web_view.name_search import NameSearch
@@ -45,8 +46,13 @@ class GalleryCalls:
 
     def enroll(self, name: str, portrait: str) -> None:
         """Enrol a face. `portrait` is a picture file in base64."""
-        with self._changing() as identity:
-            identity.enroll_faces(name, [Image.from_file_bytes(base64.b64decode(portrait, validate=True))])
+        image = Image.from_file_bytes(base64.b64decode(portrait, validate=True))
+        try:
+            with self._changing() as identity:
+                identity.enroll_faces(name, [image])
+        except InvalidInputError as error:
+            # The service numbers the portraits, but the user has chosen only one.
+            raise InvalidInputError(str(error).removeprefix("portrait 1: ")) from None
 
     def rename(self, person: int, new_name: str) -> None:
         with self._changing() as identity:

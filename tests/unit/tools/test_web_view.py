@@ -1,6 +1,7 @@
 """Tests the parts of the page's server that need no service."""
 
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from whowhere import Calibration, Frame, Image, SensorKind, Transform
+from whowhere.credentials import NO_CREDENTIALS
 from whowhere.errors import NotFoundError, RefusedError, UnavailableError
 from whowhere.geometry import Box
 from whowhere.maps import Area
@@ -16,7 +18,9 @@ from whowhere.results.gallery import Profile
 from whowhere.results.tracks import Motion, Track
 from whowhere.scenes import Scene
 from whowhere.v1 import gateway_pb2
+from whowhere_tools.operations.connect import Endpoint
 from whowhere_tools.output.person_picture import best_view
+from whowhere_tools.streaming.replay import replay_robot_name
 from whowhere_tools.web_view.floors import Floor, FloorView
 from whowhere_tools.web_view.keys import Keys
 from whowhere_tools.web_view.name_search import NameSearch
@@ -250,3 +254,10 @@ def test_a_ticket_is_a_secret_of_one_user_and_one_port_and_a_key_of_one_run(tmp_
     # This home cannot be written, because it is a file.
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "ann/whowhere/view-secret"))
     assert Keys.for_port(7490).ticket != first.ticket
+
+
+@pytest.mark.parametrize(
+    ("file", "robot"), [("bags/hall.bag", "hall.bag"), ("a\x1b[2J\n", "a[2J"), ("\u200b", "replay")]
+)
+def test_a_replay_is_named_after_its_recording(file, robot):
+    assert replay_robot_name(Endpoint("127.0.0.1:1", NO_CREDENTIALS), Path(file)) == robot

@@ -17,6 +17,7 @@ const NOTHING = { robots: [], outages: [], scene: null, floor: null };
 let chosen = place.robot;
 let staleTimer;
 let isLost = false;
+let showAgain = () => {};
 
 /** Returns the robot that the user picked. Until they pick one, the page follows whichever is running. */
 function choose(robots) {
@@ -30,6 +31,8 @@ function show(state, pictures, delay_s) {
   const ageOf = (thing) => (thing?.age_s ?? Infinity) + delay_s;
   const fresh = (thing) => (ageOf(thing) < STALE_S ? thing : null);
   const robots = state.robots.map((robot) => ({ ...robot, age_s: ageOf(robot), isLive: Boolean(fresh(robot)) }));
+  const shownAt = performance.now();
+  showAgain = () => show(state, null, delay_s + (performance.now() - shownAt) / 1000);
   chosen = choose(robots);
   showTopBar({ ...state, robots }, chosen);
   offerRobots(robots);
@@ -70,4 +73,6 @@ follow({
     show({ ...NOTHING, error }, null, 0);
   },
 });
+// A click must never act on the robot that was shown before.
+addEventListener("placechange", () => showAgain());
 refreshLists();

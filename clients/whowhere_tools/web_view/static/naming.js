@@ -5,6 +5,12 @@ import { call } from "./link.js";
 import { whyNot } from "./rights.js";
 import { caption, counted } from "./words.js";
 
+// The dialog opens after this time even if the gallery has not answered, and then offers no renaming.
+const LOOKUP_MS = 3000;
+
+const idOf = (name) =>
+  Promise.race([call("person_id", { name }).catch(() => null), new Promise((resolve) => setTimeout(resolve, LOOKUP_MS))]);
+
 function outcome(name, { learned, is_enrolled }) {
   if (learned) return `This is ${name}: ${counted(learned, "view")} learned`;
   if (is_enrolled !== false) return `This is ${name}. No new view was learned.`;
@@ -16,7 +22,7 @@ export async function askForName(person, picture) {
   if (whyNot("name")) return toast(whyNot("name"), true);
   const { robot, stream_id, track, name: former } = person;
   // The id is looked up now, because the name may pass to somebody else while the dialog is open.
-  const id = former && !whyNot("change") ? await call("person_id", { name: former }).catch(() => null) : null;
+  const id = former && !whyNot("change") ? await idOf(former) : null;
   const choices = (name) => ({
     correct: `The name was mistyped. Rename ${former} to ${name}, or merge the two if ${name} is already enrolled.`,
     other: `This is somebody else. ${former} stays in the gallery.`,

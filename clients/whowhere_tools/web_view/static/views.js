@@ -14,6 +14,7 @@ export const place = {
   ...JSON.parse(sessionStorage.getItem("place") ?? localStorage.getItem("place")),
 };
 
+/** Changes the place, and tells the window with the event "placechange". */
 export function goTo(changes) {
   const former = place.view;
   Object.assign(place, changes);
@@ -29,6 +30,7 @@ export function goTo(changes) {
     scrollTo(0, 0);
     refreshLists();
   }
+  dispatchEvent(new Event("placechange"));
 }
 
 /**
