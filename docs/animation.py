@@ -6,6 +6,7 @@ The simulation waits for each screenshot, so the animation runs in real time how
 import io
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -29,7 +30,8 @@ SEED = 4
 FIRST, LAST = 25, 100
 # A replay's results trail its readings by a second.
 AHEAD = 12
-WINDOW = {"width": 1180, "height": 600}
+WINDOW = {"width": 1180, "height": 660}
+HOUR_NS = 3600 * 10**9
 MOST_BYTES = 1_500_000
 
 
@@ -46,9 +48,11 @@ def screenshots(gateway: GatewayClient, address: str) -> Iterator[PIL.Image.Imag
         page = browser.new_page(viewport=WINDOW)
         page.goto(address)
         page.get_by_text("No robot is streaming").wait_for()
-        page.get_by_label("Zoom in").click()
+        page.get_by_label("Zoom in", exact=True).click()
         page.mouse.move(0, 0)
-        outcomes = gateway.stream("simulated", readings(), Mode.REPLAY, record=True)
+        outcomes = gateway.stream(
+            "simulated", readings(), Mode.REPLAY, record=True, recorded_unix_ns=time.time_ns() - HOUR_NS
+        )
         for number, _ in enumerate(islice((each for each in outcomes if isinstance(each, People)), LAST)):
             page.wait_for_timeout(150)
             if number >= FIRST:
@@ -66,7 +70,7 @@ def main() -> None:
         with IdentityClient(identity) as gallery, DetectorClient(services["detector"].address) as detector:
             for name, crops in crops_by_person(*introductions(known, SEED), print, detector.detect).items():
                 gallery.enroll(name, crops)
-        with serving(gateway, identity) as address, GatewayClient(gateway) as client:
+        with serving(gateway, identity, port=0) as address, GatewayClient(gateway) as client:
             first, *rest = screenshots(client, address)
     file = io.BytesIO()
     first.save(file, "WEBP", save_all=True, append_images=rest, duration=100, quality=60, method=4)

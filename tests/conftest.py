@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import hypothesis
@@ -14,6 +15,10 @@ from whowhere_tools.simulator.simulation import Simulation, introductions
 
 # The tests start services of their own, which must not be sent a developer's credentials.
 os.environ.pop("WHOWHERE_CREDENTIALS", None)
+
+# Nor may the page use a developer's secret, with which their open tab would follow a test's server.
+_STATE = tempfile.TemporaryDirectory()
+os.environ["XDG_STATE_HOME"] = _STATE.name
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests stop with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

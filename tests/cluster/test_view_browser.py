@@ -1,21 +1,19 @@
 """The live view in a real browser, on real services."""
 
 import http.server
-import itertools
 import re
 import signal
 import subprocess
 import threading
-from contextlib import closing, contextmanager
-from dataclasses import replace
-from urllib.parse import urlsplit
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
 from support.browser import chromium
 from support.helpers import ENROLLED, TENTH, WHOWHERE, dressed, legs_scan
-from whowhere import Calibration, Frame, IdentityClient, Robot, SensorKind
+from support.page import answer, driving, opened, show, streaming
+from whowhere import Frame, IdentityClient, SensorKind
 from whowhere.results.sightings import Event, EventKind, Sighting
 from whowhere_services import NAMES
 from whowhere_tools.operations.local_services import local_services
@@ -44,7 +42,7 @@ def identity(services):
 
 @pytest.fixture(scope="module")
 def address(services):
-    with serving(services["gateway"].address, services["identity"].address) as address:
+    with serving(services["gateway"].address, services["identity"].address, port=0) as address:
         yield address
 
 
@@ -56,52 +54,8 @@ def browser():
 
 @pytest.fixture
 def page(browser, address):
-    """It must raise no error, break no rule of its policy, and ask nothing of any other host."""
-    faults, hosts = [], set()
-    with closing(browser.new_page(viewport={"width": 1280, "height": 720})) as page:
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
-        page.goto(address)
+    with opened(browser, address) as page:
         yield page
-    assert faults == []
-    assert hosts == {urlsplit(address).netloc}
-
-
-@contextmanager
-def streaming(services, name, moving, frozen):
-    """A robot that sends `moving`, and then `frozen` again and again, so that people stand to be clicked."""
-    stop = threading.Event()
-
-    def run():
-        stamp_ns, clock = 0, frozen[0].kind
-        for reading in itertools.chain(moving, itertools.cycle(frozen)):
-            if reading.kind is clock:
-                stamp_ns += 10**8
-                if stop.wait(0.2):
-                    return
-            robot.send(reading if isinstance(reading, Calibration) else replace(reading, stamp_ns=stamp_ns))
-
-    with Robot(name, services["gateway"].address, expiry_s=20, timeout_s=20) as robot:
-        sender = threading.Thread(target=run)
-        sender.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            sender.join()
-
-
-def driving(services, readings, name="rover"):
-    moving = readings[: len(readings) // 3]
-    return streaming(services, name, moving, list({reading.sensor: reading for reading in moving}.values()))
-
-
-def answer(page, text, action):
-    if text is not None:
-        page.locator("#answer").fill(text)
-    page.locator("dialog").get_by_role("button", name=action).click()
 
 
 def painted(page, selector):
@@ -115,7 +69,6 @@ def painted(page, selector):
 def test_it_shows_a_robot_names_a_track_and_says_when_results_stop(page, services, identity, readings):
     expect(page.locator("#plan .curtain")).to_contain_text("No robot")
     with driving(services, readings, MARKUP):
-        expect(page.locator("#status")).to_have_text("Live")
         expect(page.locator("#robots bdi")).to_have_text(MARKUP)
         expect(page.locator("#sensors bdi")).to_contain_text(["laser", "color"])
         expect(page.locator("#events .event-identified").first).to_be_visible()
@@ -129,12 +82,14 @@ def test_it_shows_a_robot_names_a_track_and_says_when_results_stop(page, service
         page.locator("#plan .mark", has_text=name).click()
         answer(page, " ", "Name")
         expect(page.locator("#refusal")).to_contain_text("empty")
-        answer(page, MARKUP, "Name")
+        page.locator("#answer").fill(MARKUP)
+        page.get_by_label("This is somebody else").check()
+        answer(page, None, "Name")
         expect(page.locator("#toast")).to_contain_text(re.compile(r"\d views? learned"))
         for place in ("#plan .mark", "#camera .mark", "#people li", "#events li"):
             expect(page.locator(f"{place} bdi", has_text=MARKUP).first).to_be_visible()
         assert MARKUP in [person.name for person in identity.people()]
-        assert page.locator("main img, main b, nav img, #toast img").count() == 0
+        assert page.locator("main img, main b, #overview img, dialog img, #toast img").count() == 0
     expect(page.locator("#plan .curtain")).to_contain_text("No results from")
     expect(page.locator(".mark")).to_have_count(0)
     expect(page.locator("#count")).to_have_text("unknown")
@@ -148,7 +103,7 @@ def test_each_robot_is_shown_with_left_on_the_left(page, services):
     with streaming(services, "left", *walking(1.5)), streaming(services, "right", *walking(-1.5)):
         for robot, side in (("left", -1), ("right", 1)):
             page.locator("#robots button", has_text=robot).click()
-            expect(page.locator("#camera .curtain")).to_contain_text("no colour frames")
+            expect(page.locator("#camera .stage > .curtain")).to_contain_text("no colour frames")
             page.wait_for_function(
                 """(side) => {
                     const [mark, stage] = ["#plan .mark", "#plan .stage"].map(
@@ -175,19 +130,21 @@ def test_strangers_are_marked_and_the_gallery_is_managed(page, identity):
     identity.record(
         [
             Event(EventKind.IDENTIFIED, Sighting("door", "stream", 1, 5, "ann")),
-            Event(EventKind.STRANGER, Sighting("door", "stream", 2, 6, label="stranger 77")),
+            Event(
+                EventKind.STRANGER, Sighting("door", "stream", 2, 6, label="stranger 77", is_stranger=True)
+            ),
         ]
     )
     expect(page.locator("#events li.known", has_text="ann")).to_be_visible()
-    page.get_by_label("Strangers only").check()
+    page.locator("#only-strangers").check()
     expect(page.locator("#events li.event-stranger", has_text="stranger 77")).to_be_visible()
     expect(page.locator("#events li.known")).to_have_count(0)
-    page.get_by_label("Strangers only").uncheck()
+    page.locator("#only-strangers").uncheck()
 
     def press(name, action):
         page.locator("#gallery li", has_text=name).get_by_role("button", name=action).click()
 
-    page.get_by_role("tab", name="Gallery").click()
+    show(page, "Gallery")
     press("ann", "Rename")
     answer(page, "bob", "Rename")
     expect(page.locator("#refusal")).not_to_be_empty()
@@ -204,7 +161,7 @@ def test_strangers_are_marked_and_the_gallery_is_managed(page, identity):
     answer(page, None, "Forget")
     expect(page.locator("#gallery .empty")).to_have_text("No name matches")
     assert not {"ann", "bob", "<i>anne</i>"} & {person.name for person in identity.people()}
-    page.get_by_role("tab", name="Events").click()
+    show(page, "Robot")
     expect(page.locator("#events li", has_text="ann")).to_have_count(0)
 
 
@@ -261,7 +218,7 @@ def test_another_site_can_neither_read_nor_act_nor_frame_even_with_the_key(brows
 def test_a_dialog_acts_on_its_own_person_after_their_name_has_passed_to_another(page, identity):
     for number, name in enumerate(["stripes", "dots"]):
         identity.enroll(name, [dressed((200 * number, 90, 40), (40, 40, 90), seed) for seed in range(5)])
-    page.get_by_role("tab", name="Gallery").click()
+    show(page, "Gallery")
     page.locator("#gallery li", has_text="stripes").get_by_role("button", name="Forget").click()
     identity.rename("stripes", "Sam")
     identity.rename("dots", "stripes")
@@ -272,7 +229,7 @@ def test_a_dialog_acts_on_its_own_person_after_their_name_has_passed_to_another(
 
 
 def test_the_page_clears_itself_when_its_server_stalls_and_then_recovers(browser, services):
-    command = [WHOWHERE, "view", "--gateway", services["gateway"].address]
+    command = [WHOWHERE, "view", "--gateway", services["gateway"].address, "--port", "0"]
     scans = [legs_scan(k * TENTH, [(2, k / 10 - 1)]) for k in range(15)]
     with (
         subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as view,
