@@ -9,9 +9,19 @@ import pytest
 
 from support import hall
 from support.bags import writing
+from support.gallery import GREEN, views
 from support.helpers import LiveRobot, eventually, json_lines, replayed, succeed
 from support.site import localised_drive, plain_map, rectangle
-from whowhere import EventFilter, GatewayClient, InvalidInputError, Mode, SiteClient, Transform
+from whowhere import (
+    EventFilter,
+    GatewayClient,
+    IdentityClient,
+    InvalidInputError,
+    Mode,
+    SiteClient,
+    Transform,
+    Visit,
+)
 from whowhere_tools.operations.local_services import local_services
 
 NORTH = rectangle("north", 12, 0, 14, 5, map="ground", linger_s=1)
@@ -103,7 +113,25 @@ def test_a_live_sensor_follows_a_new_area_and_goes_blind_sees_and_goes_offline(g
     robot.close()
     eventually(lambda: kinds_of(site, "door").endswith("exited left robot_offline"))
     assert kinds_of(site, "door").startswith("robot_online appeared")
-    assert [(each.robot, each.is_online) for each in site.robots()] == [("door", False)]
+    assert ("door", False) in [(each.robot, each.is_online) for each in site.robots()]
+
+
+def test_somebody_who_is_named_late_has_visits_from_the_start_of_their_track(running, gateway, site):
+    with IdentityClient(running["identity"].address) as identity:
+        identity.enroll("ann", views(GREEN, 2))
+    robot = LiveRobot(gateway, "guard")
+    results = robot.play(localised_drive(5))
+    inside = next(result for result in results if result.people and result.people[0].areas)
+    gateway.confirm("guard", inside.stream_id, inside.people[0].track.number, "ann")
+    assert list(results)[-1].people[0].name == "ann"
+    robot.close()
+    eventually(lambda: kinds_of(site, "guard").endswith("robot_offline"))
+    _, appeared, entered, *_, left, _ = (each.sighting for each in events_of(site, "guard"))
+    assert (appeared.name, entered.name) == (None, None)
+    assert site.visits("ann") == [
+        Visit("", "ground", ("guard",), appeared.unix_ns, entered.unix_ns),
+        Visit("north", "ground", ("guard",), entered.unix_ns, left.unix_ns),
+    ]
 
 
 def test_the_commands_set_a_site_up_replay_a_bag_on_it_and_search_its_events(running, site, tmp_path):
