@@ -164,7 +164,8 @@ def states(reports):
 def test_a_robot_is_reported_at_each_change_and_in_between_but_not_for_a_moments_blindness():
     expected = [(1, False), (5, True), (6, False), (11, False), (12, "off")]
     assert states(statuses(0, 1, 0, 1, 1, 0, 0, 0, 0, 0, 0)) == expected
-    assert states(statuses(1, 1)) == [(2, True), (3, "off")]
+    assert states(statuses(1, 1, 1, 0)) == [(4, False), (5, "off")]
+    assert states(statuses(1, 1, 1, 1, 1)) == [(5, True), (6, "off")]
 
 
 def test_in_an_outage_each_change_of_status_is_held_but_no_repeat():

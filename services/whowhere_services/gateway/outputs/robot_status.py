@@ -7,8 +7,10 @@ from dataclasses import replace
 from whowhere.results import People
 from whowhere.results.history import RobotStatus
 
-# A robot counts as blind after this long, so that a sensor that stumbles, or is slow to start, alarms nobody.
+# A robot counts as blind after this long, so that a sensor that stumbles alarms nobody.
 _BLIND_AFTER_NS = 2 * 10**9
+# A new stream gets longer. A ROS bridge needs some seconds to find its topics.
+_BLIND_AT_START_NS = 5 * 10**9
 # The report is repeated this often. The identity service takes a robot for offline when the reports stop.
 _REPEAT_NS = 5 * 10**9
 
@@ -28,7 +30,7 @@ class StatusReporter:
         now_ns, last = self._now_ns(), self._last
         if not result.blind:
             self._seen_ns = now_ns
-        is_blind = now_ns - self._seen_ns >= _BLIND_AFTER_NS
+        is_blind = now_ns - self._seen_ns >= (_BLIND_AFTER_NS if last else _BLIND_AT_START_NS)
         # A blind result may have no pose, and then names no map.
         map_name = result.map_name or (last.map if last and result.blind else "")
         if last is None:
