@@ -32,7 +32,8 @@ def identify_files(
             answers = (client.identify_faces if are_portraits else client.identify)(batch.values())
         else:
             answers = (client.verify_faces if are_portraits else client.verify)(claim, batch.values())
-        for file, answer in zip(batch, answers, strict=True):
+        for index, file in enumerate(batch):
+            answer = answers[index]
             if isinstance(answer, Identification):
                 print_identification(file, answer, as_json)
             else:

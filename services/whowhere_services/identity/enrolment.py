@@ -30,7 +30,7 @@ def _response(connection: sa.Connection, person: int | None) -> identity_pb2.Enr
     """Return a response with the counts of what the gallery now holds of a person."""
     own = single_outfits.summaries(connection, person) if person else []
     return identity_pb2.EnrollResponse(
-        person=person,
+        person=person or 0,
         views=sum(each.views for each in own),
         face_views=sum(each.views for each in own if each.is_face),
     )

@@ -94,7 +94,7 @@ class FaceDescriptor:
         width = picture.shape[1]
         faces = self.load()[0].find(picture, self.config.head_canvas_px, Box(0, 0, width, width))
         face = own_face(faces, width, self.config)
-        return face and self._view(picture, face)
+        return self._view(picture, face) if face else None
 
     def _view(self, picture: Rgb, face: FoundFace) -> FaceView | None:
         if (weight := face.weight(self.config)) < self.config.min_weight:
