@@ -21,6 +21,7 @@ from support.ros_robot import driving
 from support.site import plain_map
 from support.yolo_files import YOLO_FORMS, yolo_file
 from whowhere import SensorKind
+from whowhere_services.identity.models import YUNET
 from whowhere_tools.ros.dds.node import Node
 from whowhere_tools.simulator.simulation import Simulation
 from whowhere_training.detector.scenes import scene
@@ -121,7 +122,10 @@ def type_in(words, folder):
 def test_the_commands_of_a_page_run_in_turn(page, readers_files, database, ros_robot, tmp_path):
     folder = shutil.copytree(readers_files, tmp_path / "reader", symlinks=True)
     (tmp_path / "shared").symlink_to(shared := ROOT.parent / "shared")
+    (folder / "badges").symlink_to(shared / "data/faces/classroom_queue")
     for words in commands(page):
+        if "--faces" in words and not (shared.is_dir() and YUNET.path.is_file()):
+            pytest.skip("the portraits in ../shared/data or the face models are not here")
         needs_shared = any(word.startswith("../shared") for word in words)
         if words[0] == "train" and (needs_shared or LONG_TRAININGS.intersection(words)):
             continue
