@@ -396,6 +396,20 @@ def test_a_dead_service_is_named_in_plain_words(browser, services):
         expect(page.locator("#status")).to_have_text("Needs attention")
 
 
+def test_a_camera_whose_service_has_died_is_reported_once_in_plain_words(browser, tmp_path, visitor):
+    moving, present, _ = visitor
+    with (
+        local_services(NAMES, tmp_path / "gallery.db") as own,
+        console(own) as address,
+        opened(browser, address) as page,
+    ):
+        own["identity"].process.kill()
+        with streaming(own, "porter", moving, present):
+            expect(page.locator("#sensors .degraded").first).to_contain_text("does not answer")
+            expect(page.locator("#attention li", has_text="identity")).to_have_count(1)
+            assert "UNAVAILABLE" not in page.locator("body").inner_text()
+
+
 def test_what_the_credentials_may_not_do_is_disabled_with_the_reason(browser, tmp_path):
     access = SiteAccess(tmp_path)
     access.set_up()

@@ -66,10 +66,18 @@ def plain_words(error: WhowhereError) -> str:
         return "The services do not accept the page's credentials. Start it again with valid ones."
     if isinstance(error, RefusedError) and (rights := text.partition("it needs the right ")[2]):
         return f"These credentials may not do this. It needs the right {rights}."
-    if not isinstance(error, InvalidInputError) and len(parts := _ANSWERED.split(text)) > 1:
-        service, details = parts[-2:]
-        is_dead = _TRANSPORT_ERROR.match(details)
-        text = f"{service} does not answer" if is_dead else f"{service} reports: {details}"
+    if not isinstance(error, InvalidInputError):
+        text = without_grpc_terms(text)
     # Only an article is given a capital, since the first word may be somebody's name.
     sentence = re.sub(r"^(the|there|that|an?|no|nobody) ", lambda word: word[0].capitalize(), text)
     return sentence if sentence.endswith((".", "!", "?")) else f"{sentence}."
+
+
+def without_grpc_terms(text: str) -> str:
+    """Reword a text that reports a failed call, as an error or a sensor's cause may. Leave others alone."""
+    if len(parts := _ANSWERED.split(text)) == 1:
+        return text
+    service, details = parts[-2:]
+    return (
+        f"{service} does not answer" if _TRANSPORT_ERROR.match(details) else f"{service} reports: {details}"
+    )
