@@ -163,7 +163,8 @@ def _companion_groups(
             groups.setdefault(color or name, []).append(topic)
     if len(colors) > 1:
         return list(groups.values())
-    return [(colors and [topic for group in groups.values() for topic in group]) or candidates]
+    own = [topic for group in groups.values() for topic in group]
+    return [own if colors and own else candidates]
 
 
 def _check_camera_count(kind: SensorKind, names: Collection[str]) -> None:
