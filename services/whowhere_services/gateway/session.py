@@ -240,7 +240,9 @@ class RobotSession:
             calibrations=[each.to_proto() for each in calibrations],
         )
         first, *others = self._cameras.last_color_frames() or [None]
-        return Snapshot(scene, first and weakref.ref(first), [weakref.ref(each) for each in others if each])
+        return Snapshot(
+            scene, weakref.ref(first) if first else None, [weakref.ref(each) for each in others if each]
+        )
 
     def drop_frames(self) -> None:
         """Let go of every frame that is kept for later, to free its memory."""
