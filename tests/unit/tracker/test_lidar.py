@@ -12,6 +12,7 @@ from support.clouds import GREY, UPSIDE_DOWN, hall_cloud, pitched, standing
 from support.helpers import TENTH
 from whowhere import CloudReducer, PlacedScan, Pose, Transform
 from whowhere_services.common.rig import Rig
+from whowhere_services.runtime.map_files import read_map
 from whowhere_services.tracker.config import DEFAULT_CONFIG
 from whowhere_services.tracker.pipeline import ProbabilisticTracker
 from whowhere_services.tracker.static_map import OccupancyMap, StaticMap
@@ -94,7 +95,7 @@ def test_a_figure_that_is_on_the_map_is_nobody(tmp_path):
     shades[46:54, 76:84] = 0
     PIL.Image.fromarray(shades).save(tmp_path / "map.pgm")
     (tmp_path / "map.yaml").write_text("{image: map.pgm, resolution: 0.1, origin: [-5, -5, 0]}")
-    static_map = StaticMap(OccupancyMap(tmp_path / "map.yaml"))
+    static_map = StaticMap(OccupancyMap(read_map(tmp_path / "map.yaml")))
     last = tracked([[*standing(3 + 0j), *standing(3j)]] * 6, static_map=static_map)[-1]
     assert positions(last) == pytest.approx([3j], abs=0.15)
 

@@ -278,6 +278,6 @@ def test_a_bad_reading_is_reported_and_the_tracks_go_on(track, bad, cause):
 
 
 def test_sensors_stop_at_their_limit(track):
-    *_, last, past = track(replace(observed(), sensor=f"camera{k}") for k in range(17))
+    *_, last, past = track(replace(observed(), sensor=f"camera{k}") for k in range(33))
     assert last.tracks == ()
-    assert "limit of 16" in past.cause
+    assert "limit of 32" in past.cause
