@@ -5,9 +5,10 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -I protos \
 	--plugin=protoc-gen-mypy=$(BIN)/protoc-gen-mypy --plugin=protoc-gen-mypy_grpc=$(BIN)/protoc-gen-mypy_grpc \
 	--python_out=$(STUBS) --grpc_python_out=$(STUBS) --mypy_out=quiet:$(STUBS) --mypy_grpc_out=quiet:$(STUBS)
 
-# Tests find their programs on the PATH. Debian keeps PostgreSQL's off it; missing ones go to .programs.
+# Tests find their programs on the PATH. Debian keeps PostgreSQL's and mosquitto off it; missing ones go to
+# .programs.
 POSTGRESQL := $(lastword $(wildcard /usr/lib/postgresql/*/bin))
-export PATH := $(PATH)$(POSTGRESQL:%=:%):$(CURDIR)/.programs/conda/bin
+export PATH := $(PATH)$(POSTGRESQL:%=:%):/usr/sbin:$(CURDIR)/.programs/conda/bin
 
 export ORT_DISABLE_TELEMETRY := 1
 
@@ -30,6 +31,8 @@ test: .venv/dev.installed
 
 # These tests train networks, which needs torch, and install the package into new environments.
 test-long: .venv/long.installed .programs/humble/bin/python
+	tests/provide debian mosquitto=mosquitto
+	tests/provide conda initdb=postgresql
 	$(BIN)/whowhere models fetch
 	$(BIN)/mypy services/whowhere_training
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/long

@@ -1,4 +1,4 @@
-# One target for each service. From the project's top folder:
+# One target for each service, and one for alerts. From the project's top folder:
 #   docker build -f deploy/Dockerfile --target tracker -t whowhere-tracker .
 FROM python:3.12-slim AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
@@ -28,6 +28,9 @@ RUN /app/bin/pip install ".[detector]"
 FROM build AS build-identity
 RUN /app/bin/pip install ".[identity]"
 
+FROM build AS build-alerts
+RUN /app/bin/pip install ".[alerts]"
+
 FROM python:3.12-slim AS service
 # glibc reads the MALLOC settings only as a process starts.
 ENV PATH=/app/bin:$PATH WHOWHERE_MODELS=/models MALLOC_TOP_PAD_=16777216 MALLOC_ARENA_MAX=2
@@ -53,3 +56,7 @@ FROM service AS identity
 COPY --from=build-identity /app /app
 COPY --from=models /models/identity /models
 CMD ["serve", "identity"]
+
+FROM service AS alerts
+COPY --from=build-alerts /app /app
+CMD ["alerts", "--help"]

@@ -46,6 +46,18 @@ services:
       --tls=/run/site --callers=/run/site/callers.json --gallery=/data/gallery.db
     ports: ["7474:7471"]
     volumes: [*site, "gallery:/data"]
+  # It starts only with `--profile alerts`. See docs/alerts.md.
+  alerts:
+    <<: *service
+    profiles: [alerts]
+    build: {context: .., dockerfile: deploy/Dockerfile, target: alerts}
+    command: >-
+      alerts /run/alerts/rules.yaml --credentials=/run/alerts/alerts.json --metrics=0.0.0.0:7481
+      --identity=identity:7471 --gateway=gateway:7471 --state=/data/alerts
+    env_file: [{path: ../whowhere-site/alerts/variables.env, required: false}]
+    volumes:
+      - {type: bind, source: ../whowhere-site/alerts, target: /run/alerts, read_only: true}
+      - alerts:/data
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -72,5 +84,6 @@ services:
       - ./monitoring/dashboard.json:/etc/whowhere/dashboard.json:ro
 
 volumes:
+  alerts:
   gallery:
   prometheus:

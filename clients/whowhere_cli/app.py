@@ -7,6 +7,7 @@ import typer
 
 from whowhere_cli.commands import (
     access,
+    alerts,
     areas,
     calibrate,
     camera,
@@ -49,6 +50,7 @@ def command() -> Any:
     app.command()(up.up)
     app.command(context_settings=serve.PASS_FLAGS_THROUGH, add_help_option=False)(serve.serve)
     app.command()(view.view)
+    app.command()(alerts.alerts)
     app.command()(crops.crops)
     app.command()(enroll.enroll)
     app.command()(identify.identify)

@@ -62,3 +62,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.service }} service cannot be reached."
+      - alert: AlertsUndelivered
+        expr: max(whowhere_alerts_waiting) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Alerts have been waiting for a receiver for 5 minutes. The log of `whowhere alerts` says which.

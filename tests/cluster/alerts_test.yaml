@@ -128,3 +128,16 @@ tests:
             exp_annotations: {summary: The detector service cannot be reached.}
           - exp_labels: {severity: critical, service: gateway}
             exp_annotations: {summary: The gateway service cannot be reached.}
+
+  - name: a receiver of alerts is down for a moment, and then for long
+    interval: 1m
+    input_series:
+      - {series: whowhere_alerts_waiting, values: "1 1 0 3x9"}
+    alert_rule_test:
+      - {alertname: AlertsUndelivered, eval_time: 6m}
+      - alertname: AlertsUndelivered
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Alerts have been waiting for a receiver for 5 minutes. The log of `whowhere alerts` says which.

@@ -66,7 +66,7 @@ def build():
         )
         (wheel,) = Path(scratch).glob("*.whl")
         stages = {"models": "builder"} | {
-            re.search(r"--from=(\S+) /app", _STAGES[name])[1]: name for name in NAMES
+            re.search(r"--from=(\S+) /app", _STAGES[name])[1]: name for name in (*NAMES, "alerts")
         }
         list(pool.map(lambda stage: _install(stage, FOLDER / stages[stage], wheel), stages))
     fetching = re.search(r"^RUN (mkdir.*)", _STAGES["models"], re.MULTILINE | re.DOTALL)[1]

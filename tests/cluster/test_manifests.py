@@ -115,6 +115,15 @@ def test_an_outside_database_takes_the_place_of_postgres(cluster, tmp_path):
     cluster.api.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-k", tmp_path)
 
 
+def test_the_alerts_component_is_one_restricted_pod_with_its_own_policies(cluster, tmp_path):
+    objects = built(tmp_path, "postgres", "alerts")
+    spec = objects["Deployment", "alerts"]["spec"]
+    assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
+    assert spec["template"]["spec"]["containers"][0]["image"] == "registry.example.com/whowhere-alerts:0.1.0"
+    assert {("NetworkPolicy", "alerts"), ("NetworkPolicy", "from-alerts")} <= objects.keys()
+    cluster.api.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-k", tmp_path)
+
+
 def test_cert_manager_is_asked_for_the_certificate_that_the_site_would_make(cluster, tmp_path):
     objects = built(tmp_path, "postgres", "cert-manager")
     asked = objects["Certificate", "whowhere"]["spec"]

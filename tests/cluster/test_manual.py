@@ -3,10 +3,12 @@
 Here the usual ports are free, and ROS traffic reaches no other machine.
 """
 
+import re
 import shutil
 import signal
 import subprocess
-from contextlib import closing
+import textwrap
+from contextlib import closing, contextmanager, nullcontext
 
 import onnx
 import PIL.Image
@@ -15,8 +17,9 @@ import pytest
 from support.bags import writing
 from support.calibration import save_a_walk
 from support.examples import PAGES, commands, examples
-from support.helpers import ENROLLED, ROOT, WHOWHERE, eventually, filmed, succeed
+from support.helpers import ENROLLED, ROOT, WHOWHERE, eventually, filmed, started, succeed
 from support.postgres import postgres
+from support.receivers import webhook
 from support.ros_robot import driving
 from support.site import plain_map
 from support.yolo_files import YOLO_FORMS, yolo_file
@@ -104,6 +107,17 @@ def ros_robot(network):
         yield robot
 
 
+@contextmanager
+def site_for_alerts(folder):
+    """Run an identity service, and write the page's rules with a webhook in place of each receiver."""
+    succeed("access", "init", "localhost", "--no-ingress", cwd=folder)
+    with webhook() as hook, started("identity", listen="127.0.0.1:7474", gallery=folder / "live.db"):
+        rules = textwrap.dedent(examples("docs/alerts.md", "yaml", {})[0])
+        (folder / "rules.yaml").write_text(re.sub(r"\w+://.*", hook.url, rules))
+        yield
+    assert [each["kind"] for each in hook.alerts()] == ["test", "test"]
+
+
 def type_in(words, folder):
     with (
         (log := folder.parent / "log").open("w") as file,
@@ -123,12 +137,15 @@ def test_the_commands_of_a_page_run_in_turn(page, readers_files, database, ros_r
     folder = shutil.copytree(readers_files, tmp_path / "reader", symlinks=True)
     (tmp_path / "shared").symlink_to(shared := ROOT.parent / "shared")
     (folder / "badges").symlink_to(shared / "data/faces/classroom_queue")
-    for words in commands(page):
-        if "--faces" in words and not (shared.is_dir() and YUNET.path.is_file()):
-            pytest.skip("the portraits in ../shared/data or the face models are not here")
-        needs_shared = any(word.startswith("../shared") for word in words)
-        if words[0] == "train" and (needs_shared or LONG_TRAININGS.intersection(words)):
-            continue
-        if needs_shared and not shared.is_dir():
-            pytest.skip("the real data in ../shared/data is not here")
-        type_in([word.replace(DATABASE, database) for word in words] + ADDED.get(" ".join(words), []), folder)
+    with site_for_alerts(folder) if page == "docs/alerts.md" else nullcontext():
+        for words in commands(page):
+            if "--faces" in words and not (shared.is_dir() and YUNET.path.is_file()):
+                pytest.skip("the portraits in ../shared/data or the face models are not here")
+            needs_shared = any(word.startswith("../shared") for word in words)
+            if words[0] == "train" and (needs_shared or LONG_TRAININGS.intersection(words)):
+                continue
+            if needs_shared and not shared.is_dir():
+                pytest.skip("the real data in ../shared/data is not here")
+            type_in(
+                [word.replace(DATABASE, database) for word in words] + ADDED.get(" ".join(words), []), folder
+            )

@@ -16,7 +16,9 @@ import yaml
 from control_plane import running
 from fleet import scene
 
+from support.alerts import alerts_process, rules_file
 from support.helpers import ROOT, WHOWHERE, LiveRobot, eventually
+from support.receivers import free_port, webhook
 from whowhere import GatewayClient, InvalidInputError
 from whowhere_services import NAMES
 
@@ -61,7 +63,7 @@ def test_every_panel_shows_real_data_and_no_label_holds_a_name(network, tmp_path
     targets = {name: f"127.0.0.1:{7481 + index}" for index, name in enumerate(NAMES)}
     config = yaml.safe_load((MONITORING / "prometheus.yaml").read_text())
     config |= {"global": {"scrape_interval": "1s"}, "rule_files": [str(MONITORING / "alerts.yaml")]}
-    config["scrape_configs"][0]["static_configs"] = [{"targets": list(targets.values())}]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [*targets.values(), "127.0.0.1:7485"]}]
     (tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config))
     prometheus = [
         "prometheus",
@@ -71,12 +73,20 @@ def test_every_panel_shows_real_data_and_no_label_holds_a_name(network, tmp_path
     ]
     demo = [WHOWHERE, "demo", "--seconds=600", "--rate=0.3", "--set=gateway.listen=127.0.0.1:7471"]
     demo += [f"--set={name}.metrics={address}" for name, address in targets.items()]
+    demo.append("--set=identity.listen=127.0.0.1:7474")
     calibrations, ticks = scene()
     with running(prometheus, tmp_path / "prometheus.log", cwd=tmp_path), running(demo, tmp_path / "demo.log"):
         eventually(
             lambda: any(values("whowhere_robots")) and any(values('whowhere_people{identity="known"}')), 180
         )
-        with GatewayClient() as client, closing(LiveRobot(client, SECRET)) as robot:
+        rules, dead = {SECRET: {"who": "anybody", "cool_down": 0}}, f"json://127.0.0.1:{free_port()}"
+        with (
+            webhook() as hook,
+            alerts_process(rules_file(tmp_path, rules, hook=hook.url, dead=dead), "--metrics=127.0.0.1:7485"),
+            GatewayClient() as client,
+            closing(LiveRobot(client, SECRET)) as robot,
+        ):
+            eventually(lambda: values("whowhere_alerts_sent_total"))
             robot.send(*calibrations)
             for number, tick in enumerate(ticks * 10):
                 readings = [replace(each, stamp_ns=number * 10**8) for each in tick]

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import cv2
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from whowhere.geometry import Floats, Transform
 from whowhere.images import Rgb
+from whowhere.maps import Area
 from whowhere.readings import IMAGE_FRAME
 from whowhere.results import People, Person, SensorState
 from whowhere_tools.output.text_output import COLORS, caption
@@ -37,6 +38,10 @@ _BACKGROUND_COLOR = (24, 27, 33)
 _GRID_COLOR = (42, 46, 55)
 _FOREGROUND_COLOR = (215, 219, 226)
 _ROBOT_COLOR = (90, 170, 255)
+_AREA_COLOR = (190, 140, 255)
+_BANNER_COLOR = (190, 30, 45)
+_BANNER_HEIGHT = 28
+_BANNER_NS = 4 * 10**9
 
 Color = tuple[int, int, int]
 Pixel = tuple[int, int]
@@ -45,7 +50,11 @@ Pixel = tuple[int, int]
 class Painter:
     """Draws the results of one stream in order. It remembers recent positions, to draw trails."""
 
-    def __init__(self) -> None:
+    def __init__(self, areas: Sequence[Area] = ()) -> None:
+        """`areas` are drawn while the robot is localised on their map."""
+        self.banner: tuple[str, int] | None = None
+        """This is a line of text, and the stamp from which it is shown for a few seconds."""
+        self._areas = areas
         self._font = cv2.FontFace("sans")
         self._trails: dict[int, deque[tuple[float, float]]] = {}
 
@@ -55,7 +64,11 @@ class Painter:
         `images` has each camera's latest colour image, by its name. `returns` is (N, 2): the x and y of the
         laser's returns in metres. They and the pose `robot` are in the result's coordinate frame.
         """
-        return np.hstack([self._camera_panel(result, images), self._plot_panel(result, returns, robot)])
+        image = np.hstack([self._camera_panel(result, images), self._plot_panel(result, returns, robot)])
+        if self.banner and result.stamp_ns - self.banner[1] < _BANNER_NS:
+            image[:_BANNER_HEIGHT] = _BANNER_COLOR
+            self._write(image, self.banner[0], (12, _BANNER_HEIGHT - 9), (255, 255, 255))
+        return image
 
     def _camera_panel(self, result: People, images: Mapping[str, Rgb]) -> Rgb:
         """Draw the cameras' views in a grid, row by row."""
@@ -111,6 +124,7 @@ class Painter:
             ((u, v),) = to_pixels((round(centre.x) + metres, round(centre.y) + metres))
             cv2.line(panel, (u, 0), (u, _HEIGHT), _GRID_COLOR)
             cv2.line(panel, (0, v), (_HEIGHT, v), _GRID_COLOR)
+        self._plot_areas(panel, result, centre)
         for u, v in to_pixels(returns):
             cv2.circle(panel, (u, v), 1, _FOREGROUND_COLOR, -1)
         outline = robot.apply(_ROBOT_OUTLINE)[:, :2]
@@ -119,6 +133,15 @@ class Painter:
         legend = f"frame {result.frame}, 1 m grid{', blind' if result.blind else ''}"
         self._write(panel, legend, (12, _HEIGHT - 12), _FOREGROUND_COLOR)
         return panel
+
+    def _plot_areas(self, panel: Rgb, result: People, centre: Transform) -> None:
+        for area in self._areas:
+            if result.map and area.map == result.map_name:
+                corners = _plot_pixels(centre, result.map.inverse().apply(np.array(area.corners))[:, :2])
+                cv2.polylines(panel, [np.array(corners)], True, _AREA_COLOR, 2, cv2.LINE_AA)
+                right, bottom = np.max(corners, axis=0).tolist()
+                width = cv2.getTextSize((0, 0), area.name, (0, 0), self._font, 14)[2]
+                self._write(panel, area.name, (min(right, _HEIGHT) - width - 8, bottom + 20), _AREA_COLOR)
 
     def _plot_people(self, panel: Rgb, result: People, centre: Transform) -> None:
         # The trails are collected anew, so that those of ended tracks are dropped.

@@ -1,13 +1,14 @@
 """Sends a stream's results to the files and the terminal output that the user asked for."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from whowhere.errors import InvalidInputError
+from whowhere.maps import Area
 from whowhere.results import People
 from whowhere_tools.output import file_kinds, text_output
 from whowhere_tools.output.files import OutputFile
@@ -31,6 +32,10 @@ class Outputs:
     video: Path | None = None
     json_by_default: bool = True
     """Whether JSON lines go to standard output when there is neither `out` nor `narrate`."""
+    areas: Sequence[Area] = ()
+    """These areas, which lie on maps, are drawn in the video."""
+    alerts: Callable[[People], Sequence[str]] = lambda _: ()
+    """This gives the alerts that a result raises. They are printed, and shown in the video."""
 
     def check(self, *inputs: Path | str | None) -> None:
         """Refuse, before any work is done, a file that must not or cannot be written."""
@@ -51,7 +56,7 @@ class Outputs:
         # This is imported only now, so that a replay without a video does not wait for OpenCV to load.
         from whowhere_tools.output.video import VideoRenderer
 
-        return VideoRenderer(recording)
+        return VideoRenderer(recording, self.areas)
 
     @contextmanager
     def opened(
@@ -69,6 +74,10 @@ class Outputs:
             nonlocal sinks
             if sinks is None:
                 sinks = self._open(stack, renderer, flush=flush, is_live=is_live)
+            for text in self.alerts(result):
+                say(f"ALERT: {text}")
+                if renderer:
+                    renderer.announce(f"ALERT: {text}", result.stamp_ns)
             for sink in sinks:
                 sink(result)
 

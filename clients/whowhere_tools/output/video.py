@@ -1,7 +1,7 @@
 """Renders a stream's readings and results as an MP4 video that browsers play."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import partial
@@ -15,6 +15,7 @@ from av.container import OutputContainer
 from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere.geometry import Floats, Transform
 from whowhere.images import Rgb
+from whowhere.maps import Area
 from whowhere.readings import Frame, Reading, Scan, SensorKind
 from whowhere.results import People
 from whowhere_tools.output import drawing
@@ -47,19 +48,23 @@ class VideoRenderer:
     keeps a snapshot of them until the result with the same stamp comes back.
     """
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, areas: Sequence[Area] = ()) -> None:
         results_per_second = recording.result_count / max(recording.seconds, 1e-3)
         self._fps = min(max(results_per_second, 1), 60)
         # The gateway gives one result for each reading of this kind: scans, or else one camera's images.
         self._primary_kind = min(recording.kinds, key=list(SensorKind).index)
         # Problems are not reported here, because the gateway reports the same ones.
         self._playback = Playback((), report=lambda _: None)
-        self._painter = drawing.Painter()
+        self._painter = drawing.Painter(areas)
         self._snapshots: deque[_Snapshot] = deque()
         self._latest_colors: dict[str, Frame] = {}
         self._returns: dict[str, Floats] = {}
         self._shown = _Snapshot(0, {}, _NO_RETURNS, Transform())
         self._shown_pixels: dict[str, Rgb] = {}
+
+    def announce(self, text: str, stamp_ns: int) -> None:
+        """Show a line across the top of the video, for a few seconds from this stamp."""
+        self._painter.banner = text, stamp_ns
 
     def observe(self, readings: Iterable[Reading]) -> Iterator[Reading]:
         """Yield the readings unchanged, and keep the snapshots that the video will need."""

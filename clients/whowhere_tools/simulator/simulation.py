@@ -54,6 +54,8 @@ class Simulation:
     """They are evenly spaced around the robot. Their sensors are "color", "color2" and so on."""
     lidar: Lidar | None = None
     """If it is given, this 3D lidar takes the place of the laser."""
+    map_name: str = ""
+    """If it is given, the robot is localised without error on the site's map of this name."""
 
     @property
     def result_count(self) -> int:
@@ -67,6 +69,7 @@ class Simulation:
         """Yield each reading with the truth about every person. Only scans and colour images have one."""
         world = World(self.seed, self.figures, parked=self.parked)
         robot = SimulatedRobot(world, self.seed, self.kinds, cameras=self.cameras, lidar=self.lidar)
+        robot.map_name = self.map_name
         for _ in range(self.result_count):
             yield from robot.step_with_truth()
 
@@ -109,6 +112,8 @@ class SimulatedRobot:
         self.world = world
         self.odometry = Transform()
         """This is the base frame in the odometry frame now, as the wheels have measured it."""
+        self.map_name = ""
+        """While this is set, poses also place the robot in the world, and name that map."""
         self._kinds, self._ticks_per_image = kinds, steps_per_image * _TICKS_PER_READING
         # Each sensor has its own source of noise, so that leaving one out changes no other.
         self._noise = {kind: np.random.default_rng([seed, kind.value]) for kind in SensorKind}
@@ -158,7 +163,8 @@ class SimulatedRobot:
         world, kinds, noise, stamp_ns = self.world, self._kinds, self._noise, self.stamp_ns
         robot = world.robot.pose
         if self._tick % 2 == 0 and SensorKind.ODOMETRY in kinds:
-            yield Pose(stamp_ns, self.odometry), []
+            in_map = robot @ self.odometry.inverse() if self.map_name else None
+            yield Pose(stamp_ns, self.odometry, map=in_map, map_name=self.map_name), []
         if self._tick % _TICKS_PER_READING == 0 and SensorKind.LASER in kinds:
             take_scan = self._lidar.scan if self._lidar else sensors.scan
             scan = take_scan(world.solids(), robot, stamp_ns, noise[SensorKind.LASER])
