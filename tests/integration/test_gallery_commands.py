@@ -62,7 +62,7 @@ def test_people_are_renamed_merged_forgotten_and_moved_to_another_gallery(people
     assert actions == ["rename", "merge", "export", "forget"]
     succeed("people", "import", file, "--gallery", second)
     assert json_lines(succeed("people", "list", "--json", "--gallery", second)) == [
-        {"name": "Zo\u00eb", "outfits": 2, "views": 2, "last_seen": None, "person": 1}
+        {"name": "Zo\u00eb", "outfits": 2, "views": 2, "last_seen": None, "person": 1, "has_face": False}
     ]
 
 
