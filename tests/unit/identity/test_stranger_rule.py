@@ -7,6 +7,7 @@ from whowhere_services.identity.recognition.stranger_rule import (
     StrangerRuleConfig,
     Threshold,
     decide,
+    threshold_from_impostors,
     threshold_from_spread,
 )
 
@@ -48,3 +49,20 @@ def test_the_threshold_follows_the_gallery_only_within_the_fitted_range():
     assert threshold() < threshold(log_spread=2.6) == threshold(log_spread=9)
     assert threshold() > threshold(log_variance=4.8) == threshold(log_variance=9)
     assert threshold(has_one_outfit=True) == pytest.approx(0.22)
+
+
+def from_impostors(deviation, people, mean=0.0):
+    impostors = np.random.default_rng(0).normal(mean, deviation, 2000).astype("f4")
+    return threshold_from_impostors(impostors, people, -0.2, CONFIG)
+
+
+@pytest.mark.parametrize("people", [5, 10, 20])
+def test_few_gaussian_strangers_pass_the_threshold_that_the_impostors_set(people):
+    strangers = np.random.default_rng(1).normal(0, 0.14, (20_000, people)).max(axis=1)
+    assert 0.001 < np.mean(strangers > from_impostors(0.14, people).similarity) < 0.03
+
+
+def test_the_threshold_rises_where_people_look_alike_but_one_double_cannot_silence_a_gallery():
+    varied, alike, doubled = from_impostors(0.1, 8), from_impostors(0.18, 8), from_impostors(0.6, 8, 0.5)
+    assert varied.similarity + 0.1 < alike.similarity < doubled.similarity < 0.75
+    assert varied.log_ratio_per_similarity > alike.log_ratio_per_similarity

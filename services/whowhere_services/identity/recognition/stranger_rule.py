@@ -38,15 +38,16 @@ class ImpostorConfig:
 
     strangers_named: float = 0.03
     """The share of strangers' crops that may get a name."""
-    tail_factor: float = 1.1
+    tail_factor: float = 1.3
     """Real similarities have a longer tail than a Gaussian, by this factor. Higher names fewer crops.
 
-    It was fitted on galleries of 1 to 19 people from PKU-Reid's train split.
+    It was fitted with OSNet, on galleries of 1 to 9 people from the train splits of WARD and PKU-Reid, and
+    with strangers before the camera that enrolled them. Another camera gives lower similarities.
     """
-    usual_deviation: float = 0.125
+    usual_deviation: float = 0.12
     """The standard deviation of impostors' similarities that is assumed at first. From the same galleries."""
-    prior_people: float = 3
-    """The assumed deviation counts for as much as that measured among this many people. Hand-set."""
+    prior_people: float = 8
+    """The assumed deviation counts for as much as that measured among this many people. Fitted too."""
     max_deviation: float = 0.2
     """The measured deviation is clipped to this, so that one person with two names spoils nobody else."""
     max_mean_rise: float = 0.1
