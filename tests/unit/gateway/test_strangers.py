@@ -61,3 +61,11 @@ def test_the_evidence_of_an_absent_person_follows_the_gallery():
         room.resolver.gallery_names.confirmed(name, person)
     room.resolver.likely_names()
     assert set(room.resolver.gallery_names.ids) == {"blue", "lime"}
+
+
+@pytest.mark.parametrize(("look", "times", "said"), [(1, 6, "green"), (1, 12, None), (2, 6, "stranger")])
+def test_a_name_lasts_through_a_few_weak_views_of_the_same_person(look, times, said):
+    room = Room(1)
+    room.show(1, look=1, times=9, green=8)
+    room.show(1, look=look, times=times, green=0 if look == 1 else -2)
+    assert room.said() == [said]

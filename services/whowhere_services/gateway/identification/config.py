@@ -42,6 +42,10 @@ class DecisionConfig:
     """The probability that a new verdict needs. More gives fewer wrong verdicts, but slower ones."""
     keeping_probability: float = 0.6
     """A verdict lasts until its probability falls under this, so that it does not flicker."""
+    holding_evidence: float = 5.0
+    """A name also lasts through views that match weakly, while the track keeps its label and the label has
+    this much evidence for the name, in natural log units. It was compared with 10 on the test recordings.
+    Tracks in pixels swap unnoticed more often, and there it named more strangers, so they never hold."""
     stranger_dissimilarity: float = 7.0
     """The evidence against each enrolled person, in natural log units, that "stranger" needs as well."""
     elsewhere_ns: int = 1_500_000_000

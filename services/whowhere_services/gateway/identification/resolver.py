@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 
+from whowhere.readings import IMAGE_FRAME
 from whowhere.results import Identity, Motion, Person, Track, Tracks
 from whowhere_services.gateway.identification.appearance import ClearCrop
 from whowhere_services.gateway.identification.belief import assignment_marginals
@@ -53,13 +54,14 @@ class IdentityResolver:
         self._coasting: dict[int, tuple[Motion, int]] = {}
         """The last prediction, and its stamp, of each track that no sensor sees."""
         self._swap_check_ns: int | None = None
-        self._must_decide = False
+        self._must_decide = self._is_in_pixels = False
 
     def __contains__(self, track: int) -> bool:
         return track in self._track_numbers
 
     def update_tracks(self, tracks: Tracks) -> None:
         """Drop the tracks that have ended, and weaken the beliefs about those that may have swapped."""
+        self._is_in_pixels = tracks.frame == IMAGE_FRAME
         self._track_numbers = {track.number for track in tracks.tracks}
         self._end_tracks(self._identities.keys() - self._track_numbers, tracks.stamp_ns)
         self._labeller.update_tracks(tracks)
@@ -306,16 +308,23 @@ class IdentityResolver:
             for number, own in self._identities.items()
         }
         best, no_name, taken = assignment_marginals(beliefs), ("", 0.0), set()
+        claimed = {name for name, probability in best.values() if probability >= decision.keeping_probability}
         for number in sorted(self._identities, key=lambda number: -best.get(number, no_name)[1]):
             own, (name, probability) = self._identities[number], best.get(number, no_name)
             needed = decision.keeping_probability if name == own.name else decision.deciding_probability
             if name not in taken and probability >= needed:
                 taken.add(name)
                 own.set_verdict(Identity.KNOWN, probability, name)
+            elif own.name and own.name not in claimed and self._holds_name(number):
+                claimed.add(own.name)
+                own.set_verdict(Identity.KNOWN, decision.keeping_probability, own.name)
             elif self._is_stranger(own, beliefs[number].stranger, evidence[number]):
                 own.set_verdict(Identity.STRANGER, beliefs[number].stranger)
             else:
                 own.set_verdict(Identity.UNDECIDED)
+
+    def _holds_name(self, track: int) -> bool:
+        return not self._is_in_pixels and self._identities[track].holds_name(self._labeller.person_of(track))
 
     def _is_stranger(self, own: TrackIdentity, probability: float, evidence: PersonEvidence) -> bool:
         if self._strangers_need_gallery and not own.belief.enrolled:

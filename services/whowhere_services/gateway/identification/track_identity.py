@@ -164,6 +164,14 @@ class TrackIdentity:
         person.evidence = self.evidence(person)
         self._clear_pending()
 
+    def holds_name(self, person: LabelledPerson | None) -> bool:
+        """Say whether the track's name should last although its latest crops are too weak to support it."""
+        if not (self.name and person and person.name == self.name) or self._last_crop_ns is None:
+            return False
+        evidence = self.evidence(person)
+        needed = max([self._config.decision.holding_evidence, *evidence.clothes.names.values()])
+        return evidence.clothes[self.name] >= needed and evidence.face[self.name] >= 0
+
     def is_seen_beside(self, other: "TrackIdentity") -> bool:
         """Say whether this track's verdict is settled, and it was cropped at about the time of the other."""
         if not self.is_settled or self._last_crop_ns is None or other._last_crop_ns is None:
