@@ -10,8 +10,9 @@ from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import identity_pb2_grpc, site_pb2_grpc
 from whowhere_services.identity.gallery_cache import GalleryCache
 from whowhere_services.identity.recognition import DEFAULT_METHOD, Method, Recogniser
+from whowhere_services.identity.robot_timeouts import time_robots_out_forever
 from whowhere_services.identity.servicer import IdentityServicer
-from whowhere_services.identity.site_servicer import SiteServicer, time_robots_out_forever
+from whowhere_services.identity.site_servicer import SiteServicer
 from whowhere_services.identity.storage import retention, single_outfits
 from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.identity.storage.database import Access, Database

@@ -4,17 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
-from prometheus_client import Counter
-
 from whowhere import limits
 from whowhere.errors import InvalidInputError, NotFoundError
 from whowhere.images import decoded_rgb
 from whowhere.results import Identification
-from whowhere.results.sightings import EventKind
 from whowhere.v1 import identity_pb2 as pb
 from whowhere.v1 import identity_pb2_grpc, sensors_pb2
 from whowhere_services.identity.enrolment import Enrolment, Teaching
 from whowhere_services.identity.gallery_cache import GalleryCache
+from whowhere_services.identity.metrics import count_stored_events
 from whowhere_services.identity.recognition import PersonMatcher, Recogniser
 from whowhere_services.identity.storage import audit, gallery, people, sightings, single_outfits
 from whowhere_services.identity.storage.async_database import AsyncDatabase
@@ -22,10 +20,6 @@ from whowhere_services.runtime.audit import caller_name
 
 _MAX_EXPECTED = 5000
 _WATCH_PERIOD_S = 0.05
-
-_EVENTS = Counter("whowhere_stored_events", "Events that this replica stored.", ["kind"])
-# The counters start at 0 now, so that Prometheus sees the first event of a kind as an increase.
-_EVENTS_BY_KIND = {kind: _EVENTS.labels(kind.name.lower()) for kind in EventKind}
 
 
 def _verification(answer: Identification, name: str) -> pb.Verification:
@@ -120,8 +114,7 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
         )
 
     async def Record(self, request: pb.RecordRequest, context: object) -> pb.RecordResponse:
-        for kind in await self._database.write(sightings.record, request):
-            _EVENTS_BY_KIND[kind].inc()
+        count_stored_events(await self._database.write(sightings.record, request))
         return pb.RecordResponse()
 
     async def Locate(self, request: pb.LocateRequest, context: object) -> pb.LocateResponse:

@@ -1,21 +1,18 @@
 """Implements the RPCs for a site's maps, areas and history, which `site.proto` documents."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 
 from whowhere import limits
-from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.errors import InvalidInputError
 from whowhere.maps import Area, FloorMap
 from whowhere.v1 import maps_pb2, site_pb2_grpc
 from whowhere.v1 import site_pb2 as pb
 from whowhere_services.common.areas import MAX_AREAS, checked_area
 from whowhere_services.common.map_encoding import decode_map, encode_map
-from whowhere_services.identity.storage import history, layout, robots, sightings, visits
+from whowhere_services.identity.storage import history, layout, robots, visits
 from whowhere_services.identity.storage.async_database import AsyncDatabase
 from whowhere_services.runtime.audit import caller_name
-
-_TIMEOUT_CHECK_PERIOD_S = 1.0
 
 
 def _map_name(text: str) -> str:
@@ -80,20 +77,3 @@ class SiteServicer(site_pb2_grpc.SiteServicer):
 
     async def ListRobots(self, request: pb.ListRobotsRequest, context: object) -> pb.ListRobotsResponse:
         return pb.ListRobotsResponse(robots=await self._database.read(robots.listed))
-
-
-async def time_robots_out_forever(database: AsyncDatabase) -> None:
-    """Record that the robots of a gateway that has fallen silent are offline."""
-    listening_since_s = time.monotonic()
-    while True:
-        await asyncio.sleep(_TIMEOUT_CHECK_PERIOD_S)
-        asked_s = time.monotonic()
-        try:
-            silent = await database.read(robots.timed_out)
-            # While the database was down or locked, or this service had not started, no gateway could report.
-            if time.monotonic() - asked_s > _TIMEOUT_CHECK_PERIOD_S:
-                listening_since_s = time.monotonic()
-            if silent and asked_s - listening_since_s > robots.TIMEOUT_S:
-                await database.write(sightings.time_robots_out)
-        except UnavailableError:
-            listening_since_s = time.monotonic()

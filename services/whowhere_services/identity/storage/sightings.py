@@ -143,9 +143,9 @@ def record(connection: sa.Connection, request: identity_pb2.RecordRequest) -> li
     return _append_events(connection, list(merged))
 
 
-def time_robots_out(connection: sa.Connection) -> None:
-    """Store that the robots on which no gateway reports any more are offline."""
-    _append_events(connection, _robot_events(connection, robots.timed_out(connection)))
+def time_robots_out(connection: sa.Connection) -> list[EventKind]:
+    """Store that the robots on which no gateway reports are offline, and return the new events' kinds."""
+    return _append_events(connection, _robot_events(connection, robots.timed_out(connection)))
 
 
 def _robot_events(connection: sa.Connection, reports: list[RobotStatus]) -> list[Row]:
