@@ -160,6 +160,7 @@ class RobotSession:
                     return []
                 self._last_pose = self._rig.sensor_pose(frame.stamp_ns)
                 self.validator.check_pose(frame, self._last_pose)
+                self._tracker.floor_map = self.site.floor_map(self._last_pose)
                 update = await self._cameras.track_without_laser(frame, clock_jumps)
             except UnavailableError as error:
                 return self._survive_tracker_outage(frame, error)

@@ -27,7 +27,7 @@ from whowhere_services.tracker.config import DEFAULT_CONFIG, TrackerConfig
 from whowhere_services.tracker.laser.leg_network import SHIPPED_WEIGHTS, LegNetwork
 from whowhere_services.tracker.pipeline import learned_method
 from whowhere_services.tracker.session import MethodFactory, TrackingSession
-from whowhere_services.tracker.static_map import OccupancyMap, StaticMap, Zones, shared_occupancy
+from whowhere_services.tracker.static_map import OccupancyMap, SiteZones, StaticMap, shared_occupancy
 
 # While a batch is processed, other streams get a turn this often, so that live robots do not wait for it.
 _TURN_S = 0.003
@@ -61,9 +61,10 @@ class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
 
     def __init__(self, settings: Settings, config: TrackerConfig = DEFAULT_CONFIG) -> None:
         self._config = config
+        self._zones = SiteZones(settings.zones) if settings.zones else None
         self._static_map = StaticMap(
             OccupancyMap(read_map(settings.map), config.map_margin_m) if settings.map else None,
-            Zones(settings.zones) if settings.zones else None,
+            self._zones.on_map("") if self._zones else None,
         )
         self._method_with: Callable[[StaticMap], MethodFactory]
         if settings.method == "minima":
@@ -97,12 +98,17 @@ class TrackerServicer(tracker_pb2_grpc.TrackerServicer):
             yield response
 
     async def _change_map(self, static_map: StaticMap, request: tracker_pb2.TrackRequest) -> None:
-        """Give a stream the map that its request brings, if it brings one."""
+        """Give a stream the map that its request brings, if it brings one, and that map's zones."""
+        if not request.HasField("floor_map"):
+            return
+        name = request.floor_map.name
         if request.floor_map.png:
             floor_map, margin_m = FloorMap.from_proto(request.floor_map), self._config.map_margin_m
             static_map.occupancy = await asyncio.to_thread(shared_occupancy, floor_map, margin_m)
-        elif request.HasField("floor_map"):
-            static_map.occupancy = None if request.floor_map.name else self._static_map.occupancy
+        else:
+            static_map.occupancy = None if name else self._static_map.occupancy
+        if self._zones:
+            static_map.zones, static_map.zones_lack_map = self._zones.on_map(name), self._zones.lack_map(name)
 
 
 @metrics.STAGE_SECONDS.labels("track").time()

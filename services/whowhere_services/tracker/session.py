@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from whowhere import limits
-from whowhere.faults import Fault, FaultCode
+from whowhere.faults import FaultCode
 from whowhere.geometry import Transform
 from whowhere.results import Tracks
 from whowhere.tracker import ImageBoxes, Observations, PlacedScan
@@ -19,11 +19,6 @@ from whowhere_services.tracker.static_map import StaticMap
 
 # The contract lets a reading be one second later than another sensor's. The rest allows for jitter.
 _MAX_LAG_S = 1.5
-_MAP_UNUSED = Fault(
-    FaultCode.MAP_UNUSED,
-    "the map or zones go unused until the robot has a pose in their frame; publish map to odom on tf",
-    "tracker",
-)
 
 
 class Method(Protocol):
@@ -82,8 +77,8 @@ class TrackingSession:
             tracks = self._method.step_scan(reading, stamp_s, list(self._stamps_ns))
         else:
             tracks = self._method.step_observations(reading, stamp_s, list(self._stamps_ns))
-        is_usable = self._static_map.is_usable(reading.frame, reading.map)
-        return tracks if is_usable else replace(tracks, faults=(_MAP_UNUSED,))
+        faults = self._static_map.faults(reading.frame, reading.map)
+        return replace(tracks, faults=faults) if faults else tracks
 
     def _admit(self, sensor: str, stamp_ns: int) -> float:
         """Check a stamp, and return it in seconds since the first reading.

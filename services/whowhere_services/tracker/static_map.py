@@ -7,26 +7,47 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from scipy.ndimage import maximum_filter
 
+from whowhere import limits
+from whowhere.faults import Fault, FaultCode
 from whowhere.geometry import Transform
 from whowhere.maps import FloorMap, MapGrid
 from whowhere.readings import MAP_FRAME
 from whowhere_services.common.map_encoding import decode_map
 from whowhere_services.common.pose2d import Flags, Points, Pose2D
-from whowhere_services.runtime.yaml_files import read_mapping, validated
+from whowhere_services.runtime.yaml_lines import read_model
 from whowhere_services.tracker.config import DEFAULT_CONFIG
 
 # A decoded map takes one byte for each cell. A stream keeps its own map after the cache has dropped it.
 _CACHED_MAPS = 8
+_NOT_LOCALISED = Fault(
+    FaultCode.MAP_UNUSED,
+    "the map or zones go unused until the robot has a pose in their frame; publish map to odom on tf",
+    "tracker",
+)
+_ZONES_LACK_MAP = Fault(
+    FaultCode.MAP_UNUSED,
+    "the zones go unused, since the robot names its map and they do not; list them under `maps`",
+    "tracker",
+)
+
+_Polygons = dict[str, Annotated[list[tuple[float, float]], Field(min_length=3)]]
 
 
 class _ZonesFile(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, extra="forbid")
 
     frame: str = MAP_FRAME
-    zones: dict[str | int, Annotated[list[tuple[float, float]], Field(min_length=3)]]
+    zones: _Polygons = {}
+    maps: dict[str, _Polygons] = {}
+
+    @model_validator(mode="after")
+    def _has_zones(self) -> "_ZonesFile":
+        if not self.model_fields_set & {"zones", "maps"}:
+            raise ValueError("it needs `zones` or `maps`")
+        return self
 
 
 class OccupancyMap:
@@ -58,10 +79,9 @@ def shared_occupancy(floor_map: FloorMap, margin_m: float) -> OccupancyMap:
 class Zones:
     """Holds polygons on the floor, in the coordinate frame `frame_id`."""
 
-    def __init__(self, path: Path) -> None:
-        described = validated(_ZonesFile, read_mapping(path), str(path))
-        self.frame_id = described.frame
-        corners = [np.array([complex(*corner) for corner in zone]) for zone in described.zones.values()]
+    def __init__(self, polygons: _Polygons, frame_id: str) -> None:
+        self.frame_id = frame_id
+        corners = [np.array([complex(*corner) for corner in zone]) for zone in polygons.values()]
         self._edges = [(each, np.roll(each, 1)) for each in corners]
 
     def contains(self, positions: Points) -> Flags:
@@ -73,23 +93,51 @@ class Zones:
         return inside
 
 
+class SiteZones:
+    """Reads a file of zones, and chooses those for the map that a robot is on.
+
+    The frame `map` is another place on each floor, so one floor's zones would hide people on the others.
+    """
+
+    def __init__(self, path: Path) -> None:
+        described = read_model(_ZonesFile, path, keeps_text=True)
+        self._plain = Zones(described.zones, described.frame) if described.zones else None
+        self._by_map = {
+            limits.checked_name(name, "the map's name"): Zones(polygons, MAP_FRAME)
+            for name, polygons in described.maps.items()
+        }
+
+    def on_map(self, name: str) -> Zones | None:
+        """Return the zones for a robot that names this map, or that names none if `name` is empty."""
+        is_on_a_floor = name and self._plain and self._plain.frame_id == MAP_FRAME
+        return self._by_map.get(name, None if is_on_a_floor else self._plain)
+
+    def lack_map(self, name: str) -> bool:
+        """Say whether zones go unused on this map only because their file lists no map."""
+        return bool(self._plain and not self._by_map and not self.on_map(name))
+
+
 @dataclass
 class StaticMap:
     """Applies the occupancy map and the zones to positions in the frame to track in.
 
     In each method, `frame_id` names that frame, and `in_map` is its pose in the frame `map` if the robot is
     localised. A map or zones whose own frame cannot be reached from it apply to no position.
+    The fields are replaced when the stream's robot changes floors.
     """
 
     occupancy: OccupancyMap | None = None
-    """This is replaced when the stream's robot changes floors."""
     zones: Zones | None = None
+    zones_lack_map: bool = False
+    """Whether there are zones that go unused, because their file does not say which map they are on."""
 
-    def is_usable(self, frame_id: str, in_map: Transform | None) -> bool:
-        """Return whether both the map and the zones, if there are any, can be applied."""
+    def faults(self, frame_id: str, in_map: Transform | None) -> tuple[Fault, ...]:
+        """Return what keeps the map or the zones, if there are any, from being applied."""
         needed = [MAP_FRAME] if self.occupancy else []
         needed += [self.zones.frame_id] if self.zones else []
-        return all(_pose_in(each, frame_id, in_map) for each in needed)
+        if not all(_pose_in(each, frame_id, in_map) for each in needed):
+            return (_NOT_LOCALISED,)
+        return (_ZONES_LACK_MAP,) if self.zones_lack_map else ()
 
     def is_occupied(self, positions: Points, frame_id: str, in_map: Transform | None) -> Flags:
         """Return for each position whether the map has an obstacle there."""

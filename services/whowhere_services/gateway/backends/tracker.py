@@ -51,6 +51,8 @@ class TrackerSession:
         """A track's number is unique within one stream id. The id changes when the tracker is lost."""
         self.latest: Tracks | None = None
         """The tracks with the newest stamp. Those of a camera may arrive later, with an older stamp."""
+        self.floor_map = maps_pb2.FloorMap()
+        """The map that the robot is on. A camera's measurement is sent with it."""
         self._backend, self._timeout_s, self._listener = backend, timeout_s, listener
         self._stream = backend.open_stream(timeout_s)
         self._continuity = TrackContinuity()
@@ -83,11 +85,11 @@ class TrackerSession:
 
     async def track(self, measurement: Measurement, epoch: Epoch) -> Tracks:
         """Update the tracks with one measurement, and return them."""
-        (response,) = await self.send([(measurement, epoch)])
+        (response,) = await self.send([(measurement, epoch)], [self.floor_map])
         return self.apply(response)
 
     async def send(
-        self, measurements: Sequence[tuple[Measurement, Epoch]], floor_maps: Sequence[maps_pb2.FloorMap] = ()
+        self, measurements: Sequence[tuple[Measurement, Epoch]], floor_maps: Sequence[maps_pb2.FloorMap]
     ) -> list[TrackerResponse]:
         """Send measurements in one message. Each of the responses must then be given to `apply`, in order.
 
@@ -99,7 +101,8 @@ class TrackerSession:
             request.restart = restarts
             if shift:
                 request.shift.CopyFrom(shift.to_proto())
-        for request, floor_map in zip(requests, floor_maps, strict=False):
+        for request, floor_map in zip(requests, floor_maps, strict=True):
+            self.floor_map = floor_map
             if (key := (floor_map.name, floor_map.digest)) != self._sent_map:
                 self._sent_map = key
                 request.floor_map.SetInParent()

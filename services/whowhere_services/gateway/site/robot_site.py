@@ -37,7 +37,7 @@ class RobotSite:
         """These are the areas that apply to the robot now, by the name of their frame."""
 
     def floor_map(self, pose: SensorPose) -> maps_pb2.FloorMap:
-        """Return the map for a scan at this pose, as `TrackRequest.floor_map` takes it."""
+        """Return the map for a reading at this pose, as `TrackRequest.floor_map` takes it."""
         if not (name := _map_name(pose)):
             return _NO_MAP_NAMED
         # If the map is not known, none is used. The walls of another floor would hide people.
