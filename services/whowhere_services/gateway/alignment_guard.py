@@ -18,7 +18,8 @@ class AlignmentGuard:
     """Applies the `AlignmentCheck` to one camera.
 
     A misaligned camera lays one person's box on another's track, and so would give that track a wrong name.
-    Its frames still go to the detector, so that the end of the fault is noticed.
+    Its frames still go to the detector, so that the end of the fault is noticed. That takes a laser, so
+    the fault lasts while none works.
     """
 
     def __init__(
@@ -27,7 +28,7 @@ class AlignmentGuard:
         self._validator, self._tracker, self._resolver = validator, tracker, resolver
         self._check = AlignmentCheck()
         self._described: set[int] = set()
-        """These are the tracks whose names may rest on this camera."""
+        """These are the tracks, running or lately ended, whose names or crops may come from this camera."""
 
     @property
     def is_misaligned(self) -> bool:
@@ -42,9 +43,9 @@ class AlignmentGuard:
             return True
         self._validator.note_dropped(frame, "uncalibrated", self._check.finding, step=_STEP)
         while self._described:
-            self._resolver.doubt(self._described.pop(), 1.0)
+            self._resolver.withdraw(self._described.pop())
         return False
 
     def note_described(self, tracks: Iterable[int]) -> None:
         """Note the tracks that a frame gave evidence about. It is withdrawn if the fault starts."""
-        self._described = {number for number in (*self._described, *tracks) if number in self._resolver}
+        self._described = set(filter(self._resolver.can_confirm, (*self._described, *tracks)))

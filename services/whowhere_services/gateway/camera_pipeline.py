@@ -121,13 +121,13 @@ class CameraPipeline:
         height, has_laser = camera.intrinsics.height, not self._validator.lasers_are_silent()
         if not self._schedule.should_detect(frame, tracks, projected, height, has_laser=has_laser):
             metrics.DROPS.labels(frame.kind, "not_needed").inc()
-            is_misaligned = has_laser and self._alignment.is_misaligned
+            is_misaligned = self._alignment.is_misaligned
             self._keep_boxes(frame, None if is_misaligned else self._predicted_boxes(projected, camera))
             self._note_use(frame)
             return
         stream_id, expected = self._tracker.stream_id, self._predicted_boxes(projected, camera)
         detections = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
-        if has_laser and not self._alignment.admits(frame, camera, detections, epoch):
+        if not self._alignment.admits(frame, camera, detections, epoch):
             self._keep_boxes(frame, None)
             return
         found = (
@@ -179,8 +179,10 @@ class CameraPipeline:
             tracks = await self._track_on_floor(frame, camera, found, epoch)
         else:
             tracks = await self._track_in_image(decoded, found, epoch)
-        boxes = self._boxes_of_tracks(tracks, frame, camera)
-        boxes |= _boxes_of(self._add_evidence(frame, found, tracks))
+        views = self._add_evidence(frame, found, tracks)
+        # A laser that starts later takes these tracks over, and may then show that the camera is misaligned.
+        self._alignment.note_described(views)
+        boxes = self._boxes_of_tracks(tracks, frame, camera) | _boxes_of(views)
         self._keep_boxes(frame, boxes, are_the_tracks=not camera)
         self._note_use(frame)
         may_miss_people = self._validator.may_miss_people(frame) or (camera and not camera.is_upright)
