@@ -1,16 +1,19 @@
 """The gateway's gRPC connections to the other three services. All robots share them."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Generic, TypeVar, cast
 
 import grpc
+import structlog
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from whowhere.credentials import CredentialsFile
-from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.errors import InvalidInputError, UnavailableError, failure_in_words
 from whowhere.transport import open_async_channel
 from whowhere.v1 import detector_pb2, detector_pb2_grpc, identity_pb2, identity_pb2_grpc, tracker_pb2_grpc
 from whowhere_services.gateway import metrics
@@ -19,6 +22,15 @@ from whowhere_services.gateway.backends.interfaces import DetectStream, TrackStr
 _HEALTH_PERIOD_S = 1.0
 _HEALTH_TIMEOUT_S = 2.0
 _WRITE_TIMEOUT_S = 10.0
+# While a service is down, every call fails. The cause is logged at most this often.
+_LOG_PERIOD_S = 60.0
+# With these statuses the service has answered, whatever words its text has.
+_REFUSALS = {
+    grpc.StatusCode.NOT_FOUND,
+    grpc.StatusCode.PERMISSION_DENIED,
+    grpc.StatusCode.RESOURCE_EXHAUSTED,
+    grpc.StatusCode.UNAUTHENTICATED,
+}
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
@@ -33,6 +45,7 @@ class GrpcBackend:
         self.is_up = True
         self._title = f"the {self.name} service at {address}"
         self._channel = open_async_channel(address, credentials)
+        self._logged_s = -math.inf
 
     async def check_health(self) -> None:
         """Update `is_up` and its metric. Raises UnavailableError if the service is not serving."""
@@ -63,7 +76,18 @@ class GrpcBackend:
         except grpc.RpcError as error:
             if error.code() is grpc.StatusCode.INVALID_ARGUMENT:
                 raise InvalidInputError(error.details()) from None
-            raise UnavailableError(f"{self._title} answered {error.code().name}: {error.details()}") from None
+            raise self._unavailable(error.code(), error.details() or "") from None
+
+    def _unavailable(self, code: grpc.StatusCode, details: str) -> UnavailableError:
+        """Return the error for a failed call. Results show its text, so gRPC's own goes only to the log."""
+        if (now_s := time.monotonic()) - self._logged_s >= _LOG_PERIOD_S:
+            self._logged_s = now_s
+            structlog.get_logger().info(
+                "a call to another service failed", backend=self.name, status=code.name, cause=details
+            )
+        if code in _REFUSALS:
+            return UnavailableError(f"{self._title} refuses the call: {details}")
+        return UnavailableError(failure_in_words(self._title, details))
 
 
 class GrpcTracker(GrpcBackend):
@@ -72,7 +96,9 @@ class GrpcTracker(GrpcBackend):
     name = "tracker"
 
     def open_stream(self, timeout_s: float | None) -> TrackStream:
-        return GrpcRequestStream(self._title, tracker_pb2_grpc.TrackerStub(self._channel).Track, timeout_s)
+        return GrpcRequestStream(
+            self._unavailable, tracker_pb2_grpc.TrackerStub(self._channel).Track, timeout_s
+        )
 
 
 class GrpcDetector(GrpcBackend):
@@ -86,7 +112,7 @@ class GrpcDetector(GrpcBackend):
         return await self._response_to(self._stub.Detect(request, timeout=timeout_s))
 
     def open_stream(self, timeout_s: float | None) -> DetectStream:
-        return GrpcRequestStream(self._title, self._stub.DetectStream, timeout_s)
+        return GrpcRequestStream(self._unavailable, self._stub.DetectStream, timeout_s)
 
     @cached_property
     def _stub(self) -> "detector_pb2_grpc.DetectorAsyncStub":
@@ -119,12 +145,12 @@ class GrpcRequestStream(Generic[Request, Response]):
 
     def __init__(
         self,
-        title: str,
+        error_for: Callable[[grpc.StatusCode, str], UnavailableError],
         start_call: Callable[[], grpc.aio.StreamStreamCall[Request, Response]],
         timeout_s: float | None,
     ) -> None:
         """`timeout_s` bounds the wait for each response. gRPC's own deadline is for a whole stream."""
-        self._title, self._start_call, self._timeout_s = title, start_call, timeout_s
+        self._error_for, self._start_call, self._timeout_s = error_for, start_call, timeout_s
         self._call: grpc.aio.StreamStreamCall[Request, Response] | None = None
         self._lock = asyncio.Lock()
         self._has_timed_out = False
@@ -141,8 +167,8 @@ class GrpcRequestStream(Generic[Request, Response]):
                 self._has_timed_out = True
                 call.cancel()
         if self._has_timed_out:
-            raise UnavailableError(f"{self._title} does not answer")
-        raise UnavailableError(f"{self._title} answered {(await call.code()).name}: {await call.details()}")
+            raise self._error_for(grpc.StatusCode.DEADLINE_EXCEEDED, "")
+        raise self._error_for(await call.code(), await call.details())
 
     def close(self) -> None:
         if self._call:
