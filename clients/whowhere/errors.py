@@ -1,5 +1,7 @@
 """Defines the SDK's exceptions, and the gRPC status that carries each of them."""
 
+import re
+
 import grpc
 
 
@@ -63,6 +65,18 @@ _ERRORS_BY_STATUS: dict[grpc.StatusCode, type[WhowhereError]] = {
         UnauthenticatedError,
     )
 } | {grpc.StatusCode.DEADLINE_EXCEEDED: UnavailableError}
+
+# gRPC's own reports of a dead connection have these words. So may a service's sentence about its database.
+_TRANSPORT_ERROR = re.compile(
+    r"(?!the |cannot ).*(connect|socket|deadline|stream|recvmsg|sendmsg|goaway|resol|cancel|ping|tcp)", re.I
+)
+
+
+def failure_in_words(service: str, details: str) -> str:
+    """Say why a call to a service failed, with none of gRPC's terms. `details` is the status's text."""
+    if not details or _TRANSPORT_ERROR.match(details):
+        return f"{service} does not answer"
+    return f"{service} reports: {details}"
 
 
 def from_rpc_error(error: grpc.RpcError, address: str) -> WhowhereError:

@@ -5,8 +5,10 @@ import random
 import shutil
 import time
 from dataclasses import replace
+from functools import partial
 
 import pytest
+from prometheus_client import REGISTRY
 
 from support.gallery import BLUE, GREEN, event, sighting, stored, views
 from support.helpers import ROOT, eventually
@@ -257,8 +259,10 @@ def test_a_robot_that_streams_ends_up_online_and_a_repeated_call_adds_nothing(
 
 def test_a_robot_whose_gateway_is_silent_goes_offline_and_stays_listed(identity, site, monkeypatch):
     monkeypatch.setattr(robots, "TIMEOUT_S", 0)
+    counted = partial(REGISTRY.get_sample_value, "whowhere_stored_events_total", {"kind": "robot_offline"})
+    before = counted()
     report(identity, (0, 1, "ok"))
-    eventually(lambda: robot_events(identity) == "online offline")
+    eventually(lambda: (robot_events(identity), counted()) == ("online offline", before + 1))
     assert [(each.robot, each.is_online) for each in site.robots()] == [("r", False)]
 
 

@@ -9,6 +9,7 @@ from whowhere.errors import (
     UnauthenticatedError,
     UnavailableError,
     WhowhereError,
+    failure_in_words,
 )
 from whowhere.gateway import GatewayClient
 from whowhere.identity import IdentityClient
@@ -18,10 +19,6 @@ from whowhere.site import SiteClient
 _SITE_TIMEOUT_S = 5.0
 # `from_rpc_error` words a failed call in this way. A gateway that passes an error on nests two of them.
 _ANSWERED = re.compile(r"(?:, asked with no credentials,)? answered [A-Z_]+: ")
-# gRPC's own reports of a dead connection have these words. So may a service's sentence about its database.
-_TRANSPORT_ERROR = re.compile(
-    r"(?!the |cannot ).*(connect|socket|deadline|stream|recvmsg|sendmsg|goaway|resol|cancel|ping|tcp)", re.I
-)
 
 
 class Services:
@@ -77,7 +74,4 @@ def without_grpc_terms(text: str) -> str:
     """Reword a text that reports a failed call, as an error or a sensor's cause may. Leave others alone."""
     if len(parts := _ANSWERED.split(text)) == 1:
         return text
-    service, details = parts[-2:]
-    return (
-        f"{service} does not answer" if _TRANSPORT_ERROR.match(details) else f"{service} reports: {details}"
-    )
+    return failure_in_words(*parts[-2:])

@@ -207,6 +207,19 @@ def test_nothing_is_taught_after_the_track_may_have_swapped():
     assert (site.said(), len(site.enrolments)) == (["ann"], 1)
 
 
+def test_the_faces_and_crops_of_a_withdrawn_track_neither_name_nor_teach():
+    site = Site(1)
+    site.see(1, look=1, times=2)
+    site.see(1, look=1, times=2, face="ann")
+    assert (site.said(), site.enrolments) == (["ann"], [])
+    site.resolver.withdraw(1)
+    site.see(1, look=1, times=20)
+    assert site.said() == [None]
+    site.hold()
+    asyncio.run(site.session.teach())
+    assert (site.enrolments, site.resolver.can_confirm(1)) == ([], False)
+
+
 def test_a_gallery_that_cannot_be_taught_costs_no_name(caplog):
     site = Site(1)
     site.is_read_only = True

@@ -26,8 +26,11 @@ from whowhere import (
     Transform,
     UnavailableError,
 )
+from whowhere.faults import FaultCode
 from whowhere.readings import to_request
 from whowhere.v1 import detector_pb2, identity_pb2, tracker_pb2
+from whowhere_services.common.checks import Finding
+from whowhere_services.common.checks.alignment import AlignmentCheck
 from whowhere_services.common.stream_policy import LIVE, REPLAY
 from whowhere_services.gateway.backends.interfaces import Backends
 from whowhere_services.gateway.session import RobotSession
@@ -270,3 +273,41 @@ def test_two_kinds_of_camera_may_share_a_name():
         ("color", SensorKind.COLOR),
         ("color", SensorKind.DEPTH),
     ]
+
+
+def test_a_robot_with_no_laser_tells_the_tracker_each_change_of_its_map():
+    bench = Bench(CAMERA)
+    for tenth, name in enumerate(["ground", "ground", "attic"]):
+        pose = Pose(tenth * TENTH, Transform(), map=Transform(), map_name=name)
+        bench.send(pose, color(tenth))
+    assert [each.floor_map.name for each in bench.tracker.requests] == ["ground", "", "attic"]
+
+
+@pytest.fixture
+def knock(monkeypatch):
+    """Return a function after whose call every camera that is compared with a laser is misaligned."""
+
+    def add(check, stamp_ns, camera, people, recent):
+        check.finding = Finding(FaultCode.MISALIGNED, "it is askew")
+
+    return lambda: monkeypatch.setattr(AlignmentCheck, "add", add)
+
+
+def test_a_misaligned_cameras_name_is_withdrawn_even_if_given_before_the_laser_started(knock):
+    bench = Bench(LASER, CAMERA)
+    bench.session.validator.lasers_are_silent = lambda: True
+    bench.send(*map(color, range(5)))
+    bench.session.validator.lasers_are_silent = lambda: False
+    assert bench.send(scan(5))[-1].people[0].name == "Ada"
+    knock()
+    assert bench.send(*both(range(6, 12)))[-1].people[0].name is None
+
+
+def test_a_misaligned_camera_among_several_stays_left_out_when_the_laser_fails(knock):
+    bench = Bench(LASER, CAMERA, replace(CAMERA, sensor="second"))
+    knock()
+    bench.send(*both(range(3)))
+    bench.session.validator.lasers_are_silent = lambda: True
+    results = bench.send(*map(color, range(3, 12)))
+    assert results
+    assert not any(person.name or person.track.boxes for each in results for person in each.people)

@@ -23,7 +23,7 @@ from support.laser_scenes import (
 from whowhere import InvalidInputError, Transform, limits
 from whowhere.tracker import Coverage, Observation, Observations
 from whowhere_services.runtime.map_files import read_map
-from whowhere_services.tracker.static_map import OccupancyMap, Zones
+from whowhere_services.tracker.static_map import OccupancyMap, SiteZones
 
 AHEAD = Coverage(0, 0, 0, 0.7, 0.5, 8)
 
@@ -213,13 +213,13 @@ def test_only_a_maps_occupied_cells_count(tmp_path, settings, shades):
         (read_map, "image: none.pgm\nresolution: 0.05\norigin: [0, 0, 0]", "image cannot be read"),
         (read_map, "image: m.pgm\norigin: [0, 0, 0]", "resolution"),
         (read_map, "", "lines of the form"),
-        (Zones, "zones: {desk: [[0, 0], [1, 1]]}", "zones: desk"),
+        (SiteZones, "zones: {desk: [[0, 0], [1, 1]]}", "zones: desk"),
         (
-            Zones,
+            SiteZones,
             "zones:\n  a: [[0, 0], [1, 1], [1, 0]]\n  a: [[5, 5], [6, 6], [6, 5]]",
             'line 3: .*duplicate key "a"',
         ),
-        (Zones, "zones: [", "line 1: expected"),
+        (SiteZones, "zones: [", "line 1: expected"),
     ],
 )
 def test_a_bad_map_or_zones_file_is_refused_with_its_cause(tmp_path, kind, text, cause):

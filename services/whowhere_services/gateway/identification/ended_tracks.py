@@ -53,6 +53,10 @@ class EndedTracks:
         if (ended := self._tracks.pop(track, None)) and ended.person:
             ended.person.name = name
 
+    def drop(self, track: int) -> None:
+        """Drop a track, if it is kept."""
+        self._tracks.pop(track, None)
+
     def expire(self, stamp_ns: int) -> None:
         """Drop the tracks that ended long ago, and those whose person has been named since."""
         self._tracks = {

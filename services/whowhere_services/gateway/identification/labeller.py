@@ -10,6 +10,7 @@ from whowhere_services.gateway.identification.appearance import Embedding
 from whowhere_services.gateway.identification.config import LabelConfig
 from whowhere_services.gateway.identification.label_belief import LabelBelief
 from whowhere_services.gateway.identification.label_memory import LabelledPerson, LabelMemory
+from whowhere_services.gateway.identification.person_evidence import PersonEvidence
 
 # The similarity of somebody who is not there to be compared with.
 _NOBODY = -1.0, ""
@@ -90,6 +91,13 @@ class Labeller:
         if track in self._tracks:
             self._tracks[track].belief.decay(probability)
             self._must_decide = True
+
+    def withdraw(self, track: int) -> None:
+        """Take a track's label away, and drop the evidence that the track may have given to that person."""
+        if (own := self._tracks.pop(track, None)) and own.label:
+            person = self._memory[own.label]
+            person.evidence, person.is_named_by_face = PersonEvidence(), False
+        self._must_decide = True
 
     def note_passing(self, one: int, other: int, probability: float) -> None:
         """Allow that, with this probability, two tracks have exchanged their people."""

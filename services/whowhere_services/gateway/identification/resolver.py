@@ -163,12 +163,13 @@ class IdentityResolver:
         is_by_face = own.name and own.evidence(self._labeller.person_of(track)).face[own.name] > 0
         return own.confirmed_person or (self.gallery_names.ids.get(own.name or "", 0) if is_by_face else 0)
 
-    def doubt(self, track: int, probability: float) -> None:
-        """Allow that, with this probability, the evidence about a track was about somebody else."""
-        if own := self._identities.get(track):
-            own.belief.decay_to_prior(probability)
-            own.note_possible_swap(probability)
-            self._labeller.note_possible_swap(track, probability)
+    def withdraw(self, track: int) -> None:
+        """Drop the evidence about a track and its crops, because they may have shown other people."""
+        self._ended.drop(track)
+        if before := self._identities.get(track):
+            self._identities[track] = TrackIdentity(self._config)
+            self._identities[track].has_had_name = before.has_had_name
+            self._labeller.withdraw(track)
             self._must_decide = True
 
     def apply_name_changes(self, changes: NameChanges) -> None:
@@ -275,7 +276,15 @@ class IdentityResolver:
                 predicted = motion.position_after((tracks.stamp_ns - stamp_ns) / 1e9)
                 excess_m = math.dist(predicted, (track.motion.x, track.motion.y)) - swaps.harmless_jump_m
                 if (probability := min(swaps.per_metre_jumped * excess_m, 1)) > 0:
-                    self.doubt(track.number, probability)
+                    self._doubt(track.number, probability)
+
+    def _doubt(self, track: int, probability: float) -> None:
+        """Allow that, with this probability, the evidence about a track was about somebody else."""
+        own = self._identities[track]
+        own.belief.decay_to_prior(probability)
+        own.note_possible_swap(probability)
+        self._labeller.note_possible_swap(track, probability)
+        self._must_decide = True
 
     def _allow_for_swaps(self, tracks: Sequence[Track], seconds: float) -> None:
         """Weaken the belief about each unseen track, and mix those about tracks that pass each other."""
