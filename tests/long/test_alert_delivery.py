@@ -52,6 +52,19 @@ def test_a_name_stays_one_level_of_a_topic_also_over_a_slow_link(broker):
     assert {(each, fields["name"]) for each, fields in broker.messages} == {(topic, name)}
 
 
+def test_each_message_of_a_burst_has_its_own_topic_and_a_broker_that_dies_in_it_is_noticed(broker):
+    receiver, names = Receiver("bus", broker.url + "/{name}?rto=1"), ["alice", "bob", "carol"]
+    for name in names:
+        receiver.send(message(name))
+    eventually(lambda: [topic for topic, _ in broker.messages] == names)
+    broker.close()
+    with pytest.raises(UnavailableError):
+        receiver.send(message("dave"))
+    broker.start()
+    receiver.send(message("dave"))
+    eventually(lambda: "dave" in dict(broker.messages))
+
+
 def test_a_message_that_the_broker_refuses_does_not_count_as_sent(broker):
     with pytest.raises(UnavailableError):
         Receiver("bus", broker.url.replace(SECRET, "wrong") + "/alerts?rto=1").send(message("alice"))

@@ -14,7 +14,7 @@ def test_the_alert_comes_in_the_frame_in_which_the_stranger_is_first_in_the_area
     assert done.returncode == 0, done.stderr
     assert re.search(r"^ALERT: A stranger \(person \d+\) is in store room", done.stderr, re.MULTILINE)
     has_intruder = [
-        any(each["identity"] == "stranger" and each["areas"] for each in result["people"])
+        any(each["identity"] == "stranger" and each.get("areas") for each in result["people"])
         for result in json_lines(out.read_text())
     ]
     with av.open(video) as file:

@@ -97,12 +97,13 @@ class Mosquitto:
         self._client.username_pw_set("guard", SECRET)
         self._client.on_connect = lambda client, *_: client.subscribe("#", qos=1)
         self._client.on_subscribe = lambda *_: subscribed.set()
-        self._client.on_message = lambda _, __, got: self.messages.append(
-            (got.topic, json.loads(got.payload))
-        )
+        self._client.on_message = self._receive
         self._client.connect("127.0.0.1", self.port)
         self._client.loop_start()
         assert subscribed.wait(15)
+
+    def _receive(self, client, userdata, message):
+        self.messages.append((message.topic, json.loads(message.payload) | {"arrived_ns": time.time_ns()}))
 
     def _answers(self):
         assert self._process.poll() is None

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from whowhere.errors import InvalidInputError, LimitError, RefusedError, WhowhereError
 from whowhere.identity import IdentityClient
@@ -22,7 +23,7 @@ from whowhere_tools.alerts.outbox import Outbox
 from whowhere_tools.alerts.pictures import Pictures
 from whowhere_tools.alerts.rule_file import RuleFile
 from whowhere_tools.alerts.rules import Alert
-from whowhere_tools.alerts.state import State, StateFolder
+from whowhere_tools.alerts.state import State, StateFolder, is_reference
 from whowhere_tools.output.terminal import say
 
 # Events are polled, and not streamed, because a silent stream does not show that nothing has happened. "Still
@@ -33,7 +34,8 @@ _LAG_NS = 400_000_000
 # After an outage, gateways get this many seconds to store the events that they held. A poll that takes this
 # long counts as an outage too.
 _CATCH_UP_S = 3.0
-_SAVE_PERIOD_S = 1.0
+# The state is saved this often, or less often if that would take more than this share of the time.
+_SAVE_PERIOD_S, _SAVING_SHARE = 1.0, 0.05
 # The events that are held are looked up again in rounds, to notice who was forgotten. A round starts this
 # often, and looks up this many after each poll.
 _REVIEW_PERIOD_S, _REVIEW_BATCH = 10.0, 4
@@ -116,14 +118,14 @@ class AlertMonitor:
         """Go on from the saved state or, without one, from who is there now."""
         mistakes = list(self._file.unknown_to(self._site))
         state = self._saved or self._first_state()
-        revisions = look_up(self._site, state.events) if self._saved else {}
+        # The waiting alerts may be thousands, so each is looked up only when its turn comes.
+        revisions = look_up(self._site, filter(is_reference, replace(state, waiting={}).events))
         # Names must be back before the engine is made, since they tell its cool-downs apart.
         self._engine = RuleEngine(self._file.rules, state.subjects, revised(state.cooling, revisions))
         self._engine.revise(revisions)
         self._cursor, self._newest_ns = state.cursor, state.newest_unix_ns
         for name, receiver in self._file.receivers.items():
-            waiting = revised(state.waiting.get(name, ()), revisions)
-            self._outboxes[name] = Outbox(receiver, self._compose, waiting)
+            self._outboxes[name] = Outbox(receiver, self._compose, state.waiting.get(name, ()))
             self._outboxes[name].start()
         for name in state.waiting.keys() - self._outboxes.keys():
             say(f"{len(state.waiting[name])} alerts are given up, since the file no longer has {name}.")
@@ -190,7 +192,9 @@ class AlertMonitor:
     def _compose(self, alert: Alert) -> Message | None:
         """Return an alert's message, or None if its person was forgotten. The outboxes' threads call this."""
         revisions: Revisions = {}
-        if self._is_connected and time.time_ns() - alert.unix_ns > _FRESH_NS:
+        if is_reference(alert.event):
+            revisions = look_up(self._site, [alert.event])
+        elif self._is_connected and time.time_ns() - alert.unix_ns > _FRESH_NS:
             with suppress(WhowhereError):
                 revisions = look_up(self._site, [alert.event])
         current = next(revised([alert], revisions), None)
@@ -212,7 +216,7 @@ class AlertMonitor:
         return State(1, self._cursor, self._newest_ns, subjects, cooling, waiting)
 
     def _save(self) -> None:
-        state = self._state()
+        began_s, state = time.monotonic(), self._state()
         self._pictures.keep_only({alert.id for alerts in state.waiting.values() for alert in alerts})
         metrics.WAITING.set(sum(map(len, state.waiting.values())))
         try:
@@ -223,4 +227,4 @@ class AlertMonitor:
             if not self._cannot_save:
                 say(f"The state cannot be saved, so a restart would repeat alerts: {error}")
             self._cannot_save = True
-        self._save_at_s = time.monotonic() + _SAVE_PERIOD_S
+        self._save_at_s = began_s + max(_SAVE_PERIOD_S, (time.monotonic() - began_s) / _SAVING_SHARE)

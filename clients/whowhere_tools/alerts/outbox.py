@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from whowhere.errors import UnavailableError
+from whowhere.errors import WhowhereError
 from whowhere_tools.alerts import metrics
 from whowhere_tools.alerts.engine import Revisions, revised
 from whowhere_tools.alerts.messages import Message
@@ -13,7 +13,7 @@ from whowhere_tools.alerts.rules import Alert
 from whowhere_tools.output.terminal import say
 
 MAX_WAITING = 10_000
-"""Past this many alerts for one receiver, the oldest is given up. Each takes about 400 bytes on disk."""
+"""Past this many alerts for one receiver, the oldest is given up. Each takes about 300 bytes on disk."""
 # The pause after a failure doubles from the first of these to the second. A new alert ends it at once.
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 10.0
 
@@ -90,17 +90,18 @@ class Outbox:
     def _send(self, alert: Alert) -> bool:
         """Make one attempt, and say whether the alert is done with."""
         name = self._receiver.name
-        if message := self._compose(alert):
-            try:
+        try:
+            if message := self._compose(alert):
                 self._receiver.send(message)
-            except UnavailableError as error:
-                metrics.FAILED.inc()
-                with self._lock:
-                    self._failures[alert.id] += 1
-                if str(error) != self._cause:
-                    self._cause = str(error)
-                    say(f"Could not send alert {alert.id} to {name}: {error}. Trying again until it works.")
-                return False
+        except WhowhereError as error:
+            metrics.FAILED.inc()
+            with self._lock:
+                self._failures[alert.id] += 1
+            if str(error) != self._cause:
+                self._cause = str(error)
+                say(f"Could not send alert {alert.id} to {name}: {error}. Trying again until it works.")
+            return False
+        if message:
             metrics.SENT.inc()
             self._cause = ""
             say(f"Sent alert {alert.id} to {name}.")

@@ -19,6 +19,8 @@ from whowhere_tools.output.terminal import say
 _PATIENCE_S = 0.8
 # A picture takes about 20 kB. Past this many, the oldest alert that waits loses its picture.
 _MAX_HELD = 500
+# Each fetch is a stream of frames from the gateway. Past this many at once, an alert goes without a picture.
+_MAX_FETCHES = 32
 
 
 class Pictures:
@@ -30,6 +32,9 @@ class Pictures:
 
     def take(self, alert: Alert) -> None:
         """Begin to fetch a picture of the alert's person."""
+        if sum(not each.done() for each in self._held.values()) >= _MAX_FETCHES:
+            say(f"Alert {alert.id} goes without a picture: {_MAX_FETCHES} others are being fetched")
+            return
         self._held[alert.id] = asyncio.run_coroutine_threadsafe(self._fetch(alert), self._loop)
         if len(self._held) > _MAX_HELD:
             del self._held[next(iter(self._held))]

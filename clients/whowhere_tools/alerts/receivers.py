@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import threading
+import time
 from typing import Any
 from urllib.parse import quote
 
@@ -23,7 +24,9 @@ _TOPIC_FIELDS = "rule", "kind", "robot", "area", "name"
 # Percent-encoding leaves no brackets, so no name can be taken for this.
 _NO_VALUE = "(none)"
 # Apprise waits for the broker's acknowledgement in steps of this many seconds. Its own 0.2 s slows a burst.
-_MQTT_POLL_S = 0.005
+_MQTT_POLL_S = 0.002
+# A connection to a broker is used again only within this many seconds. An idle one may have died unnoticed.
+_MQTT_REUSE_S = 1.0
 
 
 class _Causes(logging.Handler):
@@ -65,8 +68,10 @@ class Receiver:
     def __init__(self, name: str, url: str) -> None:
         """Raise `InvalidInputError` if Apprise cannot use the URL. Nothing is sent."""
         self.name, self._url = name, _with_variables(url.strip())
-        service = self._service()
+        self._last_mqtt: tuple[Any, float] | None = None
+        service = self._new_service()
         if isinstance(service, NotifyMQTT):
+            self._topics: list[str] = service.topics
             if not service.topics or any(re.search("[+#]", topic) for topic in service.topics):
                 raise InvalidInputError("an MQTT URL must end in a topic, which has no + or #")
             if not set(_PLACEHOLDER.findall("".join(service.topics))) <= set(_TOPIC_FIELDS):
@@ -75,10 +80,12 @@ class Receiver:
     def send(self, message: Message) -> None:
         """Return once the receiver has accepted the message, or raise `UnavailableError`."""
         _CAUSES.of_thread.cause = "it did not accept the message"
+        last, self._last_mqtt = self._last_mqtt, None
         try:
-            # Each message has its own connection, so one that has died unnoticed can lose none.
-            service = self._service()
-            content = (_for_mqtt if isinstance(service, NotifyMQTT) else _for_others)(service, message)
+            # A new service does not wait between messages, as Apprise's otherwise do for up to a second.
+            service = last[0] if last and time.monotonic() < last[1] else self._new_service()
+            is_mqtt = isinstance(service, NotifyMQTT)
+            content = _for_mqtt(service, self._topics, message) if is_mqtt else _for_others(service, message)
             # With a stated format, Apprise escapes the text for a service that takes HTML or Markdown.
             # `Apprise.notify` is not used: its threads are shared, so dead receivers could hold them all.
             is_sent = service.notify(
@@ -89,8 +96,10 @@ class Receiver:
             raise UnavailableError(f"Apprise raised {type(error).__name__}") from None
         if not is_sent:
             raise UnavailableError(_CAUSES.of_thread.cause)
+        if is_mqtt:
+            self._last_mqtt = service, time.monotonic() + _MQTT_REUSE_S
 
-    def _service(self) -> Any:
+    def _new_service(self) -> Any:
         # Following a redirection would turn the POST into a GET, which succeeds and delivers nothing.
         asset = apprise.AppriseAsset(app_id="whowhere", interpret_emojis=False, http_redirects=False)
         if (service := apprise.Apprise.instantiate(self._url, asset)) is None:
@@ -98,7 +107,7 @@ class Receiver:
         return service
 
 
-def _for_mqtt(service: Any, message: Message) -> dict[str, Any]:
+def _for_mqtt(service: Any, topics: list[str], message: Message) -> dict[str, Any]:
     """Set the topics of an MQTT service, and return the alert as its JSON payload."""
     fields = message.fields
 
@@ -106,7 +115,8 @@ def _for_mqtt(service: Any, message: Message) -> dict[str, Any]:
         # This encodes /, +, # and $, so a name stays one level of the topic and is no wildcard.
         return quote(str(fields[match[1]] or ""), safe="") or _NO_VALUE
 
-    service.topics = [_PLACEHOLDER.sub(level, topic) for topic in service.topics]
+    service.topics = [_PLACEHOLDER.sub(level, topic) for topic in topics]
+    service.request_rate_per_sec = 0
     # At QoS 0 the broker acknowledges nothing, so a lost message would count as sent.
     service.qos, service.mqtt_block_time_sec = max(service.qos, 1), _MQTT_POLL_S
     if message.picture:

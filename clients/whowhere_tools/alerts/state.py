@@ -48,6 +48,11 @@ class State:
 _ADAPTER = TypeAdapter(State)
 
 
+def is_reference(event: Event) -> bool:
+    """Say whether an event was loaded from the file, and has not been looked up since."""
+    return not event.cursor
+
+
 def _anonymous(holders: list[Holder]) -> list[Holder]:
     def reference(event: Event) -> Event:
         seen = event.sighting
