@@ -11,6 +11,7 @@ from whowhere.readings import Frame
 from whowhere_tools.calibration.collector import CameraData, PeopleInImage, PeopleInScan, base_at
 from whowhere_tools.doctor.picture import draw_overlay, with_caption
 from whowhere_tools.doctor.report import ScanOverlay
+from whowhere_tools.sources.scan_points import points_in_space
 
 
 def busiest_frame(camera: CameraData, scans: Sequence[PeopleInScan]) -> tuple[Frame, PeopleInImage]:
@@ -28,7 +29,7 @@ def returns_at(stamp_ns: int, scans: Sequence[PeopleInScan]) -> Floats:
     """Return each laser's returns from its scan nearest to a stamp: (n, 3), in metres in the base frame."""
     farthest_first = sorted((each.placed for each in scans), key=lambda each: -abs(each.stamp_ns - stamp_ns))
     nearest = {placed.scan.sensor: placed for placed in farthest_first}
-    points = np.concatenate([placed.laser.apply(placed.scan.points()) for placed in nearest.values()])
+    points = np.concatenate([placed.laser.apply(points_in_space(placed.scan)) for placed in nearest.values()])
     return base_at(stamp_ns, scans).inverse().apply(points)
 
 

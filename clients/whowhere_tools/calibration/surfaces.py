@@ -15,6 +15,7 @@ from whowhere_services.common.pose2d import Points, Pose2D
 from whowhere_tools.calibration.collector import PeopleInScan, base_at
 from whowhere_tools.calibration.config import CalibrationConfig
 from whowhere_tools.calibration.measurement_model import Unknowns, horizontal
+from whowhere_tools.sources.scan_points import at_own_height
 
 # Depth points within this many metres of the laser's height are used.
 _SLICE_M = 0.08
@@ -62,7 +63,7 @@ class Surfaces:
         for given_ns, points in self._images:
             stamp_ns = given_ns + round((unknowns.clock_s + unknowns.depth_clock_s) * 1e9)
             placed, base, _ = self._scans[np.abs(self._scan_stamps_ns - stamp_ns).argmin()]
-            fixed = horizontal(placed.laser.apply(placed.scan.points()))
+            fixed = horizontal(placed.laser.apply(at_own_height(placed.scan).points()))
             if abs(placed.stamp_ns - stamp_ns) > _NEAREST_SCAN_NS or len(fixed) < _NEIGHBOURS:
                 continue
             returns, later = (

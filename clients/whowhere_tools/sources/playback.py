@@ -15,6 +15,7 @@ from whowhere_services.common.rig import Rig
 from whowhere_services.common.sequencer import Moment, Sequencer
 from whowhere_services.common.stream_policy import REPLAY
 from whowhere_tools.sources.recording import without_problems
+from whowhere_tools.sources.scan_points import points_in_space
 
 __all__ = ["Moment", "Playback", "without_problems"]
 
@@ -53,7 +54,7 @@ class Playback:
         """
         with self._validator.refusing_if_invalid(scan):
             scan, pose = self.rig.place_scan(scan)
-            return pose.laser.apply(scan.points())
+            return pose.laser.apply(points_in_space(scan))
         return np.empty((0, 3))
 
     def check(self, reading: Scan | Frame) -> Pixels | None:
