@@ -27,7 +27,7 @@ def enroll(
         Option(metavar="HOST:PORT", help="For a recording: a running detector to cut the crops, or none."),
     ] = None,
     scan: options.ScanTopics = None,
-    color: options.Topic = None,
+    color: options.CameraTopics = None,
     odom: options.Topic = None,
     rig: options.RigFile = None,
     overrides: options.SettingOverrides = None,

@@ -188,7 +188,7 @@ def _write(
     if not (outcomes := [each for each in outcomes if each.mount or each.later_s]):
         say(f"Too little is settled, so {files.out} was not written.")
         return
-    rig = RigOutput(files.rig, files.out, translator.sensors)
+    rig = RigOutput(files.rig, files.out, translator.sensors, translator.kinds_with_several)
     for outcome in outcomes:
         rig.add(outcome)
     # If tf's base frame is only a guess, any mount in a rig file ends that guess, so the lasers need theirs.

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +32,15 @@ RIG_FILE = FileKind("a rig file that `whowhere calibrate` wrote", _has_heading)
 class RigOutput:
     """Holds the sections of the file to write. `sensors` has the kind of each of the robot's topics."""
 
-    def __init__(self, given: Path | None, out: Path, sensors: Mapping[str, SensorKind]) -> None:
-        self._sensors = sensors
+    def __init__(
+        self,
+        given: Path | None,
+        out: Path,
+        sensors: Mapping[str, SensorKind],
+        kinds_with_several: Collection[SensorKind] = (),
+    ) -> None:
+        """`kinds_with_several` also counts the robot's sensors that this run leaves out."""
+        self._sensors, self._kinds_with_several = sensors, kinds_with_several
         self._sections: dict[str, dict[str, Any]] = {
             section_name(name): {key_name(key): value for key, value in (section or {}).items()}
             for name, section in (read_mapping(given) if given else {}).items()
@@ -68,7 +75,9 @@ class RigOutput:
     def _section_of(self, topic: str) -> dict[str, Any]:
         """Return a sensor's section. It is named after the kind if no other sensor is of that kind."""
         kind, own_name = self._sensors[topic], f"/{topic.lstrip('/')}"
-        if own_name not in self._sections and list(self._sensors.values()).count(kind) == 1:
+        # Otherwise a later command that is given another camera would take this one's mount for it.
+        is_alone = list(self._sensors.values()).count(kind) == 1 and kind not in self._kinds_with_several
+        if is_alone and own_name not in self._sections:
             return self._sections.setdefault(str(kind), {})
         # A topic's section replaces its kind's, so it must repeat what that says.
         return self._sections.setdefault(own_name, dict(self._sections.get(str(kind), {})))

@@ -94,9 +94,9 @@ def _watch_robots(
             _describe_scene(report, *scenes[name])
 
 
-def _worth_drawing(result: People, scene: Scene) -> tuple[bool, int]:
-    """Rank a scene: first by whether it has an image, and then by the people in that image."""
-    return scene.color is not None, sum(person.track.box is not None for person in result.people)
+def _worth_drawing(result: People, scene: Scene) -> tuple[int, int]:
+    """Rank a scene: first by its number of images, and then by the people in them."""
+    return len(scene.colors), sum(len(person.track.boxes) for person in result.people)
 
 
 def _describe_robot(report: Report, name: str, results: Sequence[tuple[int, People]]) -> None:
@@ -131,13 +131,13 @@ def _describe_robot(report: Report, name: str, results: Sequence[tuple[int, Peop
 
 
 def _describe_scene(report: Report, result: People, scene: Scene) -> None:
-    """Report a robot's calibrations, and keep its image and scan for the picture."""
+    """Report a robot's calibrations, and keep its images and scan for the picture."""
     moves = any(status.kind is SensorKind.ODOMETRY for status in result.sensors)
     describe_calibrations(report, scene.calibrations, moves=moves)
-    # The order is reversed, so that the first sensor of each kind is the one that stays.
-    first = {each.kind: each for each in reversed(scene.calibrations)}
-    laser, camera = first.get(SensorKind.LASER), first.get(SensorKind.COLOR)
-    if scene.color and camera and laser and laser.mount and result.base:
+    laser = next((each for each in scene.calibrations if each.kind is SensorKind.LASER), None)
+    if laser and laser.mount and result.base:
         returns = result.base.inverse().apply(scene.points.astype(np.float64))
         returns[:, 2] = laser.mount.z
-        report.overlays[camera.sensor] = ScanOverlay(scene.color, camera, returns)
+        for camera in scene.calibrations:
+            if camera.kind is SensorKind.COLOR and (frame := scene.colors.get(camera.sensor)):
+                report.overlays[camera.sensor] = ScanOverlay(frame, camera, returns)

@@ -139,6 +139,16 @@ def choose_sensors(topics: Sequence[Topic], choices: Choices) -> dict[Topic, Sen
     return sensors
 
 
+def kinds_with_several(topics: Sequence[Topic]) -> set[SensorKind]:
+    """Return the kinds for which equally good topics are in different frames, and so are several sensors."""
+    several = set()
+    for kind in (SensorKind.LASER, *CAMERAS):
+        own = [topic for topic in topics if topic.kind is kind]
+        if len({topic.frame_id for topic in own if topic.rank == max(each.rank for each in own)}) > 1:
+            several.add(kind)
+    return several
+
+
 def color_topic_of(companion: Topic, colors: Sequence[Topic]) -> Topic | None:
     """Return the one colour topic that a depth or thermal topic belongs to, by its name or else its frame."""
     name = camera_names.camera_name(companion.name)

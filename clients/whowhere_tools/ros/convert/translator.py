@@ -31,15 +31,21 @@ class Translator:
     """
 
     def __init__(
-        self, first_messages: Mapping[str, RosMessage], tree: FrameTree, choices: topics.Choices, rig: RigFile
+        self,
+        first_messages: Mapping[str, RosMessage],
+        tree: FrameTree,
+        choices: topics.Choices,
+        rig: RigFile,
+        awaited_camera: str | None = None,
     ) -> None:
-        self._first_messages = first_messages
+        """`awaited_camera` is the colour topic of the robot's first camera, if that has not started yet."""
+        self._first_messages, self._awaited_camera = first_messages, awaited_camera
         available = topics.describe(first_messages)
         chosen = topics.choose_sensors(available, choices)
         self.sensors = {topic.name: kind for topic, kind in chosen.items()}
         """The kind of each laser and camera topic that is used, with the primary sensor first."""
         self._configs = rig.sensor_configs(self.sensors)
-        self._cameras = _cameras_of_companions(chosen, self._configs)
+        self._cameras = _cameras_of_companions(chosen, self._configs, has_more=bool(awaited_camera))
 
         kinds_and_frames = {
             topic.name: (kind, self._configs[topic.name].frame_id or topic.frame_id)
@@ -96,6 +102,11 @@ class Translator:
         return sorted({topic.name for topic in available if topic.type != topics.CAMERA_INFO} - self.topics)
 
     @property
+    def kinds_with_several(self) -> set[SensorKind]:
+        """Return the kinds of which the robot has several sensors, whether they are in use or not."""
+        return topics.kinds_with_several(topics.describe(self._first_messages))
+
+    @property
     def summary(self) -> str:
         """Return one line that says where each sensor's readings come from."""
         chosen = [f"{kind} from {name}" for name, kind in self.sensors.items()]
@@ -105,6 +116,9 @@ class Translator:
         """Yield the problems of the set-up, and each sensor's first calibration."""
         yield from self._initial_problems
         yield from self.clocks.zero_stamp_problems()
+        # The gateway's first camera is the one that is announced first, so this holds that place.
+        if self._awaited_camera:
+            yield Calibration(self._awaited_camera, SensorKind.COLOR)
         for sensor in self.sensors:
             self._set_intrinsics(sensor, partial(self._initial_intrinsics, sensor))
             yield from self._calibration_if_changed(sensor, 0)
@@ -214,11 +228,12 @@ class Translator:
 
 
 def _cameras_of_companions(
-    chosen: Mapping[topics.Topic, SensorKind], configs: Mapping[str, SensorConfig]
+    chosen: Mapping[topics.Topic, SensorKind], configs: Mapping[str, SensorConfig], *, has_more: bool
 ) -> dict[str, str]:
     """Return the colour topic of each depth or thermal topic, where the rig file or the topics tell it.
 
-    The gateway pairs the others by their mounts. A robot with one camera needs none of this.
+    The gateway pairs the others by their mounts. A robot with one camera needs none of this. `has_more` says
+    that it has a camera besides the chosen ones.
     """
     colors = [topic for topic, kind in chosen.items() if kind is SensorKind.COLOR]
     color_names = {color.name.lstrip("/"): color.name for color in colors}
@@ -234,7 +249,7 @@ def _cameras_of_companions(
             # A colour topic that is not in use leaves its companion a camera of its own, under that name.
             cameras[name] = color_names.get(camera, f"/{camera}")
         taken = {cameras[name] for name in given}
-        for topic in companions if len(colors) > 1 or len(companions) > 1 else ():
+        for topic in companions if has_more or len(colors) > 1 or len(companions) > 1 else ():
             color = topics.color_topic_of(topic, colors)
             if color and topic.name not in cameras and color.name not in taken:
                 cameras[topic.name] = color.name

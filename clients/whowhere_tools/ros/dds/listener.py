@@ -155,7 +155,8 @@ class Listener:
                 return
             own_tf_types = {topic: TF_TYPES[0] for topic in tf if topic not in foreign}
             tf_topics = topics.tf_topics(own_tf_types, next(iter(sensors)).name)
-            self.translator = Translator(own, self._frame_tree(tf_topics), choices, self._rig)
+            tree = self._frame_tree(tf_topics)
+            self.translator = Translator(own, tree, choices, self._rig, self._awaited_camera())
         except InvalidInputError as error:
             # An unclear first choice stops the command. Later, the sensors that are in use go on.
             if not previous:
@@ -182,6 +183,11 @@ class Listener:
         for kind, names in self._choices.items():
             choices[kind] = [name for name in names if name in self._newest_messages] or [topics.LEAVE_OUT]
         return choices
+
+    def _awaited_camera(self) -> str | None:
+        """Return the first of several colour topics that the user named, until a message comes on it."""
+        colors = [name for name in self._choices.get(SensorKind.COLOR, ()) if name != topics.LEAVE_OUT]
+        return colors[0] if len(colors) > 1 and colors[0] not in self._newest_messages else None
 
     def _frame_tree(self, tf_topics: list[str]) -> FrameTree:
         tree = FrameTree()
