@@ -48,9 +48,9 @@ def ros(
     from whowhere_tools.output.terminal import say
     from whowhere_tools.ros.dds.listener import Listener
     from whowhere_tools.ros.dds.node import Node
-    from whowhere_tools.site.on_map import on_map
     from whowhere_tools.sources.rig_file import read_rig
     from whowhere_tools.streaming.live import STEERING_EXPIRY_S, LiveOptions, live_gateway, stream_live
+    from whowhere_tools.streaming.ros_map_name import MapName
     from whowhere_tools.streaming.ros_publisher import RosPublisher, topic_prefix
 
     prefix = topic_prefix(namespace)
@@ -59,6 +59,7 @@ def ros(
     rig_file = read_rig(rig)
     node = Node(domain, loopback=loopback)
     publisher = RosPublisher(node, prefix, horizon, follow)
+    current_map = MapName(node, prefix, map_name)
     listener = Listener(node, options.topics_by_kind(scan, color, depth, thermal, odom), rig_file, say)
     live = LiveOptions(robot, seconds, STEERING_EXPIRY_S)
     overrides = options.with_map_and_zones(overrides, floor_map, zones)
@@ -69,7 +70,7 @@ def ros(
         greeting = f"Listening in ROS domain {domain}."
         stream_live(
             endpoint,
-            lambda stop: on_map(listener.readings(stop), map_name),
+            lambda stop: current_map.added_to(listener.readings(stop)),
             live,
             outputs,
             greeting,

@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -11,12 +12,11 @@ from whowhere import limits
 from whowhere.credentials import own_name
 from whowhere.errors import InvalidInputError
 from whowhere.gateway import GatewayClient
-from whowhere.readings import CAMERAS, Reading, SensorKind
+from whowhere.readings import CAMERAS, Pose, Reading, SensorKind
 from whowhere.results import Mode
 from whowhere_tools.operations.connect import Endpoint, endpoint_of
 from whowhere_tools.output.sinks import Outputs
 from whowhere_tools.output.terminal import ProblemLog, say, with_progress
-from whowhere_tools.site.on_map import on_map
 from whowhere_tools.sources.recording import Recording, without_problems
 
 
@@ -75,7 +75,10 @@ def stream_recording(
     with ExitStack() as stack:
         problems = stack.enter_context(closing(ProblemLog()))
         client = stack.enter_context(gateway.open(GatewayClient))
-        readings = on_map(without_problems(recording.readings(), problems.report), map_name)
+        readings = without_problems(recording.readings(), problems.report)
+        if map_name:
+            name = limits.checked_name(map_name, "the map's name")
+            readings = (replace(each, map_name=name) if isinstance(each, Pose) else each for each in readings)
         if video := outputs.video_renderer(recording):
             readings = video.observe(readings)
         if rate:
