@@ -22,7 +22,7 @@ _CUT_OFF_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
-class PersonView:
+class PersonInFrame:
     """Says where one camera's frame shows a person. The frame is decoded only by `picture`."""
 
     frame: Frame
@@ -42,7 +42,7 @@ class PersonView:
         return Image.jpeg(np.asarray(picture), quality=85).message.file
 
 
-def best_view(result: People, scene: Scene, track: int) -> PersonView | None:
+def best_view(result: People, scene: Scene, track: int) -> PersonInFrame | None:
     """Return the best view of a track among the scene's frames, or None if none of them shows it.
 
     `result` and `scene` are one item of `GatewayClient.watch_scenes`. The first scene of a watch has every
@@ -62,5 +62,5 @@ def best_view(result: People, scene: Scene, track: int) -> PersonView | None:
         hidden = max((box.intersection(other).area / box.area for other in boxes.values()), default=0)
         is_cut_off = min(box.x0, box.y0, width - box.x1, height - box.y1) < _EDGE_PX
         quality = turns.box(box, width, height).height * (1 - hidden) * (_CUT_OFF_WEIGHT if is_cut_off else 1)
-        views.append(PersonView(frame, box, turns, quality))
+        views.append(PersonInFrame(frame, box, turns, quality))
     return max(views, key=lambda view: view.quality, default=None)

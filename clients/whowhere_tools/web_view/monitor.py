@@ -9,7 +9,8 @@ from contextlib import aclosing, suppress
 from whowhere import limits
 from whowhere.errors import WhowhereError
 from whowhere.results import Identity, People, SensorState
-from whowhere.results.history import RobotStatus
+from whowhere.results.history import EventFilter, RobotStatus
+from whowhere.results.sightings import EventKind
 from whowhere.scenes import Scene
 from whowhere_services.runtime.rights import NEEDS
 from whowhere_services.runtime.tasks import BackgroundTasks
@@ -28,6 +29,7 @@ _PICTURE_PERIOD_S = 1.0
 # So many robots are asked at once, which stays well under a caller's limit of open calls.
 _PICTURES_AT_ONCE = 8
 _SITE_PERIOD_S = 1.0
+_IDENTIFIED = EventFilter(kinds=[EventKind.IDENTIFIED])
 
 
 class Monitor:
@@ -48,6 +50,7 @@ class Monitor:
             self.watcher.keep_watching("", self._hear),
             self._keep_reviewing(),
             self._keep_taking_pictures(),
+            self._keep_removing_identified(),
             self._keep_asking_the_site(),
         )
 
@@ -162,6 +165,18 @@ class Monitor:
                 if heard.response.HasField("scene"):
                     return heard
         return None
+
+    async def _keep_removing_identified(self) -> None:
+        """Erase the picture of a stranger who came back and was named, which forgetting could not find.
+
+        A named person's results have no label, so only the events say which stranger they were.
+        """
+        while self._services.has_identity:
+            if self.strangers.to_review():
+                with suppress(WhowhereError):
+                    newest = await asyncio.to_thread(self._services.site.events_page, _IDENTIFIED)
+                    self.strangers.remove_identified(event.sighting for event in newest.events)
+            await asyncio.sleep(_SITE_PERIOD_S)
 
     async def _keep_asking_the_site(self) -> None:
         """Learn of robots that went offline before this server started, and of the service's own state."""

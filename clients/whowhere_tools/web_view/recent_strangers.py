@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from whowhere.results import Identity, People, Person
+from whowhere.results.sightings import Sighting
 from whowhere_tools.web_view.watching import STALE_S
 
 KEPT_S = 300.0
@@ -27,6 +28,8 @@ class Stranger:
     label: str = ""
     map: str = ""
     seen_s: float = 0.0
+    stamp_ns: int = 0
+    """This is the same moment as `seen_s`, on the robot's clock."""
     is_dismissed: bool = False
     picture: bytes = field(default=b"", repr=False)
     picture_quality: float = 0.0
@@ -80,7 +83,7 @@ class RecentStrangers:
                 self._strangers.append(stranger)
             if stranger and (person.label or person.identity is Identity.STRANGER):
                 stranger.person, stranger.label = person, person.label or stranger.label
-                stranger.map, stranger.seen_s = result.map_name, now_s
+                stranger.map, stranger.seen_s, stranger.stamp_ns = result.map_name, now_s, result.stamp_ns
 
     def expire(self) -> None:
         """Drop those who left too long ago, and the oldest ones past the limit."""
@@ -108,6 +111,16 @@ class RecentStrangers:
             for each in self._strangers
             if each.stream_id != stream_id
             or (each.label != label if label else each.person.track.number != track)
+        ]
+
+    def remove_identified(self, sightings: Iterable[Sighting]) -> None:
+        """Drop those whose label has got a name since they were last seen. These are `identified` events."""
+        named_ns: dict[tuple[str, str], int] = {}
+        for seen in (each for each in sightings if each.label):
+            key = seen.stream_id, seen.label
+            named_ns[key] = max(seen.stamp_ns, named_ns.get(key, 0))
+        self._strangers = [
+            each for each in self._strangers if named_ns.get((each.stream_id, each.label), -1) < each.stamp_ns
         ]
 
     def robots_with_one_in_view(self) -> set[str]:

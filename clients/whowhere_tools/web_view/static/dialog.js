@@ -14,6 +14,8 @@ let toastTimer;
 let present = null;
 
 $("#cancel").onclick = () => dialog.close();
+// The new run may have another gallery, in which the id that a question holds is somebody else's.
+addEventListener("serverrestart", () => dialog.close());
 
 export function toast(message, isFailure = false) {
   const element = $("#toast");

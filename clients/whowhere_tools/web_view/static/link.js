@@ -38,6 +38,7 @@ async function renewKey(run) {
   const former = key;
   key = Array.from(digest.slice(0, 16), (byte) => byte.toString(16).padStart(2, "0")).join("");
   history.replaceState(null, "", `#key=${key}`);
+  if (key !== former) dispatchEvent(new Event("serverrestart"));
   return key !== former;
 }
 

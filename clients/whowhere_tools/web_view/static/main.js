@@ -10,7 +10,7 @@ import "./strangers.js";
 import { showTopBar } from "./topbar.js";
 import { goTo, place, refreshLists } from "./views.js";
 
-// A connected robot gets results more often than this, even when it is blind. monitor.py has the same number.
+// A connected robot gets results more often than this, even when it is blind. watching.py has the same number.
 const STALE_S = 2.5;
 const NOTHING = { robots: [], outages: [], scene: null, floor: null };
 

@@ -44,7 +44,8 @@ function update(item, stranger) {
 
 const refresh = poll(card, 1000, () => call("strangers"), (answer, error) => {
   const strangers = answer?.strangers ?? [];
-  keepInStep($(".cards", card), strangers, ({ id }) => id, create, update);
+  // Ids start again after a restart, so the stream is part of the key. A card must not keep another's picture.
+  keepInStep($(".cards", card), strangers, ({ stream_id, id }) => `${stream_id}/${id}`, create, update);
   announce($(".empty", card), error || (strangers.length ? "" : "No stranger to review"));
   write($("#kept-for"), answer ? `kept in memory only, for ${duration(answer.kept_s)} after they have gone` : "");
   Object.assign($("#dismiss-all"), { hidden: !strangers.length, onclick: () => dismiss(strangers.map(({ id }) => id)) });
