@@ -123,12 +123,16 @@ class _Narrator:
 
     def __init__(self) -> None:
         self._first_ns: int | None = None
-        self._printed_second: int | None = None
+        self._printed_time = ""
 
     def __call__(self, result: People) -> None:
-        if self._first_ns is None:
-            self._first_ns = result.stamp_ns
-        second = (result.stamp_ns - self._first_ns) // 10**9
-        if second != self._printed_second:
-            self._printed_second = second
-            show(f"{second:4} s  {text_output.people_text(result)}")
+        # Until a stream's first reading, the gateway does not know the robot's time, and stamps with 0.
+        if result.blind and not result.stamp_ns:
+            time = "-"
+        else:
+            if self._first_ns is None:
+                self._first_ns = result.stamp_ns
+            time = str((result.stamp_ns - self._first_ns) // 10**9)
+        if time != self._printed_time:
+            self._printed_time = time
+            show(f"{time:>4} s  {text_output.people_text(result)}")

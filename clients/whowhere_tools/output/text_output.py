@@ -114,6 +114,7 @@ def people_text(result: People) -> str:
         who = caption(person) + (f" in {' and '.join(person.areas)}" if person.areas else "")
         if motion := person.track.motion:
             places.append(f"{who} at ({motion.x:.1f}, {motion.y:.1f}) m")
-        elif box := person.track.box:
+        # While the first camera is silent, the tracks in pixels are another camera's.
+        elif box := person.track.box or next(iter(person.track.boxes.values()), None):
             places.append(f"{who} at ({(box.x0 + box.x1) / 2:.0f}, {box.y1:.0f}) px")
     return ", ".join(places) or "nobody"

@@ -15,20 +15,8 @@ from whowhere.results.sightings import Event, Sighting
 from whowhere_tools.output.terminal import show
 
 _EVENT_COLUMNS = (
-    *(
-        "time",
-        "kind",
-        "name",
-        "label",
-        "is_stranger",
-        "area",
-        "duration_s",
-        "areas",
-        "map",
-        "frame",
-        "x",
-        "y",
-    ),
+    *("time", "kind", "name", "label", "is_stranger", "area", "duration_s"),
+    *("areas", "map", "frame", "x", "y"),
     *("robot", "stream_id", "track", "confidence", "is_cut_off", "is_replay", "id"),
 )
 _VISIT_COLUMNS = "name", "area", "map", "start", "end", "duration_s", "robots"
