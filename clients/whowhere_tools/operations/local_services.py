@@ -164,12 +164,14 @@ def local_services(
     they listen on loopback without TLS. With one, they listen on every address, with the site's
     certificate and for its callers. `Endpoint.local` says how to call those without a site.
 
-    `changes` are the values of --set. With `fetches`, missing models are downloaded first. If that fails
-    for a service behind a gateway, the others go on without it. With `restarts`, a service that ends is
-    started again.
+    `changes` are the values of --set. With `fetches`, missing models are downloaded first. If that fails,
+    the service still starts, and refuses the calls that need the model. With `restarts`, a service that ends
+    is started again.
     """
     override_flags = _flags_by_service(changes or ())
-    missing_models = fetch_models.prepare(names, say) if fetches else {}
+    if fetches:
+        for name, cause in fetch_models.prepare(names, say).items():
+            say(f"The {name} service starts without its model: {cause}")
     with ExitStack() as stack:
         # All processes start before any is configured, so that they load their code in parallel.
         # The gateway starts last, and so is stopped first.
@@ -192,15 +194,7 @@ def local_services(
         for name in backends:
             configure(name, *([f"--gallery={gallery}"] if name == "identity" and gallery else []))
         for name in backends:
-            try:
-                services[name].wait_until_ready()
-            except UnavailableError:
-                if name not in missing_models:
-                    raise
-                if "gateway" not in names:
-                    raise UnavailableError(missing_models[name]) from None
-                say(f"Going on without the {name} service: {missing_models[name]}")
-                del services[name]
+            services[name].wait_until_ready()
         if "gateway" in names:
             configure(
                 "gateway",
