@@ -37,6 +37,9 @@ Credentials = Annotated[
 RunningService = Annotated[
     str | None, Option(metavar="HOST:PORT", help="Use this running service, and start none.")
 ]
+ServiceAddress = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="By default, where the credentials or `whowhere up` put it.")
+]
 SettingOverrides = Annotated[
     list[str] | None,
     Option(
@@ -103,6 +106,11 @@ Rate = Annotated[
     float | None,
     Option(min=0.01, help="The playback speed: 1 is real time. By default, as fast as possible."),
 ]
+Day = Annotated[str | None, Option(metavar="DATE", help="One day: today, yesterday or 2026-03-01.")]
+Since = Annotated[
+    str | None, Option(metavar="TIME", help="From this time: '2026-03-01 19:00', 19:00, today or 2h (ago).")
+]
+Until = Annotated[str | None, Option(metavar="TIME", help="Up to this time.")]
 RobotName = Annotated[
     str | None,
     Option(

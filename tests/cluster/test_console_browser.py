@@ -435,11 +435,13 @@ def test_a_tab_outlasts_a_restart_and_a_reload_in_its_place(browser, services, t
         address = first_run.enter_context(console(services, robots=["a", "spare"]))
         with opened(browser, address) as page:
             page.locator("#robots button", has_text="spare").click()
+            page.evaluate("document.querySelector('dialog').showModal()")
             first_run.close()
             expect(page.locator("#alert")).to_contain_text("has stopped")
             with console(services, urlsplit(address).port, robots=["a", "spare"]) as new_address:
                 expect(page.locator("#alert")).to_be_hidden()
                 assert page.url == new_address != address
+                expect(page.locator("dialog")).to_be_hidden()
                 page.reload()
                 expect(page.locator("#robots [aria-pressed=true] bdi")).to_have_text("spare")
                 # The old address, as the browser's history has it, opens nothing.

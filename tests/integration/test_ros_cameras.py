@@ -14,7 +14,8 @@ from whowhere import SensorKind
 from whowhere_tools.ros.dds.node import Node
 
 
-def test_a_second_camera_may_start_late_and_its_depth_is_found_too(services, gateway, tmp_path):
+@pytest.mark.parametrize("order", [("front", "rear"), ("rear", "front")])
+def test_a_camera_that_starts_late_keeps_its_place_and_gets_its_depth(order, services, gateway, tmp_path):
     def camera(name, stamp_ns, _):
         robot.image(f"/{name}/color/image_raw", stamp_ns, np.full((48, 64, 3), 128, "u1"), "rgb8", name)
         robot.image(f"/{name}/depth/image_raw", stamp_ns, np.full((48, 64), 3000, "u2"), "16UC1", f"{name}_z")
@@ -26,7 +27,7 @@ def test_a_second_camera_may_start_late_and_its_depth_is_found_too(services, gat
     with driving(node) as robot, log.open("w") as file, subprocess.Popen(command, stderr=file) as bridge:
         try:
             robot.senders["laser"] = robot.walker
-            for name in ("front", "rear"):
+            for name in order:
                 robot.senders[name] = partial(camera, name)
                 eventually(lambda name=name: f"depth from /{name}/depth/image_raw" in log.read_text(), 60)
             result, scene = next(

@@ -1,5 +1,6 @@
 """Tests, over DDS on loopback, what other ROS nodes ask of the bridge, and what it asks of them."""
 
+import copy
 import socket
 import subprocess
 import time
@@ -10,12 +11,15 @@ import pytest
 
 pytest.importorskip("cyclonedds")
 
+from cyclonedds.domain import DomainParticipant
+
 from support.helpers import WHOWHERE, eventually
 from support.ros_robot import RosRobot, driving, free_domain
-from whowhere import Identity, Mode, Motion, People, Person, Track
+from whowhere import Identity, Mode, Motion, People, Person, Pose, Problem, Track, Transform
 from whowhere_tools.ros import following, output_messages
 from whowhere_tools.ros.dds.node import Inbox, Node, Publication
 from whowhere_tools.streaming.ros_confirmations import CONFIRM, CONFIRMED, track_or_label
+from whowhere_tools.streaming.ros_map_name import MAP_NAME, MapName
 from whowhere_tools.streaming.ros_publisher import FOLLOW, RosPublisher
 
 ONLY_LOOPBACK = """
@@ -133,6 +137,31 @@ def test_a_persons_topics_end_when_they_leave_and_confirming_is_off_by_default(d
 )
 def test_a_confirmation_names_a_track_of_this_stream_or_a_label(who, meant):
     assert track_or_label(who, result(person(7, "Ada"), person(8))) == meant
+
+
+def test_a_node_says_which_map_the_robot_is_on(domain):
+    node, topic = Node(domain, loopback=True), MAP_NAME.under("/r1")
+    # This is a second participant in the same process, since a node does not hear itself.
+    lift = copy.copy(node)
+    lift._participant, lift._writers = DomainParticipant(domain), {}
+
+    def say(name):
+        lift.publish(topic.topic, output_messages.new("std_msgs/String", name))
+
+    def items():
+        return list(current.added_to([Pose(1, Transform())]))
+
+    lift.advertise(topic._replace(is_latched=True))
+    say("floor 2")
+    assert next(MapName(node, "/r2", "ground").added_to([Pose(1, Transform())])).map_name == "ground"
+    current = MapName(node, "/r1", "ground")
+    eventually(lambda: items()[-1].map_name == "floor 2")
+    lift.advertise(topic)
+    say("floor 3")
+    eventually(lambda: items()[-1].map_name == "floor 3")
+    say("x" * 1000)
+    problem, pose = eventually(lambda: len(found := items()) == 2 and found)
+    assert (type(problem), pose.map_name) == (Problem, "")
 
 
 def test_a_silent_form_of_a_cameras_images_is_left(domain):

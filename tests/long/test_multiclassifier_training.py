@@ -15,12 +15,14 @@ from support.helpers import json_lines, refusal, run, succeed
 from whowhere.errors import InvalidInputError
 from whowhere.readings import CAMERAS, SensorKind
 from whowhere_services.detector.baselines.multiclassifier.model import Multiclassifier
+from whowhere_tools.operations.connect import Endpoint
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.simulation import Simulation
 from whowhere_tools.sources.recording import open_recording
 from whowhere_training.multiclassifier.datasets.folder import folder_samples
 from whowhere_training.multiclassifier.datasets.recording import laser_tracks, recording_samples
 from whowhere_training.multiclassifier.samples import gather_samples
+from whowhere_training.multiclassifier.train import Options, train
 
 THINGS = ["person", "radiator", "person", "nothing"] * 6
 
@@ -132,6 +134,13 @@ def test_a_bad_folder_is_refused_with_the_cause(copy, spoil, cause):
     spoil(copy)
     with pytest.raises(InvalidInputError, match=cause):
         gather_samples(folder_samples(copy, [], None, None))
+
+
+def test_a_credentials_file_may_name_services_that_the_training_does_not_need(copy, tmp_path):
+    relabel((",0,", ",1,"))(copy)
+    named = Endpoint("127.0.0.1:1", tmp_path / "credentials.json")
+    with pytest.raises(InvalidInputError, match="only one class"):
+        train([copy], Options({}, None, None, False, named, named, []), copy / "model", None, 1, False)
 
 
 def test_a_refusal_is_one_line_and_leaves_the_earlier_model(copy):

@@ -6,8 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from whowhere_cli import options
-from whowhere_cli.commands.history import Day, Since, Until
-from whowhere_cli.commands.view import ServiceAddress
 
 
 def alerts(
@@ -19,9 +17,9 @@ def alerts(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only print what the stored events would have raised.")
     ] = False,
-    day: Day = None,
-    since: Since = None,
-    until: Until = None,
+    day: options.Day = None,
+    since: options.Since = None,
+    until: options.Until = None,
     prints: Annotated[bool, Option("--print", help="Also print each alert as it is raised.")] = False,
     as_json: options.AsJson = False,
     state: Annotated[
@@ -32,8 +30,8 @@ def alerts(
     gallery: Annotated[
         str | None, Option(metavar="FILE|URL", help="For --check and --dry-run, in place of a running site.")
     ] = None,
-    identity: ServiceAddress = None,
-    gateway: ServiceAddress = None,
+    identity: options.ServiceAddress = None,
+    gateway: options.ServiceAddress = None,
     credentials: options.Credentials = None,
 ) -> None:
     """Send alerts by a file's rules, to webhooks, MQTT, e-mail or chat, until Ctrl-C.

@@ -9,11 +9,6 @@ from whowhere_cli import options
 
 group = typer.Typer(help="Search events, list a person's visits, and list the robots.", no_args_is_help=True)
 
-Day = Annotated[str | None, Option(metavar="DATE", help="One day: today, yesterday or 2026-03-01.")]
-Since = Annotated[
-    str | None, Option(metavar="TIME", help="From this time: '2026-03-01 19:00', 19:00, today or 2h (ago).")
-]
-Until = Annotated[str | None, Option(metavar="TIME", help="Up to this time.")]
 AsCsv = Annotated[bool, Option("--csv", help="Print CSV, which is safe to open in a spreadsheet.")]
 
 
@@ -34,9 +29,9 @@ def events(
     ] = None,
     robot: Annotated[str, Option(show_default=False, help="Only this robot's events.")] = "",
     area: Annotated[str, Option(show_default=False, help="Only events in this area, or about it.")] = "",
-    day: Day = None,
-    since: Since = None,
-    until: Until = None,
+    day: options.Day = None,
+    since: options.Since = None,
+    until: options.Until = None,
     oldest_first: Annotated[bool, Option("--oldest-first", help="Start with the oldest event.")] = False,
     limit: Annotated[int | None, Option(min=1, max=2**31, metavar="N", help="Stop after N events.")] = None,
     as_json: options.AsJson = False,
@@ -76,9 +71,9 @@ def events(
 @group.command()
 def visits(
     name: Annotated[str, Argument(help="The name, as `whowhere people list` shows it.")],
-    day: Day = None,
-    since: Since = None,
-    until: Until = None,
+    day: options.Day = None,
+    since: options.Since = None,
+    until: options.Until = None,
     as_json: options.AsJson = False,
     as_csv: AsCsv = False,
     gallery: options.Gallery = None,

@@ -8,14 +8,10 @@ from typer import Option
 
 from whowhere_cli import options
 
-ServiceAddress = Annotated[
-    str | None, Option(metavar="HOST:PORT", help="By default, where the credentials or `whowhere up` put it.")
-]
-
 
 def view(
-    gateway: ServiceAddress = None,
-    identity: ServiceAddress = None,
+    gateway: options.ServiceAddress = None,
+    identity: options.ServiceAddress = None,
     port: Annotated[
         int | None,
         Option(

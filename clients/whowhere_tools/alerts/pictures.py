@@ -9,6 +9,7 @@ from functools import cached_property
 
 from whowhere.errors import WhowhereError
 from whowhere.gateway import AsyncGatewayClient
+from whowhere.results import People
 from whowhere.results.sightings import Sighting
 from whowhere_tools.alerts.rules import Alert
 from whowhere_tools.operations.connect import Endpoint
@@ -21,6 +22,17 @@ _PATIENCE_S = 0.8
 _MAX_HELD = 500
 # Each fetch is a stream of frames from the gateway. Past this many at once, an alert goes without a picture.
 _MAX_FETCHES = 32
+
+
+def is_still_on_track(seen: Sighting, result: People) -> bool:
+    """Say whether a sighting's track is in a result, and does not seem to have passed to somebody else."""
+    person = next((each for each in result.people if each.track.number == seen.track), None)
+    if result.stream_id != seen.stream_id or person is None:
+        return False
+    if seen.name or seen.is_stranger:
+        has_other_label = bool(seen.label and person.label) and seen.label != person.label
+        return person.name == seen.name and not has_other_label
+    return True
 
 
 class Pictures:
@@ -70,10 +82,7 @@ class Pictures:
             aclosing(gateway.watch_scenes(seen.robot)) as scenes,
         ):
             async for result, scene in scenes:
-                names = {person.track.number: person.name for person in result.people}
-                # A track that has another name now may have passed to somebody else.
-                is_theirs = seen.track in names and seen.name in (None, names[seen.track])
-                if result.stream_id != seen.stream_id or not is_theirs:
+                if not is_still_on_track(seen, result):
                     break
                 if scene and (view := best_view(result, scene, seen.track)):
                     return view.picture()

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from whowhere.detector import DetectorClient
-from whowhere.errors import InvalidInputError, UnavailableError
+from whowhere.errors import InvalidInputError
 from whowhere.gateway import GatewayClient
 from whowhere.readings import SensorKind
 from whowhere.results import Mode
@@ -58,8 +58,6 @@ def _crops_of_each_person(recording: RecordedFile, overrides: Sequence[str]) -> 
         # The identity service describes the crops for the labels. Its gallery stays empty.
         gallery = Path(stack.enter_context(tempfile.TemporaryDirectory()), "gallery.db")
         services = stack.enter_context(local_services(NAMES, gallery, changes=overrides))
-        if missing := [name for name in NAMES if name not in services]:
-            raise UnavailableError(f"no crops can be cut without the {missing[0]} service")
         gateway = stack.enter_context(Endpoint.local(services["gateway"]).open(GatewayClient))
         detector = stack.enter_context(Endpoint.local(services["detector"]).open(DetectorClient))
         problems = stack.enter_context(closing(ProblemLog()))

@@ -89,10 +89,15 @@ def _check_paths(sources: Sequence[Path], out: Path, report: Path) -> None:
         file.check()
 
 
+def _was_typed(service: Endpoint | None) -> bool:
+    """Say whether the user surely asked for a service. A credentials file names all, needed or not."""
+    return service is not None and not service.credentials
+
+
 @contextmanager
 def _scorer(options: Options) -> Iterator[DetectorScore | None]:
     """Yield a function that gives the default detector's score, or None if that is not used as a cue."""
-    if options.detector and not options.default_score:
+    if _was_typed(options.detector) and not options.default_score:
         raise InvalidInputError("--detector is used only with --default-score")
     if not options.default_score:
         yield None
@@ -113,7 +118,7 @@ def _from_folder(
     if len(sources) > 1 or not sources[0].is_dir():
         raise InvalidInputError("give one labelled folder, or one or more bags")
     topics = {topic for kind in options.topics for topic in chosen(options.topics, kind)} - {LEAVE_OUT}
-    if topics or options.rig or options.gateway or _gateway_changes(options):
+    if topics or options.rig or _was_typed(options.gateway) or _gateway_changes(options):
         raise InvalidInputError(f"{sources[0]} is not a bag, so it has no topics, rig or tracker to set")
     left_out = [kind for kind, topic in options.topics.items() if topic]
     yield from folder_samples(

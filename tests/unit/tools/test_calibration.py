@@ -14,6 +14,7 @@ from whowhere_tools.calibration.outcome import calibrate_camera
 from whowhere_tools.calibration.rig_output import RigOutput
 from whowhere_tools.calibration.tf_command import tf_command
 from whowhere_tools.ros.convert.tf import FrameTree
+from whowhere_tools.ros.convert.topics import RAW_IMAGE, Topic, kinds_with_several
 from whowhere_tools.sources.rig_file import read_rig
 
 COLOR, DEPTH = SensorKind.COLOR, SensorKind.DEPTH
@@ -137,6 +138,16 @@ def test_the_new_rig_file_keeps_the_rest_of_the_old_one_and_moves_companions(out
     assert (color.clock_offset_ns, depth.clock_offset_ns) == pytest.approx((-0.2e9, -0.15e9), abs=0.02e9)
     assert (color.intrinsics.fx, rear.intrinsics.fx, depth.camera) == (LENS.fx, LENS.fx, "/color")
     assert (rear.body, rear.clock_offset_ns) == (None, 0)
+
+
+def test_one_of_several_cameras_is_not_written_as_if_it_were_the_only_one(outcome, tmp_path):
+    available = [Topic(name, RAW_IMAGE, name, "rgb8") for name in ("/color", "/infra", "/rear")]
+    assert not kinds_with_several(available[:2])
+    rig = RigOutput(None, out := tmp_path / "rig.yaml", {"/color": COLOR}, kinds_with_several(available))
+    rig.add(outcome)
+    out.write_bytes(rig.to_bytes())
+    assert read_rig(out).sensor_configs({"/color": COLOR})["/color"].body
+    assert read_rig(out).sensor_configs({"/rear": COLOR})["/rear"].body is None
 
 
 @pytest.mark.parametrize(("is_joined", "parent"), [(True, "mast"), (False, "base_link")])

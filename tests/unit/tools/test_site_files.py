@@ -113,6 +113,13 @@ def test_times_are_local_unless_they_name_a_zone_and_a_day_follows_the_clocks():
     assert parse_span("yesterday", None, None)[1] == parse_time("Today", "") == parse_time("0:00", "")
 
 
+@pytest.mark.parametrize("hour", range(0, 24, 3))
+def test_a_time_of_day_is_the_last_that_has_passed_and_a_span_may_cross_midnight(hour):
+    start, end = parse_span(None, f"{hour}:00", f"{(hour + 12) % 24}:00")
+    assert 0 <= time.time_ns() - start <= 25 * HOUR_NS
+    assert end - start == pytest.approx(12 * HOUR_NS, abs=HOUR_NS)
+
+
 @pytest.mark.parametrize("text", ["01/02/2026", "25:00", "", "1969-01-01", "9999-12-31", "999999999d"])
 def test_a_time_that_is_ambiguous_or_impossible_is_refused(text):
     with pytest.raises(InvalidInputError, match="--since"):

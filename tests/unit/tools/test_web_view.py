@@ -1,6 +1,7 @@
 """Tests the parts of the page's server that need no service."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from whowhere.geometry import Box
 from whowhere.maps import Area
 from whowhere.results import Identity, Mode, People, Person
 from whowhere.results.gallery import Profile
+from whowhere.results.sightings import Sighting
 from whowhere.results.tracks import Motion, Track
 from whowhere.scenes import Scene
 from whowhere.v1 import gateway_pb2
@@ -153,6 +155,17 @@ def test_a_stranger_is_kept_for_some_minutes_though_their_track_passes_on():
     clock.now_s = KEPT_S + 1
     strangers.expire()
     assert reviewed(strangers) == []
+
+
+def test_a_stranger_who_comes_back_on_a_new_track_and_is_named_leaves_no_picture():
+    strangers, seen = RecentStrangers(Clock()), result(stranger(1, "person 1"), stranger(2))
+    strangers.update(seen)
+    named = Sighting(seen.robot, seen.stream_id, 9, seen.stamp_ns + 1, "Ann", "person 1")
+    others = {"stream_id": "another"}, {"stamp_ns": seen.stamp_ns - 1}, {"label": ""}
+    strangers.remove_identified(replace(named, **change) for change in others)
+    assert reviewed(strangers) == [("", 2), ("person 1", 1)]
+    strangers.remove_identified([named])
+    assert reviewed(strangers) == [("", 2)]
 
 
 def test_a_dismissed_stranger_loses_their_picture_and_stays_away():
