@@ -320,7 +320,7 @@ class ReadingValidator:
         """
         if not self._policy.uses_wall_clock and self._rig.lasers and not self.has_faulty_laser():
             return False
-        return not self._health.any_working([SensorKind.LASER], self._now(self._last_result_ns or 0))
+        return not self._health.any_working(SensorKind.LASER, self._now(self._last_result_ns or 0))
 
     def has_faulty_laser(self) -> bool:
         """Say whether any laser's scans are being left out."""
@@ -329,18 +329,14 @@ class ReadingValidator:
     def must_report_blindness(self, reading: Scan | Frame) -> bool:
         """Say whether a useless reading must give a blind result, because no other sensor gives results."""
         now_ns = self._now(self._last_result_ns or reading.stamp_ns)
+        others = [sensor for sensor in self._health.working_sensors(now_ns) if sensor != sensor_id(reading)]
         if not self.lasers_are_silent():
-            return isinstance(reading, Scan) and not self._health.any_working(
-                [SensorKind.LASER], now_ns, reading
-            )
+            return isinstance(reading, Scan) and not any(kind is SensorKind.LASER for kind, _ in others)
+        cameras = [sensor for sensor in others if sensor[0] in CAMERAS]
         if isinstance(reading, Scan):
-            return not self._health.any_working(CAMERAS, now_ns, reading)
-        camera, preferred = self._rig.camera_of(sensor_id(reading)), CAMERAS[: CAMERAS.index(reading.kind)]
-        return not any(
-            sensor[0] in preferred or self._rig.camera_of(sensor) != camera
-            for sensor in self._health.working_sensors(now_ns)
-            if sensor[0] in CAMERAS
-        )
+            return not cameras
+        own, preferred = self._rig.camera_of(sensor_id(reading)), CAMERAS[: CAMERAS.index(reading.kind)]
+        return not any(sensor[0] in preferred or self._rig.camera_of(sensor) != own for sensor in cameras)
 
     def is_usable(self, frame: Frame) -> bool:
         """Say whether an image of this frame's camera has been checked, and the camera has no fatal fault."""

@@ -1,6 +1,6 @@
 """Keeps track of which of a robot's sensors are working, and of what is wrong with the others."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from whowhere.faults import Fault, FaultCode
@@ -116,18 +116,11 @@ class SensorHealth:
         """Say whether any sensor of a kind has a fatal fault."""
         return any(sensor.kind is kind and sensor.has_fatal_fault for sensor in self._sensors.values())
 
-    def any_working(
-        self, kinds: Collection[SensorKind], now_ns: int, other_than: SensorReading | None = None
-    ) -> bool:
-        """Say whether a sensor of these kinds has lately been added, or given a usable reading.
-
-        With `other_than`, that reading's sensor does not count, and nor does any that has a fatal fault now.
-        """
+    def any_working(self, kind: SensorKind, now_ns: int) -> bool:
+        """Say whether a sensor of this kind has lately been added, or given a usable reading."""
         return any(
-            sensor.kind in kinds
-            and now_ns - sensor.working_ns <= SILENT_AFTER_NS
-            and not (other_than and (key == (other_than.kind, other_than.sensor) or sensor.has_fatal_fault))
-            for key, sensor in self._sensors.items()
+            sensor.kind is kind and now_ns - sensor.working_ns <= SILENT_AFTER_NS
+            for sensor in self._sensors.values()
         )
 
     def working_sensors(self, now_ns: int) -> list[SensorId]:

@@ -25,8 +25,7 @@ _CAUSES = {
 def read_model(model: type[Model], path: Path, *, keeps_text: bool = False) -> Model:
     """Read a file as a model. An error names the file, the line and the key of the first mistake.
 
-    With `keeps_text`, the model gets each value as it is written, so that a room called 007 does not become
-    7.
+    With `keeps_text`, the model gets each value as written, so that a room called 007 does not become 7.
     """
     data = read_bytes(path)
     content = read_mapping(path, data)

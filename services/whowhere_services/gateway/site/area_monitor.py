@@ -44,8 +44,7 @@ class Polygons:
         # These are the bounding boxes, as (areas, 2) arrays of x and y.
         self._lows = np.array([each.min(axis=0) for each in corners.values()]).reshape(-1, 2)
         self._highs = np.array([each.max(axis=0) for each in corners.values()]).reshape(-1, 2)
-        # OpenCV takes float32, which is too coarse far from the origin. Each polygon thus gets its own
-        # origin.
+        # OpenCV takes float32, which is too coarse far from the origin, so each polygon gets its own.
         self._outlines = [
             ((each - low).astype(np.float32), *low.tolist())
             for each, low in zip(corners.values(), self._lows, strict=True)
@@ -61,8 +60,9 @@ class Polygons:
         points, margins = table[..., :2], table[..., 2:] * margin_m
         is_in_box = ((points + margins >= self._lows) & (points - margins <= self._highs)).all(axis=2)
         for index, area in np.argwhere(is_in_box).tolist():
-            (x, y, scale), (outline, x0, y0) = positions[index], self._outlines[area]
-            if (depth_m := cv2.pointPolygonTest(outline, (x - x0, y - y0), True) / scale) >= -margin_m:
+            (x, y, units_per_metre), (outline, x0, y0) = positions[index], self._outlines[area]
+            depth_m = cv2.pointPolygonTest(outline, (x - x0, y - y0), True) / units_per_metre
+            if depth_m >= -margin_m:
                 yield index, self.names[area], depth_m
 
 

@@ -110,8 +110,7 @@ class RobotSite:
         # A new stream id starts the tracks' numbers again.
         is_same_stream, self._stream_id = result.stream_id == self._stream_id, result.stream_id
         self._monitor.keep_only([person.track.number for person in result.people] if is_same_stream else ())
-        # A track that is only predicted can drift through a wall, so it stays in the areas that it was seen
-        # in.
+        # A track that is only predicted can drift through a wall, so it keeps the areas that it had.
         tracks = [person.track for person in result.people if person.track.seen]
         seen = {track.number: position for track in tracks if (position := self._position(track))}
         depths_m: dict[int, dict[str, float]] = {number: {} for number in seen}
