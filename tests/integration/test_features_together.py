@@ -1,0 +1,81 @@
+"""Tests features where they meet: a lidar with cameras and a map, and a face with outfits and history."""
+
+from dataclasses import replace
+
+from support.faces import import_face
+from support.gallery import BLUE, GREEN, event, named, stored, views
+from support.helpers import ENROLLED, replayed
+from support.site import plain_map, rectangle, site_here
+from whowhere import EventFilter, IdentityClient, SensorKind, SiteClient
+from whowhere.images import as_messages
+from whowhere.v1 import identity_pb2 as pb
+from whowhere_tools.simulator.lidar import Lidar
+from whowhere_tools.simulator.simulation import SimulatedRobot
+from whowhere_tools.simulator.world import World
+
+SECOND = 10**9
+NOON = 1_700_000_000 * SECOND
+
+
+def test_a_replay_with_a_lidar_four_cameras_and_a_map_is_repeatable_and_stores_nothing(services, gateway):
+    kinds = SensorKind.LASER, SensorKind.ODOMETRY, SensorKind.COLOR
+    robot = SimulatedRobot(World(0, ENROLLED[:1]), kinds=kinds, cameras=4, lidar=Lidar())
+    robot.map_name = "attic"
+    # It turns on the spot, so that the walker passes from one camera to the next.
+    robot.drive(0, -1.2)
+    readings = [reading for _ in range(20) for reading, _ in robot.step_with_truth()]
+    address = services["identity"].address
+    with SiteClient(address) as site, IdentityClient(address) as identity:
+        site.set_map(plain_map("attic"))
+        site.set_areas([rectangle("loft", -20, -15, 20, 15, map="attic")])
+        try:
+            records = len(list(identity.audit()))
+            (first, problems), (second, _) = (replayed(gateway, readings, "surveyor") for _ in range(2))
+            assert len(list(identity.audit())) == records
+            assert list(site.events(EventFilter(robot="surveyor"))) == []
+            assert "surveyor" not in [each.robot for each in site.robots()]
+        finally:
+            site.set_areas(remove=["loft"])
+            site.remove_map("attic")
+    assert [replace(each, stream_id="").to_proto() for each in first] == [
+        replace(each, stream_id="").to_proto() for each in second
+    ]
+    people = [person for result in first for person in result.people]
+    assert (problems, {person.areas for person in people}) == ([], {("loft",)})
+    walker = [person for person in people if person.name]
+    assert {person.name for person in walker} == {ENROLLED[0].name}
+    assert {camera for person in walker for camera in person.track.boxes} >= {"color", "color2"}
+
+
+def test_a_taught_outfit_and_visits_follow_a_renaming_and_a_merge_and_go_with_forgetting(tmp_path):
+    with site_here(path := tmp_path / "gallery.db") as (identity, site):
+        teaching = pb.Teaching(person=import_face(identity, "an", 0), robot="guard")
+        identity._stub.Enroll(pb.EnrollRequest(crops=as_messages(views(BLUE)), teaching=teaching))
+        identity.enroll("ann", views(GREEN))
+        stranger = {"track": 1, "label": "person 1", "is_stranger": True}
+        steps = (
+            (0, "stranger", stranger),
+            (5, "left", stranger),
+            (60, "identified", {"track": 2, "label": "person 1", "name": "an"}),
+            (70, "left", {"track": 2, "name": "an"}),
+        )
+        identity.record(
+            [
+                event(kind, stamp_ns=at * SECOND, unix_ns=NOON + at * SECOND, areas=("store",), **fields)
+                for at, kind, fields in steps
+            ]
+        )
+        identity.rename("an", "anne")
+        identity.merge("anne", "ann")
+        assert named(identity, BLUE) == ["ann"]
+        assert [(each.origin, bool(each.expires_unix_ns)) for each in identity.outfits("ann")] == [
+            ("import", False),
+            ("face", True),
+            ("enroll", False),
+        ]
+        assert [(each.area, each.duration_s) for each in site.visits("ann")] == [("store", 5), ("store", 10)]
+
+        identity.forget("ann")
+        assert [each.name for each in identity.audit() if each.name] == []
+    tables = "people", "outfits", "view_checksums", "sightings", "events", "event_areas"
+    assert [table for table in tables if stored(path, f"select * from {table}")] == []
