@@ -10,9 +10,9 @@ from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import gateway_pb2_grpc
 from whowhere_services.gateway.backends.channels import GrpcDetector, GrpcIdentity, GrpcTracker
 from whowhere_services.gateway.backends.interfaces import Backends
+from whowhere_services.gateway.cameras.person_finder import CameraMethod
 from whowhere_services.gateway.outputs.event_writer import EventWriter
 from whowhere_services.gateway.outputs.replicas import Replicas
-from whowhere_services.gateway.person_finder import CameraMethod
 from whowhere_services.gateway.request_guard import RobotRequestGuard
 from whowhere_services.gateway.servicer import GatewayServicer
 from whowhere_services.gateway.site.layout_cache import LayoutCache

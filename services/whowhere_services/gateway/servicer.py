@@ -13,12 +13,12 @@ from whowhere.v1 import gateway_pb2, gateway_pb2_grpc, identity_pb2
 from whowhere_services.common.stream_policy import LIVE, REPLAY, StreamPolicy
 from whowhere_services.gateway import metrics
 from whowhere_services.gateway.backends.interfaces import Backends
+from whowhere_services.gateway.cameras.person_finder import CameraMethod
 from whowhere_services.gateway.open_streams import OpenStream, OpenStreams
 from whowhere_services.gateway.outputs.event_writer import BATCH_SIZE, EventWriter
 from whowhere_services.gateway.outputs.replicas import Replicas, first_caller
 from whowhere_services.gateway.outputs.stages import RecordingStage, ResultStage, StatusStage, WatchingStage
 from whowhere_services.gateway.outputs.watchers import Watchers
-from whowhere_services.gateway.person_finder import CameraMethod
 from whowhere_services.gateway.scheduling.live import LiveScheduler
 from whowhere_services.gateway.scheduling.memory_budget import MemoryBudget
 from whowhere_services.gateway.scheduling.replay import ReplayScheduler

@@ -5,19 +5,15 @@ The session does not decide when a reading is processed (see `scheduling`), or w
 """
 
 import time
-import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from whowhere.errors import UnavailableError
 from whowhere.faults import Fault
 from whowhere.readings import Frame, Scan, SensorKind
 from whowhere.results import People, Problem
 from whowhere.tracker import PlacedScan
-from whowhere.v1 import gateway_pb2
 from whowhere_services.common.checks import FaultError, Finding
 from whowhere_services.common.checks.images import decoded_thumbnail
 from whowhere_services.common.frame_synchronizer import FrameSynchronizer
@@ -28,12 +24,11 @@ from whowhere_services.gateway.backends.detector import DetectorSession
 from whowhere_services.gateway.backends.identity import IdentitySession
 from whowhere_services.gateway.backends.interfaces import Backend, Backends
 from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerResponse, TrackerSession
-from whowhere_services.gateway.camera_pipeline import service_unavailable
-from whowhere_services.gateway.crop_identifier import CropIdentifier
+from whowhere_services.gateway.cameras.camera_pipeline import service_unavailable
+from whowhere_services.gateway.cameras.person_finder import CameraMethod
+from whowhere_services.gateway.cameras.robot_cameras import RobotCameras
 from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.outputs.watchers import Snapshot
-from whowhere_services.gateway.person_finder import CameraMethod
-from whowhere_services.gateway.robot_cameras import RobotCameras
 from whowhere_services.gateway.site.robot_site import RobotSite
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.gateway.track_update import TrackUpdate
@@ -86,8 +81,8 @@ class RobotSession:
             self.validator,
             self._tracker,
             self._detector,
+            self.identity,
             self.resolver,
-            lambda: CropIdentifier(self.validator, self.identity, self.resolver),
         )
         self.site = RobotSite()
         self._pending_scans: list[_PendingScan] = []
@@ -229,21 +224,14 @@ class RobotSession:
 
     def snapshot(self, result: People) -> Snapshot:
         """Return what the sensors showed at a result, for a watcher to draw."""
-        points = [
-            placed.laser.apply(placed.scan.points())[:, :2]
+        scans = [
+            placed
             for placed in self._last_scans.values()
             if placed.frame == result.frame
             and abs(result.stamp_ns - placed.stamp_ns) < FARTHEST_PREDICTION_NS
         ]
         calibrations = *self._rig.lasers.values(), *self._rig.cameras.values()
-        scene = gateway_pb2.Scene(
-            points=np.concatenate(points).astype("<f4").tobytes() if points else b"",
-            calibrations=[each.to_proto() for each in calibrations],
-        )
-        first, *others = self._cameras.last_color_frames() or [None]
-        return Snapshot(
-            scene, weakref.ref(first) if first else None, [weakref.ref(each) for each in others if each]
-        )
+        return Snapshot.of(scans, calibrations, self._cameras.last_color_frames())
 
     def drop_frames(self) -> None:
         """Let go of every frame that is kept for later, to free its memory."""

@@ -8,8 +8,8 @@ import pytest
 
 from whowhere import Box, Detection, Frame
 from whowhere_services.common.orientation import QuarterTurns
-from whowhere_services.gateway.camera_motion import CameraMotionEstimator
-from whowhere_services.gateway.crop_identifier import detections_to_describe
+from whowhere_services.gateway.cameras.camera_motion import CameraMotionEstimator
+from whowhere_services.gateway.cameras.crop_identifier import detections_to_describe
 
 
 def texture(seed, height=480, width=640):

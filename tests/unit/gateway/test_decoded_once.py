@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from whowhere import Frame
-from whowhere_services.gateway.decoded_once import DecodedOnce
+from whowhere_services.gateway.cameras.decoded_once import DecodedOnce
 
 
 @pytest.mark.parametrize(("enough", "is_shared"), [(None, True), (1000, True), (768, False), (100, False)])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from whowhere import Frame, SensorKind
 from whowhere_services.common.rig import Rig
-from whowhere_services.gateway.detection_budget import BudgetConfig, DetectionBudget, Need
+from whowhere_services.gateway.cameras.detection_budget import BudgetConfig, DetectionBudget, Need
 
 SECONDS, CONFIG = 10, BudgetConfig()
 

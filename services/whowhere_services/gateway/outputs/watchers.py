@@ -1,13 +1,17 @@
 """Passes robots' results on to the callers of `Watch`. A slow watcher loses results, and delays nobody."""
 
 import time
+import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from whowhere import limits
-from whowhere.readings import Frame
+from whowhere.readings import Calibration, Frame
+from whowhere.tracker import PlacedScan
 from whowhere.v1 import gateway_pb2
 from whowhere_services.gateway.scheduling.queue import DropOldestQueue
 
@@ -26,6 +30,21 @@ class Snapshot(NamedTuple):
     scene: gateway_pb2.Scene
     color: Callable[[], Frame | None] | None
     other_colors: Sequence[Callable[[], Frame | None]] = ()
+
+    @classmethod
+    def of(
+        cls, scans: Sequence[PlacedScan], calibrations: Sequence[Calibration], frames: Sequence[Frame | None]
+    ) -> "Snapshot":
+        """`frames` has each colour camera's last frame, starting with the first camera's."""
+        points = [placed.laser.apply(placed.scan.points())[:, :2] for placed in scans]
+        scene = gateway_pb2.Scene(
+            points=np.concatenate(points).astype("<f4").tobytes() if points else b"",
+            calibrations=[each.to_proto() for each in calibrations],
+        )
+        first, *others = frames or [None]
+        return cls(
+            scene, weakref.ref(first) if first else None, [weakref.ref(each) for each in others if each]
+        )
 
 
 @dataclass(eq=False)

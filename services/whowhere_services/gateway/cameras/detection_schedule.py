@@ -6,7 +6,7 @@ from whowhere.readings import Frame
 from whowhere.results import Track, Tracks
 from whowhere_services.common.person_view import PersonView
 from whowhere_services.common.rig import Rig
-from whowhere_services.gateway.detection_budget import DetectionBudget, Need
+from whowhere_services.gateway.cameras.detection_budget import DetectionBudget, Need
 from whowhere_services.gateway.identification.resolver import IdentityResolver
 
 # The least time between two detections. Each is a little under a whole number of frames at the usual rates.

@@ -13,7 +13,7 @@ _LEAST_REDUCTION = 4
 
 @dataclass(frozen=True)
 class DecodedOnce(Frame):
-    """Is a frame that keeps its pixels. They are large, so it must not outlive the frame's processing."""
+    """A frame that keeps its pixels. They are large, so it must not outlive the frame's processing."""
 
     _kept: list[Pixels] = field(default_factory=list, repr=False, compare=False)
 

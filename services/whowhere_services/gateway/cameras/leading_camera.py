@@ -14,7 +14,7 @@ class Placement(enum.IntEnum):
     """Says where a camera can place people. A higher one is better."""
 
     IN_PIXELS = 0
-    BEFORE_ITSELF = 1
+    IN_OWN_FRAME = 1
     """It has depth but no mount, so its positions cannot be joined with another camera's."""
     ON_THE_FLOOR = 2
 

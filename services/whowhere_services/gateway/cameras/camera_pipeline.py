@@ -10,13 +10,11 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-import numpy as np
-
 from whowhere.errors import InvalidInputError
 from whowhere.faults import FaultCode
 from whowhere.geometry import Box, Transform
 from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
-from whowhere.results import Detection, Detections, Track, Tracks
+from whowhere.results import Detection, Detections, Tracks
 from whowhere.results.detections import LIKELY
 from whowhere.results.identifications import Signature
 from whowhere.tracker import ImageBoxes, Observations
@@ -25,18 +23,26 @@ from whowhere_services.common.checks import Finding, code_of
 from whowhere_services.common.checks.calibrations import impossible_mount
 from whowhere_services.common.checks.clocks import WINDOW_NS, skew_finding
 from whowhere_services.common.orientation import QuarterTurns
-from whowhere_services.common.person_view import PersonView, cut_edges, views_of_boxes
+from whowhere_services.common.person_view import views_of_boxes
 from whowhere_services.common.pose_history import OdometryOrigin
 from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.common.rig import Rig
-from whowhere_services.gateway.alignment_guard import AlignmentGuard
 from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerSession
-from whowhere_services.gateway.camera_motion import CameraMotionEstimator
-from whowhere_services.gateway.crop_identifier import CropIdentifier, IdentifiedCrop
-from whowhere_services.gateway.decoded_once import DecodedOnce
-from whowhere_services.gateway.detection_schedule import DetectionSchedule
-from whowhere_services.gateway.leading_camera import Placement
-from whowhere_services.gateway.person_finder import PersonFinder
+from whowhere_services.gateway.cameras.alignment_guard import AlignmentGuard
+from whowhere_services.gateway.cameras.camera_motion import CameraMotionEstimator
+from whowhere_services.gateway.cameras.crop_identifier import CropIdentifier, IdentifiedCrop
+from whowhere_services.gateway.cameras.decoded_once import DecodedOnce
+from whowhere_services.gateway.cameras.detection_schedule import DetectionSchedule
+from whowhere_services.gateway.cameras.leading_camera import Placement
+from whowhere_services.gateway.cameras.person_finder import PersonFinder
+from whowhere_services.gateway.cameras.track_boxes import (
+    BoxPredictor,
+    FrameBoxes,
+    Views,
+    as_shown,
+    boxes_of,
+    project_tracks,
+)
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.gateway.track_update import TrackUpdate
 from whowhere_services.runtime import metrics
@@ -45,17 +51,6 @@ from whowhere_services.runtime.decoding import in_thread
 # Detections down to this score go to the tracker. A weak one starts no track, but keeps one alive.
 _LEAST_SCORE = 0.25
 _MOST_DETECTIONS = 100
-
-Views = Mapping[int, PersonView]
-"""How each track's person appears in an image, by track number."""
-
-
-class _TrackBoxes(NamedTuple):
-    """Each track's box in one image, as the camera sent it."""
-
-    stream_id: str
-    stamp_ns: int
-    boxes: Mapping[int, Box]
 
 
 class _Found(NamedTuple):
@@ -97,9 +92,8 @@ class CameraPipeline:
         self._finder, self._identifier, self._tracker = finder, identifier, tracker
         self._alignment = alignment
         self._camera_motion = CameraMotionEstimator()
-        self._boxes: _TrackBoxes | None = None
-        self._box_offsets: dict[int, list[float]] = {}
-        """For each track, the detector's box minus the projected box, in pixels, at the last detection."""
+        self._boxes: FrameBoxes | None = None
+        self._predictor = BoxPredictor()
 
     async def fuse_with_laser(self, frame: Frame, clock_jumps: int) -> None:
         """Confirm the lasers' tracks, add people whom the lasers miss, and identify them all.
@@ -117,15 +111,15 @@ class CameraPipeline:
         if not (tracks := self._tracker.tracks_near(frame.stamp_ns, epoch)):
             self._validator.note_dropped(frame, "unpaired", self._skew_from_laser(frame))
             return
-        projected = _project_tracks(tracks, camera, frame.stamp_ns)
+        projected = project_tracks(tracks, camera, frame.stamp_ns)
+        expected = self._predictor.from_views(projected, camera)
         height, has_laser = camera.intrinsics.height, not self._validator.lasers_are_silent()
         if not self._schedule.should_detect(frame, tracks, projected, height, has_laser=has_laser):
             metrics.DROPS.labels(frame.kind, "not_needed").inc()
-            is_misaligned = self._alignment.is_misaligned
-            self._keep_boxes(frame, None if is_misaligned else self._predicted_boxes(projected, camera))
+            self._keep_boxes(frame, None if self._alignment.is_misaligned else expected)
             self._note_use(frame)
             return
-        stream_id, expected = self._tracker.stream_id, self._predicted_boxes(projected, camera)
+        stream_id = self._tracker.stream_id
         detections = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
         if not self._alignment.admits(frame, camera, detections, epoch):
             self._keep_boxes(frame, None)
@@ -141,14 +135,14 @@ class CameraPipeline:
                 self.last_sight_ns = frame.stamp_ns
             tracks = await self._track_on_floor(frame, camera, found, epoch)
             views = self._add_evidence(frame, found, tracks)
-            self._update_box_offsets(projected, views)
+            self._predictor.note_detections(projected, views)
         else:
             # As in the paper, each crop is then cut where the laser says that the person stands.
             seen = (track.number for track in tracks.tracks if track.seen and track.number in projected)
             views = {number: projected[number] for number in seen if projected[number].is_clear}
             await self._identifier.identify_tracks(frame, turns, views)
         self._alignment.note_described(views)
-        self._keep_boxes(frame, self._predicted_boxes(projected, camera) | _boxes_of(views))
+        self._keep_boxes(frame, self._predictor.from_views(projected, camera) | boxes_of(views))
         self._note_use(frame)
 
     async def track_without_laser(self, frame: Frame, clock_jumps: int) -> TrackUpdate | None:
@@ -182,7 +176,7 @@ class CameraPipeline:
         views = self._add_evidence(frame, found, tracks)
         # A laser that starts later takes these tracks over, and may then show that the camera is misaligned.
         self._alignment.note_described(views)
-        boxes = self._boxes_of_tracks(tracks, frame, camera) | _boxes_of(views)
+        boxes = self._predictor.from_tracks(tracks, camera, frame.stamp_ns) | boxes_of(views)
         self._keep_boxes(frame, boxes, are_the_tracks=not camera)
         self._note_use(frame)
         may_miss_people = self._validator.may_miss_people(frame) or (camera and not camera.is_upright)
@@ -200,7 +194,7 @@ class CameraPipeline:
                 return (
                     Placement.ON_THE_FLOOR
                     if self._rig.calibration_of(frame).mount
-                    else Placement.BEFORE_ITSELF
+                    else Placement.IN_OWN_FRAME
                 )
         return Placement.IN_PIXELS
 
@@ -246,13 +240,7 @@ class CameraPipeline:
     def _expected_boxes(self, frame: Frame, camera: CameraModel | None, epoch: Epoch) -> dict[int, Box]:
         """Return the boxes in which the tracks are expected in a frame, while this camera drives them."""
         tracks = self._tracker.tracks_near(frame.stamp_ns, epoch)
-        return self._boxes_of_tracks(tracks, frame, camera) if tracks else {}
-
-    def _boxes_of_tracks(self, tracks: Tracks, frame: Frame, camera: CameraModel | None) -> dict[int, Box]:
-        """Return each track's box in a frame. With no camera model, the tracks are boxes already."""
-        if camera:
-            return self._predicted_boxes(_project_tracks(tracks, camera, frame.stamp_ns), camera)
-        return {track.number: track.box for track in tracks.tracks if track.box}
+        return self._predictor.from_tracks(tracks, camera, frame.stamp_ns) if tracks else {}
 
     async def _describe(self, frame: Frame, detections: Detections, expected: Mapping[int, Box]) -> _Found:
         """Choose the detections that go to the tracker, and identify those that need it."""
@@ -293,7 +281,7 @@ class CameraPipeline:
             ImageBoxes(frame.stamp_ns, boxes, frame.sensor, scores, found.signatures, motion), epoch
         )
         size = turns.size(*frame.image.size())
-        return replace(tracks, tracks=tuple(filter(None, (_as_shown(each, *size) for each in tracks.tracks))))
+        return replace(tracks, tracks=tuple(filter(None, (as_shown(each, *size) for each in tracks.tracks))))
 
     def _add_evidence(self, frame: Frame, found: _Found, tracks: Tracks) -> Views:
         """Make each crop evidence about the track that took its detection. Returns those tracks' views."""
@@ -307,21 +295,6 @@ class CameraPipeline:
         crops = {tracks.matches[index]: crop for index, crop in found.crops.items()}
         self._identifier.add_evidence(frame, crops, views)
         return views
-
-    def _update_box_offsets(self, projected: Views, detected: Views) -> None:
-        self._box_offsets = {
-            number: np.subtract(detected[number].box, projected[number].box).tolist()
-            for number in detected.keys() & projected.keys()
-        }
-
-    def _predicted_boxes(self, projected: Views, camera: CameraModel) -> dict[int, Box]:
-        """Return each visible track's projected box, corrected by its offset from the last detection."""
-        image, boxes = Box(0, 0, camera.intrinsics.width, camera.intrinsics.height), {}
-        for number, view in projected.items():
-            if view.is_visible:
-                box = Box(*np.add(view.box, self._box_offsets.get(number, 0)).tolist()).intersection(image)
-                boxes[number] = box if box.area else view.box
-        return boxes
 
     def _keep_boxes(
         self, frame: Frame, boxes: Mapping[int, Box] | None, *, are_the_tracks: bool = False
@@ -337,7 +310,7 @@ class CameraPipeline:
         if boxes and (turns := self._turns(frame)):
             size = turns.size(*frame.image.size())
             boxes = {number: turns.back.box(box, *size) for number, box in boxes.items()}
-        self._boxes = None if boxes is None else _TrackBoxes(self._tracker.stream_id, frame.stamp_ns, boxes)
+        self._boxes = None if boxes is None else FrameBoxes(self._tracker.stream_id, frame.stamp_ns, boxes)
 
     def _note_use(self, frame: Frame) -> None:
         """Tell the validator whether a failure of another service kept this frame from full use."""
@@ -358,30 +331,3 @@ class CameraPipeline:
 @lru_cache(maxsize=256)
 def _turns_of(mount: Transform | None) -> QuarterTurns:
     return QuarterTurns.of(None if mount and impossible_mount(mount) else mount)
-
-
-def _boxes_of(views: Views) -> dict[int, Box]:
-    return {number: view.box for number, view in views.items()}
-
-
-def _project_tracks(tracks: Tracks, camera: CameraModel, stamp_ns: int) -> Views:
-    """Predict the tracks to a frame's stamp, and return the views of those that are in its image."""
-    seconds = (stamp_ns - tracks.stamp_ns) / 1e9
-    positions = {
-        track.number: track.motion.position_after(seconds) for track in tracks.tracks if track.motion
-    }
-    views = camera.views(list(positions.values())) if positions else []
-    return {number: view for number, view in zip(positions, views, strict=True) if view}
-
-
-def _as_shown(track: Track, width: int, height: int) -> Track | None:
-    """Return a track in pixels with its box cut to the image, or None if results should leave it out.
-
-    The tracker keeps a hidden person's track for seconds, so as to find them again. Its box is soon wrong,
-    though, and one that was lost at the side of the image belongs to somebody who has walked out of it.
-    """
-    assert track.box, "a track in pixels has a box"
-    box = track.box.intersection(Box(0, 0, width, height))
-    _, _, is_at_side = cut_edges(box, width, height)
-    is_shown = box.area >= 1 and track.probability >= LIKELY and (track.seen or not is_at_side)
-    return replace(track, box=box) if is_shown else None

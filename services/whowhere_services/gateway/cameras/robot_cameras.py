@@ -1,6 +1,6 @@
 """Makes a robot's cameras work together, and gathers their boxes for a result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -13,16 +13,17 @@ from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.common.rig import Rig
 from whowhere_services.common.sensor_id import SensorId, sensor_id
-from whowhere_services.gateway.alignment_guard import AlignmentGuard
 from whowhere_services.gateway.backends.detector import DetectorSession
+from whowhere_services.gateway.backends.identity import IdentitySession
 from whowhere_services.gateway.backends.tracker import TrackerSession
-from whowhere_services.gateway.camera_pipeline import CameraPipeline
-from whowhere_services.gateway.crop_identifier import CropIdentifier
-from whowhere_services.gateway.detection_budget import DetectionBudget
-from whowhere_services.gateway.detection_schedule import DetectionSchedule
+from whowhere_services.gateway.cameras.alignment_guard import AlignmentGuard
+from whowhere_services.gateway.cameras.camera_pipeline import CameraPipeline
+from whowhere_services.gateway.cameras.crop_identifier import CropIdentifier
+from whowhere_services.gateway.cameras.detection_budget import DetectionBudget
+from whowhere_services.gateway.cameras.detection_schedule import DetectionSchedule
+from whowhere_services.gateway.cameras.leading_camera import LeadingCamera, Placement
+from whowhere_services.gateway.cameras.person_finder import CameraMethod, PersonFinder
 from whowhere_services.gateway.identification.resolver import IdentityResolver
-from whowhere_services.gateway.leading_camera import LeadingCamera, Placement
-from whowhere_services.gateway.person_finder import CameraMethod, PersonFinder
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.gateway.track_update import TrackUpdate
 
@@ -64,14 +65,14 @@ class RobotCameras:
         validator: ReadingValidator,
         tracker: TrackerSession,
         detector: DetectorSession,
+        identity: IdentitySession,
         resolver: IdentityResolver,
-        new_identifier: Callable[[], CropIdentifier],
     ) -> None:
         self._rig, self._validator, self._tracker, self._detector = rig, validator, tracker, detector
         self._new_schedule = partial(DetectionSchedule, rig, resolver, DetectionBudget(rig))
         self._new_finder = partial(PersonFinder, method, rig, synchronizer, validator, detector)
         self._new_guard = partial(AlignmentGuard, validator, tracker, resolver)
-        self._new_identifier = new_identifier
+        self._new_identifier = partial(CropIdentifier, validator, identity, resolver)
         self._pipelines: dict[SensorId, CameraPipeline] = {}
         self._leader = LeadingCamera()
 
@@ -100,7 +101,7 @@ class RobotCameras:
         camera, leader = self._rig.camera_of(sensor_id(frame)), self._leader
         placement = self.pipeline_of(frame).placement(frame)
         if leader.name is None and placement < Placement.ON_THE_FLOOR:
-            self._await_calibrated_camera(other_than=camera)
+            self._reserve_lead(other_than=camera)
         before, placed_before = leader.name, leader.placement
         is_vacant = all(
             map(self._validator.is_left_out, self._rig.camera_groups.get(before or "", {}).values())
@@ -177,7 +178,7 @@ class RobotCameras:
     def _are_several(self) -> bool:
         return len(self._rig.camera_groups) > 1
 
-    def _await_calibrated_camera(self, other_than: str) -> None:
+    def _reserve_lead(self, other_than: str) -> None:
         """Give the lead to a calibrated camera before its first frame, so that results start in metres."""
         for name, camera in self._rig.camera_groups.items():
             if name != other_than and any(each.mount and each.intrinsics for each in camera.values()):
@@ -185,5 +186,6 @@ class RobotCameras:
                 return
 
     def _any_sees(self, stamp_ns: int) -> bool:
+        """Say whether any camera has lately had a frame in which it would have found people."""
         sights_ns = (pipeline.last_sight_ns for pipeline in self._pipelines.values())
         return any(each is not None and abs(stamp_ns - each) < _BLIND_AFTER_NS for each in sights_ns)
