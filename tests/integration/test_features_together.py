@@ -1,14 +1,18 @@
 """Tests features where they meet: a lidar with cameras and a map, and a face with outfits and history."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 from support.faces import import_face
 from support.gallery import BLUE, GREEN, event, named, stored, views
 from support.helpers import ENROLLED, replayed
+from support.room import Room, track
 from support.site import plain_map, rectangle, site_here
-from whowhere import EventFilter, IdentityClient, SensorKind, SiteClient
+from whowhere import Event, EventFilter, IdentityClient, Mode, People, SensorKind, SiteClient
 from whowhere.images import as_messages
 from whowhere.v1 import identity_pb2 as pb
+from whowhere_services.gateway.outputs.stages import RecordingStage
+from whowhere_services.gateway.site.robot_site import RobotSite
 from whowhere_tools.simulator.lidar import Lidar
 from whowhere_tools.simulator.simulation import SimulatedRobot
 from whowhere_tools.simulator.world import World
@@ -79,3 +83,27 @@ def test_a_taught_outfit_and_visits_follow_a_renaming_and_a_merge_and_go_with_fo
         assert [each.name for each in identity.audit() if each.name] == []
     tables = "people", "outfits", "view_checksums", "sightings", "events", "event_areas"
     assert [table for table in tables if stored(path, f"select * from {table}")] == []
+
+
+def test_somebody_who_is_named_after_they_have_gone_has_visits_and_can_be_forgotten(tmp_path):
+    room, items = Room(), []
+    session = SimpleNamespace(resolver=room.resolver, site=RobotSite())
+    stage = RecordingStage(session, SimpleNamespace(add=items.extend), NOON)
+    # One stranger comes twice, on the tracks 1 and 3, and another stranger in between.
+    for number, look in ((1, 1), (2, 2), (3, 1), (4, 2)):
+        room.hold(track(number))
+        for _ in range(21):
+            room.show(number, look)
+            people = room.resolver.people(room.tracks)
+            stage.on_result(People("guard", "s", Mode.LIVE, room.now, "odom", people, False, (), None), None)
+    room.resolver.confirm(3, "ann", 1.0, 1)
+
+    with site_here(tmp_path / "gallery.db") as (identity, site):
+        identity.enroll("ann", views(GREEN))
+        events = [each for each in items if isinstance(each, Event)]
+        identity.record(events, [each for each in items if not isinstance(each, Event)])
+        assert identity.locate("ann").track == 3
+        visits = site.visits("ann")
+        assert (visits[0].start_unix_ns, visits[-1].end_unix_ns) == (NOON, identity.locate("ann").unix_ns)
+        identity.forget("ann")
+        assert {each.sighting.track for each in site.events()} == {2, 4}

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 
 from whowhere.readings import IMAGE_FRAME
@@ -42,6 +42,8 @@ class IdentityResolver:
         """The number of resets so far. A track number means nothing in another generation."""
         self.teaches = False
         """Whether to gather the lessons that `take_lessons` returns."""
+        self.on_late_name: Callable[[int, str], None] = lambda track, name: None
+        """This is called when a track is confirmed after its end, since no result will have that name."""
         self._config = config = config or IdentificationConfig()
         self._strangers_need_gallery = strangers_need_gallery
         self._labeller = Labeller(config.labels)
@@ -138,6 +140,7 @@ class IdentityResolver:
         """Take in an operator's word on who a track is. `person` is their id in the gallery, or 0 if none."""
         if track not in self:
             self._ended.note_name(track, name)
+            self.on_late_name(track, name)
             return
         self.gallery_names.confirmed(name, person)
         # By the same confidence, no other track is that person.

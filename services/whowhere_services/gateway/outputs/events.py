@@ -1,6 +1,7 @@
 """Turns a stream's results into events, such as "appeared" and "entered", and into sightings."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -18,6 +19,8 @@ _SIGHTED_EVERY_NS = 10**9
 _UNIDENTIFIED_AFTER_NS = 10 * 10**9
 # This is in September 2001. A smaller stamp counts from a robot's start or a video's, and not from 1970.
 _EARLIEST_UNIX_NS = 10**18
+# The last sightings of this many nameless tracks are kept, in case an operator names one after its end.
+_MOST_DEPARTED = 1000
 
 
 @dataclass
@@ -122,6 +125,8 @@ class EventGenerator:
         self._linger_s, self._recorded_unix_ns = linger_s, recorded_unix_ns
         self._first_stamp_ns: int | None = None
         self._records: dict[tuple[str, int], _TrackRecord] = {}
+        self._stream_id = ""
+        self._departed: deque[Sighting] = deque(maxlen=_MOST_DEPARTED)
 
     def update(
         self, result: People, former_labels: Callable[[], Mapping[int, str]] = dict
@@ -131,7 +136,7 @@ class EventGenerator:
         `former_labels` gives, for each named track, the label that its person had as a stranger.
         """
         items: list[Event | Sighting] = []
-        now_ns = self._unix_ns(result)
+        now_ns, self._stream_id = self._unix_ns(result), result.stream_id
         # While blind, nobody is known to have left.
         if result.blind:
             return items
@@ -163,9 +168,26 @@ class EventGenerator:
             ):
                 record.sighted_ns = record.result.stamp_ns
                 items.append(record.sighting())
+        self._departed.extend(
+            replace(each.sighting(), label=each.reported[1] if each.reported else "")
+            for each in earlier.values()
+            if not each.person.name
+        )
         # The stream id changes when the tracker is lost, and nobody has then left.
         ended = (each.departure(is_cut_off=key[0] != result.stream_id) for key, each in earlier.items())
         return [*chain.from_iterable(ended), *items]
+
+    def name_departed(self, track: int, name: str) -> list[Sighting]:
+        """Return the last sighting of a track that has ended, under the name that an operator has given it.
+
+        It ties the track's stored events to the person, for their visits and for `ForgetPerson`. There is no
+        event, since watchers would take that for a sign that the track goes on.
+        """
+        return [
+            replace(each, name=name, confidence=1.0, is_stranger=False)
+            for each in self._departed
+            if (each.stream_id, each.track) == (self._stream_id, track)
+        ]
 
     def close(self) -> list[Event | Sighting]:
         """Return the events of every track's leaving, because the stream has ended."""

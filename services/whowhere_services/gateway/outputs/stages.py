@@ -30,8 +30,10 @@ class RecordingStage:
     """Turns results into events and sightings, and queues those to be stored."""
 
     def __init__(self, session: RobotSession, writer: EventWriter, recorded_unix_ns: int = 0) -> None:
-        self._generator, self._writer = EventGenerator(session.site.linger_s, recorded_unix_ns), writer
+        generator = EventGenerator(session.site.linger_s, recorded_unix_ns)
+        self._generator, self._writer = generator, writer
         self._former_labels = session.resolver.former_labels
+        session.resolver.on_late_name = lambda track, name: writer.add(generator.name_departed(track, name))
 
     def on_result(self, result: People, message: gateway_pb2.People) -> None:
         self._writer.add(self._generator.update(result, self._former_labels))

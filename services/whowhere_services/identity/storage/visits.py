@@ -37,7 +37,8 @@ def _named_tracks(person: int, since_ns: int, until_ns: int) -> sa.Subquery:
     """Select the tracks on which a person was named and that overlap a time, with their last sightings."""
     own = events.alias()
     first = sa.select(own.c.unix_ns).where(_on_track(own, sightings)).order_by(own.c.stamp_ns).limit(1)
-    query = sa.select(*sightings.c[TRACK_KEY], sightings.c.unix_ns.label("last_ns")).where(
+    last = sightings.c.unix_ns.label("last_ns"), sightings.c.label.label("last_label")
+    query = sa.select(*sightings.c[TRACK_KEY], *last).where(
         sightings.c.person_id == person,
         sightings.c.unix_ns >= since_ns,
         sa.or_(sightings.c.unix_ns < until_ns, first.scalar_subquery() < until_ns),
@@ -100,11 +101,14 @@ def visits(connection: sa.Connection, request: site_pb2.ListVisitsRequest) -> si
 
     named = _named_tracks(person, since_ns, until_ns)
     rows: Sequence[EventRow] = connection.execute(
-        sa.select(*_COLUMNS, named.c.last_ns).join_from(named, events, _on_track(events, named))
+        sa.select(*_COLUMNS, named.c.last_ns, named.c.last_label).join_from(
+            named, events, _on_track(events, named)
+        )
     ).all()
     last_ns: dict[TrackKey, int] = {row[:3]: row.last_ns for row in rows}
     labels: dict[tuple[str, str], set[str]] = defaultdict(set)
-    namings = [row for row in rows if row.label and row.person_id == person]
+    # Somebody who was named after they had gone has no event with that name. Their sighting has their label.
+    namings = [row for row in rows if row.label and (row.person_id == person or row.label == row.last_label)]
     for row in namings:
         labels[row[:2]].add(row.label)
     if namings:
