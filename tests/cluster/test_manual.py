@@ -20,6 +20,7 @@ from support.examples import PAGES, commands, examples
 from support.helpers import ENROLLED, ROOT, WHOWHERE, eventually, filmed, started, succeed
 from support.postgres import postgres
 from support.receivers import webhook
+from support.recognition import saved_network
 from support.ros_robot import driving
 from support.site import plain_map
 from support.yolo_files import YOLO_FORMS, yolo_file
@@ -89,6 +90,7 @@ def readers_files(crops, tmp_path_factory):
     (folder / "ground.yaml").write_text("image: ground.png\nresolution: 0.5\norigin: [-20, -15, 0]\n")
     (folder / "areas.yaml").write_text(examples("docs/site.md", "yaml", {})[0])
     onnx.save(yolo_file(YOLO_FORMS["v8"]), folder / "yolo11n.onnx")
+    saved_network(folder / "osnet.onnx")
     succeed("enroll", "crops", "--gallery", "staff.db", cwd=folder)
     return folder
 

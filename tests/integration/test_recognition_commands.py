@@ -4,8 +4,8 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from support.helpers import refusal, succeed
-from support.recognition import write_labelled_crops
+from support.helpers import json_lines, refusal, succeed
+from support.recognition import saved_network, write_labelled_crops
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +26,13 @@ def test_it_prints_each_protocol_and_draws_both_pictures(folder, tmp_path):
     assert other[-1].split()[:2] == ["body-parts", "50.0"]
     for name in ("confusion.png", "open-set.png"):
         assert np.asarray(PIL.Image.open(tmp_path / "new" / name)).std() > 10
+
+
+def test_a_users_network_is_scored_beside_the_methods(folder, tmp_path):
+    options = "--method", "bayes", "--network", saved_network(tmp_path / "own.onnx"), "--repeats", 2, "--json"
+    bayes, own = json_lines(succeed("evaluate", "identity", folder, "--split", "test", *options))
+    assert (bayes["method"], own["method"]) == ("bayes", "network")
+    assert own["later_frames"]["rank1"] == 100
 
 
 def test_one_person_is_refused(folder, tmp_path):

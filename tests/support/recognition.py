@@ -1,6 +1,8 @@
 """Holds what the tests of recognition share."""
 
+import onnx
 import PIL.Image
+from onnx import TensorProto, helper
 
 from support.helpers import dressed
 from whowhere_services.identity.recognition import Recogniser
@@ -42,3 +44,21 @@ def write_labelled_crops(folder):
     rows += ["missing.png;green;a;7;test;0,3", "missing.png;green;a;8;train;1"]
     (folder / "index.csv").write_text("\n".join(rows), "utf-8-sig")
     return folder
+
+
+def saved_network(
+    path, shape=("images", 3, 64, 32), last="Flatten", stripes=8, kind=TensorProto.FLOAT, **attributes
+):
+    """Save a network whose embedding is the mean colour of each horizontal stripe."""
+    window = [64 // stripes, 32]
+    nodes = [
+        helper.make_node("AveragePool", ["images"], ["stripes"], kernel_shape=window, strides=window),
+        helper.make_node("Flatten", ["stripes"], ["flat"]),
+        helper.make_node(last, ["stripes" if last == "Identity" else "flat"], ["embedding"], **attributes),
+    ]
+    ends = [
+        helper.make_tensor_value_info(*each) for each in (("images", kind, shape), ("embedding", kind, None))
+    ]
+    graph = helper.make_graph(nodes, "stripes", ends[:1], ends[1:])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
+    return path

@@ -65,6 +65,15 @@ def evaluate_identity(
     methods: Annotated[
         list[str] | None, Option("--method", help="It may be repeated.  [default: all six]")
     ] = None,
+    network: Annotated[
+        Path | None,
+        Option(
+            metavar="F.onnx",
+            exists=True,
+            dir_okay=False,
+            help="Also score your own re-identification network.",
+        ),
+    ] = None,
     repeats: Annotated[int, Option(min=2, max=1000, help="Random splits, in the paper's protocol.")] = 10,
     pictures: Annotated[
         Path | None, Option(metavar="FOLDER", help="Draw confusion.png and open-set.png there.")
@@ -77,4 +86,4 @@ def evaluate_identity(
     """
     from whowhere_training.evaluation.reid import evaluate
 
-    evaluate(folder, split, methods, repeats, pictures, as_json)
+    evaluate(folder, split, methods, network, repeats, pictures, as_json)

@@ -49,11 +49,15 @@ def evaluate(
     folder: Path,
     split: str | None,
     chosen: Sequence[str] | None,
+    network: Path | None,
     repeats: int,
     pictures: Path | None,
     as_json: bool,
 ) -> None:
-    """Print the scores of the chosen methods, or of all. `repeats` is the number of random splits."""
+    """Print the scores of the chosen methods, or of all, and those of the user's `network`.
+
+    `repeats` is the number of random splits.
+    """
     methods, crops = _methods(chosen), list(read_crops(folder, split))
     people = group_by_person(crops, folder)
     if pictures:
@@ -62,6 +66,9 @@ def evaluate(
             OutputFile(pictures / name, PICTURE).check()
     if "body-parts" in methods:
         fetch_models.fetch(BODY_PARTS, say)
+    recognisers: dict[str, Recogniser] = {method: Recogniser(method) for method in methods}
+    if network:
+        recognisers["network"] = Recogniser(network=network)
     numbers = np.repeat(np.arange(len(people)), [len(own) for own in people.values()])
     labels = Labels(numbers, np.unique([crop.camera for crop in crops], return_inverse=True)[1])
     say(f"{len(crops)} crops of {len(people)} people.")
@@ -70,8 +77,7 @@ def evaluate(
     usable = {protocol: [each for each in pairs if each[1].any()] for protocol, pairs in splits.items()}
     outcomes: dict[str, dict[str, Outcome]] = {protocol: {} for protocol, pairs in usable.items() if pairs}
     scores: dict[str, list[float]] = {}
-    for method in with_progress(methods, "Scoring", len(methods)):
-        recogniser = Recogniser(method)
+    for method, recogniser in with_progress(recognisers.items(), "Scoring", len(recognisers)):
         trial = Trial(
             method, recogniser.descriptor, recogniser.describe(crop.pixels for crop in crops), labels
         )

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from whowhere_services.identity.recognition.baselines.classifiers import CLASSIFIERS
 from whowhere_services.identity.recognition.descriptor import Descriptor, People, Vectors
-from whowhere_services.identity.recognition.recogniser import Method
 
 Flags = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
@@ -96,7 +95,7 @@ class Outcome:
 class Trial:
     """Scores one method on one set of crops, whose vectors have shape (crops, dimensions)."""
 
-    method: Method
+    method: str
     descriptor: Descriptor
     vectors: Vectors
     labels: Labels
@@ -104,7 +103,7 @@ class Trial:
     def random_split_accuracy(self, seed: int) -> float:
         """Return the percentage right on a random split. Each person's crops are queried as one sequence."""
         enrolled, people = self.labels.random_split(seed), self.labels.people
-        if self.method == "body-parts":
+        if self.method not in CLASSIFIERS:
             best = self._query(self._gallery(enrolled), ~enrolled).best
         else:
             own = [people == person for person in np.unique(people)]

@@ -1,40 +1,24 @@
 """A user's own ONNX network names people, and a file that is no such network is refused with the cause."""
 
 import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from support.gallery import BLUE, GREEN, named, serving_here, views
+from support.recognition import saved_network
 from whowhere import InvalidInputError, UnavailableError
 from whowhere_services.identity.recognition import Recogniser
 
 
-def saved(path, shape=("images", 3, 64, 32), last="Flatten", stripes=8, kind=TensorProto.FLOAT, **attributes):
-    """Save a network whose embedding is the mean colour of each horizontal stripe."""
-    window = [64 // stripes, 32]
-    nodes = [
-        helper.make_node("AveragePool", ["images"], ["stripes"], kernel_shape=window, strides=window),
-        helper.make_node("Flatten", ["stripes"], ["flat"]),
-        helper.make_node(last, ["stripes" if last == "Identity" else "flat"], ["embedding"], **attributes),
-    ]
-    ends = [
-        helper.make_tensor_value_info(*each) for each in (("images", kind, shape), ("embedding", kind, None))
-    ]
-    graph = helper.make_graph(nodes, "stripes", ends[:1], ends[1:])
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
-    return path
-
-
 def test_people_are_named_with_it_and_not_called_strangers_without_it(tmp_path):
-    gallery, network = tmp_path / "gallery.db", saved(tmp_path / "stripes.onnx")
+    gallery, network = tmp_path / "gallery.db", saved_network(tmp_path / "stripes.onnx")
     with serving_here(gallery, network=network) as client:
         client.enroll("green", views(GREEN))
         client.enroll("blue", views(BLUE))
         assert named(client, GREEN, BLUE, (220, 30, 40)) == ["green", "blue", None]
         assert {(each.descriptor, each.dimensions) for each in client.export_outfits()} == {("network", 24)}
 
-    for other in (None, saved(tmp_path / "other.onnx", stripes=4)):
+    for other in (None, saved_network(tmp_path / "other.onnx", stripes=4)):
         with serving_here(gallery, network=other) as client:
             with pytest.raises(UnavailableError, match=r"set identity\.network to that file"):
                 named(client, GREEN)
@@ -49,7 +33,7 @@ def test_people_are_named_with_it_and_not_called_strangers_without_it(tmp_path):
 @pytest.mark.parametrize("export", [{"shape": (16, 3, 64, 32)}, {"kind": TensorProto.FLOAT16}])
 def test_a_fixed_batch_and_half_precision_give_the_same_vectors(tmp_path, export):
     usual, other = (
-        Recogniser(network=saved(tmp_path / "stripes.onnx", **options)).describe(views(GREEN, 2))
+        Recogniser(network=saved_network(tmp_path / "stripes.onnx", **options)).describe(views(GREEN, 2))
         for options in ({}, export)
     )
     np.testing.assert_allclose(other, usual, atol=0.02)
@@ -66,7 +50,7 @@ def test_a_fixed_batch_and_half_precision_give_the_same_vectors(tmp_path, export
 )
 def test_another_kind_of_network_is_refused(tmp_path, export, cause):
     with pytest.raises(InvalidInputError, match=cause):
-        Recogniser(network=saved(tmp_path / "other.onnx", **export))
+        Recogniser(network=saved_network(tmp_path / "other.onnx", **export))
 
 
 def test_a_file_that_is_not_onnx_is_refused(tmp_path):

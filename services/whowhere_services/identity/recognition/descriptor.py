@@ -97,8 +97,8 @@ class Descriptor(Protocol):
     prototype_counts: range
     """An outfit of this descriptor has one of these numbers of prototypes."""
 
-    def describe(self, crop: Rgb) -> Vectors | None:
-        """Return a vector of shape (dimensions,), or None to abstain, if the crop shows nothing to go by."""
+    def describe(self, crop: Rgb) -> Vectors:
+        """Return the crop's vector, of shape (dimensions,)."""
 
     def is_plausible(self, rows: Vectors) -> bool:
         """Say whether some crop could have given each of these vectors, of shape (n, dimensions)."""

@@ -1,4 +1,4 @@
-"""Names crops against a snapshot of the gallery."""
+"""Names crops by their clothes, against a snapshot of the gallery. `faces/matcher.py` adds the faces."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,24 +10,36 @@ from whowhere.results import Candidate, Identification
 from whowhere_services.identity.recognition import user_network
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyPartsDescriptor
 from whowhere_services.identity.recognition.config import RecognitionConfig
-from whowhere_services.identity.recognition.cues import Cue, CueScorer, combine
-from whowhere_services.identity.recognition.descriptor import Descriptor, People, Vectors
+from whowhere_services.identity.recognition.descriptor import Descriptor, People, Scorer, Vectors
 
 
 class Matcher:
-    """Collects each cue's evidence about a crop, and ranks the people by the combined evidence.
+    """Scores a crop in each descriptor that the gallery has outfits of, and ranks the people.
 
-    Its people never change, and several threads may use it. Outfits that belong to no cue are ignored.
+    The descriptors all look at the same clothes, so their evidence must not be added up. Each person gets the
+    best of their results. The people never change, and several threads may use one matcher.
     """
 
     def __init__(
-        self, cues: Sequence[Cue], people: People, embedder: BodyPartsDescriptor, config: RecognitionConfig
+        self,
+        descriptors: Sequence[Descriptor],
+        people: People,
+        embedder: BodyPartsDescriptor,
+        config: RecognitionConfig,
     ) -> None:
         self._embedder, self._config = embedder, config
-        known = {descriptor.made_by for cue in cues for descriptor in cue.descriptors}
-        self._names = sorted(name for name in people if any(each.made_by in known for each in people[name]))
+        # A descriptor with no outfits is never run, so it costs nothing and needs no model.
+        self._scorers: dict[Descriptor, Scorer] = {
+            descriptor: descriptor.scorer(own)
+            for descriptor in descriptors
+            if (own := _outfits_of(descriptor, people))
+        }
+        self._names = sorted({name for scorer in self._scorers.values() for name in scorer.names})
         self._indices = {name: index for index, name in enumerate(self._names)}
-        self._cues = [CueScorer(cue, people, self._indices) for cue in cues]
+        self._indices_of = {
+            descriptor: np.array([self._indices[name] for name in scorer.names])
+            for descriptor, scorer in self._scorers.items()
+        }
         self._missing_networks = [
             outfit.weights_hash
             for name in people.keys() - self._indices.keys()
@@ -53,13 +65,15 @@ class Matcher:
         return [self._identify(crop, wanted, with_embedding) for crop in crops]
 
     def _identify(self, crop: Rgb, wanted: list[int], with_embedding: bool) -> Identification:
-        vectors: dict[Descriptor, Vectors] = {}
-        evidence = []
-        for cue in self._cues:
-            if own := cue.describe(crop):
-                evidence.append(cue.score(own))
-                vectors |= own
-        scores, log_ratios, accepted = combine(evidence, len(self._names), self._config.stranger_rule)
+        vectors = {descriptor: descriptor.describe(crop) for descriptor in self._scorers}
+        scores, log_ratios = np.zeros(len(self._names)), np.full(len(self._names), -np.inf)
+        accepted = set()
+        for descriptor, vector in vectors.items():
+            result, indices = self._scorers[descriptor].score(vector), self._indices_of[descriptor]
+            scores[indices] = np.maximum(scores[indices], result.scores)
+            log_ratios[indices] = np.maximum(log_ratios[indices], result.log_ratios)
+            if result.is_known:
+                accepted.add(int(indices[result.scores.argmax()]))
 
         best = np.argsort(-scores, kind="stable")[: self._config.candidates].tolist()
         listed = sorted({*best, *wanted}, key=lambda index: (-scores[index], index))
@@ -70,5 +84,11 @@ class Matcher:
         )
 
     def _embedding(self, crop: Rgb, vector: Vectors | None) -> Vectors:
-        """Return the crop's embedding. The network runs only if no cue has made its vector already."""
+        """Return the crop's embedding. The network runs only if its vector has not been made already."""
         return self._embedder.embedding(self._embedder.describe(crop) if vector is None else vector)
+
+
+def _outfits_of(descriptor: Descriptor, people: People) -> People:
+    """Return the outfits that this descriptor made, for each person who has any."""
+    own = {name: [each for each in people[name] if each.made_by == descriptor.made_by] for name in people}
+    return {name: outfits for name, outfits in own.items() if outfits}

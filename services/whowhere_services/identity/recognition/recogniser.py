@@ -13,7 +13,6 @@ from whowhere_services.identity.recognition.baselines.cielniak import HsvMoments
 from whowhere_services.identity.recognition.baselines.classifiers import PaperMethod
 from whowhere_services.identity.recognition.body_parts.descriptor import BodyPartsDescriptor
 from whowhere_services.identity.recognition.config import DEFAULT_CONFIG, RecognitionConfig
-from whowhere_services.identity.recognition.cues import Cue
 from whowhere_services.identity.recognition.descriptor import Descriptor, Outfit, People, Vectors
 from whowhere_services.identity.recognition.faces.descriptor import FaceDescriptor
 from whowhere_services.identity.recognition.faces.matcher import PersonMatcher
@@ -52,12 +51,10 @@ class Recogniser:
         method: Method = DEFAULT_METHOD,
         runtime: OnnxRuntime | None = None,
         config: RecognitionConfig = DEFAULT_CONFIG,
-        extra_cues: Sequence[Cue] = (),
         network: Path | None = None,
     ) -> None:
-        """The evidence of `extra_cues` is added to that of the clothes.
+        """`network` is the user's own ONNX file, which then makes the new outfits in place of `method`.
 
-        `network` is the user's own ONNX file, which then makes the new outfits in place of `method`.
         If the default descriptor's model is missing, only the calls that need it fail.
         """
         self._config = config
@@ -71,11 +68,10 @@ class Recogniser:
             users[0] if users else self._body_parts if method == "body-parts" else moments
         )
         """New outfits are made with this descriptor. Stored ones match in the descriptor that made them."""
-        clothes = Cue((self._body_parts, moments, *users))
-        self._cues = [clothes, *extra_cues]
+        self._clothes: list[Descriptor] = [self._body_parts, moments, *users]
         self.faces = FaceDescriptor(runtime, config.faces)
         self._descriptors: dict[object, Descriptor | FaceDescriptor] = {self.faces.made_by: self.faces}
-        self._descriptors |= {each.made_by: each for cue in self._cues for each in cue.descriptors}
+        self._descriptors |= {each.made_by: each for each in self._clothes}
 
     def describe(self, crops: Iterable[Rgb]) -> Vectors:
         """Return the crops' views, of shape (crops, dimensions). This slow step needs no gallery."""
@@ -137,7 +133,7 @@ class Recogniser:
 
     def matcher(self, people: People) -> PersonMatcher:
         """Prepare a gallery for matching. Outfits of a descriptor that this release lacks are left out."""
-        clothes = Matcher(self._cues, people, self._body_parts, self._config)
+        clothes = Matcher(self._clothes, people, self._body_parts, self._config)
         return PersonMatcher(clothes, self.faces, people, self._config)
 
     def _within_limit(self, outfits: list[Outfit]) -> list[Outfit]:
