@@ -86,4 +86,4 @@ def evaluate_identity(
     """
     from whowhere_training.evaluation.reid import evaluate
 
-    evaluate(folder, split, methods, network, repeats, pictures, as_json)
+    evaluate(folder, split, methods, repeats, pictures, as_json, network)

@@ -49,10 +49,10 @@ def evaluate(
     folder: Path,
     split: str | None,
     chosen: Sequence[str] | None,
-    network: Path | None,
     repeats: int,
     pictures: Path | None,
     as_json: bool,
+    network: Path | None = None,
 ) -> None:
     """Print the scores of the chosen methods, or of all, and those of the user's `network`.
 
