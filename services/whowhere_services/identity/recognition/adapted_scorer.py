@@ -16,6 +16,8 @@ from whowhere_services.identity.recognition.metric import MAX_WHITENED_LENGTH, M
 
 # At most this many outfits keep their transformed prototypes, which take up to 40 KB each.
 _MAX_TRANSFORMED_OUTFITS = 500
+# The means are transformed in place and this many at a time, since copies of them all would take much memory.
+_OUTFITS_PER_BLOCK = 500
 # This many views of each outfit are enough to see how it scores against the others.
 _IMPOSTOR_VIEWS = 16
 
@@ -69,9 +71,10 @@ class AdaptedScorer:
         self._outfits = [outfit for name in self.names for outfit in people[name]]
         self._first_outfits = np.cumsum([0, *(len(people[name]) for name in self.names[:-1])])
         means = np.array([outfit.mean for outfit in self._outfits])
+        blocks = np.split(means, range(_OUTFITS_PER_BLOCK, len(means), _OUTFITS_PER_BLOCK))
 
         # An outlier can still be matched, but it must not change how the other outfits are matched.
-        is_inlier = self._are_inliers(metric.lengths(means))
+        is_inlier = self._are_inliers(np.concatenate([metric.lengths(block) for block in blocks]))
         inliers = list(compress(self._outfits, is_inlier)) or self._outfits
         metric_samples = self._metric_samples(inliers)
         deviations = np.concatenate([outfit.views - outfit.mean for outfit in metric_samples])
@@ -79,8 +82,10 @@ class AdaptedScorer:
 
         # Centring removes what all outfits of a site have in common. The zero vector, which is the average
         # person, counts as one more outfit, so that a single outfit is not its own centre.
-        self._centre = means[is_inlier].sum(axis=0) / (is_inlier.sum() + 1).astype(np.float32)
-        self._means = unit(self._transformed(means))
+        self._centre = means.sum(axis=0, where=is_inlier[:, None]) / np.float32(is_inlier.sum() + 1)
+        for block in blocks:
+            block[:] = unit(self._transformed(block))
+        self._means = means
         # An outfit's prototypes are transformed when it is first on a shortlist.
         self._prototypes: dict[int, Vectors] = {}
 
