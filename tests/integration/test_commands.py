@@ -64,7 +64,7 @@ def test_enrol_from_a_recording_then_replay_it_with_a_video(bag, labels, tmp_pat
     assert (len(results), results[0]["frame"]) == (80, "odom")
     assert {"orange_top", "green_top", "yellow_top"} <= {person["name"] for person in named}
     keys = " ".join(next(person for person in named if "box" in person))
-    assert keys == "track x y vx vy seen probability sensors identity name confidence box"
+    assert keys == "track x y vx vy covariance seen probability sensors identity name confidence box"
 
     capture = cv2.VideoCapture(str(video))
     assert (capture.get(cv2.CAP_PROP_FRAME_COUNT), round(capture.get(cv2.CAP_PROP_FPS))) == (80, 10)

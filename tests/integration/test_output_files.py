@@ -176,7 +176,7 @@ def test_a_live_streams_file_can_be_followed_and_is_finished_when_it_is_stopped(
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("--color /a --color /b", "--color takes one value, but is given 2 times"),
+        ("--odom /a --odom /b", "--odom takes one value, but is given 2 times"),
         ("--gallery=a.db --gallery b.db", "--gallery takes one value"),
         ("--set tracker.method=minima --set tracker.method=learned", "tracker.method is given twice"),
         ("--map a.yaml --set tracker.map=b.yaml", "tracker.map is given twice"),

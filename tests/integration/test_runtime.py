@@ -92,7 +92,9 @@ def test_metrics_count_calls_errors_and_time(services):
 
 def test_sigterm_turns_health_off_and_lets_an_open_stream_finish(services):
     with (
-        started("gateway", tracker=services["tracker"].address, drain_s=60) as gateway,
+        started(
+            "gateway", tracker=services["tracker"].address, identity=services["identity"].address, drain_s=60
+        ) as gateway,
         GatewayClient(gateway.address) as client,
         closing(LiveRobot(client)) as robot,
     ):

@@ -197,9 +197,10 @@ def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Top
         types = {SensorKind.LASER: SCANS, SensorKind.ODOMETRY: (ODOMETRY,)}.get(kind, IMAGES)
         fitting = {topic.name.lstrip("/"): topic for topic in topics if topic.type in types}
         if wanted.lstrip("/") not in fitting:
-            raise InvalidInputError(
-                f"{option} {wanted} has no messages; it could be {_listed(fitting.values())}"
+            others = (
+                f"it could be {_listed(fitting.values())}" if fitting else "no other topic is of that kind"
             )
+            raise InvalidInputError(f"{option} {wanted} has no messages; {others}")
         return fitting[wanted.lstrip("/")]
     candidates = [topic for topic in topics if topic.kind is kind]
     # A 3D lidar is used unasked only where there is no 2D scan.
