@@ -14,7 +14,7 @@ from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import Graph
 from whowhere_services.runtime.models.registry import Model, OnnxRuntime
 from whowhere_services.runtime.models.resnet import folded
-from whowhere_training.reid.network import CHANNELS, BodyPartsNetwork, low_rank_backbone, pooled
+from whowhere_training.reid.network import CHANNELS, BodyPartsNetwork, pooled
 
 IMAGES = network_inputs(dressed((40, 170, 70), (70, 80, 100)))
 
@@ -51,7 +51,7 @@ def test_eight_bits_stay_close_to_float(pretrained):
 
 def test_the_served_network_is_the_trained_one(pretrained):
     torch.manual_seed(0)
-    network = BodyPartsNetwork(low_rank_backbone(folded(pretrained)))
+    network = BodyPartsNetwork(folded(pretrained))
     with torch.no_grad():
         for parameter in filter(lambda each: each.requires_grad, network.parameters()):
             parameter += 0.02 * torch.randn_like(parameter)

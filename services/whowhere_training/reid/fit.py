@@ -6,30 +6,24 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn import functional
 
 from whowhere.images import Rgb
 from whowhere_services.identity.models import RESNET18
 from whowhere_services.identity.recognition.body_parts import onnx_build
-from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, network_inputs
+from whowhere_services.identity.recognition.body_parts.preprocessing import COMPONENTS, PARTS, network_inputs
 from whowhere_services.runtime.models.fetch import weights_of
 from whowhere_services.runtime.models.onnx_graph import INPUT, Graph, Weights
 from whowhere_services.runtime.models.registry import OnnxRuntime
 from whowhere_services.runtime.models.resnet import folded
 from whowhere_training.reid.cutouts import cut_out
-from whowhere_training.reid.network import (
-    CHANNELS,
-    BodyPartsNetwork,
-    ProjectionHead,
-    contrastive_loss,
-    low_rank_backbone,
-    parts_loss,
-    pooled,
-)
+from whowhere_training.reid.network import CHANNELS, STRIDE, BodyPartsNetwork, ProjectionHead, pooled
 from whowhere_training.reid.synthetic_people import PersonGenerator
 
 Arrays = dict[str, NDArray[Any]]
 
 _PEOPLE_PER_STEP = 32
+_TEMPERATURE = 0.08
 _PARTS_LOSS_WEIGHT = 2
 # Layer 3's 256 channels vary most. At full weight they would hide the colour and texture of layers 1 and 2.
 _CHANNEL_WEIGHTS = np.repeat([1, 0.75], [CHANNELS - 256, 256])
@@ -47,7 +41,7 @@ def fit(
     """Train the descriptor, and return the arrays of network.npz, and those of metric.npz."""
     pretrained = weights_of(RESNET18)
     torch.manual_seed(0)
-    network = BodyPartsNetwork(low_rank_backbone(folded(pretrained)))
+    network = BodyPartsNetwork(folded(pretrained))
     # Only every second crop is used, since consecutive ones are near copies.
     people = [own[::2] for own in people]
     generator = PersonGenerator(cut_out(people, folded(pretrained)), seed=0)
@@ -56,13 +50,35 @@ def fit(
     return _export(network, pretrained, generator, people, steps)
 
 
+def _views(
+    generator: PersonGenerator, people_count: int, views_per_person: int
+) -> tuple[Rgb, NDArray[np.uint8]]:
+    """Render views of new synthetic people, one person after the other.
+
+    Return the crops, with shape (n, HEIGHT, WIDTH, 3), and their parts, with shape (n, HEIGHT, WIDTH).
+    """
+    crops, parts = zip(
+        *(
+            generator.render(person)
+            for person in generator.sample_people(people_count)
+            for _ in range(views_per_person)
+        ),
+        strict=True,
+    )
+    return np.array(crops), np.array(parts)
+
+
 def _train(
     network: BodyPartsNetwork,
     generator: PersonGenerator,
     steps: int,
     progress: Callable[[range], Iterable[int]],
 ) -> None:
-    """Minimise the sum of the contrastive loss and the loss on body parts."""
+    """Minimise the sum of two losses.
+
+    One is the cross-entropy of each cell's body part. The other is a contrastive loss (InfoNCE), in which
+    each view must pick the other view of its person from the batch.
+    """
     head = ProjectionHead()
     rates = [
         (network.backbone.parameters(), 2e-3),
@@ -74,13 +90,20 @@ def _train(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, [rate for _, rate in rates], steps, pct_start=0.1
     )
+    # Views 0 and 1 show one person, views 2 and 3 the next, and so on.
+    partners = torch.arange(2 * _PEOPLE_PER_STEP) ^ 1
     for _ in progress(range(steps)):
-        crops, parts = map(torch.tensor, generator.render_people(_PEOPLE_PER_STEP, 2))
+        crops, parts = map(torch.tensor, _views(generator, _PEOPLE_PER_STEP, 2))
         with torch.autocast("cpu"):
             cells, logits = network(crops)
-        loss = contrastive_loss(head(*pooled(cells, logits))) + _PARTS_LOSS_WEIGHT * parts_loss(logits, parts)
+        truth = functional.one_hot(parts[:, 1::2, 1::2].long(), 1 + PARTS).permute(0, 3, 1, 2).float()
+        parts_loss = functional.cross_entropy(logits.float(), functional.avg_pool2d(truth, STRIDE // 2))
+        vectors = head(*pooled(cells, logits))
+        similarities = (vectors @ vectors.T / _TEMPERATURE).fill_diagonal_(-99)
         optimiser.zero_grad()
-        torch.autograd.backward(loss)
+        torch.autograd.backward(
+            functional.cross_entropy(similarities, partners) + _PARTS_LOSS_WEIGHT * parts_loss
+        )
         torch.nn.utils.clip_grad_norm_([*network.parameters(), *head.parameters()], 5)
         optimiser.step()
         schedule.step()
@@ -94,7 +117,7 @@ def _export(
     people_count: int,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Calibrate the quantisation, fit the principal components, and estimate the within-person covariance."""
-    crops, _ = generator.render_people(people_count, _METRIC_VIEWS)
+    crops, _ = _views(generator, people_count, _METRIC_VIEWS)
     trained: Arrays = {name: value.half().numpy() for name, value in network.arrays().items()}
     graph = Graph()
     onnx_build.backbone(graph, pretrained, trained)

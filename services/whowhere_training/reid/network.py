@@ -1,7 +1,5 @@
 """Defines the default descriptor's network in PyTorch. The service's `onnx_build.py` has it in ONNX."""
 
-from collections.abc import Mapping
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,16 +16,9 @@ _TRAINED_LAYERS = ("layer2", "layer3")
 _RANK = 16
 _HIDDEN = 32
 _HEAD_WIDTH = 128
-_TEMPERATURE = 0.08
 
 
-def normalised(crops: Tensor) -> Tensor:
-    """Normalise crops of shape (n, rows, columns, 3) as for ImageNet, and put their channels first."""
-    mean, deviation = (torch.tensor(each).to(crops.device, non_blocking=True) for each in (MEAN, DEVIATION))
-    return ((crops / 255 - mean) / deviation).permute(0, 3, 1, 2)
-
-
-class LowRankAdaptedConv(nn.Module):
+class _LowRankAdaptedConv(nn.Module):
     """Adds a trained change of low rank (LoRA) to a frozen convolution. Only the change has to ship."""
 
     def __init__(self, weight: Tensor, bias: Tensor, learns: bool) -> None:
@@ -44,22 +35,18 @@ class LowRankAdaptedConv(nn.Module):
         return functional.conv2d(x, weight, self.bias + self.shift, stride, weight.shape[-1] // 2)
 
 
-def low_rank_backbone(pretrained: Convolutions) -> dict[str, nn.Module]:
-    """Return the first three layers of the pretrained ResNet, of which the last two can learn a little."""
-    return {
-        name: LowRankAdaptedConv(torch.tensor(weight), torch.tensor(bias), name.startswith(_TRAINED_LAYERS))
-        for name, (weight, bias) in pretrained.items()
-        if not name.startswith("layer4")
-    }
-
-
 class BodyPartsNetwork(nn.Module):
     """Computes features for each 8x8 cell of a crop, and predicts which body part the cell shows."""
 
-    def __init__(self, convolutions: Mapping[str, nn.Module]) -> None:
-        """`convolutions` are those of the backbone. Each is called with its input and its stride."""
+    def __init__(self, pretrained: Convolutions) -> None:
         super().__init__()
-        self.convolutions = convolutions
+        self.convolutions = {
+            name: _LowRankAdaptedConv(
+                torch.tensor(weight), torch.tensor(bias), name.startswith(_TRAINED_LAYERS)
+            )
+            for name, (weight, bias) in pretrained.items()
+            if not name.startswith("layer4")
+        }
         self.backbone = nn.ModuleList(self.convolutions.values())
         self.hidden = nn.Conv2d(CHANNELS, _HIDDEN, 1)
         self.parts = nn.Conv2d(_HIDDEN, 1 + PARTS, 3, padding=1)
@@ -71,7 +58,8 @@ class BodyPartsNetwork(nn.Module):
         The features have shape (n, CHANNELS, 16, 8). The logits have shape (n, 1 + PARTS, 16, 8), with the
         background first.
         """
-        x = functional.max_pool2d(self.convolutions["conv1"](normalised(crops), 2).relu(), 3, 2, 1)
+        x = ((crops / 255 - torch.tensor(MEAN)) / torch.tensor(DEVIATION)).permute(0, 3, 1, 2)
+        x = functional.max_pool2d(self.convolutions["conv1"](x, 2).relu(), 3, 2, 1)
         first = self._layer("layer1", x, 1)
         second = self._layer("layer2", first, 2)
         third = self._layer("layer3", second, 2)
@@ -84,7 +72,7 @@ class BodyPartsNetwork(nn.Module):
         """Return the trained weights, under the names that `onnx_build.py` reads."""
         found = {name: value for name, value in self.state_dict().items() if not name.startswith("backbone")}
         for name, each in self.convolutions.items():
-            if isinstance(each, LowRankAdaptedConv) and each.up.requires_grad:
+            if each.up.requires_grad:
                 found |= {
                     f"{name}.up": each.size * each.up,
                     f"{name}.down": each.down,
@@ -125,18 +113,3 @@ def pooled(cells: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
     shares = logits.float().softmax(1)[:, 1:].flatten(2)
     areas = shares.sum(2, keepdim=True)
     return (shares @ cells.float().flatten(2).mT / (areas + 1e-3) + 0.01).sqrt(), areas
-
-
-def parts_loss(logits: Tensor, parts: Tensor) -> Tensor:
-    """Return the cross-entropy of each cell's body part. `parts` has shape (n, HEIGHT, WIDTH)."""
-    truth = functional.one_hot(parts[:, 1::2, 1::2].long(), 1 + PARTS).permute(0, 3, 1, 2).float()
-    return functional.cross_entropy(logits.float(), functional.avg_pool2d(truth, STRIDE // 2))
-
-
-def contrastive_loss(vectors: Tensor) -> Tensor:
-    """Return the InfoNCE loss, in which each view must pick the other view of its person from the batch.
-
-    `vectors` are unit vectors. Rows 0 and 1 show one person, rows 2 and 3 the next, and so on.
-    """
-    similarities = (vectors @ vectors.T / _TEMPERATURE).fill_diagonal_(-99)
-    return functional.cross_entropy(similarities, torch.arange(len(vectors), device=vectors.device) ^ 1)

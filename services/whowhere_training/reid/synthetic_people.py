@@ -77,14 +77,6 @@ class PersonGenerator:
             people.append(SyntheticPerson(top, bottom))
         return people
 
-    def render_people(self, count: int, views_per_person: int) -> tuple[Rgb, Labels]:
-        """Render views of new people, one person after the other.
-
-        Return the crops, with shape (n, HEIGHT, WIDTH, 3), and their parts, with shape (n, HEIGHT, WIDTH).
-        """
-        views = [self.render(person) for person in self.sample_people(count) for _ in range(views_per_person)]
-        return np.array([crop for crop, _ in views]), np.array([parts for _, parts in views])
-
     def render(self, person: SyntheticPerson) -> tuple[Rgb, Labels]:
         """Return a random crop of the person, and for each pixel the number of its body part, or 0.
 
@@ -97,7 +89,7 @@ class PersonGenerator:
         if person.top.wearer != person.bottom.wearer or rng.random() < 0.75:
             scene = self._scenes[rng.integers(_SCENES)]
             x, y = rng.integers(WIDTH, size=2)
-            crop = blend(scene[y : y + HEIGHT, x : x + WIDTH], crop, parts)
+            crop = _blend(scene[y : y + HEIGHT, x : x + WIDTH], crop, parts)
         if rng.random() < 0.3:
             crop, parts = self._with_neighbour(crop, parts)
         if rng.random() < 0.15:
@@ -138,7 +130,7 @@ class PersonGenerator:
                 grey = cv2.cvtColor(pixels[rows], cv2.COLOR_RGB2GRAY)
                 folds = 0.7 * (grey - np.float32(cv2.mean(grey, mask[rows])[0]))
                 dyed = (garment.dye[rows] + folds[..., None]).clip(0, 255).astype(np.uint8)
-                pixels[rows] = blend(pixels[rows], dyed, mask[rows])
+                pixels[rows] = _blend(pixels[rows], dyed, mask[rows])
         return pixels, mask
 
     def _random_homography(self) -> NDArray[Any]:
@@ -163,8 +155,8 @@ class PersonGenerator:
         shift = np.array([(1, 0, x), (0, 1, y), (0, 0, 1)]) @ self._random_homography()
         other, covered = _warped(*self._figure(self.sample_people(1)[0]), shift)
         if is_nearer:
-            return blend(crop, other, covered), parts * (covered == 0)
-        return blend(crop, other, covered * (parts == 0)), parts
+            return _blend(crop, other, covered), parts * (covered == 0)
+        return _blend(crop, other, covered * (parts == 0)), parts
 
     def _scene(self) -> Rgb:
         """Draw a background of random rectangles and lines, from a bare wall to a cluttered room."""
@@ -206,7 +198,7 @@ def _warped(pixels: Rgb, labels: Labels, homography: NDArray[Any]) -> tuple[Rgb,
     )
 
 
-def blend(background: Rgb, foreground: Rgb, where: Labels) -> Rgb:
+def _blend(background: Rgb, foreground: Rgb, where: Labels) -> Rgb:
     """Paste the foreground where the mask is not 0, with a soft edge."""
     share = cv2.GaussianBlur((where > 0).astype(np.float32), (3, 3), 0)
     return np.asarray(cv2.blendLinear(foreground, background, share, 1 - share))

@@ -61,6 +61,7 @@ class Recogniser:
         runtime = runtime or OnnxRuntime()
         self._body_parts = BodyPartsDescriptor(runtime, config)
         if self._body_parts.is_ready:
+            # Loading it now keeps the first call quick, and reports a damaged file at the start.
             self._body_parts.network.session()
         users = [UserNetworkDescriptor(network, runtime, config)] if network else []
         moments = HsvMomentsDescriptor("esom" if method == "body-parts" else method, config.baselines)

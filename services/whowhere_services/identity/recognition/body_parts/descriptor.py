@@ -21,7 +21,7 @@ from whowhere_services.runtime.models.registry import OnnxRuntime
 _EMBEDDING_COMPONENTS = 48
 # This variance is added in every direction. It is part of the shipped metric and no tuning value, since every
 # whitened distance in the configuration is measured with it.
-VARIANCE_FLOOR = 0.3
+_VARIANCE_FLOOR = 0.3
 
 
 class BodyPartsDescriptor(NetworkDescriptor):
@@ -36,6 +36,7 @@ class BodyPartsDescriptor(NetworkDescriptor):
 
     @property
     def is_ready(self) -> bool:
+        """Say whether the network is loaded, or its file is there to load."""
         return self.network.is_ready
 
     def describe(self, crop: Rgb) -> Vectors:
@@ -44,6 +45,10 @@ class BodyPartsDescriptor(NetworkDescriptor):
         return np.asarray(parts.mean(axis=0).ravel())
 
     def embedding(self, vector: Vectors) -> Vectors:
+        """Reduce a vector to a unit vector of shape (240,) that no gallery affects.
+
+        The API calls this a signature. The gateway uses it to compare crops with each other.
+        """
         by_part = (vector @ self.metric.whitening).reshape(PARTS, -1)
         return unit(by_part[:, :_EMBEDDING_COMPONENTS].ravel())
 
@@ -51,7 +56,7 @@ class BodyPartsDescriptor(NetworkDescriptor):
     def metric(self) -> Metric:
         with np.load(WEIGHTS / "metric.npz") as shipped:
             nuisances = shipped["nuisances"].astype(np.float32)
-        return Metric(nuisances.T @ nuisances + VARIANCE_FLOOR * np.eye(self.dimensions, dtype=np.float32))
+        return Metric(nuisances.T @ nuisances + _VARIANCE_FLOOR * np.eye(self.dimensions, dtype=np.float32))
 
     def threshold(self, gallery: SampledGallery) -> stranger_rule.Threshold:
         views = np.concatenate([outfit.views for outfit in gallery.outfits])
