@@ -93,9 +93,11 @@ class _RobotBase:
         """Return the newest result, or None if there is none or it has expired."""
         return self._link.incoming.newest()
 
-    def _confirm(self, result: People, track: int, name: str, confidence: float) -> int:
+    def _confirm(
+        self, result: People, track: int | str, name: str, confidence: float, with_face: bool
+    ) -> int:
         with self._connect() as gateway:
-            return gateway.confirm(self.name, result.stream_id, track, name, confidence)
+            return gateway.confirm(self.name, result.stream_id, track, name, confidence, with_face=with_face)
 
 
 class Robot(_RobotBase):
@@ -124,9 +126,11 @@ class Robot(_RobotBase):
             while outcome := self.receive():
                 yield outcome
 
-    def confirm(self, result: People, track: int, name: str, confidence: float = 1.0) -> int:
-        """Tell the gateway who a track of this result is, and return how many of its crops were learned."""
-        return self._confirm(result, track, name, confidence)
+    def confirm(
+        self, result: People, track: int | str, name: str, confidence: float = 1.0, *, with_face: bool = False
+    ) -> int:
+        """Tell the gateway who a track of this result is, as `GatewayClient.confirm` does."""
+        return self._confirm(result, track, name, confidence, with_face)
 
     def close(self) -> None:
         """End the stream, and drop the readings that have not been sent."""
@@ -160,9 +164,11 @@ class AsyncRobot(_RobotBase):
             while outcome := await self.receive():
                 yield outcome
 
-    async def confirm(self, result: People, track: int, name: str, confidence: float = 1.0) -> int:
-        """Tell the gateway who a track of this result is, and return how many of its crops were learned."""
-        return await asyncio.to_thread(self._confirm, result, track, name, confidence)
+    async def confirm(
+        self, result: People, track: int | str, name: str, confidence: float = 1.0, *, with_face: bool = False
+    ) -> int:
+        """Tell the gateway who a track of this result is, as `GatewayClient.confirm` does."""
+        return await asyncio.to_thread(self._confirm, result, track, name, confidence, with_face)
 
     async def close(self) -> None:
         """End the stream, and drop the readings that have not been sent."""

@@ -103,11 +103,12 @@ class Trial:
     def random_split_accuracy(self, seed: int) -> float:
         """Return the percentage right on a random split. Each person's crops are queried as one sequence."""
         enrolled, people = self.labels.random_split(seed), self.labels.people
-        if self.method not in CLASSIFIERS:
+        make_classifier = next((make for name, make in CLASSIFIERS.items() if name == self.method), None)
+        if make_classifier is None:
             best = self._query(self._gallery(enrolled), ~enrolled).best
         else:
             own = [people == person for person in np.unique(people)]
-            classifier = CLASSIFIERS[self.method]([self.vectors[rows & enrolled] for rows in own], seed)
+            classifier = make_classifier([self.vectors[rows & enrolled] for rows in own], seed)
             sequences = (self.vectors[rows & ~enrolled] for rows in own)
             best = np.concatenate([classifier.decide(each).argmax(1) for each in sequences if len(each)])
         return 100 * float(np.mean(best == people[~enrolled]))

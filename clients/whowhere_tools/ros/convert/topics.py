@@ -269,4 +269,4 @@ def namespace(name: str) -> str:
 
 
 def _listed(topics: Iterable[Topic]) -> str:
-    return ", ".join(sorted(topic.name for topic in topics)) or "nothing here"
+    return ", ".join(sorted(topic.name for topic in topics))
