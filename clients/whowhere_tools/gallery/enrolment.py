@@ -9,7 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from whowhere.errors import InvalidInputError
-from whowhere.geometry import Floats
+from whowhere.geometry import Box, Floats
 from whowhere.images import Image, Rgb
 from whowhere.readings import Frame, Reading, SensorKind
 from whowhere.results import Detection, Detections, Problem
@@ -32,6 +32,9 @@ _CROPS_PER_LABEL = 3
 # A detected box belongs to a label if it overlaps the label's projected box by at least this much, which is
 # the usual intersection over union for a match. With less, it is often a neighbour's.
 _MIN_OVERLAP = 0.5
+# Seen from the side, a body is about 0.33 m wide, which is this share of the projected width. A near person
+# who walks past the camera would otherwise never reach that overlap.
+_SIDE_VIEW_WIDTH_SHARE = 0.6
 # It must also overlap that label's box by this much more than any other label's.
 _MIN_OVERLAP_MARGIN = 0.1
 # A detected person stands in front of a label if they are nearer to the camera by the depth of a body, and by
@@ -145,6 +148,14 @@ def _expected_views(
     return views
 
 
+def _overlap(expected: PersonView, box: Box) -> float:
+    """Return a box's intersection over union with a projected person, from the front or from the side."""
+    midline = expected.mesh.mean(axis=1, keepdims=True)
+    narrow = midline + _SIDE_VIEW_WIDTH_SHARE * (expected.mesh - midline)
+    side_view = Box(*narrow.min(axis=(0, 1)).tolist(), *narrow.max(axis=(0, 1)).tolist())
+    return max(box.overlap(expected.box), box.overlap(side_view.intersection(expected.box)))
+
+
 def _match_detections(
     found: Sequence[Detection], camera: CameraModel, positions: Floats
 ) -> list[PersonView | None]:
@@ -156,7 +167,7 @@ def _match_detections(
         return [None] * len(positions)
     views = views_of_boxes(boxes, camera.intrinsics.width, camera.intrinsics.height)
     expected = camera.views(positions.tolist())
-    overlaps = np.array([[view.box.overlap(box) if view else 0 for box in boxes] for view in expected])
+    overlaps = np.array([[_overlap(view, box) if view else 0 for box in boxes] for view in expected])
     matches: list[PersonView | None] = []
     for row, best in enumerate(overlaps.argmax(axis=1).tolist()):
         overlap = overlaps[row, best]
@@ -186,6 +197,9 @@ def _labelled_frames(playback: Playback, labels: Sequence[Label]) -> Iterator[tu
                 if frame_labels:
                     is_paired = True
                     yield frame, frame_labels
+                else:
+                    # A gap in the labels would otherwise be reported as a camera that fell silent.
+                    playback.check(frame)
     if not is_paired:
         raise InvalidInputError("no label's stamp_ns lies within 0.1 s of a colour frame of the recording")
 

@@ -13,8 +13,10 @@ from whowhere.images import Rgb
 # A view is clear if this share of the body is visible. With less, the head, torso and legs are not where the
 # descriptor expects them.
 _CLEAR_SHARE = 0.7
-# A view is unhidden if other people's boxes cover no more than this share of it: about an arm.
-_UNHIDDEN_SHARE = 0.1
+# A view is unhidden if other people's boxes cover no more than this share of it. A body fills about half
+# of its box, and least of the edges, so that is about an arm or a head. With 0.1, enrolment on the classroom
+# test recordings lost many crops that showed nobody else.
+_UNHIDDEN_SHARE = 0.2
 # With less than this share visible, a person counts as hidden.
 _VISIBLE_SHARE = 0.3
 # A crop is not used below the first of these heights, and gets its full weight from the second.
