@@ -34,7 +34,9 @@ class IdentityBelief:
         """Return a belief that can be changed without changing this one."""
         return replace(self, names=dict(self.names))
 
-    def update(self, candidates: Sequence[Candidate], enrolled: int, weight: float) -> None:
+    def update(
+        self, candidates: Sequence[Candidate], enrolled: int, weight: float, *, is_clear: bool = True
+    ) -> None:
         """Apply Bayes' rule for one crop. `weight` is 1 for a crop that is clear and shows a new view."""
         self.decay_to_prior(self.config.swap_probability_per_crop * weight)
         log_ratios = {each.name: each.log_ratio for each in candidates}
@@ -46,10 +48,10 @@ class IdentityBelief:
         # People who are not among the candidates resemble the crop less than all who are.
         unlisted = min([0.0, *log_ratios.values()]) - 1
         self.names = {
-            name: p * self._likelihood(log_ratios.get(name, unlisted), weight)
+            name: p * self._likelihood(log_ratios.get(name, unlisted), weight, is_clear)
             for name, p in self.names.items()
         }
-        self.others *= self._likelihood(unlisted, weight)
+        self.others *= self._likelihood(unlisted, weight, is_clear)
         self.enrolled = enrolled
         self._normalise()
 
@@ -87,7 +89,7 @@ class IdentityBelief:
             present = new_names.get(name, name)
             self.names[present] = self.names.get(present, 0) + p
 
-    def _likelihood(self, log_ratio: float, weight: float) -> float:
+    def _likelihood(self, log_ratio: float, weight: float, is_clear: bool) -> float:
         """Return how much likelier a crop is for an enrolled person than for a stranger.
 
         It is a mixture of two cases: the gallery knows this side of the person, or it does not.
@@ -97,6 +99,8 @@ class IdentityBelief:
         negative_part = min(max(log_ratio, -2 * config.largest_log_ratio), 0)
         unfamiliar = math.exp(config.unfamiliar_view_slope * negative_part)
         mixture = familiar + config.unfamiliar_view_probability * (unfamiliar - familiar)
+        if mixture < 1 and not is_clear:
+            weight *= config.unclear_mismatch_weight
         return math.pow(mixture, config.evidence_gain * weight)
 
     def _normalise(self) -> None:

@@ -27,6 +27,9 @@ class BeliefConfig:
     """The power to which the likelihood is raised. More decides sooner, and errs more."""
     largest_log_ratio: float = 5.0
     """No crop is trusted further than this, in natural log units."""
+    unclear_mismatch_weight: float = 0.3
+    """A crop that is not clear counts by this share against the people whom it does not match, since a part
+    of a person often matches nobody. It was compared with 0 and 1 on the classroom test recordings."""
     swap_probability_per_crop: float = 0.01
     """The probability that a track has passed to another person since its last crop. It lets new evidence
     revise a name."""
@@ -46,8 +49,16 @@ class DecisionConfig:
     """A name also lasts through views that match weakly, while the track keeps its label and the label has
     this much evidence for the name, in natural log units. It was compared with 10 on the test recordings.
     Tracks in pixels swap unnoticed more often, and there it named more strangers, so they never hold."""
+    holding_log_ratio: float = -2.0
+    """A change of light can cost a track its label, so the track's own crops can give that evidence too. A
+    clear crop with a lower log ratio than this cancels theirs. It was set on the same test recordings."""
+    holding_gap_ns: int = 2 * 10**9
+    """So does this much time without a crop, in which somebody else may have taken the track over."""
     stranger_dissimilarity: float = 7.0
     """The evidence against each enrolled person, in natural log units, that "stranger" needs as well."""
+    former_name_evidence: float = 3.0
+    """It needs this much more against the name that the track had last, which is one more crop. Somebody who
+    is seen badly loses their name and their label together, as the classroom test recordings showed."""
     elsewhere_ns: int = 1_500_000_000
     """A person is also ruled out if a track has their name, is settled, and was cropped within this time."""
     least_novelty: float = 0.3
@@ -113,8 +124,10 @@ class TeachingConfig:
     """A crop is learned only if this many faces more on its track name the person than name anybody else."""
     most_swap_probability: float = 0.1
     """Between the crop and those faces, the track must be at most this likely to have swapped."""
-    known_log_ratio: float = 4.0
-    """A crop that already matches the person this well, in natural log units, is not learned."""
+    known_log_ratio: float = 6.0
+    """A crop that already matches the person this well, in natural log units, is not learned. It is high
+    because a track easily matches what it taught a moment ago. It was compared with 4 and 8 on
+    `classroom_crowd`, a test recording."""
     first_crops: int = 5
     """A track's first lesson needs this many crops."""
     last_crops: int = 3

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from whowhere.readings import IMAGE_FRAME
@@ -14,7 +15,7 @@ from whowhere_services.gateway.identification.ended_tracks import EndedTracks
 from whowhere_services.gateway.identification.face_belief import with_faces
 from whowhere_services.gateway.identification.gallery_names import GalleryNames, NameChanges
 from whowhere_services.gateway.identification.labeller import Labeller
-from whowhere_services.gateway.identification.person_evidence import PersonEvidence
+from whowhere_services.gateway.identification.person_evidence import LogRatioSums, PersonEvidence
 from whowhere_services.gateway.identification.stranger_rule import is_stranger
 from whowhere_services.gateway.identification.teaching import Lesson
 from whowhere_services.gateway.identification.track_identity import CropEvidence, TrackIdentity
@@ -114,6 +115,8 @@ class IdentityResolver:
         if track not in self:
             return
         own = self._identities[track]
+        if not crop.is_clear:
+            crop = self._without_neighbours(own, crop)
         weight = own.add_evidence(crop)
         self._labeller.add_crop(track, crop.stamp_ns, crop.clothes.signature, weight, is_clear=crop.is_clear)
         if person := self._labeller.person_of(track):
@@ -252,6 +255,16 @@ class IdentityResolver:
         for own in self._identities.values():
             own.pending = own.pending.after(renamed, dropped)
 
+    def _without_neighbours(self, own: TrackIdentity, crop: CropEvidence) -> CropEvidence:
+        """Cancel a crop's matches with people on other tracks, since it may show one of them in front."""
+        named = {each.name for each in self._identities.values() if each is not own}
+        even = self._config.evidence.even_log_ratio
+        candidates = tuple(
+            replace(each, log_ratio=min(each.log_ratio, even)) if each.name in named else each
+            for each in crop.clothes.candidates
+        )
+        return crop._replace(clothes=replace(crop.clothes, candidates=candidates))
+
     def _label_is_urgent(self, track: int) -> bool:
         return not self._identities[track].name and self._labeller.is_urgent(track)
 
@@ -344,6 +357,9 @@ class IdentityResolver:
         others = (each for each in self._identities.values() if each is not own)
         elsewhere = {each.name for each in others if each.name and each.is_seen_beside(own)}
         was_stranger = own.identity is Identity.STRANGER
+        if own.last_name:
+            credit = LogRatioSums({own.last_name: self._config.decision.former_name_evidence})
+            evidence += PersonEvidence(clothes=credit)
         return is_stranger(
             probability,
             evidence,

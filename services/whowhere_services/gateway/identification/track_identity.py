@@ -12,6 +12,7 @@ from whowhere_services.gateway.identification.belief import IdentityBelief
 from whowhere_services.gateway.identification.config import IdentificationConfig
 from whowhere_services.gateway.identification.face_answers import FaceAnswer
 from whowhere_services.gateway.identification.label_memory import LabelledPerson
+from whowhere_services.gateway.identification.name_support import NameSupport
 from whowhere_services.gateway.identification.person_evidence import PersonEvidence
 from whowhere_services.gateway.identification.teaching import Moment, TeachingCrops
 
@@ -67,6 +68,7 @@ class TrackIdentity:
         """The name that the track has, or had last."""
         self._config = config
         self._teaching = TeachingCrops(config.teaching)
+        self._support = NameSupport(config)
         self._label = ""
         self._confirmed_embedding: Embedding | None = None
         self._confirmed_person = 0
@@ -146,8 +148,11 @@ class TrackIdentity:
         weight = crop.quality * max(novelty, config.decision.least_novelty)
         # A confirmation holds while the track looks the same, even if the gallery lacks those clothes.
         if not self.appearance.is_same_person(signature, self._confirmed_embedding):
-            self.belief.update(crop.clothes.candidates, crop.enrolled, crop.quality * novelty)
+            self.belief.update(
+                crop.clothes.candidates, crop.enrolled, crop.quality * novelty, is_clear=crop.is_clear
+            )
             added = PersonEvidence.of_clothes(crop.clothes, weight, config.evidence, is_clear=crop.is_clear)
+            self._support.add(crop.stamp_ns, crop.clothes, added.clothes, is_clear=crop.is_clear)
             if crop.face:
                 added += PersonEvidence.of_face(crop.face, config.faces)
             self.pending = (self.pending + added).bounded(config, crop.enrolled)
@@ -166,11 +171,12 @@ class TrackIdentity:
 
     def holds_name(self, person: LabelledPerson | None) -> bool:
         """Say whether the track's name should last although its latest crops are too weak to support it."""
-        if not (self.name and person and person.name == self.name) or self._last_crop_ns is None:
+        if not (name := self.name) or self._last_crop_ns is None:
             return False
-        evidence = self.evidence(person)
-        needed = max([self._config.decision.holding_evidence, *evidence.clothes.names.values()])
-        return evidence.clothes[self.name] >= needed and evidence.face[self.name] >= 0
+        evidence, least = self.evidence(person), self._config.decision.holding_evidence
+        sums = [self._support.sums, *([evidence.clothes] if person and person.name == name else [])]
+        is_supported = any(each[name] >= max([least, *each.names.values()]) for each in sums)
+        return is_supported and evidence.face[name] >= 0
 
     def is_seen_beside(self, other: "TrackIdentity") -> bool:
         """Say whether this track's verdict is settled, and it was cropped at about the time of the other."""
@@ -196,11 +202,13 @@ class TrackIdentity:
     def confirm(self, name: str, confidence: float, person: int) -> None:
         """Take in an operator's word that this is the named person, who has this id in the gallery."""
         self.belief.mix(IdentityBelief(self._config.belief, {name: 1.0}, 0, 0), confidence)
+        self._support.clear()
         self._confirmed_embedding, self._confirmed_person = self.appearance.mean, person
 
     def note_possible_swap(self, probability: float) -> None:
         """Note that the track may have passed to somebody else. Once that is likely enough, a crop is due."""
         self._swaps += probability
+        self._support.note_possible_swap(probability)
         if self._swaps - self._swaps_at_pending > self._config.evidence.most_swap_probability:
             self._clear_pending()
         if self._swaps - self._swaps_at_recheck >= self._config.swaps.recheck_probability:
@@ -215,6 +223,7 @@ class TrackIdentity:
         if self.last_name in names:
             self.last_name = None
         self.belief.forget(names)
+        self._support.clear()
         self._confirmed_embedding, self._unsettled_crops = None, 0
         self._drop_faces()
         self.appearance.reset_novelty()
@@ -226,6 +235,7 @@ class TrackIdentity:
             name and new_names.get(name, name) for name in (self.name, self.last_name)
         )
         if new_names:
+            self._support.clear()
             self._drop_faces()
 
     def _drop_faces(self) -> None:
