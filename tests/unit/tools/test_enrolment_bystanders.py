@@ -43,5 +43,29 @@ def test_a_frame_is_left_out_while_a_bystander_hides_the_person(in_front, finds_
     assert max(np.mean(crop[..., 0] - crop[..., 1] > 100) for crop in crops) <= 0.1
 
 
+def crops_of_ann(box, *, frames=1, labelled=(1,)):
+    """Film Ann at 5 Hz, with a detector that always finds this box. Any reported problem fails the test."""
+    rgb = np.random.default_rng(0).integers(60, 200, (480, 640, 3), np.uint8)
+    readings = [Calibration("color", SensorKind.COLOR, CAMERA_MOUNT, COLOR)]
+    for number in range(1, frames + 1):
+        stamp_ns = number * 200_000_000
+        readings += [Pose(stamp_ns, Transform()), Frame.color(stamp_ns, np.roll(rgb, number, axis=1))]
+    labels = [Label(number * 200_000_000, "ann", *ANN) for number in labelled]
+    found = Detections(True, (Detection(box, 0.9),))
+    return [crop.rgb() for crop in crops_by_person(readings, labels, pytest.fail, lambda _: found)["ann"]]
+
+
+@pytest.mark.parametrize(("shift_px", "is_hers"), [(0, True), (25, False)])
+def test_a_person_seen_from_the_side_gets_their_narrow_box(shift_px, is_hers):
+    front = box_at(*ANN)
+    side = Box(307 + shift_px, front.y0, 333 + shift_px, front.y1)
+    # Without a detected box of her own, a frame gives three crops that are cut by the label alone.
+    assert len(crops_of_ann(side)) == (1 if is_hers else 3)
+
+
+def test_a_gap_in_the_labels_is_no_fault_of_the_camera():
+    assert len(crops_of_ann(box_at(*ANN), frames=40, labelled=[*range(1, 11), 39, 40])) == 12
+
+
 def test_somebody_who_is_always_hidden_is_not_enrolled():
     assert enrolled([(3.2, 0.0)] * 3, finds_ann=True) == ([], 3)
