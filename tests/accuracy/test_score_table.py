@@ -98,7 +98,11 @@ def test_the_page_of_figures_quotes_the_table(values):
         "`classroom_crowd`": row("classroom_crowd", *first_columns, "unmatched"),
         "`classroom_queue`": row("classroom_queue", *first_columns, "unmatched"),
         "`classroom_crowd`, three of six enrolled": row(
-            "classroom_crowd_half_enrolled", *first_columns, "strangers_named", "unmatched"
+            "classroom_crowd_half_enrolled",
+            *first_columns,
+            "strangers_named",
+            "strangers_reported",
+            "unmatched",
         ),
     }
     assert quoted("Labels") == {

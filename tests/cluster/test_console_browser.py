@@ -132,7 +132,10 @@ def test_two_robots_people_appear_once_in_their_area_and_a_lost_robot_stays_list
 def test_an_area_is_drawn_changed_and_deleted_by_mouse(page, site):
     site.set_areas([STORE], remove_others=True)
     show(page, "Floor")
+    expect(page.locator("#areas li bdi")).to_have_text([STORE.name])
     page.get_by_role("button", name="New area").click()
+    # The canvas gets its size when the browser next draws.
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     stage = page.locator("#floor canvas").bounding_box()
     pixels_a_metre = (min(stage["width"], stage["height"]) - 48) / 16.2
 

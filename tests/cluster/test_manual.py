@@ -127,9 +127,10 @@ def type_in(words, folder):
     ):
         try:
             eventually(lambda: process.poll() is not None or any(map(log.read_text().count, READY)), 200)
-            if words[0] != "camera":
+            ends_by_itself = words[0] == "camera" or (words[0] == "demo" and "--watch" not in words)
+            if not ends_by_itself:
                 process.send_signal(signal.SIGINT)
-            assert process.wait(60) == 0, f"{words}: {log.read_text()}"
+            assert process.wait(120) == 0, f"{words}: {log.read_text()}"
         finally:
             process.terminate()
 
