@@ -69,7 +69,6 @@ def evaluate_identity(
         Path | None,
         Option(
             metavar="F.onnx",
-            exists=True,
             dir_okay=False,
             help="Also score your own re-identification network.",
         ),
