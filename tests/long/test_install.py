@@ -67,7 +67,7 @@ def inside(tmp_path):
 
 def check_the_demo(inside, folder):
     said = inside("whowhere", "demo", "--seconds", "4", "--out", "demo.jsonl", "--video", "demo.mp4")
-    assert "orange_top at (" in said
+    assert "orange_top in store room at (" in said
     assert "stranger (person " in said
     assert len(json_lines((folder / "demo.jsonl").read_text())) == 40
     assert (folder / "demo.mp4").stat().st_size > 50_000
