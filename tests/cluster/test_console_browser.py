@@ -134,8 +134,8 @@ def test_an_area_is_drawn_changed_and_deleted_by_mouse(page, site):
     show(page, "Floor")
     expect(page.locator("#areas li bdi")).to_have_text([STORE.name])
     page.get_by_role("button", name="New area").click()
-    # The canvas gets its size when the browser next draws.
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    # Until the page has connected, a curtain covers the floor and takes the clicks.
+    expect(page.locator("#floor .curtain")).to_be_hidden()
     stage = page.locator("#floor canvas").bounding_box()
     pixels_a_metre = (min(stage["width"], stage["height"]) - 48) / 16.2
 
