@@ -45,7 +45,9 @@ class Services:
         return self._of_identity()[1]
 
     def close(self) -> None:
-        for client in (self.gateway, *(self._identity_clients or ())):
+        # The server's loops go on for a moment. They must find no client, since a closed one raises.
+        closing, self._identity_clients = self._identity_clients, None
+        for client in (self.gateway, *(closing or ())):
             client.close()
 
     def _of_identity(self) -> tuple[IdentityClient, SiteClient]:

@@ -1,6 +1,7 @@
 """Runs work in the background for as long as a service runs."""
 
 import asyncio
+import traceback
 from collections.abc import Coroutine
 from typing import Any
 
@@ -36,4 +37,5 @@ class BackgroundTasks:
     def _ended(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):
             self.have_failed = True
-            _log.error("a background task failed", exc_info=error)
+            # Outside a service, structlog would print each frame's variables, which can hold personal data.
+            _log.error("a background task failed", exception="".join(traceback.format_exception(error)))
