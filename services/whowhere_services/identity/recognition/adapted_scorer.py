@@ -15,7 +15,7 @@ from whowhere_services.identity.recognition.descriptor import Outfit, People, Sc
 from whowhere_services.identity.recognition.metric import MAX_WHITENED_LENGTH, Metric
 
 # At most this many outfits keep their transformed prototypes, which take up to 40 KB each.
-_MAX_TRANSFORMED_OUTFITS = 500
+_MAX_TRANSFORMED_OUTFITS = 1500
 # The means are transformed in place and this many at a time, since copies of them all would take much memory.
 _OUTFITS_PER_BLOCK = 500
 # This many views of each outfit are enough to see how it scores against the others.
