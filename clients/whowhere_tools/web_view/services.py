@@ -45,9 +45,9 @@ class Services:
         return self._of_identity()[1]
 
     def close(self) -> None:
-        # The server's loops go on for a moment. They must find no client, since a closed one raises.
-        closing, self._identity_clients = self._identity_clients, None
-        for client in (self.gateway, *(closing or ())):
+        # The server's background tasks stop a moment later, and a call on a closed client would fail them.
+        identity_clients, self._identity_clients = self._identity_clients, None
+        for client in (self.gateway, *(identity_clients or ())):
             client.close()
 
     def _of_identity(self) -> tuple[IdentityClient, SiteClient]:

@@ -27,7 +27,7 @@ _IN_USE_S = 5
 # A call waits at most this long for a refresh that may bring a person whom it asks about.
 _MAX_LOOKUP_WAIT_S = 1
 _REST_AFTER_REBUILD_S = 0.5
-# About this many outfits of each network keep their views in memory, for the metric to be estimated from.
+# At most this many outfits of each network keep their views in memory. The metric is estimated from them.
 _MAX_WHOLE_OUTFITS = 256
 _OUTFITS_PER_READ = 100
 
@@ -43,7 +43,7 @@ class Roster:
     removed: dict[int, int | None] = field(default_factory=dict)
     """This maps a removed id to the id that it was merged into, or to None if the person was forgotten."""
     with_clothes: int = 0
-    """This counts the people who have clothes that a user gave them."""
+    """This counts the people who have an outfit that a user enrolled."""
 
     @cached_property
     def ids(self) -> dict[str, int]:

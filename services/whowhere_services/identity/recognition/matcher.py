@@ -55,7 +55,7 @@ class Matcher:
         A signature is the crop's embedding. There is none while the default descriptor's model is missing.
         """
         if self._missing_networks:
-            # Going on would call these people strangers.
+            # Without their network, these people would be reported as strangers.
             raise UnavailableError(
                 "some people were enrolled only with the network whose SHA-256 is "
                 f"{self._missing_networks[0]}: set identity.network to that file, or enrol them again"

@@ -1,4 +1,4 @@
-"""Holds what the descriptors of clothes that are networks share: how they learn outfits from vectors."""
+"""Defines the base class of the descriptors that run a network, which learns outfits from their vectors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -56,8 +56,8 @@ class NetworkDescriptor(ABC):
     def learn(self, views: Vectors, outfits: Sequence[Outfit]) -> list[Outfit]:
         """Add the views to the outfits that they resemble, and start an outfit for any other clothes."""
         config, kept = self._config.outfits, list(outfits)
-        for group in self.split_by_clothes(unique_rows(views)):
-            old = self.matching_outfit(group, kept)
+        for group in self._split_by_clothes(unique_rows(views)):
+            old = self._matching_outfit(group, kept)
             all_views = unique_rows(old.views, group) if old else group
             sample = stable_sample(all_views, config.max_views)
             if old is None or not np.array_equal(sample, old.views):
@@ -69,13 +69,13 @@ class NetworkDescriptor(ABC):
     def scorer(self, people: People) -> Scorer:
         return AdaptedScorer(people, self.metric, self.threshold, self._config)
 
-    def distance_between_means(self, these: Vectors, those: Vectors) -> float:
+    def _distance_between_means(self, these: Vectors, those: Vectors) -> float:
         """Return the whitened distance between two means, corrected for the noise of small samples."""
         difference = (these.mean(axis=0) - those.mean(axis=0)) @ self.metric.whitening
         sampling_variance = self._config.outfits.view_variance * (1 / len(these) + 1 / len(those))
         return float(max(difference @ difference - sampling_variance, 0) ** 0.5)
 
-    def matching_outfit(self, views: Vectors, outfits: Sequence[Outfit]) -> Outfit | None:
+    def _matching_outfit(self, views: Vectors, outfits: Sequence[Outfit]) -> Outfit | None:
         """Return the outfit that has one of the views, or else the nearest one if it is near enough."""
         given = {view.tobytes() for view in views}
         for outfit in outfits:
@@ -83,14 +83,14 @@ class NetworkDescriptor(ABC):
                 return outfit
 
         def distance_to(outfit: Outfit) -> float:
-            return self.distance_between_means(views, outfit.views)
+            return self._distance_between_means(views, outfit.views)
 
         nearest = min(outfits, key=distance_to, default=None)
         return (
             nearest if nearest and distance_to(nearest) < self._config.outfits.same_outfit_distance else None
         )
 
-    def split_by_clothes(self, views: Vectors) -> list[Vectors]:
+    def _split_by_clothes(self, views: Vectors) -> list[Vectors]:
         """Split the views along their first principal component, if they show two sets of clothes."""
         config = self._config.outfits
         if len(views) < 2 * config.min_split_views:
@@ -106,7 +106,7 @@ class NetworkDescriptor(ABC):
         needed = max(config.min_split_views, config.min_split_share * len(views))
         if min(len(first), len(second)) < needed:
             return [views]
-        are_different = self.distance_between_means(first, second) > config.other_clothes_distance
+        are_different = self._distance_between_means(first, second) > config.other_clothes_distance
         return [first, second] if are_different else [views]
 
 

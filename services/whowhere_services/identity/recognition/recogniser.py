@@ -60,16 +60,15 @@ class Recogniser:
         self._config = config
         runtime = runtime or OnnxRuntime()
         self._body_parts = BodyPartsDescriptor(runtime, config)
-        if self._body_parts.is_ready:
-            # Loading it now keeps the first call quick, and reports a damaged file at the start.
-            self._body_parts.network.session()
-        users = [UserNetworkDescriptor(network, runtime, config)] if network else []
         moments = HsvMomentsDescriptor("esom" if method == "body-parts" else method, config.baselines)
+        self._clothes: list[Descriptor] = [self._body_parts, moments]
         self.descriptor: NetworkDescriptor | HsvMomentsDescriptor = (
-            users[0] if users else self._body_parts if method == "body-parts" else moments
+            self._body_parts if method == "body-parts" else moments
         )
         """New outfits are made with this descriptor. Stored ones match in the descriptor that made them."""
-        self._clothes: list[Descriptor] = [self._body_parts, moments, *users]
+        if network:
+            self.descriptor = UserNetworkDescriptor(network, runtime, config)
+            self._clothes.append(self.descriptor)
         self.faces = FaceDescriptor(runtime, config.faces)
         self._descriptors: dict[object, Descriptor | FaceDescriptor] = {self.faces.made_by: self.faces}
         self._descriptors |= {each.made_by: each for each in self._clothes}

@@ -1,6 +1,8 @@
 """Describes a crop with a network that finds five body parts."""
 
+import threading
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,8 +16,10 @@ from whowhere_services.identity.recognition.config import RecognitionConfig
 from whowhere_services.identity.recognition.descriptor import Vectors, squared_norms
 from whowhere_services.identity.recognition.metric import Metric
 from whowhere_services.identity.recognition.network_descriptor import NetworkDescriptor
-from whowhere_services.runtime.models.lazy_network import LazyNetwork
 from whowhere_services.runtime.models.registry import OnnxRuntime
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 # An embedding keeps this many principal components of each body part.
 _EMBEDDING_COMPONENTS = 48
@@ -32,16 +36,27 @@ class BodyPartsDescriptor(NetworkDescriptor):
     def __init__(self, runtime: OnnxRuntime, config: RecognitionConfig) -> None:
         super().__init__(config)
         self.made_by = BODY_PARTS.name, BODY_PARTS.version, BODY_PARTS.digest
-        self.network = LazyNetwork(runtime, BODY_PARTS)
+        self._runtime = runtime
+        self._loading = threading.Lock()
+        self._session: InferenceSession | None = None
+        if self.is_ready:
+            # Loading it now keeps the first call quick, and reports a damaged file at the start.
+            self._network()
 
     @property
     def is_ready(self) -> bool:
         """Say whether the network is loaded, or its file is there to load."""
-        return self.network.is_ready
+        return self._session is not None or BODY_PARTS.path.is_file()
+
+    def _network(self) -> "InferenceSession":
+        """Load the network on first need, so that a model that is fetched later needs no restart."""
+        with self._loading:
+            self._session = self._session or self._runtime.load(BODY_PARTS)
+            return self._session
 
     def describe(self, crop: Rgb) -> Vectors:
         """Return the crop's vector, of shape (640,), as the mean over its two network inputs."""
-        (parts,) = self.network.session().run(None, {"pixels": network_inputs(crop)})
+        (parts,) = self._network().run(None, {"pixels": network_inputs(crop)})
         return np.asarray(parts.mean(axis=0).ravel())
 
     def embedding(self, vector: Vectors) -> Vectors:
@@ -60,9 +75,9 @@ class BodyPartsDescriptor(NetworkDescriptor):
 
     def threshold(self, gallery: SampledGallery) -> stranger_rule.Threshold:
         views = np.concatenate([outfit.views for outfit in gallery.outfits])
+        squared_distances = squared_norms((views - gallery.centre) @ gallery.whitening)
         return stranger_rule.threshold_from_spread(
-            log_spread=np.log(squared_norms((views - gallery.centre) @ gallery.whitening).clip(1e-9)).mean()
-            / 2,
+            log_spread=np.log(squared_distances.clip(1e-9)).mean() / 2,
             log_variance=np.log(squared_norms(gallery.deviations).mean().clip(1e-9)),
             has_one_outfit=gallery.outfit_count == 1,
             config=self._config.stranger_rule,
