@@ -1,4 +1,4 @@
-# All four services on one machine, with Prometheus and Grafana. See docs/operations.md.
+# All four services on one machine, with Prometheus and Grafana. See docs/reference/operations.md.
 name: whowhere
 
 x-service: &service
@@ -46,7 +46,7 @@ services:
       --tls=/run/site --callers=/run/site/callers.json --gallery=/data/gallery.db
     ports: ["7474:7471"]
     volumes: [*site, "gallery:/data"]
-  # It starts only with `--profile alerts`. See docs/alerts.md.
+  # It starts only with `--profile alerts`. See docs/reference/alerts.md.
   alerts:
     <<: *service
     profiles: [alerts]

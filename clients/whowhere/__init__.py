@@ -1,6 +1,6 @@
 """This is the whowhere SDK. It has a client for each service, and typed values for what they exchange.
 
-A robot's own program should start with `Robot`. `docs/api.md` has examples.
+A robot's own program should start with `Robot`. `docs/reference/api.md` has examples.
 """
 
 from whowhere.async_identity import AsyncIdentityClient

@@ -1,4 +1,7 @@
-"""The base class of the enums that travel in messages. `docs/api.md` gives the rule for new values."""
+"""The base class of the enums that travel in messages.
+
+`docs/reference/api.md` gives the rule for new values.
+"""
 
 from __future__ import annotations
 

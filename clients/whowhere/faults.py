@@ -1,4 +1,7 @@
-"""Describes faults in a robot's sensors, clocks, odometry and set-up. `docs/checks.md` explains each code."""
+"""Describes faults in a robot's sensors, clocks, odometry and set-up.
+
+`docs/reference/checks.md` explains each code.
+"""
 
 from __future__ import annotations
 

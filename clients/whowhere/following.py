@@ -1,4 +1,7 @@
-"""Keeps hold of one person from result to result. `docs/following.md` has the rules and an example."""
+"""Keeps hold of one person from result to result.
+
+`docs/reference/following.md` has the rules and an example.
+"""
 
 from __future__ import annotations
 

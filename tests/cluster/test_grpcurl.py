@@ -14,7 +14,7 @@ def test_the_manuals_grpcurl_examples_detect_and_identify(services, crops, drive
     PIL.Image.fromarray(frame.pixels()).save(tmp_path / "photo.jpg")
     PIL.Image.fromarray(crops[name][0].rgb()).save(tmp_path / "crop.jpg", quality=95)
 
-    (script,) = [each for each in examples("docs/api.md", "sh", services) if "grpcurl" in each]
+    (script,) = [each for each in examples("docs/reference/api.md", "sh", services) if "grpcurl" in each]
     listed, detected, identified = (
         subprocess.check_output(["sh", "-ec", command], cwd=tmp_path, text=True)
         for command in script.split("\n\n")

@@ -250,7 +250,7 @@ def test_calls_are_balanced_also_to_a_replica_that_starts_later_and_streams_stay
 
 
 def test_the_documented_backup_brings_the_gallery_back(cluster):
-    page, (postgres,) = (ROOT / "docs" / "operations.md").read_text(), cluster.pods("postgres")
+    page, (postgres,) = (ROOT / "docs/reference/operations.md").read_text(), cluster.pods("postgres")
     dump, restore = (each.split() for each in re.findall(r"postgres-0 -- (pg_.*) [<>]", page))
     with cluster.client(IdentityClient) as client:
         before = [each.name for each in client.people()]

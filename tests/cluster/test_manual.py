@@ -88,7 +88,7 @@ def readers_files(crops, tmp_path_factory):
     (folder / "rig.yaml").write_text("color:\n  mount: {z: 1.0}\n  field_of_view_deg: [70]\n")
     (folder / "ground.png").write_bytes(plain_map("ground").png)
     (folder / "ground.yaml").write_text("image: ground.png\nresolution: 0.5\norigin: [-20, -15, 0]\n")
-    (folder / "areas.yaml").write_text(examples("docs/site.md", "yaml", {})[0])
+    (folder / "areas.yaml").write_text(examples("docs/reference/site.md", "yaml", {})[0])
     onnx.save(yolo_file(YOLO_FORMS["v8"]), folder / "yolo11n.onnx")
     saved_network(folder / "osnet.onnx")
     succeed("enroll", "crops", "--gallery", "staff.db", cwd=folder)
@@ -114,7 +114,7 @@ def site_for_alerts(folder):
     """Run an identity service, and write the page's rules with a webhook in place of each receiver."""
     succeed("access", "init", "localhost", "--no-ingress", cwd=folder)
     with webhook() as hook, started("identity", listen="127.0.0.1:7474", gallery=folder / "live.db"):
-        rules = textwrap.dedent(examples("docs/alerts.md", "yaml", {})[0])
+        rules = textwrap.dedent(examples("docs/reference/alerts.md", "yaml", {})[0])
         (folder / "rules.yaml").write_text(re.sub(r"\w+://.*", hook.url, rules))
         yield
     assert [each["kind"] for each in hook.alerts()] == ["test", "test"]
@@ -140,7 +140,7 @@ def test_the_commands_of_a_page_run_in_turn(page, readers_files, database, ros_r
     folder = shutil.copytree(readers_files, tmp_path / "reader", symlinks=True)
     (tmp_path / "shared").symlink_to(shared := ROOT.parent / "shared")
     (folder / "badges").symlink_to(shared / "data/faces/classroom_queue")
-    with site_for_alerts(folder) if page == "docs/alerts.md" else nullcontext():
+    with site_for_alerts(folder) if page == "docs/reference/alerts.md" else nullcontext():
         for words in commands(page):
             if "--faces" in words and not (shared.is_dir() and YUNET.path.is_file()):
                 pytest.skip("the portraits in ../shared/data or the face models are not here")

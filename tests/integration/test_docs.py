@@ -10,17 +10,17 @@ from support.examples import examples
 
 # Each example of a page, in order, must print a line that matches its pattern.
 PRINTED = {
-    "docs/api.md": [
+    "docs/reference/api.md": [
         r"somebody 2 m to the left in odom",
         r"robot-2 sees 0 people",
         r"20 results",
         r"yellow_top at x = \d+",
         r"\d+ events",
     ],
-    "docs/cameras.md": [r"\('front', 'rear'\) \[\]"],
-    "docs/following.md": [r"stop: there is no result", r"it drove 0\.\d m"],
-    "docs/lidar.md": [r"0 people in base_link"],
-    "docs/site.md": [r"\d+ events of strangers"],
+    "docs/reference/cameras.md": [r"\('front', 'rear'\) \[\]"],
+    "docs/reference/following.md": [r"stop: there is no result", r"it drove 0\.\d m"],
+    "docs/reference/lidar.md": [r"0 people in base_link"],
+    "docs/reference/site.md": [r"\d+ events of strangers"],
     "README.md": [r"\[\(None, 1\.\d+, -?0\.\d+\)\]"],
 }
 

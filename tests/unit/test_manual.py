@@ -17,7 +17,7 @@ def test_the_readmes_example_has_ten_lines():
 
 
 def test_the_manual_lists_every_fault_code_and_no_other():
-    listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/reference/checks.md").read_text(), re.MULTILINE)
     assert set(listed) - {"doctor"} == set(FaultCode)
 
 

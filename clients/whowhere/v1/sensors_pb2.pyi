@@ -613,7 +613,7 @@ class Fault(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     SENSOR_FIELD_NUMBER: _builtins.int
     code: _builtins.str
-    """This is the kind of fault, for programs. docs/checks.md lists the codes, and later releases may add more."""
+    """This is the kind of fault, for programs. docs/reference/checks.md lists the codes, and later releases may add more."""
     text: _builtins.str
     """This says what is wrong and then, after a semicolon, how to fix it."""
     sensor: _builtins.str

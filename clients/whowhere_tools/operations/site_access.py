@@ -39,7 +39,7 @@ def write_site_file(path: Path, data: bytes) -> None:
 class SiteAccess:
     """Reads and changes the folder of one site, which is one installation of the services.
 
-    docs/security.md describes the files. Running services notice each change by themselves.
+    docs/reference/security.md describes the files. Running services notice each change by themselves.
     """
 
     def __init__(self, folder: Path) -> None:

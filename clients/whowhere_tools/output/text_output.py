@@ -68,7 +68,7 @@ def _sensor_fields(status: SensorStatus) -> dict[str, object]:
 
 
 def people_fields(result: People) -> dict[str, object]:
-    """Return a result as the JSON object that docs/commands.md describes."""
+    """Return a result as the JSON object that docs/reference/commands.md describes."""
     has_several_cameras = len(result.cameras) > 1
     fields: dict[str, object] = {
         "stamp_ns": result.stamp_ns,

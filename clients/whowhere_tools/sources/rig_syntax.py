@@ -1,4 +1,4 @@
-"""Parses and validates the YAML of a rig file. docs/recordings.md describes each key."""
+"""Parses and validates the YAML of a rig file. docs/reference/recordings.md describes each key."""
 
 import math
 from pathlib import Path

@@ -32,7 +32,7 @@ _HOW_TO_INSTALL = {
     "torch": "install whowhere with its [train] extra",
     "cyclonedds": (
         "install whowhere with its [ros] extra. On ARM Linux and on Python 3.14, first build Cyclone DDS and "
-        "set CYCLONEDDS_HOME, as docs/ros.md says"
+        "set CYCLONEDDS_HOME, as docs/reference/ros.md says"
     ),
 }
 

@@ -6,7 +6,7 @@ from enum import Enum
 
 
 class Right(str, Enum):
-    """Names something that a caller may do. `docs/security.md` describes each right."""
+    """Names something that a caller may do. `docs/reference/security.md` describes each right."""
 
     STREAM = "stream"
     CONFIRM = "confirm"

@@ -275,7 +275,10 @@ def test_a_mistake_is_reported_with_its_line_and_no_secret(tmp_path, old, new, l
 def test_the_manuals_files_are_valid_and_pictures_are_off_by_default(tmp_path, monkeypatch):
     monkeypatch.setenv("MAIL_PASSWORD", "p@ss/word#")
     files = []
-    for text in [GOOD, *(each for each in examples("docs/alerts.md", "yaml", {}) if "rules:" in each)]:
+    for text in [
+        GOOD,
+        *(each for each in examples("docs/reference/alerts.md", "yaml", {}) if "rules:" in each),
+    ]:
         (path := tmp_path / "rules.yaml").write_text(textwrap.dedent(text))
         files.append(read_rule_file(path))
     assert [file.rules[0].has_picture for file in files] == [False, True]

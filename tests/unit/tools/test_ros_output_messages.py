@@ -1,4 +1,4 @@
-"""A result becomes the ROS messages that docs/ros.md describes."""
+"""A result becomes the ROS messages that docs/reference/ros.md describes."""
 
 import re
 

@@ -1,4 +1,6 @@
-"""Checks a robot's sensors, clocks, odometry and calibration. `docs/checks.md` describes each check.
+"""Checks a robot's sensors, clocks, odometry and calibration.
+
+`docs/reference/checks.md` describes each check.
 
 The checks do no I/O. `common/reading_validator.py` applies them in the same way to live streams, replays and
 `whowhere doctor`.
