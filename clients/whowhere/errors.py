@@ -1,14 +1,27 @@
 """Defines the SDK's exceptions, and the gRPC status that carries each of them."""
 
 import re
+from typing import NamedTuple
 
 import grpc
+
+
+class FailedCall(NamedTuple):
+    """Holds the parts of a failed call, so that a program need not take an error's text apart."""
+
+    service: str
+    """This says who was called, such as "the identity service at 127.0.0.1:7474"."""
+    status: grpc.StatusCode
+    details: str
+    """This is the status's text. It comes from the service, or from gRPC if the service was not reached."""
 
 
 class WhowhereError(Exception):
     """This is the base class of every whowhere error. Its text is one line that names the cause."""
 
     status = grpc.StatusCode.INTERNAL
+    call: FailedCall | None = None
+    """This is the call to a service that failed. It is None if the error arose in this process."""
 
 
 class InvalidInputError(WhowhereError):
@@ -79,9 +92,11 @@ def failure_in_words(service: str, details: str) -> str:
     return f"{service} reports: {details}"
 
 
-def from_rpc_error(error: grpc.RpcError, address: str) -> WhowhereError:
-    """Return the exception for a failed call. `address` names the service in the message."""
-    kind = _ERRORS_BY_STATUS.get(error.code(), WhowhereError)
-    if kind in (UnavailableError, WhowhereError):
-        return kind(f"{address} answered {error.code().name}: {error.details()}")
-    return kind(error.details())
+def from_rpc_error(error: grpc.RpcError, title: str) -> WhowhereError:
+    """Return the exception for a failed call. `title` names the service, and may add a remark in commas."""
+    call = FailedCall(title.partition(", ")[0], error.code(), error.details() or "")
+    kind = _ERRORS_BY_STATUS.get(call.status, WhowhereError)
+    is_outage = kind in (UnavailableError, WhowhereError)
+    converted = kind(f"{title} answered {call.status.name}: {call.details}" if is_outage else call.details)
+    converted.call = call
+    return converted

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -20,7 +19,6 @@ from whowhere_services.runtime.tasks import BackgroundTasks
 from whowhere_tools.output import text_output
 from whowhere_tools.web_view.floors import Floor, FloorView
 from whowhere_tools.web_view.monitor import Monitor
-from whowhere_tools.web_view.services import without_grpc_terms
 from whowhere_tools.web_view.watching import Heard
 
 # The page gets a state at least this often, even if nothing has changed.
@@ -90,9 +88,7 @@ class Feed:
         if not self._shown:
             return None
         result, scene = self._shown.result, Scene.from_proto(self._shown.response.scene)
-        sensors = tuple(replace(each, cause=without_grpc_terms(each.cause)) for each in result.sensors)
-        faults = tuple(replace(each, text=without_grpc_terms(each.text)) for each in result.faults)
-        fields = text_output.people_fields(replace(result, sensors=sensors, faults=faults))
+        fields = text_output.people_fields(result)
         people = cast(list[dict[str, object]], fields["people"])
         for person, shown in zip(result.people, people, strict=True):
             shown |= {

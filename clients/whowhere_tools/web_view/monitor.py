@@ -17,7 +17,7 @@ from whowhere_services.runtime.tasks import BackgroundTasks
 from whowhere_tools.output.person_picture import best_view
 from whowhere_tools.web_view.floors import Floor
 from whowhere_tools.web_view.recent_strangers import RecentStrangers
-from whowhere_tools.web_view.services import Services, plain_words, without_grpc_terms
+from whowhere_tools.web_view.services import Services, plain_words
 from whowhere_tools.web_view.watching import GatewayWatcher, Heard
 
 # A replay stays in the list of robots for this long after its end. A live robot stays until it is removed.
@@ -200,7 +200,7 @@ def _troubles(result: People) -> list[str]:
             troubles[status.sensor] = status.cause or "it is degraded"
     # A service that is down is reported once for the site, and not again for each camera that needs it.
     return [
-        f"{sensor}: {without_grpc_terms(cause)}" if cause else f"{sensor} is silent"
+        f"{sensor}: {cause}" if cause else f"{sensor} is silent"
         for sensor, cause in troubles.items()
         if not any(f"the {service} service" in cause for service in result.degraded)
     ]

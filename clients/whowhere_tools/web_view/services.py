@@ -6,6 +6,7 @@ from whowhere.credentials import CredentialsFile
 from whowhere.errors import (
     InvalidInputError,
     RefusedError,
+    ReplacedError,
     UnauthenticatedError,
     UnavailableError,
     WhowhereError,
@@ -17,8 +18,6 @@ from whowhere.site import SiteClient
 
 # A page asks the site again every second or two, so it need not wait long for an answer.
 _SITE_TIMEOUT_S = 5.0
-# `from_rpc_error` words a failed call in this way. A gateway that passes an error on nests two of them.
-_ANSWERED = re.compile(r"(?:, asked with no credentials,)? answered [A-Z_]+: ")
 
 
 class Services:
@@ -65,15 +64,8 @@ def plain_words(error: WhowhereError) -> str:
         return "The services do not accept the page's credentials. Start it again with valid ones."
     if isinstance(error, RefusedError) and (rights := text.partition("it needs the right ")[2]):
         return f"These credentials may not do this. It needs the right {rights}."
-    if not isinstance(error, InvalidInputError):
-        text = without_grpc_terms(text)
+    if error.call and not isinstance(error, InvalidInputError | RefusedError | ReplacedError):
+        text = failure_in_words(error.call.service, error.call.details)
     # Only an article is given a capital, since the first word may be somebody's name.
     sentence = re.sub(r"^(the|there|that|an?|no|nobody) ", lambda word: word[0].capitalize(), text)
     return sentence if sentence.endswith((".", "!", "?")) else f"{sentence}."
-
-
-def without_grpc_terms(text: str) -> str:
-    """Reword a text that reports a failed call, as an error or a sensor's cause may. Leave others alone."""
-    if len(parts := _ANSWERED.split(text)) == 1:
-        return text
-    return failure_in_words(*parts[-2:])

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from whowhere import Calibration, Frame, Image, SensorKind, Transform
 from whowhere.credentials import NO_CREDENTIALS
-from whowhere.errors import NotFoundError, RefusedError, UnavailableError
+from whowhere.errors import NotFoundError, UnavailableError, from_rpc_error
 from whowhere.geometry import Box
 from whowhere.maps import Area
 from whowhere.results import Identity, Mode, People, Person
@@ -227,30 +228,38 @@ def test_a_search_ignores_accents_case_and_word_order(search, found):
     assert [each.name for each in names.find(search)] == found
 
 
-DEAD = "answered UNAVAILABLE: failed to connect to all addresses; last error: UNKNOWN: ipv4:127.0.0.1:1"
+DEAD = "failed to connect to all addresses; last error: UNKNOWN: ipv4:127.0.0.1:1"
+
+
+def failed(status, details, title="the identity service at db:1"):
+    nothing = grpc.aio.Metadata()
+    return from_rpc_error(grpc.aio.AioRpcError(grpc.StatusCode[status], nothing, nothing, details), title)
+
+
+def test_an_error_has_the_parts_of_its_failed_call():
+    error = failed("DEADLINE_EXCEEDED", "Deadline Exceeded", "the tracker, asked with no credentials,")
+    assert isinstance(error, UnavailableError)
+    assert error.call == ("the tracker", grpc.StatusCode.DEADLINE_EXCEEDED, "Deadline Exceeded")
+    assert UnavailableError("there is no model").call is None
 
 
 @pytest.mark.parametrize(
     ("error", "words"),
     [
         (
-            UnavailableError(f"the identity service at db:1, asked with no credentials, {DEAD}"),
+            failed("UNAVAILABLE", DEAD, "the identity service at db:1, asked with no credentials,"),
             "The identity service at db:1 does not answer.",
         ),
         (
-            UnavailableError(
-                f"the gateway service at [::1]:2 answered UNAVAILABLE: the identity service {DEAD}"
-            ),
-            "The identity service does not answer.",
-        ),
-        (
-            UnavailableError("the identity service at db:1 answered UNAVAILABLE: the database is locked"),
+            failed("UNAVAILABLE", "the database is locked"),
             "The identity service at db:1 reports: the database is locked.",
         ),
         (
-            RefusedError("guard may not call Identity/ForgetPerson: it needs the right change"),
+            failed("PERMISSION_DENIED", "guard may not call Identity/Enroll: it needs the right change"),
             "These credentials may not do this. It needs the right change.",
         ),
+        (failed("NOT_FOUND", "the stream has ended"), "The stream has ended."),
+        (UnavailableError("the room answered NO: twice"), "The room answered NO: twice."),
         (NotFoundError("van Dijk is not in the gallery"), "van Dijk is not in the gallery."),
     ],
 )
