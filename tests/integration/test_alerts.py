@@ -119,6 +119,22 @@ def test_the_first_start_reports_the_present_and_a_restart_what_it_missed(tmp_pa
     assert set(tracks(hook)) == {3, 4}
 
 
+def test_strangers_who_come_and_go_in_a_cool_down_are_reported_even_after_a_restart(tmp_path, site, hook):
+    identity, _ = site
+    path = rules_file(tmp_path, {"rule": INTRUDERS | {"cool_down": "1.5s"}}, hook=hook.url)
+    with monitoring(path, *site):
+        visits = [(intruder(track=n, label=f"person {n}"), event("left", track=n)) for n in (1, 2, 3)]
+        identity.record([each for visit in visits for each in visit])
+        eventually(lambda: tracks(hook))
+    with monitoring(path, *site):
+        eventually(lambda: 3 in tracks(hook))
+    last = hook.alerts()[-1]
+    assert set(tracks(hook)) == {1, 3}
+    assert last["text"].startswith("A stranger (person 3) was in store during the cool-down")
+    assert last["others"] == 1
+    assert last["since_unix_ns"] <= last["left_unix_ns"] < last["unix_ns"]
+
+
 def test_a_duration_ends_by_the_clock_with_no_further_event(tmp_path, site, hook):
     identity, _ = site
     rules = {"rule": INTRUDERS | {"for": "0.5s"}, "down": {"robot_is": "offline", "for": "0.5s"}}

@@ -9,16 +9,21 @@ _WHO = {Kind.STRANGER: "A stranger", Kind.UNIDENTIFIED: "An unidentified person"
 
 
 def describe(alert: Alert) -> str:
-    """Return one sentence, such as "A stranger (person 3) is in store room, seen by guard."."""
-    seen, seconds = alert.event.sighting, round((alert.unix_ns - alert.since_unix_ns) / 1e9)
+    """Return the alert in words, such as "A stranger (person 3) is in store room, seen by guard."."""
     if alert.kind is Kind.TEST:
         return "This is a trial message from whowhere alerts."
+    seen = alert.event.sighting
+    seconds = round(((alert.left_unix_ns or alert.unix_ns) - alert.since_unix_ns) / 1e9)
     verb, duration = ("has been", f" for {timedelta(seconds=seconds)}") if seconds else ("is", "")
     if alert.kind in (Kind.OFFLINE, Kind.BLIND):
         return f"The robot {seen.robot} {verb} {alert.kind.value}{duration}."
+    if alert.left_unix_ns:
+        verb, duration = "was", f"{duration} during the cool-down"
     who = seen.name or _WHO.get(alert.kind, "Somebody") + (f" ({seen.label})" if seen.label else "")
     floor = f" on {seen.map}" if seen.map else ""
-    return f"{who} {verb} in {alert.area or 'view'}{floor}{duration}, seen by {seen.robot}."
+    text = f"{who} {verb} in {alert.area or 'view'}{floor}{duration}, seen by {seen.robot}."
+    others = "One other person" if alert.others == 1 else f"{alert.others} other people"
+    return f"{text} {others} came and went since the last alert." if alert.others else text
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class Message:
             "time": self._time(alert.unix_ns),
             "unix_ns": alert.unix_ns,
             "since_unix_ns": alert.since_unix_ns,
+            "left_unix_ns": alert.left_unix_ns,
+            "others": alert.others,
             "area": alert.area,
             **{key: getattr(seen, key) for key in ("name", "label", "robot", "map", "stream_id", "track")},
             "event": {"id": alert.event.id}

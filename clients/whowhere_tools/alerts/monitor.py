@@ -21,6 +21,7 @@ from whowhere_tools.alerts.engine import Revisions, RuleEngine, revised
 from whowhere_tools.alerts.messages import Message
 from whowhere_tools.alerts.outbox import Outbox
 from whowhere_tools.alerts.pictures import Pictures
+from whowhere_tools.alerts.presence import Presence
 from whowhere_tools.alerts.rule_file import RuleFile
 from whowhere_tools.alerts.rules import Alert
 from whowhere_tools.alerts.state import State, StateFolder, is_reference
@@ -121,7 +122,8 @@ class AlertMonitor:
         # The waiting alerts may be thousands, so each is looked up only when its turn comes.
         revisions = look_up(self._site, filter(is_reference, replace(state, waiting={}).events))
         # Names must be back before the engine is made, since they tell its cool-downs apart.
-        self._engine = RuleEngine(self._file.rules, state.subjects, revised(state.cooling, revisions))
+        cooling, missed = revised(state.cooling, revisions), revised(state.missed, revisions)
+        self._engine = RuleEngine(self._file.rules, state.subjects, cooling, missed)
         self._engine.revise(revisions)
         self._cursor, self._newest_ns = state.cursor, state.newest_unix_ns
         for name, receiver in self._file.receivers.items():
@@ -136,7 +138,7 @@ class AlertMonitor:
         say(f"Watching the events at {self._identity.address}. Ctrl-C stops it.")
 
     def _first_state(self) -> State:
-        presence = RuleEngine(()).presence
+        presence = Presence()
         for event in self._identity.events(latest=_FIRST_EVENTS, follow=False):
             if not event.is_replay:
                 presence.follow(event)
@@ -213,7 +215,7 @@ class AlertMonitor:
     def _state(self) -> State:
         waiting = {name: alerts for name, outbox in self._outboxes.items() if (alerts := outbox.waiting)}
         subjects, cooling = list(self._engine.presence), self._engine.cooling
-        return State(1, self._cursor, self._newest_ns, subjects, cooling, waiting)
+        return State(1, self._cursor, self._newest_ns, subjects, cooling, waiting, self._engine.missed)
 
     def _save(self) -> None:
         began_s, state = time.monotonic(), self._state()

@@ -92,6 +92,10 @@ class Presence:
             return [each for each in self if each.event.sighting.robot == event.sighting.robot]
         return [subject] if (subject := self._subjects.get(_key(event))) else []
 
+    def goes_on(self, subject: Subject, area: str) -> bool:
+        """Say whether a subject is still known to be in an area."""
+        return _key(subject.event) in self._subjects and area in subject.stays and not subject.is_suspended
+
     def follow(self, event: Event) -> None:
         """Take in the next event."""
         key, seen = _key(event), event.sighting

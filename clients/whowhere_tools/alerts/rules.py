@@ -52,3 +52,7 @@ class Alert:
     """This is when the stay began."""
     event: Event
     """This is the newest event that says who the person is, or the one that gave the robot its state."""
+    left_unix_ns: int | None = None
+    """This is when the stay ended, if a cool-down held the alert back until after that."""
+    others: int = 0
+    """This many other people came and went during the cool-down, and get no alert of their own."""

@@ -36,11 +36,13 @@ class State:
     cooling: list[Alert] = field(default_factory=list)
     waiting: dict[str, list[Alert]] = field(default_factory=dict)
     """These are the alerts that each receiver has not accepted yet."""
+    missed: list[Alert] = field(default_factory=list)
+    """These are about the people who came and went during a cool-down that has not ended yet."""
 
     @property
     def events(self) -> list[Event]:
         """These are the events that the state refers to, each once."""
-        alerts = [*self.cooling, *(alert for each in self.waiting.values() for alert in each)]
+        alerts = [*self.cooling, *self.missed, *(alert for each in self.waiting.values() for alert in each)]
         events = [*(each.event for each in self.subjects), *(each.event for each in alerts)]
         return list({event.id: event for event in events}.values())
 
@@ -93,8 +95,9 @@ class StateFolder:
     def save(self, state: State) -> None:
         """Replace the saved state in one step, unless it is unchanged."""
         waiting = {receiver: _anonymous(alerts) for receiver, alerts in state.waiting.items()}
+        cooling, missed = _anonymous(state.cooling), _anonymous(state.missed)
         state = replace(
-            state, subjects=_anonymous(state.subjects), cooling=_anonymous(state.cooling), waiting=waiting
+            state, subjects=_anonymous(state.subjects), cooling=cooling, waiting=waiting, missed=missed
         )
         if (data := _ADAPTER.dump_json(state, exclude_defaults=True)) != self._saved:
             self._file.write(data)

@@ -36,14 +36,14 @@ def ns(text):
 START = ns("2026-03-02T18:59+01:00")
 
 
-def at(seconds, kind, who="", areas=(), track=1, robot="guard", stream="s"):
+def at(seconds, kind, who="", areas=(), track=1, robot="guard", stream="s", label=""):
     """Return an event. `who` is "stranger", a name, or empty for somebody who is undecided."""
     unix_ns, is_stranger = START + round(seconds * 1e9), who == "stranger"
     name, track = None if is_stranger else who or None, 0 if kind.startswith("robot") else track
     seen = Sighting(
         robot, stream, track, unix_ns, name, unix_ns=unix_ns, areas=areas, is_stranger=is_stranger
     )
-    return Event(EventKind[kind.upper()], seen, id=str(next(_ids)))
+    return Event(EventKind[kind.upper()], replace(seen, label=label), id=str(next(_ids)))
 
 
 @pytest.fixture
@@ -125,11 +125,77 @@ def test_somebody_who_is_still_there_when_the_hours_begin_counts(rules):
     assert raised(rule, inside, at(59, "left")) == []
 
 
-def test_a_cool_down_delays_those_who_stay_and_drops_those_who_leave(rules):
+def test_a_cool_down_delays_those_who_stay(rules):
     strangers = [at(second, "stranger", "stranger", STORE, track=second) for second in (1, 10, 20)]
     rule = rules(who="strangers", areas="store", cool_down="5m")
-    assert raised(rule, *strangers, at(30, "left", track=10)) == [1, 301]
     assert raised(rule, *strangers) == [1, 301, 601]
+
+
+def visit(start, end, track, who="stranger", label=""):
+    kind = "stranger" if who == "stranger" else "identified"
+    return [at(start, kind, who, STORE, track, label=label), at(end, "left", track=track)]
+
+
+WAS = "A stranger was in store for 0:00:05 during the cool-down, seen by guard."
+IS = "A stranger is in store, seen by guard."
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        (visit(10, 15, 2), [(60, WAS)]),
+        ([at(10, "stranger", "stranger", STORE, 2), at(15, "exited", "stranger", track=2)], [(60, WAS)]),
+        ([at(10, "stranger", "stranger", STORE, 2), at(15, "robot_offline")], [(60, WAS)]),
+        ([*visit(10, 15, 2), *visit(70, 75, 3)], [(60, WAS), (120, WAS)]),
+        ([*visit(10, 15, 2), *visit(200, 205, 3)], [(60, WAS), (200, IS)]),
+        (
+            [each for n in range(2, 252) for each in visit(10, 15, n)],
+            [(60, f"{WAS} 249 other people came and went since the last alert.")],
+        ),
+        (
+            [*visit(10, 15, 2), *visit(59.9, 99, 3)],
+            [(60, f"{IS} One other person came and went since the last alert.")],
+        ),
+        # The first stranger's track breaks, or they step out and in again. That is what a cool-down is for.
+        (visit(10, 15, 2, label="person 1"), []),
+        (visit(10, 15, 1), []),
+        (
+            [*visit(10, 15, 2, label="person 2"), *visit(20, 22, 3, label="person 2")],
+            [(60, WAS.replace("stranger", "stranger (person 2)"))],
+        ),
+        ([at(10, "stranger", "stranger", STORE, 2), *visit(12, 15, 2, "alice")], []),
+    ],
+)
+def test_those_who_come_and_go_in_a_cool_down_are_reported_in_one_alert_at_its_end(rules, later, expected):
+    events = [*visit(0, 5, 1, label="person 1"), *later]
+    _, *alerts = alerts_of(rules(who="strangers", areas="store"), events, START + 10**12)
+    assert list(zip(seconds_of(alerts), map(describe, alerts), strict=True)) == expected
+
+
+def test_a_cool_down_adds_no_alert_that_the_rule_would_not_raise_or_has_raised(rules):
+    rule = rules(who="strangers", areas="store", **{"for": 10})
+    assert raised(rule, *visit(0, 15, 1), *visit(20, 29, 2)) == [10]
+    assert raised(rule, *visit(0, 15, 1), *visit(20, 31, 2)) == [10, 70]
+    assert raised(rules(who="known"), *visit(0, 5, 1, "alice"), *visit(10, 15, 2, "alice")) == [0]
+    blind = [at(second, f"robot_{kind}") for second, kind in enumerate(["blind", "seeing"] * 2)]
+    assert raised(rules(robot_is="blind", **{"for": 0}), *blind) == [0]
+
+
+def test_a_missed_person_outlasts_a_restart_unless_they_are_forgotten(rules, tmp_path):
+    rule, events = rules(who="strangers"), [*visit(0, 5, 1), *visit(10, 15, 2, label="person 2")]
+    engine = RuleEngine(rule)
+    for event in events:
+        engine.follow(event)
+    with closing(StateFolder(tmp_path / "state")) as folder:
+        folder.save(State(1, 4, 0, cooling=engine.cooling, missed=engine.missed))
+        saved = folder.load()
+    assert "person 2" not in (tmp_path / "state/alerts-state.json").read_text()
+    stored = {each.id: each for each in events}
+    for revisions, expected in ((stored, engine.advance(START + 10**12)), (dict.fromkeys(stored), [])):
+        resumed = RuleEngine(rule, saved.subjects, saved.cooling, saved.missed)
+        resumed.revise({each.id: revisions[each.id] for each in saved.events})
+        assert resumed.advance(START + 10**12) == expected
+    assert seconds_of(saved.missed) == [60]
 
 
 def test_each_area_and_each_name_has_its_own_cool_down(rules):
