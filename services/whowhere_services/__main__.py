@@ -2,11 +2,12 @@
 
 import sys
 
-from whowhere_services.runtime.program import run_as_program
+from whowhere_services.runtime.program import loading_code, run_as_program
 
 
 def _run_service() -> None:
-    from whowhere_services.runtime.launch import launch
+    with loading_code():
+        from whowhere_services.runtime.launch import launch
 
     name, *flags = sys.argv[1:] or [""]
     launch(name, flags)

@@ -1,6 +1,7 @@
 """Defines `whowhere enroll`, which adds people to a gallery."""
 
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -39,20 +40,20 @@ def enroll(
     """
     from whowhere.errors import InvalidInputError
     from whowhere.identity import IdentityClient
-    from whowhere_tools.gallery.connection import gallery_or_default
+    from whowhere_tools.gallery.connection import connect_to_gallery
     from whowhere_tools.gallery.enroll_crops import CropsByPerson, enroll_crops, read_crop_folder
     from whowhere_tools.gallery.enroll_faces import enroll_faces, fetch_face_models, read_portrait_folder
-    from whowhere_tools.operations.connect import Endpoint, connect
+    from whowhere_tools.operations.connect import Endpoint
 
     running = Endpoint.given(identity, credentials)
-    gallery = gallery_or_default(gallery, running)
+    connect = partial(connect_to_gallery, IdentityClient, gallery, running, access="write", may_create=True)
     if faces:
         if labels:
             raise InvalidInputError("--faces takes a folder of portraits, and --labels a recording")
         portraits = read_portrait_folder(source)
         if not running:
             fetch_face_models()
-        with connect(IdentityClient, running, gallery=gallery, overrides=overrides, fetches=False) as client:
+        with connect(overrides) as client:
             enroll_faces(client, portraits)
         return
 
@@ -70,5 +71,5 @@ def enroll(
         )
     else:
         crops = read_crop_folder(source)
-    with connect(IdentityClient, running, gallery=gallery, overrides=overrides) as client:
+    with connect(overrides, fetches=True) as client:
         enroll_crops(client, crops)

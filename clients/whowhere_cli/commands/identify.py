@@ -26,6 +26,7 @@ def identify(
 
     Example: whowhere identify crops/ --gallery staff.db --json
     """
+    from whowhere.identity import IdentityClient
     from whowhere_tools.gallery.connection import connect_to_gallery
     from whowhere_tools.gallery.identify_files import identify_files
     from whowhere_tools.operations.connect import Endpoint
@@ -33,7 +34,7 @@ def identify(
 
     pictures = Pictures(path, "identifying")
     with connect_to_gallery(
-        gallery, Endpoint.given(identity, credentials), overrides, fetches=True
+        IdentityClient, gallery, Endpoint.given(identity, credentials), overrides, fetches=True
     ) as client:
         identify_files(client, pictures, claim, are_portraits=faces, as_json=as_json)
     pictures.finish()

@@ -27,11 +27,12 @@ def _connect(
     *,
     may_create: bool = False,
 ) -> "AbstractContextManager[IdentityClient]":
+    from whowhere.identity import IdentityClient
     from whowhere_tools.gallery.connection import connect_to_gallery
     from whowhere_tools.operations.connect import Endpoint
 
     return connect_to_gallery(
-        gallery, Endpoint.given(identity, credentials), access=access, may_create=may_create
+        IdentityClient, gallery, Endpoint.given(identity, credentials), access=access, may_create=may_create
     )
 
 

@@ -61,7 +61,7 @@ def detect_files(
     if SensorKind.DEPTH in paths and not has_lens:
         say("Positions need a lens: give --rig, with at least `depth: {field_of_view_deg: 58}`.")
 
-    with connect(DetectorClient, detector, overrides=overrides) as client:
+    with connect(DetectorClient, detector, overrides=overrides, on_a_thread=True) as client:
         for file, image in pictures:
             try:
                 images = {primary_kind: image}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from whowhere.identity import IdentityClient
+from whowhere.transport import AnyClient
 from whowhere_tools.operations.connect import Endpoint, connect, existing_gallery
 
 if TYPE_CHECKING:
@@ -13,12 +13,8 @@ if TYPE_CHECKING:
 _DEFAULT_GALLERY = "gallery.db"
 
 
-def gallery_or_default(gallery: str | None, running: Endpoint | None) -> str | None:
-    """Return the gallery that the user named, or else the default one. A running service needs none."""
-    return gallery or (None if running else _DEFAULT_GALLERY)
-
-
 def connect_to_gallery(
+    client_type: type[AnyClient],
     gallery: str | None,
     running: Endpoint | None,
     overrides: Sequence[str] | None = None,
@@ -26,15 +22,17 @@ def connect_to_gallery(
     access: "Access" = "read",
     may_create: bool = False,
     fetches: bool = False,
-) -> AbstractContextManager[IdentityClient]:
+) -> AbstractContextManager[AnyClient]:
     """Connect to the `running` identity service, or start one that opens the gallery with `access`.
 
     A gallery file that does not exist is an error, unless `may_create` is set. Set `fetches` if the
     command sends crops, because only then does the service need its network.
     """
-    gallery = gallery_or_default(gallery, running)
+    if not running:
+        gallery = gallery or _DEFAULT_GALLERY
+        overrides = [*(overrides or ()), f"identity.access={access}", "identity.load_on_demand"]
     if not may_create:
         existing_gallery(gallery)
-    if not running:
-        overrides = [*(overrides or ()), f"identity.access={access}"]
-    return connect(IdentityClient, running, gallery=gallery, overrides=overrides, fetches=fetches)
+    return connect(
+        client_type, running, gallery=gallery, overrides=overrides, fetches=fetches, on_a_thread=True
+    )

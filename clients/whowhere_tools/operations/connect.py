@@ -9,7 +9,7 @@ from typing import TypeVar
 from whowhere.credentials import NO_CREDENTIALS, CredentialsFile
 from whowhere.errors import InvalidInputError
 from whowhere.transport import AnyClient
-from whowhere_tools.operations.local_services import LocalService, local_services
+from whowhere_tools.operations.local_services import LocalService, local_services, service_on_a_thread
 
 Location = TypeVar("Location", bound=str | Path | None)
 
@@ -48,11 +48,13 @@ def endpoint_of(
     needs: Collection[str] = (),
     overrides: Sequence[str] | None = None,
     fetches: bool = True,
+    on_a_thread: bool = False,
 ) -> Iterator[Endpoint]:
     """Yield `running` if it is given. Otherwise start the service `name`, and stop it after the block.
 
     `needs` names further services to start with it. `overrides` are the values of `--set`.
-    `gallery` and `fetches` are as for `local_services`.
+    `gallery` and `fetches` are as for `local_services`. A command that needs no other service, and has no
+    asyncio client, starts sooner with `on_a_thread`.
     """
     if running and gallery:
         raise InvalidInputError(
@@ -64,6 +66,9 @@ def endpoint_of(
         )
     if running:
         yield running
+    elif on_a_thread:
+        with service_on_a_thread(name, gallery, overrides, fetches=fetches) as address:
+            yield Endpoint(address, NO_CREDENTIALS)
     else:
         with local_services([name, *needs], gallery, changes=overrides, fetches=fetches) as services:
             yield Endpoint.local(services[name])
@@ -78,10 +83,17 @@ def connect(
     needs: Collection[str] = (),
     overrides: Sequence[str] | None = None,
     fetches: bool = True,
+    on_a_thread: bool = False,
 ) -> Iterator[AnyClient]:
     """Yield a client of the service that `endpoint_of` finds or starts with these arguments."""
     service = endpoint_of(
-        client_type.service, running, gallery=gallery, needs=needs, overrides=overrides, fetches=fetches
+        client_type.service,
+        running,
+        gallery=gallery,
+        needs=needs,
+        overrides=overrides,
+        fetches=fetches,
+        on_a_thread=on_a_thread,
     )
     with service as endpoint, endpoint.open(client_type) as client:
         yield client

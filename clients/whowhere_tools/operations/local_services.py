@@ -1,4 +1,4 @@
-"""Runs services as child processes on this machine."""
+"""Runs services on this machine, as child processes or on a thread of this process."""
 
 import json
 import os
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from whowhere import credentials
 from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere_services import NAMES
+from whowhere_services.runtime.program import loading_code
 from whowhere_tools.operations import fetch_models
 from whowhere_tools.output.terminal import say
 
@@ -27,6 +28,7 @@ _ALL_INTERFACES = "0.0.0.0"
 _DRAIN_S = 1
 # A service's metrics port is its own port plus this.
 _METRICS_PORT_OFFSET = 10
+_DEFAULT_FLAGS = (f"--listen={_LOOPBACK}:0", f"--drain-s={_DRAIN_S}", "--log-level=warning")
 _POLL_S = 0.1
 # The pause before a restart starts at this value, and doubles with each restart up to the maximum.
 _FIRST_PAUSE_S = 0.5
@@ -77,11 +79,10 @@ class LocalService:
         They go through a pipe, because every user of the machine can read a process's command line, and
         a gallery's URL may hold a password.
         """
-        default_flags = ["--listen=127.0.0.1:0", f"--drain-s={_DRAIN_S}", "--log-level=warning"]
         self._flags = list(flags)
         # If the process has ended already, `wait_until_ready` reports that.
         with suppress(BrokenPipeError):
-            print(json.dumps([*default_flags, *flags]), file=self.process.stdin, flush=True)
+            print(json.dumps([*_DEFAULT_FLAGS, *flags]), file=self.process.stdin, flush=True)
 
     def wait_until_ready(self) -> None:
         """Wait until the service listens, and set `address` and `metrics_address`. Raise if it fails."""
@@ -129,8 +130,8 @@ class LocalService:
             self.process.communicate()
 
 
-def _flags_by_service(overrides: Sequence[str]) -> dict[str, list[str]]:
-    """Turn values of --set, such as tracker.method=minima, into each service's command-line flags."""
+def _flags_by_service(overrides: Sequence[str], gallery: str | Path | None) -> dict[str, list[str]]:
+    """Turn the gallery and the values of --set, such as tracker.method=minima, into each service's flags."""
     flags: dict[str, list[str]] = {name: [] for name in NAMES}
     for override in overrides:
         name, _, setting = override.partition(".")
@@ -144,7 +145,31 @@ def _flags_by_service(overrides: Sequence[str]) -> dict[str, list[str]]:
         if any(each.partition("=")[0] == flag for each in flags[name]):
             raise InvalidInputError(f"the setting {name}.{key} is given twice")
         flags[name].append(f"{flag}{equals}{value}")
+    if gallery:
+        flags["identity"].insert(0, f"--gallery={gallery}")
     return flags
+
+
+def _fetch_missing_models(names: Collection[str]) -> None:
+    for name, cause in fetch_models.prepare(names, say).items():
+        say(f"The {name} service starts without its model: {cause}")
+
+
+@contextmanager
+def service_on_a_thread(
+    name: str, gallery: str | Path | None, changes: Sequence[str] | None, *, fetches: bool
+) -> Iterator[str]:
+    """Run one service inside this process during the block, and yield its HOST:PORT.
+
+    The arguments are as for `local_services`. See `serving_on_a_thread` for when this may be used.
+    """
+    flags = _flags_by_service(changes or (), gallery)[name]
+    if fetches:
+        _fetch_missing_models([name])
+    with loading_code():
+        from whowhere_services.runtime.launch import serving_on_a_thread
+    with serving_on_a_thread(name, [*_DEFAULT_FLAGS, f"--metrics={_LOOPBACK}:0", *flags]) as address:
+        yield address
 
 
 @contextmanager
@@ -168,10 +193,9 @@ def local_services(
     the service still starts, and refuses the calls that need the model. With `restarts`, a service that ends
     is started again.
     """
-    override_flags = _flags_by_service(changes or ())
+    override_flags = _flags_by_service(changes or (), gallery)
     if fetches:
-        for name, cause in fetch_models.prepare(names, say).items():
-            say(f"The {name} service starts without its model: {cause}")
+        _fetch_missing_models(names)
     with ExitStack() as stack:
         # All processes start before any is configured, so that they load their code in parallel.
         # The gateway starts last, and so is stopped first.
@@ -192,7 +216,7 @@ def local_services(
 
         backends = [name for name in NAMES[1:] if name in names]
         for name in backends:
-            configure(name, *([f"--gallery={gallery}"] if name == "identity" and gallery else []))
+            configure(name)
         for name in backends:
             services[name].wait_until_ready()
         if "gateway" in names:

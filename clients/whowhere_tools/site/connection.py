@@ -4,8 +4,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from whowhere.site import SiteClient
-from whowhere_tools.gallery.connection import gallery_or_default
-from whowhere_tools.operations.connect import Endpoint, connect, existing_gallery
+from whowhere_tools.gallery.connection import connect_to_gallery
+from whowhere_tools.operations.connect import Endpoint
 
 
 def connect_to_site(
@@ -18,8 +18,6 @@ def connect_to_site(
 ) -> AbstractContextManager[SiteClient]:
     """Connect as these three options say. A missing gallery is an error, unless `may_create` is set."""
     running = Endpoint.given(identity, credentials)
-    gallery = gallery_or_default(gallery, running)
-    if not may_create:
-        existing_gallery(gallery)
-    overrides = [] if running or writes else ["identity.access=read"]
-    return connect(SiteClient, running, gallery=gallery, overrides=overrides, fetches=False)
+    return connect_to_gallery(
+        SiteClient, gallery, running, access="write" if writes else "read", may_create=may_create
+    )

@@ -79,6 +79,9 @@ class _Snapshot:
     """At this Unix time one of the outfits expires, even if nobody may write to the database."""
 
 
+_NOT_READ = _Snapshot()
+
+
 def _ids_to_summarise(rows: Sequence[Any], recogniser: Recogniser) -> set[int]:
     """Choose the outfits that need no views in memory. Every replica makes the same choice."""
     by_descriptor = defaultdict(list)
@@ -143,17 +146,24 @@ class GalleryCache:
 
     def __init__(self, database: AsyncDatabase, recogniser: Recogniser) -> None:
         self._database, self._recogniser = database, recogniser
-        self._snapshot, self._matcher = _Snapshot(), recogniser.matcher({})
+        self._snapshot, self._matcher = _NOT_READ, recogniser.matcher({})
         # Refreshes take turns. Otherwise an older snapshot could replace a newer one, and so bring back a
         # forgotten person.
         self._lock = asyncio.Lock()
-        self._used_at = -math.inf
+        self._is_wanted, self._used_at = False, -math.inf
         self._own_changes = self._own_changes_read = 0
         self._lookup: asyncio.Task[None] | None = None
         self._lookup_deadline = 0.0
 
+    async def load(self) -> None:
+        """Read the gallery, and keep it in memory from now on. Until then the cache costs nothing."""
+        self._is_wanted = True
+        await self.refresh()
+
     async def refresh(self) -> None:
         """Read any changes from the database, and rebuild the matcher if there are some."""
+        if not self._is_wanted:
+            return
         async with self._lock:
             own_changes = self._own_changes
             snapshot = await self._database.read(_read_snapshot, self._snapshot, self._recogniser)
@@ -190,6 +200,8 @@ class GalleryCache:
         """Return the matcher and the roster. If any of these names or ids is unknown, refresh them first."""
         self._database.check_file()
         self._used_at = time.monotonic()
+        if self._snapshot is _NOT_READ:
+            await self.load()
         roster = self._snapshot.roster
         if self._own_changes != self._own_changes_read:
             await self._try_refreshing()

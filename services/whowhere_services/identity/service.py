@@ -42,6 +42,10 @@ class Settings(ModelSettings):
         None,
         description="Your own re-identification network, as an ONNX file. It is used in place of `method`.",
     )
+    load_on_demand: bool = Field(
+        False,
+        description="Start sooner, and load the networks and the outfits only when a call needs them.",
+    )
     taught_hours: float = Field(
         24, gt=0, le=24 * _MAX_DAYS, description="How long an outfit that a face taught is kept."
     )
@@ -61,14 +65,16 @@ class Settings(ModelSettings):
 
 @asynccontextmanager
 async def running(settings: Settings) -> AsyncIterator[Service]:
-    """Open the gallery, load it into memory, and yield the service with its background tasks running."""
+    """Open the gallery, and yield the service with its background tasks running."""
     with closing(Database(settings.gallery, settings.access)) as blocking:
         database = AsyncDatabase(blocking)
         recogniser = Recogniser(settings.method, settings.runtime, network=settings.network)
         if days := settings.model_dump(include={"keep_days", "audit_days"}, exclude_none=True):
             await database.write(retention.set_days, days)
         cache = GalleryCache(database, recogniser)
-        await cache.refresh()
+        if not settings.load_on_demand:
+            recogniser.preload()
+            await cache.load()
 
         async def check() -> None:
             database.check_file()

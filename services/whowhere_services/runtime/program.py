@@ -3,10 +3,12 @@
 This module imports nothing heavy, because the libraries read their environment variables as they load.
 """
 
+import gc
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from whowhere_services.common.printable import printable
@@ -58,6 +60,25 @@ def run_as_program(work: Callable[[], object]) -> None:
         if isinstance(error, WhowhereError):
             _fail(str(error))
         raise
+    finally:
+        # Python would otherwise search every object for cycles as it exits, which takes tens of milliseconds.
+        gc.freeze()
+
+
+@contextmanager
+def loading_code() -> Iterator[None]:
+    """Keep the garbage collector away from what the block imports, now and later.
+
+    Modules live as long as the process. Searching them for cycles slows the start, and stalls a running
+    service at each full collection. Whatever exists at the block's end is never collected as a cycle, so a
+    service must read no personal data before it.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _fail(cause: str) -> NoReturn:

@@ -1,10 +1,8 @@
-"""Runs a service: gRPC, health, reflection, metrics, probes, and draining on SIGTERM."""
+"""Runs a service: gRPC, health, reflection, metrics, probes, and draining at the end."""
 
 import asyncio
-import json
-import signal
-import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 import grpc
@@ -100,12 +98,11 @@ def _bind(server: grpc.aio.Server, listen: str, security: Security | None) -> st
     return f"{split_address(listen)[0]}:{port}"
 
 
-async def serve(service: Service, settings: ServiceSettings, security: Security | None) -> None:
-    """Serve until SIGTERM or Ctrl-C, or until a supervised service's standard input closes."""
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stop.set)
-
+@asynccontextmanager
+async def serving(
+    service: Service, settings: ServiceSettings, security: Security | None
+) -> AsyncIterator[dict[str, str]]:
+    """Serve during the block, and then drain. Yield the HOST:PORT of "listen" and of "metrics"."""
     # When a connection reaches its age, the client opens a new one. Open streams go on over the old one.
     ageing = (
         [("grpc.max_connection_age_ms", int(settings.rebalance_s * 1000))] if settings.rebalance_s else []
@@ -129,18 +126,9 @@ async def serve(service: Service, settings: ServiceSettings, security: Security 
     await state.refresh()
     await server.start()
     _log.info("listening", **addresses)
-    if settings.supervised:
-        print(json.dumps(addresses), flush=True)
-
-        def orphaned() -> None:
-            loop.remove_reader(sys.stdin)
-            stop.set()
-
-        loop.add_reader(sys.stdin, orphaned)
-
     with service.tasks:
         service.tasks.start(*(each.keep_fresh() for each in (state, security) if each))
-        await stop.wait()
+        yield addresses
         state.is_stopping = True
         await _drain(server, state, settings)
 

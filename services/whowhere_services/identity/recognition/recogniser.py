@@ -73,6 +73,10 @@ class Recogniser:
         self._descriptors: dict[object, Descriptor | FaceDescriptor] = {self.faces.made_by: self.faces}
         self._descriptors |= {each.made_by: each for each in self._clothes}
 
+    def preload(self) -> None:
+        """Load the default descriptor's network, which the first crop would otherwise wait for."""
+        self._body_parts.preload()
+
     def describe(self, crops: Iterable[Rgb]) -> Vectors:
         """Return the crops' views, of shape (crops, dimensions). This slow step needs no gallery."""
         views = [self.descriptor.describe(crop) for crop in crops]

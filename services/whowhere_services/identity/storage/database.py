@@ -9,18 +9,18 @@ from glob import escape
 from pathlib import Path
 from typing import Literal
 
-import alembic.command
-import alembic.config
 import sqlalchemy as sa
 import structlog
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from whowhere.errors import InvalidInputError, UnavailableError
 from whowhere_services.identity.storage.dialects import open_dialect
+from whowhere_services.identity.storage.schema import FORMATS
 
 Access = Literal["write", "read", "export"]
 """`read` changes no byte. `export` adds only the audit records of exports, and those only where it can."""
+
+# Alembic keeps a database's revision in this table.
+_REVISION = sa.table("alembic_version", sa.column("version_num"))
 
 
 class LockedError(UnavailableError):
@@ -37,12 +37,8 @@ class Database:
         self._open(str(location), is_read_only=access != "write")
         self._display_name, self._path = self._dialect.display_name, self._dialect.path
         self.is_file = self._path is not None
-        self._config = alembic.config.Config()
-        self._config.set_main_option("script_location", "whowhere_services.identity.storage:migrations")
-        # The newest format comes first.
-        self._formats = [each.revision for each in ScriptDirectory.from_config(self._config).walk_revisions()]
         with self.transaction() as connection:
-            is_current = self._format(connection) == self._formats[0]
+            is_current = self._format(connection) == FORMATS[-1]
         if access == "export":
             if is_current and self._may_write():
                 self._open(str(location), is_read_only=False)
@@ -109,8 +105,9 @@ class Database:
 
     def _format(self, connection: sa.Connection) -> str | None:
         """Return the database's Alembic revision, or None if the database is empty."""
-        found = MigrationContext.configure(connection).get_current_revision()
-        if found not in self._formats and sa.inspect(connection).get_table_names():
+        tables = sa.inspect(connection).get_table_names()
+        found: str | None = connection.scalar(_REVISION.select()) if _REVISION.name in tables else None
+        if tables and found not in FORMATS:
             raise InvalidInputError(f"{self._display_name} is not a gallery, or is one from a newer whowhere")
         return found
 
@@ -129,14 +126,20 @@ class Database:
             source.backup(target)
 
     def _migrate(self) -> None:
+        # Alembic takes a tenth of a second to import, and a gallery of the present format does not need it.
+        import alembic.command
+        import alembic.config
+
+        config = alembic.config.Config()
+        config.set_main_option("script_location", "whowhere_services.identity.storage:migrations")
         with self.transaction(writes=True) as connection:
             # Read again, since a replica that started with this one may have had the lock first.
-            if (found := self._format(connection)) == self._formats[0]:
+            if (found := self._format(connection)) == FORMATS[-1]:
                 return
             if found and self._path and self.access == "write":
                 self._keep_copy(self._path, found)
-            self._config.attributes["connection"] = connection
-            alembic.command.upgrade(self._config, "head")
+            config.attributes["connection"] = connection
+            alembic.command.upgrade(config, "head")
 
     def _keep_copy(self, path: Path, old_format: str) -> None:
         """Back up a SQLite file before it is migrated."""

@@ -2,6 +2,9 @@
 
 import sqlalchemy as sa
 
+FORMATS = ("0001", "0002", "0003", "0004")
+"""These are the revisions in `migrations/versions`, oldest first. The tables here are those of the last."""
+
 metadata = sa.MetaData()
 
 # SQLite numbers rows by itself only in a column of type INTEGER, which has 64 bits there.

@@ -39,14 +39,16 @@ class BodyPartsDescriptor(NetworkDescriptor):
         self._runtime = runtime
         self._loading = threading.Lock()
         self._session: InferenceSession | None = None
-        if self.is_ready:
-            # Loading it now keeps the first call quick, and reports a damaged file at the start.
-            self._network()
 
     @property
     def is_ready(self) -> bool:
         """Say whether the network is loaded, or its file is there to load."""
         return self._session is not None or BODY_PARTS.path.is_file()
+
+    def preload(self) -> None:
+        """Load the network now, if its file is there. A damaged file raises UnavailableError."""
+        if self.is_ready:
+            self._network()
 
     def _network(self) -> "InferenceSession":
         """Load the network on first need, so that a model that is fetched later needs no restart."""
