@@ -55,9 +55,11 @@ lint: .venv/dev.installed
 stubs: .venv/dev.installed
 	$(PROTOC) protos/whowhere/v1/*.proto
 
-bench: .venv/long.installed .venv-peers/installed
+bench: .venv/dev.installed .venv-peers/installed
+	tests/provide debian mosquitto=mosquitto
+	tests/provide conda initdb=postgresql
 	$(BIN)/whowhere models fetch
-	$(BIN)/python benchmarks/run.py .venv-peers/bin/python
+	$(BIN)/python benchmarks/run.py
 
 # This is the release of Python that ROS 2 Humble has.
 .programs/humble/bin/python:

@@ -1,6 +1,6 @@
 """Steers the simulated robot after the person who stands in front of it.
 
-`docs/reference/following.md` explains it.
+`docs/guides/follow.md` explains it.
 
 Start the services with `whowhere up`, and run: python examples/follow.py
 """

@@ -1,5 +1,6 @@
-"""The manual's commands, typed page by page in a folder with the files that they name.
+"""Types the manual's commands, page by page.
 
+A reference page gets a folder with the files that it names. A guide must make every file by itself.
 Here the usual ports are free, and ROS traffic reaches no other machine.
 """
 
@@ -13,10 +14,11 @@ from contextlib import closing, contextmanager, nullcontext
 import onnx
 import PIL.Image
 import pytest
+from reader import READY, Reader
 
 from support.bags import writing
 from support.calibration import save_a_walk
-from support.examples import PAGES, commands, examples
+from support.examples import GUIDES, PAGES, commands, examples
 from support.helpers import ENROLLED, ROOT, WHOWHERE, eventually, filmed, started, succeed
 from support.postgres import postgres
 from support.receivers import webhook
@@ -32,8 +34,6 @@ from whowhere_training.detector.scenes import scene
 
 pytestmark = pytest.mark.timeout(400)
 DATABASE = "postgresql://whowhere@db/whowhere"
-# What a command that runs until Ctrl-C says once it works.
-READY = "Ctrl-C stops", '"listening"', "The live view is at"
 ADDED = {
     "camera": ["door.mp4"],
     "camera --narrate": ["door.mp4"],
@@ -135,7 +135,7 @@ def type_in(words, folder):
             process.terminate()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page not in GUIDES])
 def test_the_commands_of_a_page_run_in_turn(page, readers_files, database, ros_robot, tmp_path):
     folder = shutil.copytree(readers_files, tmp_path / "reader", symlinks=True)
     (tmp_path / "shared").symlink_to(shared := ROOT.parent / "shared")
@@ -152,3 +152,13 @@ def test_the_commands_of_a_page_run_in_turn(page, readers_files, database, ros_r
             type_in(
                 [word.replace(DATABASE, database) for word in words] + ADDED.get(" ".join(words), []), folder
             )
+
+
+@pytest.mark.parametrize("page", GUIDES)
+def test_a_guide_works_with_nothing_but_its_own_page(page, request, tmp_path):
+    if any(words[0] == "ros" for words in commands(page)):
+        request.getfixturevalue("ros_robot")
+    (folder := tmp_path / "clone").mkdir()
+    (folder / "examples").symlink_to(ROOT / "examples")
+    with webhook() as hook, closing(Reader(folder, receiver_url=hook.url)) as reader:
+        reader.follow(page)

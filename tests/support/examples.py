@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import textwrap
 
 from support.helpers import ROOT
 from whowhere.transport import DEFAULT_ADDRESSES
@@ -9,6 +10,7 @@ from whowhere.transport import DEFAULT_ADDRESSES
 PAGES = [
     str(page.relative_to(ROOT)) for page in (*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")))
 ]
+GUIDES = [page for page in PAGES if page.startswith("docs/guides/")]
 
 
 def examples(page, language, services):
@@ -24,3 +26,11 @@ def commands(page):
     blocks = "".join(re.findall(r"```\w*\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     lines = re.findall(r"^ *whowhere ([^|\n]*)", blocks.replace("\\\n", ""), re.MULTILINE)
     return [shlex.split(line, comments=True) for line in lines]
+
+
+def steps(page):
+    """Yield each block of code in turn, as the prose before it, its language and its text."""
+    for prose, language, block in re.findall(
+        r"(.*?)```(\w*)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL
+    ):
+        yield " ".join(prose.split()), language, textwrap.dedent(block)
