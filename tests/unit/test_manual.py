@@ -8,6 +8,7 @@ import pytest
 from support.examples import PAGES, commands, examples
 from support.helpers import ROOT
 from whowhere import FaultCode
+from whowhere.credentials import Credentials
 from whowhere_cli.app import command
 
 
@@ -46,8 +47,10 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_each_command_has_the_options_that_the_manual_gives_it(page):
+def test_each_command_has_the_options_that_the_manual_gives_it(page, monkeypatch):
     """This only parses the commands. `make test-cluster` also runs them."""
+    # Parsing `--credentials` reads the file, which an earlier command of the page would have written.
+    monkeypatch.setattr(Credentials, "read", lambda path: Credentials(path, "", "", "", "", {}))
     for words in commands(page):
         found = command()
         while hasattr(found, "commands"):
