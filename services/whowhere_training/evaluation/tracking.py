@@ -1,16 +1,19 @@
 """Implements `whowhere evaluate tracks`, which tracks a recording and compares the tracks with labels."""
 
+import gc
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whowhere.errors import InvalidInputError
 from whowhere.gateway import GatewayClient
+from whowhere.geometry import Floats
 from whowhere.readings import CAMERAS, IMAGE_FRAME
 from whowhere.results import Mode, People, Problem, Track
 from whowhere.tracker import TrackerClient
@@ -20,7 +23,7 @@ from whowhere_tools.operations.connect import connect
 from whowhere_tools.output.terminal import ProblemLog, say, with_progress
 from whowhere_tools.sources.playback import without_problems
 from whowhere_tools.sources.recording import Choices, Recording, open_recording
-from whowhere_training.datasets.laser_clips import Clip, positions_in
+from whowhere_training.datasets.laser_clips import Clip
 from whowhere_training.evaluation.tracking_metrics import Moment, Scores, score
 
 # A label is left out if no result's stamp is this near to its own.
@@ -57,6 +60,19 @@ def evaluate(
         print(f"{name.replace('_', ' '):28}{'-' if value is None else value}")
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the collector of reference cycles.
+
+    Scoring makes no cycles, but so many small containers that searching them would nearly double its time.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def _positions(tracks: Iterable[Track], coasting_too: bool = False) -> dict[int, complex]:
     return {
         track.number: complex(track.motion.x, track.motion.y)
@@ -69,6 +85,7 @@ def _score_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog)
     """Send a clip's scans straight to a tracker, and score its tracks inside the labelled region."""
     scans, moments = list(clip.scans()), []
     unnamed = itertools.count(int(clip.people[:, 1].max(initial=0)) + 1)
+    labels, ignored_spots = _rows_by_scan(clip.people), _rows_by_scan(clip.ignore)
 
     def in_region(positions: dict[int, complex], pose: Pose2D) -> dict[int, complex]:
         local = pose.inverse().apply(np.array(list(positions.values()), complex))
@@ -82,10 +99,11 @@ def _score_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog)
                 continue
             # Labels stop while a person is hidden, so a track that coasts then is not false.
             tracks = _positions(() if isinstance(answer, Problem) else answer.tracks, not clip.complete)
-            rows = clip.people[clip.people[:, 0] == index].tolist()
-            people = {int(name) if name >= 0 else next(unnamed): complex(x, y) for _, name, x, y in rows}
+            people = {
+                int(name) if name >= 0 else next(unnamed): complex(x, y) for name, x, y in labels[index]
+            }
             # Labels that a data set's authors made by hand are scored as published, with no spot ignored.
-            ignored = [] if clip.label_source == "hand" else positions_in(clip.ignore, index).tolist()
+            ignored = [] if clip.label_source == "hand" else [complex(x, y) for x, y in ignored_spots[index]]
             pose = Pose2D.from_transform(scans[index].laser)
             moments.append(
                 Moment(
@@ -99,7 +117,8 @@ def _score_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog)
     if not moments:
         raise InvalidInputError("no scan of the recording is labelled")
     seconds = float(np.ptp(clip.stamps)) * len(moments) / len(scans)
-    return score(moments, seconds, clip.complete, named=bool((clip.people[:, 1] >= 0).all()))
+    with _without_garbage_collection():
+        return score(moments, seconds, clip.complete, named=bool((clip.people[:, 1] >= 0).all()))
 
 
 def _replayed(recording: Recording, changes: Sequence[str] | None, problems: ProblemLog) -> list[People]:
@@ -119,15 +138,36 @@ def _replayed(recording: Recording, changes: Sequence[str] | None, problems: Pro
     return results
 
 
+def _nearest_stamps(stamps: Floats, wanted: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """Return the index of the stamp that is nearest to each wanted one, and the gap between the two.
+
+    The stamps need not rise, since a recording's clock can jump. Of equal stamps, the first is chosen.
+    """
+    rising, indices = np.unique(stamps, return_index=True)
+    later = np.searchsorted(rising, wanted).clip(max=len(rising) - 1)
+    earlier = (later - 1).clip(min=0)
+    nearest = np.where(wanted - rising[earlier] <= rising[later] - wanted, earlier, later)
+    return indices[nearest], np.abs(rising[nearest] - wanted)
+
+
+def _rows_by_scan(table: Floats) -> defaultdict[int, list[list[float]]]:
+    """Group the rows of a clip's `people` or `ignore` by their scan, and leave that column out."""
+    by_scan = defaultdict(list)
+    for scan, *row in table.tolist():
+        by_scan[scan].append(row)
+    return by_scan
+
+
+@_without_garbage_collection()
 def _score_results(results: Sequence[People], labels: Sequence[Label], every_moment: bool) -> Scores:
     """Score each result against the labels that are nearest to it in time."""
     stamps = np.array([result.stamp_ns for result in results], float)
     numbers = {name: index for index, name in enumerate({label.person for label in labels})}
     nearest: defaultdict[int, list[tuple[float, Label]]] = defaultdict(list)
-    for label in labels:
-        gaps = np.abs(stamps - label.stamp_ns)
-        if gaps.min() <= _MAX_STAMP_GAP_S * 1e9:
-            nearest[int(gaps.argmin())].append((-gaps.min(), label))
+    indices, gaps_ns = _nearest_stamps(stamps, np.array([label.stamp_ns for label in labels], float))
+    for label, index, gap_ns in zip(labels, indices.tolist(), gaps_ns.tolist(), strict=True):
+        if gap_ns <= _MAX_STAMP_GAP_S * 1e9:
+            nearest[index].append((-gap_ns, label))
     if unmatched := len(labels) - sum(map(len, nearest.values())):
         rows = f"{unmatched} of the {len(labels)} rows of the truth"
         cause = f"{rows} lie over {_MAX_STAMP_GAP_S} s from any result"

@@ -1,15 +1,18 @@
-"""Scores tracks against the truth. The library motrics computes CLEAR MOT and IDF1."""
+"""Scores tracks against the truth. The library motrics computes CLEAR MOT."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import motrics
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse import coo_matrix, hstack, identity
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
+from whowhere.geometry import Floats
 from whowhere_services.common.pose2d import Pose2D
 
 # A track matches a person only within this distance.
@@ -57,43 +60,78 @@ class Scores(NamedTuple):
     recall_by_range: dict[str, float]
 
 
-def _near(position: complex, others: Sequence[complex], radius_m: float) -> bool:
-    return any(abs(position - other) <= radius_m for other in others)
+class _Comparison(NamedTuple):
+    """Holds one moment's ids, and the distances between its people and its tracks."""
+
+    people: list[int]
+    tracks: list[int]
+    gaps_m: Floats
+    """The shape is (people, tracks)."""
+    ranges_m: Floats
+    """Each person is this far from the robot. The shape is (people,)."""
+
+    @classmethod
+    def of(cls, moment: Moment) -> "_Comparison":
+        people = list(moment.people.values())
+        gaps_m = _gaps_m(people, moment.tracks.values())
+        return cls(list(moment.people), list(moment.tracks), gaps_m, np.abs(people))
+
+    def within(self, near_m: float, far_m: float) -> "_Comparison":
+        """Return the comparison of only those people whose range lies in this band."""
+        is_in = (near_m <= self.ranges_m) & (self.ranges_m < far_m)
+        people = list(compress(self.people, is_in.tolist()))
+        return _Comparison(people, self.tracks, self.gaps_m[is_in], self.ranges_m[is_in])
 
 
-def _similarity_tables(
-    moments: Sequence[Moment],
-) -> tuple[list[list[int]], list[list[int]], list[list[list[float]]]]:
-    """Return each moment's ids of people, ids of tracks and similarities (people, tracks), for motrics.
+def _gaps_m(these: Iterable[complex], those: Iterable[complex]) -> Floats:
+    """Return the distance between each pair of positions, with shape (these, those)."""
+    return np.abs(np.subtract.outer(np.fromiter(these, complex), np.fromiter(those, complex)))
 
-    The similarity falls with the distance, and reaches the library's threshold of 0.5 at the gate.
+
+def _clear_mot(comparisons: Iterable[_Comparison]) -> motrics.ClearMetrics:
+    people, tracks, gaps_m, _ = zip(*comparisons, strict=True)
+    # The similarity falls with the distance, and reaches the library's threshold of 0.5 at the gate.
+    similarities = [np.maximum(1 - each / (2 * _GATE_M), 0).tolist() for each in gaps_m]
+    return motrics.compute_clear_from_similarity(people, tracks, similarities)
+
+
+def _idf1(comparisons: Sequence[_Comparison]) -> float:
+    """Return IDF1 (Ristani et al., 2016), which pairs each person with one track for the whole recording.
+
+    The pairing maximises the moments in which a pair is within the gate. A person meets few of the tracks, so
+    the matching is sparse. The dense one of motrics takes cubic time in the number of people and tracks.
     """
-    similarities = [
-        [
-            [max(1 - abs(true - found) / (2 * _GATE_M), 0) for found in each.tracks.values()]
-            for true in each.people.values()
-        ]
-        for each in moments
-    ]
-    return [list(each.people) for each in moments], [list(each.tracks) for each in moments], similarities
+    together = Counter(
+        (each.people[row], each.tracks[column])
+        for each in comparisons
+        for row, column in np.argwhere(each.gaps_m <= _GATE_M).tolist()
+    )
+    if not together:
+        return 0.0
+    rows, columns = (np.unique(ids, return_inverse=True)[1] for ids in zip(*together, strict=True))
+    # Each person also gets a dummy track, so that a full matching exists. A weight of 0 would be no edge, so
+    # all weights are raised by 1.
+    counts = coo_matrix((np.array(list(together.values())) + 1, (rows, columns)))
+    weights = hstack([counts, identity(counts.shape[0])], "csr")
+    matched = weights[min_weight_full_bipartite_matching(weights, maximize=True)].sum() - counts.shape[0]
+    return float(2 * matched / sum(len(each.people) + len(each.tracks) for each in comparisons))
 
 
 def _without_ignored(moment: Moment) -> Moment:
-    tracks = {
-        number: position
-        for number, position in moment.tracks.items()
-        if _near(position, list(moment.people.values()), _GATE_M)
-        or not _near(position, moment.ignored, _IGNORE_RADIUS_M)
-    }
-    return moment._replace(tracks=tracks)
+    if not moment.ignored:
+        return moment
+    positions = moment.tracks.values()
+    is_matched = (_gaps_m(positions, moment.people.values()) <= _GATE_M).any(axis=1)
+    is_ignored = (_gaps_m(positions, moment.ignored) <= _IGNORE_RADIUS_M).any(axis=1)
+    return moment._replace(tracks=dict(compress(moment.tracks.items(), is_matched | ~is_ignored)))
 
 
-def _false_tracks(moments: Sequence[Moment]) -> int:
+def _false_tracks(comparisons: Iterable[_Comparison]) -> int:
     """Return how many tracks are near nobody for most of their time."""
     balance: Counter[int] = Counter()
-    for people, tracks, *_ in moments:
-        for number, position in tracks.items():
-            balance[number] += -1 if _near(position, list(people.values()), _GATE_M) else 1
+    for each in comparisons:
+        for number, is_near in zip(each.tracks, (each.gaps_m <= _GATE_M).any(axis=0).tolist(), strict=True):
+            balance[number] += -1 if is_near else 1
     return sum(count > 0 for count in balance.values())
 
 
@@ -109,34 +147,28 @@ def _unmoving_tracks(moments: Sequence[Moment]) -> int | None:
     return sum(all(abs(position - path[0]) < _UNMOVING_M for position in path) for path in paths.values())
 
 
-def _first_reports(moments: Sequence[Moment]) -> list[tuple[float, float]]:
+def _first_reports(
+    moments: Sequence[Moment], comparisons: Sequence[_Comparison]
+) -> list[tuple[float, float]]:
     """Return the delay in seconds and the distance in metres at which each person first has a track."""
     first_label_s: dict[int, float] = {}
     reports: dict[int, tuple[float, float]] = {}
-    for moment in moments:
-        for person in moment.people:
+    for moment, (people, _, gaps, ranges_m) in zip(moments, comparisons, strict=True):
+        if all(person in reports for person in people):
+            continue
+        for person in people:
             first_label_s.setdefault(person, moment.stamp_s)
-        people = list(moment.people.items())
-        gaps = np.abs(np.subtract.outer(list(moment.people.values()), list(moment.tracks.values())))
         # The match is one to one, so that a companion's track does not count as this person's.
         for row, column in zip(*linear_sum_assignment(np.where(gaps <= _GATE_M, gaps, 1e3)), strict=True):
-            person, position = people[row]
             if gaps[row, column] <= _GATE_M:
-                reports.setdefault(person, (moment.stamp_s - first_label_s[person], abs(position)))
+                reports.setdefault(people[row], (moment.stamp_s - first_label_s[people[row]], ranges_m[row]))
     return list(reports.values())
 
 
-def _recall_by_range(moments: Sequence[Moment]) -> dict[str, float]:
+def _recall_by_range(comparisons: Sequence[_Comparison]) -> dict[str, float]:
     recalls = {}
     for near, far in pairwise(_RANGE_BANDS_M):
-        band = [
-            Moment(
-                {person: position for person, position in people.items() if near <= abs(position) < far},
-                tracks,
-            )
-            for people, tracks, *_ in moments
-        ]
-        if (clear := motrics.compute_clear_from_similarity(*_similarity_tables(band))).num_gt:
+        if (clear := _clear_mot(each.within(near, far) for each in comparisons)).num_gt:
             recalls[f"{near} to {far} m" if far < math.inf else f"over {near} m"] = round(clear.clr_re, 3)
     return recalls
 
@@ -147,10 +179,9 @@ def score(moments: Sequence[Moment], seconds: float, complete: bool = True, name
     `complete` says whether everybody in view has a label, and `named` whether the labels tell people apart.
     """
     moments = [_without_ignored(moment) for moment in moments]
-    compared = _similarity_tables(moments)
-    clear = motrics.compute_clear_from_similarity(*compared)
-    identity = motrics.compute_identity_from_similarity(*compared)
-    reports = _first_reports(moments) if named else []
+    comparisons = [_Comparison.of(moment) for moment in moments]
+    clear = _clear_mot(comparisons)
+    reports = _first_reports(moments, comparisons) if named else []
     delay_s, distance_m = np.median(reports, axis=0).round(2).tolist() if reports else (None, None)
 
     def per_minute(count: int | None) -> float | None:
@@ -160,16 +191,16 @@ def score(moments: Sequence[Moment], seconds: float, complete: bool = True, name
         moments=len(moments),
         labels=clear.num_gt,
         mota=round(clear.mota, 3) if complete and clear.num_gt else None,
-        idf1=round(identity.idf1, 3) if complete and named and clear.num_gt else None,
+        idf1=round(_idf1(comparisons), 3) if complete and named and clear.num_gt else None,
         misses=clear.num_misses,
         false_positives=clear.num_false_positives if complete else None,
         switches=clear.num_switches if named else None,
-        false_tracks_per_minute=per_minute(_false_tracks(moments) if complete else None),
+        false_tracks_per_minute=per_minute(_false_tracks(comparisons) if complete else None),
         unmoving_tracks_per_minute=per_minute(_unmoving_tracks(moments)),
         tracks_per_moment=round(float(np.mean([len(moment.tracks) for moment in moments])), 2),
         people=len({person for moment in moments for person in moment.people}) if named else None,
         people_reported=len(reports) if named else None,
         first_report_delay_s=delay_s,
         first_report_distance_m=distance_m,
-        recall_by_range=_recall_by_range(moments),
+        recall_by_range=_recall_by_range(comparisons),
     )

@@ -1,11 +1,13 @@
 """Tests the scores of tracks, and the reading of labelled laser recordings."""
 
+import motrics
 import numpy as np
 import pytest
 
 from whowhere import InvalidInputError
 from whowhere_services.common.pose2d import Pose2D
 from whowhere_training.datasets.laser_clips import Clip
+from whowhere_training.evaluation.tracking import _nearest_stamps
 from whowhere_training.evaluation.tracking_metrics import Moment, score
 
 
@@ -35,6 +37,30 @@ def test_scores_of_a_case_worked_by_hand():
     }
     partial = score(moments, seconds=30, complete=False)
     assert (partial.mota, partial.false_tracks_per_minute, partial.misses) == (None, None, 1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_sparse_idf1_equals_that_of_motrics(seed):
+    rng = np.random.default_rng(seed)
+
+    def somewhere(ids):
+        return {
+            each: complex(*rng.uniform(0, 3, 2)) for each in rng.permutation(ids)[: rng.integers(5)].tolist()
+        }
+
+    moments = [Moment(somewhere(4 + 3 * seed), somewhere(9)) for _ in range(40)]
+    is_near = [
+        [[abs(a - b) <= 0.75 for b in each.tracks.values()] for a in each.people.values()] for each in moments
+    ]
+    ids = [list(each.people) for each in moments], [list(each.tracks) for each in moments]
+    assert (
+        score(moments, 4).idf1 == round(motrics.compute_identity_from_similarity(*ids, is_near).idf1, 3) > 0
+    )
+
+
+def test_a_label_gets_the_nearest_result_even_if_the_clock_jumped_back():
+    indices, gaps = _nearest_stamps(np.array([50.0, 60, 10, 20, 20]), np.array([0.0, 15, 21, 56, 99]))
+    assert (indices.tolist(), gaps.tolist()) == ([2, 2, 3, 1, 1], [10, 5, 1, 4, 39])
 
 
 def test_a_person_is_first_reported_when_they_have_a_track_of_their_own():
