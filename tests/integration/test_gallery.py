@@ -328,7 +328,7 @@ def test_each_change_and_export_leaves_an_audit_record_that_outlives_the_name(on
     first = records[0].person
     assert [(each.action, each.caller, each.person, each.name, each.detail) for each in records] == [
         ("enroll", "local", first, None, "crops: 2"),
-        ("confirm", "front desk", first + 1, None, "crops: 1, robot: guard"),
+        ("confirm", "front desk", first + 1, None, "new person, crops: 1, robot: guard"),
         ("confirm", "front desk", None, None, "crops: 0, robot: guard"),
         ("export", "local", first, None, ""),
         ("merge", "local", first, None, f"into person {first + 1}"),

@@ -40,8 +40,9 @@ def enroll(client, crops, **fields):
         return client._stub.Enroll(pb.EnrollRequest(crops=as_messages(crops), **fields))
 
 
-def confirm(client, name, crops, corrects=0):
-    return enroll(client, crops, name=name, confirmation=pb.Confirmation(robot="guard", corrects=corrects))
+def confirm(client, name, crops, corrects=0, caller="guard"):
+    confirmation = pb.Confirmation(caller=caller, robot="guard", corrects=corrects)
+    return enroll(client, crops, name=name, confirmation=confirmation)
 
 
 def teach(client, person, crops):
@@ -91,6 +92,23 @@ def test_a_corrected_confirmation_takes_the_outfit_even_with_later_crops(client)
     mistyped = confirm(client, "Mihcael", views(GREEN, 6)).person
     (correction,) = confirm(client, "Michael", views(GREEN, 6, 6), mistyped).corrections
     assert (correction.name, correction.merged, held(client)) == ("Mihcael", True, {"Michael": 6})
+
+
+@pytest.mark.parametrize("known", ["for long", "from another confirmation", "to another caller"])
+def test_a_corrected_confirmation_never_merges_somebody_who_was_known(client, location, known):
+    ann = confirm(
+        client, "ann", views(GREEN, 6), caller="desk" if known == "to another caller" else "guard"
+    ).person
+    client.record([event("identified", "ann")])
+    if known == "for long":
+        stored(location, "update audit set stored_ns = stored_ns - 3600000000000")
+    elif known == "from another confirmation":
+        confirm(client, "ann", views(GREEN, 6, 6))
+    (correction,) = confirm(client, "bob", views(GREEN, 6, 6), ann).corrections
+    assert (correction.merged, held(client), named(client, GREEN)) == (False, {"ann": 0, "bob": 6}, ["bob"])
+    assert (client.locate("ann").name, client.locate("bob")) == ("ann", None)
+    client.merge("ann", "bob")
+    assert (held(client), client.locate("bob").name) == ({"bob": 6}, "bob")
 
 
 def test_a_correction_takes_neither_other_clothes_nor_what_a_user_enrolled(client):

@@ -98,9 +98,10 @@ class Enrolment:
         learned: list[Outfit],
     ) -> identity_pb2.EnrollResponse:
         """Store the learned outfits, under the writers' lock, after checking what changed since the read."""
-        if person_before not in (None, find(connection, self._request.name)):
+        known = find(connection, self._request.name)
+        if person_before not in (None, known):
             raise NotFoundError("the person was forgotten, renamed or merged during the call")
-        person = find_or_add(connection, self._request.name)
+        person = known or find_or_add(connection, self._request.name)
         stored_outfits = outfit_rows.load_for_person(connection, person, outfits_before)
         if stored_outfits != outfits_before:
             # Another call changed the outfits meanwhile. Learning again keeps the views of both calls.
@@ -111,15 +112,16 @@ class Enrolment:
             connection, self._recogniser, self._caller, person, origin, self._request.confirmation.corrects
         )
         corrections = corrector.run(views.clothes, views.faces)
-        response = self._record(connection, person, len(views.faces))
+        response = self._record(connection, person, len(views.faces), is_new=known is None)
         response.left_out.extend(views.left_out)
         response.corrections.extend(corrections)
         return response
 
     def _record(
-        self, connection: sa.Connection, person: int | None, faces: int
+        self, connection: sa.Connection, person: int | None, faces: int, *, is_new: bool = False
     ) -> identity_pb2.EnrollResponse:
         details = (
+            self._is_confirmation and is_new and audit.NEW_PERSON,
             f"crops: {len(self._request.crops)}",
             faces and f"faces: {faces}",
             self._robot and f"robot: {self._robot}",

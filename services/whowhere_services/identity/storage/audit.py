@@ -29,6 +29,8 @@ Action = Literal[
 _MAX_RECORD_NUMBER = 2**63 - 1
 # `removals` reads the id back from this text, so it is part of the stored format.
 _MERGED_INTO = "into person "
+NEW_PERSON = "new person"
+"""The detail of a confirmation that added its person to the gallery starts with these words."""
 
 
 def record(
@@ -41,6 +43,13 @@ def record(
 
 def record_merge(connection: sa.Connection, caller: str, person: int, into: int) -> None:
     record(connection, caller, "merge", person, f"{_MERGED_INTO}{into}")
+
+
+def was_just_added_by(connection: sa.Connection, caller: str, person: int, within_s: float) -> bool:
+    """Say whether a recent confirmation by this caller added the person, and is all that changed them."""
+    is_recent = audit.c.stored_ns > time.time_ns() - int(within_s * 10**9)
+    records = connection.execute(audit.select().where(is_recent, audit.c.person == person).limit(2)).all()
+    return len(records) == 1 and records[0].caller == caller and records[0].detail.startswith(NEW_PERSON)
 
 
 def removals(connection: sa.Connection, after: int) -> tuple[dict[int, int | None], int]:

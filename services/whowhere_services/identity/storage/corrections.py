@@ -13,11 +13,13 @@ import sqlalchemy as sa
 from whowhere.v1 import identity_pb2
 from whowhere_services.identity.recognition import FACE_DESCRIPTOR, Outfit, Recogniser, Vectors
 from whowhere_services.identity.storage import audit, gallery, outfit_rows, single_outfits
+from whowhere_services.identity.storage.people import MAX_ID
 from whowhere_services.identity.storage.schema import outfits, people
 
 # Fewer crops than this in two people's outfits are stray copies or crops that show both, and are left there.
 _MIN_SHARED_CROPS = 3
-_MAX_ID = 2**31 - 1
+# For this long, a caller who added a person by a confirmation can undo that by confirming another name.
+_UNDO_S = 600
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Corrector:
         if self.origin == "face":
             # What a face teaches never changes an outfit that a user enrolled.
             query = query.where(outfits.c.origin == "face")
-        is_corrected = outfits.c.person_id == min(self.corrects, _MAX_ID)
+        is_corrected = outfits.c.person_id == min(self.corrects, MAX_ID)
         return list(
             self.connection.execute(
                 query.where(outfits.c.id.in_(outfit_rows.holding_any(views)) | is_corrected)
@@ -80,8 +82,13 @@ class Corrector:
         return outfit.views[~is_shared] if has_shared else None
 
     def _settle(self, other: int, lost_views: int) -> identity_pb2.Correction:
-        """Record the correction. Somebody who has nothing else was only another name for `person`."""
+        """Record the correction, and merge somebody who was only another name for `person`."""
         connection = self.connection
+        # A merge hands over a person's history, which needs the right to change the gallery. A confirmation
+        # needs no such right, so it may only undo the caller's own mistyped name.
+        may_merge = self.origin == "enroll" or audit.was_just_added_by(
+            connection, self.caller, other, _UNDO_S
+        )
         name = connection.scalar(sa.select(people.c.name).where(people.c.id == other))
         audit.record(
             connection, self.caller, "correct", other, f"views: {lost_views}, now of person {self.person}"
@@ -91,7 +98,9 @@ class Corrector:
         single_outfits.drop_taught_if_faceless(connection, other)
         rest = single_outfits.summaries(connection, other)
         # The mistaken confirmation may have enrolled the face too.
-        is_merged = all(other == self.corrects and each.is_face and each.origin == "confirm" for each in rest)
+        is_merged = may_merge and all(
+            other == self.corrects and each.is_face and each.origin == "confirm" for each in rest
+        )
         if is_merged:
             request = identity_pb2.MergePeopleRequest(person=other, into_person=self.person)
             gallery.merge(connection, self.recogniser, self.caller, request)

@@ -9,7 +9,7 @@ from whowhere import limits
 from whowhere.errors import InvalidInputError, LimitError, NotFoundError
 from whowhere_services.identity.storage.schema import people
 
-_MAX_ID = 2**31 - 1
+MAX_ID = 2**31 - 1
 _DEFAULT_PAGE_SIZE, _MAX_PAGE_SIZE = 100, 1000
 
 
@@ -56,7 +56,7 @@ def find(connection: sa.Connection, name: str) -> int | None:
 def require_id(connection: sa.Connection, name: str, person: int = 0) -> int:
     """Return the id of somebody who must be in the gallery. If `person` is given, the name is not used."""
     if person:
-        if person > _MAX_ID or not connection.scalar(sa.select(people.c.id).where(people.c.id == person)):
+        if person > MAX_ID or not connection.scalar(sa.select(people.c.id).where(people.c.id == person)):
             raise NotFoundError("that person is no longer in the gallery")
         return person
     if (found := find(connection, name)) is None:

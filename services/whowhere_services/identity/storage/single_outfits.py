@@ -1,6 +1,7 @@
 """Lists and removes single outfits, and deletes those that have expired.
 
-Everybody in the gallery has at least one outfit that does not expire.
+Everybody in the gallery has at least one outfit that does not expire, unless a correction has taken
+their last one.
 """
 
 import asyncio
