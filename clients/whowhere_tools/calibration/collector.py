@@ -1,7 +1,9 @@
 """Gathers where the lasers find people and where each camera does. Neither influences the other."""
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,7 +14,7 @@ from whowhere.errors import InvalidInputError
 from whowhere.geometry import Floats, Transform
 from whowhere.lens import Intrinsics
 from whowhere.readings import CAMERAS, Calibration, Frame, Reading, Scan, SensorKind
-from whowhere.results import Detection, Problem, Tracks
+from whowhere.results import Detection, Detections, Problem, Tracks
 from whowhere.results.detections import LIKELY, Position
 from whowhere.tracker import PlacedScan, TrackerClient
 from whowhere_services.common.checks.calibrations import without_impossible_parts
@@ -27,6 +29,8 @@ LEVEL_CAMERA = Transform.level_camera(0, 0, 0)
 
 # People are detected at most this often in each camera. Nearer frames would repeat the same errors.
 _DETECTION_PERIOD_NS = 180_000_000
+# The detector takes most of the time, so it works on this many frames at once while the reading goes on.
+_DETECTIONS_AT_ONCE = 3
 # One depth image, and one image to draw on, are kept from each span of this length.
 _SAMPLE_PERIOD_NS = 3 * 10**9
 # Only this many of each are kept, which bounds the memory.
@@ -86,6 +90,17 @@ class PeopleInScan(NamedTuple):
     tracks: Tracks
 
 
+class _PendingImage(NamedTuple):
+    """Holds a frame that the detector is working on, and what is needed to store its answer."""
+
+    frame: Frame
+    depth: Frame | None
+    calibrations: Mapping[SensorKind, Calibration]
+    image: PeopleInImage
+    """This has no people yet."""
+    answer: Future[Detections]
+
+
 def base_at(stamp_ns: int, scans: Sequence[PeopleInScan]) -> Transform:
     """Return the robot's base in the tracking frame at a stamp, between its poses at the scans around it."""
     index = bisect_left(scans, stamp_ns, key=lambda each: each.placed.stamp_ns)
@@ -114,6 +129,9 @@ class Collector:
         self._playback = Playback((), report)
         self.rig = self._playback.rig
         self._scans: list[tuple[PlacedScan, Transform]] = []
+        self._threads = ThreadPoolExecutor(_DETECTIONS_AT_ONCE, "whowhere-detect")
+        self._pending: deque[_PendingImage] = deque()
+        self._detected_ns: dict[str, int] = {}
 
     def push(self, reading: Reading) -> None:
         """Take in the robot's next reading."""
@@ -126,9 +144,12 @@ class Collector:
         return (self._scans[-1][0].stamp_ns - self._scans[0][0].stamp_ns) / 1e9 if self._scans else 0.0
 
     def finish(self) -> None:
-        """Take in the readings that still wait for their turn."""
+        """Take in the readings that still wait for their turn, and wait for the detector's last answers."""
         for moment in self._playback.drain():
             self._add(moment)
+        while self._pending:
+            self._store(self._pending.popleft())
+        self._threads.shutdown()
 
     def track(self, tracker: TrackerClient) -> list[PeopleInScan]:
         """Have a tracker that hears of no camera find the people in the scans."""
@@ -164,7 +185,8 @@ class Collector:
         if frame.kind is not next(kind for kind in CAMERAS if kind in sensors):
             return
         camera = self.cameras.setdefault(frame.sensor, CameraData(given, QuarterTurns.of(given.mount)))
-        is_due = not camera.images or frame.stamp_ns - camera.images[-1].stamp_ns >= _DETECTION_PERIOD_NS
+        last_ns = self._detected_ns.get(frame.sensor)
+        is_due = last_ns is None or frame.stamp_ns - last_ns >= _DETECTION_PERIOD_NS
         pose = self.rig.sensor_pose(frame.stamp_ns)
         if not (is_due and given.intrinsics and pose.base):
             return
@@ -173,16 +195,21 @@ class Collector:
         camera.companions = [(each, self._companion_pose(given, each)) for each in companions]
         frames, calibrations = self._request(camera, frame)
         pixels = {str(kind): each.image for kind, each in frames.items()}
-        found = self._detector().detect(
+        answer = self._threads.submit(
+            self._detector().detect,
             pixels.get("color"),
             depth=pixels.get("depth"),
             thermal=pixels.get("thermal"),
             calibrations=calibrations.values(),
         )
-        people = tuple(each for each in camera.turns.detections(found, *size).people if each.score >= LIKELY)
-        depth_gap_ns = frames.get(SensorKind.DEPTH, frame).stamp_ns - frame.stamp_ns
-        camera.images.append(PeopleInImage(frame.stamp_ns, pose, given.mount, people, depth_gap_ns))
-        self._keep_samples(camera, frame, frames.get(SensorKind.DEPTH), calibrations)
+        depth = frames.get(SensorKind.DEPTH)
+        image = PeopleInImage(
+            frame.stamp_ns, pose, given.mount, (), (depth or frame).stamp_ns - frame.stamp_ns
+        )
+        self._detected_ns[frame.sensor] = frame.stamp_ns
+        self._pending.append(_PendingImage(frame, depth, calibrations, image, answer))
+        if len(self._pending) > _DETECTIONS_AT_ONCE:
+            self._store(self._pending.popleft())
 
     def _request(
         self, camera: CameraData, frame: Frame
@@ -201,18 +228,24 @@ class Collector:
                 calibrations[other.kind] = replace(given, mount=upright @ (poses[other.kind] or Transform()))
         return frames, calibrations
 
-    def _keep_samples(
-        self,
-        camera: CameraData,
-        frame: Frame,
-        depth: Frame | None,
-        calibrations: Mapping[SensorKind, Calibration],
-    ) -> None:
-        image = camera.images[-1]
+    def _store(self, pending: _PendingImage) -> None:
+        """Wait for an answer, and store it. Answers are taken in the frames' order, so every run is alike."""
+        frame, camera = pending.frame, self.cameras[pending.frame.sensor]
+        try:
+            found = camera.turns.detections(pending.answer.result(), *frame.image.size())
+            people = tuple(each for each in found.people if each.score >= LIKELY)
+            camera.images.append(pending.image._replace(people=people))
+            self._keep_samples(camera, pending)
+        except InvalidInputError as error:
+            self._report(Problem(frame.sensor, frame.stamp_ns, str(error)))
+
+    def _keep_samples(self, camera: CameraData, pending: _PendingImage) -> None:
+        frame, depth, image = pending.frame, pending.depth, camera.images[-1]
         span = frame.stamp_ns // _SAMPLE_PERIOD_NS
         is_new_span = len(camera.images) == 1 or span != camera.images[-2].stamp_ns // _SAMPLE_PERIOD_NS
         if depth and is_new_span and len(camera.depth_points) < _MOST_SAMPLES:
-            camera.depth_points.append((depth.stamp_ns, depth_points(depth, calibrations[SensorKind.DEPTH])))
+            points = depth_points(depth, pending.calibrations[SensorKind.DEPTH])
+            camera.depth_points.append((depth.stamp_ns, points))
         if span not in camera.samples or len(image.people) > len(camera.samples[span][1].people):
             camera.samples[span] = frame, image
         if len(camera.samples) > _MOST_SAMPLES:

@@ -1,13 +1,18 @@
 """Tests the solver of `whowhere calibrate` on exact geometry, and what is written from its answer."""
 
+import itertools
 import shlex
+import threading
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from support.calibration import LENS, collected, mount_of, wanderers
-from whowhere import Calibration, InvalidInputError, SensorKind, Transform
+from whowhere import Box, Calibration, Frame, InvalidInputError, SensorKind, Transform
+from whowhere.results import Detection, Detections
+from whowhere_tools.calibration.collector import Collector
 from whowhere_tools.calibration.config import CalibrationConfig
 from whowhere_tools.calibration.floor_plane import FloorPlane, find_floor
 from whowhere_tools.calibration.outcome import calibrate_camera
@@ -15,6 +20,7 @@ from whowhere_tools.calibration.rig_output import RigOutput
 from whowhere_tools.calibration.tf_command import tf_command
 from whowhere_tools.ros.convert.tf import FrameTree
 from whowhere_tools.ros.convert.topics import RAW_IMAGE, Topic, kinds_with_several
+from whowhere_tools.simulator.simulation import Simulation
 from whowhere_tools.sources.rig_file import read_rig
 
 COLOR, DEPTH = SensorKind.COLOR, SensorKind.DEPTH
@@ -169,3 +175,29 @@ def test_the_tf_command_sets_the_edge_that_carries_only_the_camera(is_joined, pa
     assert words[-4:] == ["--frame-id", parent, "--child-frame-id", "my camera"]
     edge = parent, "my camera", Transform(*map(float, words[5:-4:2]))
     assert_near(tree_of(edge).lookup("base_link", "optical"), mount_of(yaw=20), 0.001, 0.01)
+
+
+def test_frames_are_detected_several_at_once_and_stored_in_their_order():
+    readings = list(Simulation(0, 1.5, kinds=[SensorKind.LASER, SensorKind.COLOR]).readings())
+    stamps_ns = {each.image.message.file: each.stamp_ns for each in readings if isinstance(each, Frame)}
+    calls, later_has_answered, problems = itertools.count(), threading.Event(), []
+
+    def detect(color, **_):
+        # The first call ends after the second. The second fails, and the others give their stamp as a box.
+        if (number := next(calls)) == 0:
+            assert later_has_answered.wait(10)
+        later_has_answered.set()
+        if number == 1:
+            raise InvalidInputError("the image is damaged")
+        return Detections(True, (Detection(Box(0, 0, 1, stamps_ns[color.message.file] % 10**10), 0.9),))
+
+    collector = Collector(lambda: SimpleNamespace(detect=detect), problems.append)
+    for reading in readings:
+        collector.push(reading)
+    collector.finish()
+    (camera,) = collector.cameras.values()
+    stored_ns = [image.stamp_ns for image in camera.images]
+    assert stored_ns == sorted(stored_ns)
+    assert len(stored_ns) == next(calls) - 1 > 4
+    assert all(image.people[0].box.y1 == image.stamp_ns % 10**10 for image in camera.images)
+    assert [each.cause for each in problems] == ["the image is damaged"]
