@@ -9,6 +9,7 @@ from whowhere.readings import Calibration, SensorKind
 from whowhere_services.common.camera_groups import Camera, group_into_cameras
 from whowhere_services.common.checks.calibrations import GIVE_FLOOR, GIVE_LENS, GIVE_MOUNT, impossible_mount
 from whowhere_tools.doctor.report import Report
+from whowhere_tools.output.lens_angles import field_of_view
 
 # If a laser's mount is lower than this, the base frame probably does not lie on the floor.
 _LOWEST_LASER_M = 0.02
@@ -107,6 +108,5 @@ def _roll_text(left_z: float, up_z: float) -> str:
 
 
 def _describe_lens(report: Report, name: str, lens: Intrinsics) -> None:
-    half_width = lens.width / 2 / lens.fx
-    field_of_view_deg = math.degrees(2 * (half_width if lens.fisheye else math.atan(half_width)))
+    field_of_view_deg = math.degrees(field_of_view(lens))
     report.ok(name, f"calibrated at {lens.width}x{lens.height}, about {field_of_view_deg:.0f} degrees across")

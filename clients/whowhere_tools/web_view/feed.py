@@ -17,6 +17,7 @@ from whowhere.results import People
 from whowhere.scenes import Scene
 from whowhere_services.runtime.tasks import BackgroundTasks
 from whowhere_tools.output import text_output
+from whowhere_tools.output.lens_angles import field_of_view
 from whowhere_tools.web_view.floors import Floor, FloorView
 from whowhere_tools.web_view.monitor import Monitor
 from whowhere_tools.web_view.watching import Heard
@@ -117,12 +118,11 @@ def _fields_of_view(result: People, scene: Scene) -> Iterator[dict[str, float]]:
         if each.kind is SensorKind.COLOR and each.mount and each.intrinsics and result.base:
             camera = result.base @ each.mount
             forward_x, forward_y, _ = camera.rotate(0, 0, 1)
-            field_of_view = 2 * math.atan(each.intrinsics.width / 2 / each.intrinsics.fx)
             yield {
                 "x": camera.x,
                 "y": camera.y,
                 "yaw": math.atan2(forward_y, forward_x),
-                "width": field_of_view,
+                "width": field_of_view(each.intrinsics),
             }
 
 

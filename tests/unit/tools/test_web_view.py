@@ -1,8 +1,10 @@
 """Tests the parts of the page's server that need no service."""
 
+import math
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import grpc
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from whowhere import Calibration, Frame, Image, SensorKind, Transform
+from whowhere import Calibration, Frame, Image, Intrinsics, SensorKind, Transform
 from whowhere.credentials import NO_CREDENTIALS
 from whowhere.errors import NotFoundError, UnavailableError, from_rpc_error
 from whowhere.geometry import Box
@@ -24,6 +26,7 @@ from whowhere.v1 import gateway_pb2
 from whowhere_tools.operations.connect import Endpoint
 from whowhere_tools.output.person_picture import best_view
 from whowhere_tools.streaming.replay import replay_robot_name
+from whowhere_tools.web_view.feed import _fields_of_view
 from whowhere_tools.web_view.floors import Floor, FloorView
 from whowhere_tools.web_view.keys import Keys
 from whowhere_tools.web_view.name_search import NameSearch
@@ -265,6 +268,14 @@ def test_an_error_has_the_parts_of_its_failed_call():
 )
 def test_errors_are_put_into_plain_words(error, words):
     assert plain_words(error) == words
+
+
+@pytest.mark.parametrize(("fisheye", "degrees"), [(False, 116), (True, 183)])
+def test_a_fisheye_is_drawn_with_its_wider_view(fisheye, degrees):
+    lens = Intrinsics(640, 480, 200, 200, 320, 240, fisheye=fisheye)
+    camera = Calibration("color", SensorKind.COLOR, Transform.level_camera(0, 0, 1), lens)
+    (view,) = _fields_of_view(SimpleNamespace(base=Transform()), SimpleNamespace(calibrations=[camera]))
+    assert round(math.degrees(view["width"])) == degrees
 
 
 def test_a_ticket_is_a_secret_of_one_user_and_one_port_and_a_key_of_one_run(tmp_path, monkeypatch):
