@@ -51,7 +51,7 @@ def test_each_chosen_camera_gets_its_own_best_depth_and_no_other_cameras(chosen)
 
 def test_the_user_is_told_to_repeat_the_option_but_not_seven_times():
     topics = [topic(f"/cam{number}/image") for number in range(7)]
-    with pytest.raises(InvalidInputError, match=r"--color TOPIC \(repeat it to use several\)"):
+    with pytest.raises(InvalidInputError, match=r"--color TOPIC \(most commands take it several times\)"):
         choose_sensors(topics, {})
     with pytest.raises(LimitError, match="at most 6 cameras, and there are 7 color topics"):
         choose_sensors(topics, {SensorKind.COLOR: [each.name for each in topics]})

@@ -214,7 +214,7 @@ def choose(topics: Sequence[Topic], kind: SensorKind, wanted: str | None) -> Top
         for pattern in _PREFERRED_NAMES[kind]:
             if len(preferred := [topic for topic in candidates if re.search(pattern, topic.name)]) == 1:
                 return preferred[0]
-    several = " (repeat it to use several)" if kind is not SensorKind.ODOMETRY else ""
+    several = " (most commands take it several times)" if kind is not SensorKind.ODOMETRY else ""
     what = "PointCloud2" if candidates[0].type == POINT_CLOUD else kind
     raise InvalidInputError(
         f"there are several {what} topics: {_listed(candidates)}; "
