@@ -28,7 +28,7 @@ def describe(alert: Alert) -> str:
 
 @dataclass(frozen=True)
 class Message:
-    """Is an alert as it is sent. Its times are in `zone`, or in this machine's if that is None."""
+    """Holds an alert as it is sent. Its times are in `zone`, or in this machine's if that is None."""
 
     alert: Alert
     zone: tzinfo | None

@@ -24,7 +24,7 @@ _MAX_SUBJECTS = 10_000
 
 @dataclass
 class Stay:
-    """Is an unbroken time in one area. `event_id` is that of the event that began it."""
+    """Records an unbroken time in one area. `event_id` is that of the event that began it."""
 
     event_id: str
     since_unix_ns: int
@@ -36,7 +36,7 @@ class Stay:
 
 @dataclass
 class Subject:
-    """Is what an alert can be about: a track, or a robot while it is offline or blind."""
+    """Holds what an alert can be about: a track, or a robot while it is offline or blind."""
 
     event: Event
     """This is as in `Alert`."""

@@ -63,7 +63,7 @@ def _with_variables(url: str) -> str:
 
 
 class Receiver:
-    """Is one Apprise URL, with the name by which rules and logs refer to it."""
+    """Sends messages to one Apprise URL. Rules and logs refer to it by its name."""
 
     def __init__(self, name: str, url: str) -> None:
         """Raise `InvalidInputError` if Apprise cannot use the URL. Nothing is sent."""

@@ -26,7 +26,7 @@ _STATE = FileKind("the state of `whowhere alerts`", lambda _: True)
 
 @dataclass(frozen=True)
 class State:
-    """Is a snapshot of the work. Following the events after `cursor` again raises the same alerts again."""
+    """Holds a snapshot of the work. Reading the events after `cursor` again raises the same alerts again."""
 
     format: Literal[1]
     cursor: int
@@ -66,7 +66,7 @@ def _anonymous(holders: list[Holder]) -> list[Holder]:
 
 
 class StateFolder:
-    """Is a folder that only its owner can read, and that one program uses at a time. Close it after use."""
+    """Keeps the state in a private folder, which one program uses at a time. Close it after use."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(0o700, exist_ok=True)

@@ -20,8 +20,8 @@ from whowhere_tools.calibration.picture import before_and_after
 from whowhere_tools.calibration.rig_output import RIG_FILE, RigOutput
 from whowhere_tools.calibration.services import Services
 from whowhere_tools.calibration.tf_command import tf_command
-from whowhere_tools.doctor.picture import save_picture
 from whowhere_tools.output.files import OutputFile
+from whowhere_tools.output.scan_overlay import save_picture
 from whowhere_tools.output.terminal import ProblemLog, say, show, with_progress
 from whowhere_tools.ros.bag.recording import BagRecording
 from whowhere_tools.ros.convert.shared_topics import topic_of
@@ -126,7 +126,10 @@ def _collect(source: Source, seconds: float, rig: RigFile, services: Services) -
 def _companion_pose(
     source: Source, rig: RigFile, camera: Calibration, companion: Calibration
 ) -> Transform | None:
-    """Is a `CompanionPose`. It trusts tf, which has the maker's values, unless the rig file places both."""
+    """Return a companion's optical frame in its camera's.
+
+    That comes from tf, which has the maker's values, unless the rig file places both sensors.
+    """
     translator = source.translator()
     assert translator, "a reading has come from it"
     configs = rig.sensor_configs(translator.sensors)

@@ -110,7 +110,7 @@ def base_at(stamp_ns: int, scans: Sequence[PeopleInScan]) -> Transform:
 
 
 def pose_by_mounts(camera: Calibration, companion: Calibration) -> Transform | None:
-    """Is the `CompanionPose` that the gateway uses: the one that follows from the two mounts."""
+    """Return a companion's optical frame in its camera's, from their two mounts, as the gateway does."""
     return camera.mount.inverse() @ companion.mount if camera.mount and companion.mount else None
 
 

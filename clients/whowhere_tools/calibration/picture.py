@@ -9,8 +9,7 @@ from whowhere.geometry import Floats, Transform
 from whowhere.images import Rgb
 from whowhere.readings import Frame
 from whowhere_tools.calibration.collector import CameraData, PeopleInImage, PeopleInScan, base_at
-from whowhere_tools.doctor.picture import draw_overlay, with_caption
-from whowhere_tools.doctor.report import ScanOverlay
+from whowhere_tools.output.scan_overlay import ScanOverlay, draw_overlay, with_caption
 from whowhere_tools.sources.scan_points import points_in_space
 
 

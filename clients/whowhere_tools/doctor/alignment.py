@@ -14,7 +14,8 @@ from whowhere_services.common.checks.alignment import NEAREST_SCAN_NS, Alignment
 from whowhere_tools.calibration.collector import CameraData, Collector, PeopleInScan, in_base_frame
 from whowhere_tools.calibration.picture import busiest_frame, returns_at
 from whowhere_tools.calibration.services import Services
-from whowhere_tools.doctor.report import Report, ScanOverlay
+from whowhere_tools.doctor.report import Report
+from whowhere_tools.output.scan_overlay import ScanOverlay
 
 Items = Iterable[Reading | Problem]
 

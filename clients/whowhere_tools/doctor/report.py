@@ -4,8 +4,7 @@ import enum
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from whowhere.geometry import Floats
-from whowhere.readings import Calibration, Frame
+from whowhere_tools.output.scan_overlay import ScanOverlay
 
 
 class Level(enum.Enum):
@@ -26,15 +25,6 @@ class Finding(NamedTuple):
     fix: str = ""
     code: str = ""
     """This is the `FaultCode`, if the gateway's results would report the same fault."""
-
-
-class ScanOverlay(NamedTuple):
-    """Holds what is needed to draw the lasers' returns over a colour image."""
-
-    frame: Frame
-    camera: Calibration
-    returns: Floats
-    """(N, 3): the returns at the image's time, as x, y and z in metres in the robot's base frame."""
 
 
 @dataclass

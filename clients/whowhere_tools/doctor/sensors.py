@@ -15,7 +15,8 @@ from whowhere.results import Problem
 from whowhere_services.common.checks.images import median_reading
 from whowhere_tools.doctor.calibrations import describe_calibrations
 from whowhere_tools.doctor.lidar import describe_lidar
-from whowhere_tools.doctor.report import Report, ScanOverlay
+from whowhere_tools.doctor.report import Report
+from whowhere_tools.output.scan_overlay import ScanOverlay
 from whowhere_tools.output.text_output import problem_kind
 from whowhere_tools.sources.playback import Moment, Playback
 

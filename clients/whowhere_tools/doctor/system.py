@@ -20,7 +20,8 @@ from whowhere.transport import open_channel
 from whowhere_services import NAMES
 from whowhere_services.runtime.models.registry import models_of
 from whowhere_tools.doctor.calibrations import describe_calibrations
-from whowhere_tools.doctor.report import Report, ScanOverlay
+from whowhere_tools.doctor.report import Report
+from whowhere_tools.output.scan_overlay import ScanOverlay
 
 _HEALTH_TIMEOUT_S = 5
 # A robot whose clock differs from this machine's by more than this gets a note.

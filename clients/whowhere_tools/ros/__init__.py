@@ -7,8 +7,8 @@ A ROS message becomes a reading in three steps:
 2. `convert.codecs.decoded` decodes them, and the result travels on as a `RosMessage`.
 3. `convert.translator.Translator` turns that into the SDK's `Scan`, `Frame`, `Pose` or `Calibration`.
 
-`bag.reader.Bag` runs these steps for a bag, and `dds.listener.Listener` for a live robot. Start at the
-`readings` method of either. In the other direction, `output_messages` turns a result into ROS messages.
+`bag.recording.BagRecording` runs these steps for a bag, and `dds.listener.Listener` for a live robot. Start
+at the `readings` method of either. In the other direction, `output_messages` turns results into ROS messages.
 
 `whowhere_tools.sources` builds on this package, so nothing here imports it.
 """

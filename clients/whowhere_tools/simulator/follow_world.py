@@ -24,7 +24,7 @@ _ARRIVED_M = 0.3
 
 
 class Leg(NamedTuple):
-    """Is one part of a route: a walk to `goal`, x + iy in metres, that starts no sooner than `start_s`."""
+    """Describes a part of a route: a walk to `goal`, x + iy in metres, that starts at `start_s` or later."""
 
     goal: complex
     start_s: float = 0.0

@@ -75,7 +75,7 @@ class Simulation:
 
 
 class _Camera:
-    """Is one of the cameras that are evenly spaced around the robot. The first, at index 0, looks forward."""
+    """Simulates one of the cameras, which are evenly spaced around the robot. Index 0 looks forward."""
 
     def __init__(self, index: int, count: int, seed: int) -> None:
         self.turn = Transform.planar(0, 0, math.tau * index / count)
@@ -90,7 +90,7 @@ class _Camera:
 
 
 class SimulatedRobot:
-    """Is a robot that a program can drive through a world, in steps of 0.1 s of simulated time.
+    """Simulates a robot that a program can drive through a world, in steps of 0.1 s of simulated time.
 
     Until it gets a command, it drives as its world has it. The same seed and commands give the same readings.
     """

@@ -27,7 +27,7 @@ _STANDING_SPOTS = (7.1 + 3.9j, 14.9 + 5j, 4.4 + 5j)
 
 @dataclass
 class Mover:
-    """Is a person or the robot, which steers round the loop in a lane `outwards` metres from its centre line.
+    """Steers a person or the robot round the loop in a lane `outwards` metres from its centre line.
 
     The position is x + iy in metres, and angles are in radians. `turn_rate` is the fastest turn in a second,
     `direction` is 1 for anticlockwise and -1 for clockwise, and `corner` counts the corner that it heads for.

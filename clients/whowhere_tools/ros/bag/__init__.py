@@ -1,5 +1,5 @@
 """Reads and writes ROS bags.
 
-`reader.Bag` turns a bag into readings. It gets the bag's messages from `formats`, and hands them to
-`ros.convert`. `writer.ResultBag` writes results as a bag.
+`recording.BagRecording` turns a bag into readings. It gets the bag's messages from `formats`, and hands them
+to `ros.convert`. `writer.ResultBag` writes results as a bag.
 """

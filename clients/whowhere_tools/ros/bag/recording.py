@@ -24,7 +24,7 @@ _FIRST_TF_MESSAGES = 100
 
 
 class BagRecording:
-    """Is the `Recording` of a bag. It chooses the sensors when it is opened, and then streams their readings.
+    """Implements `Recording` for a bag. It chooses the sensors when opened, and then streams their readings.
 
     `choices` holds the topics that the user named. The others are chosen from each topic's first message.
     """

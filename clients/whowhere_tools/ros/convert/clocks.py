@@ -49,7 +49,7 @@ class Clocks:
     def zero_stamp_problems(self) -> Iterator[Problem]:
         """Yield a problem for each sensor whose driver does not stamp its messages."""
         for name in self._unstamped:
-            cause = "its stamps are zero, so its times of arrival are used; mend its driver"
+            cause = "its stamps are zero, so its times of arrival are used; fix its driver"
             yield Problem(name, 0, cause, FaultCode.STAMPS_STUCK)
 
     def stamp_ns(self, sensor: str, header_ns: int, arrived_ns: int) -> int:
