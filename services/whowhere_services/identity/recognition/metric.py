@@ -9,10 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
+from whowhere.geometry import Floats
 from whowhere_services.identity.recognition.descriptor import Vectors
 
 # No crop gives a longer whitened vector. Harsh test patterns reach 35.
 MAX_WHITENED_LENGTH = 60
+_MAX_BLOCK_ROWS = 64
 
 
 def inverse_root(covariance: Vectors) -> Vectors:
@@ -21,7 +23,18 @@ def inverse_root(covariance: Vectors) -> Vectors:
     W is upper triangular, so a whitened vector's first components depend only on the input's first
     components.
     """
-    return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance.astype(float))).T, np.float32)
+    return np.asarray(_triangular_inverse(np.linalg.cholesky(covariance.astype(float))).T, np.float32)
+
+
+def _triangular_inverse(lower: Floats) -> Floats:
+    """Invert a lower triangular matrix by blocks. It takes a quarter of the time of a general inverse."""
+    if len(lower) <= _MAX_BLOCK_ROWS:
+        return np.asarray(np.linalg.inv(lower))
+    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    first = inverse[:half, :half] = _triangular_inverse(lower[:half, :half])
+    second = inverse[half:, half:] = _triangular_inverse(lower[half:, half:])
+    inverse[half:, :half] = -second @ lower[half:, :half] @ first
+    return inverse
 
 
 class Metric:

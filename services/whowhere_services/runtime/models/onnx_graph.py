@@ -20,6 +20,7 @@ INPUT = "pixels"
 MAX_QUANTISED_WEIGHT = 63
 _OPSET = 17
 _IR_VERSION = 8
+_ROW_PIXELS = 256
 
 
 def _rounded_kernels(exact: NDArray[Any]) -> NDArray[np.int8]:
@@ -35,6 +36,12 @@ def _rounded_kernels(exact: NDArray[Any]) -> NDArray[np.int8]:
     return np.asarray(
         nearest + (np.sign(total_error) * (ranks < abs(total_error))).reshape(exact.shape), np.int8
     )
+
+
+def _for_blocks(weight: NDArray[Any]) -> NDArray[Any]:
+    """Rearrange 7x7 kernels of stride 2 as 4x4 kernels of stride 1 over `Graph.normalised_blocks`."""
+    by_block = np.pad(weight, [(0, 0), (0, 0), (1, 0), (1, 0)]).reshape(-1, 3, 4, 2, 4, 2)
+    return by_block.transpose(0, 3, 5, 1, 2, 4).reshape(-1, 12, 4, 4)
 
 
 class Graph:
@@ -58,15 +65,20 @@ class Graph:
         self._nodes.append(helper.make_node(kind, names, [name], **attributes))
         return name
 
-    def normalised(self, mean: Sequence[float], deviation: Sequence[float]) -> str:
-        """Normalise the input, and put its channels first.
+    def normalised_blocks(self, mean: Sequence[float], deviation: Sequence[float]) -> str:
+        """Normalise the input, and turn each block of 2x2 pixels into 12 channels (space to depth).
 
-        The input is RGB in uint8, with shape (images, rows, columns, 3). `mean` and `deviation` are on a
-        scale from 0 to 1.
+        The input is RGB in uint8, with shape (images, rows, columns, 3) and sides that are multiples of 16.
+        `mean` and `deviation` are on a scale from 0 to 1. The result is for `conv` with `on_blocks`.
         """
-        planes = self.node("Cast", self.node("Transpose", INPUT, perm=[0, 3, 1, 2]), to=TensorProto.FLOAT)
-        centre, scale = (255 * np.array(each, np.float32).reshape(3, 1, 1) for each in (mean, deviation))
-        return self._step("normalised", self.node("Mul", self.node("Sub", planes, centre), 1 / scale))
+        node = self.node
+        pairs = node("Transpose", node("Reshape", INPUT, np.array([0, 0, -1, 6])), perm=[0, 2, 1, 3])
+        blocks = node("Transpose", node("Reshape", pairs, np.array([0, 0, -1, 12])), perm=[0, 2, 1, 3])
+        # onnxruntime is 20 times as slow to broadcast three values as to broadcast a long row of them.
+        centre, scale = (np.tile(255 * np.array(each, np.float32), _ROW_PIXELS) for each in (mean, deviation))
+        rows = node("Cast", node("Reshape", blocks, np.array([-1, len(centre)])), to=TensorProto.FLOAT)
+        normalised = node("Reshape", node("Mul", node("Sub", rows, centre), 1 / scale), node("Shape", blocks))
+        return self._step("normalised", node("Transpose", normalised, perm=[0, 3, 1, 2]))
 
     def centred(self, grey: int) -> str:
         """Subtract a grey level from the input, and put its channels first.
@@ -78,19 +90,32 @@ class Graph:
         return self.node("DequantizeLinear", planes, *quantisation, name="centred")
 
     def conv(
-        self, name: str, x: str, weight: NDArray[Any], bias: NDArray[Any], stride: int = 1, relu: bool = True
+        self,
+        name: str,
+        x: str,
+        weight: NDArray[Any],
+        bias: NDArray[Any],
+        stride: int = 1,
+        relu: bool = True,
+        *,
+        on_blocks: bool = False,
     ) -> str:
-        """Add a convolution with "same" padding. `weight` has shape (out, in, rows, columns)."""
-        parts: tuple[Any, Any] = weight.astype(np.float32), bias.astype(np.float32)
+        """Add a convolution with "same" padding. `weight` has shape (out, in, rows, columns).
+
+        With `on_blocks`, a 7x7 convolution of stride 2 reads `normalised_blocks` in place of the image. It
+        gives the same values sooner, since the fast eight-bit kernels need a multiple of four channels.
+        """
+        arranged = _for_blocks if on_blocks else np.asarray
+        parts: tuple[Any, Any] = arranged(weight.astype(np.float32)), bias.astype(np.float32)
         if x in self._quantisations and name in self._ranges:
             # The lower limit on a scale keeps the bias of a channel with no weights within 32 bits.
             scales = (np.abs(weight).max(axis=(1, 2, 3)) / MAX_QUANTISED_WEIGHT).clip(1e-6).astype(np.float32)
             bias_scales = scales * self._quantisations[x][0]
             parts = (
-                self._dequantised(_rounded_kernels(weight / scales.reshape(-1, 1, 1, 1)), scales),
+                self._dequantised(arranged(_rounded_kernels(weight / scales.reshape(-1, 1, 1, 1))), scales),
                 self._dequantised(np.rint(bias / bias_scales).astype(np.int32), bias_scales),
             )
-        pads = [weight.shape[-1] // 2] * 4
+        pads, stride = ([2, 2, 1, 1], 1) if on_blocks else ([weight.shape[-1] // 2] * 4, stride)
         y = self.node("Conv", x, *parts, strides=[stride] * 2, pads=pads)
         return self._step(name, self.node("Relu", y) if relu else y)
 

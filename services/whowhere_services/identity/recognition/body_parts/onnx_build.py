@@ -38,7 +38,9 @@ def network(pretrained: Weights, trained: Weights) -> onnx.ModelProto:
     # The three layers are brought to one grid of cells, each of 8x8 pixels.
     first, second, third = backbone(graph, pretrained, trained)
     halved = node("AveragePool", first, kernel_shape=[2, 2], strides=[2, 2])
-    doubled = graph.same_range("Resize", third, "", np.array([1, 1, 2, 2], np.float32), mode="nearest")
+    # With these modes, onnxruntime takes its fast path for doubling.
+    modes = {"mode": "nearest", "nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+    doubled = graph.same_range("Resize", third, "", np.array([1, 1, 2, 2], np.float32), **modes)
     cells = node("Concat", halved, second, doubled, axis=1)
 
     # A small head gives each cell its share in the background and in each part. "places" is a learned
