@@ -1,27 +1,28 @@
 """What is measured on: real recordings that nothing was tuned to, or the simulator where they are missing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from support.helpers import ROOT
+from tables import SkippedError
 from whowhere import Calibration, Frame, Pose, Reading, Scan, SensorKind, Transform
 from whowhere_tools.simulator.simulation import START_NS, Simulation
 from whowhere_tools.sources.recording import open_recording
 
 SEED = 11
-_DATA = Path(__file__).parents[2] / "shared" / "data"
+OUT = ROOT / "out"
+_DATA = ROOT.parent / "shared" / "data"
 
 
-class Row(NamedTuple):
-    """One interface's figures: on a usual input, and on one ten times as large."""
-
-    work: str
-    sizes: str
-    figures: Iterable[str]
+def real_data(name: str) -> Path:
+    """Return the path of a file or folder of the real data, or skip the section if it is not here."""
+    if not (path := _DATA / name).exists():
+        raise SkippedError(f"the real data ../shared/data/{name} is not here")
+    return path
 
 
 def real_scans(seconds: float) -> tuple[str, list[Reading]]:

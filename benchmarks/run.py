@@ -1,72 +1,82 @@
-"""`make bench`: whowhere beside its peers, under load, and through each interface."""
+"""Runs the benchmark, or some of its sections. docs/speed.md explains each table."""
 
+import importlib
 import os
+import signal
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+import traceback
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
-# Before any library loads: one thread for whowhere and for each peer.
+# These must be set before any library loads. They give whowhere and each peer one thread for its arithmetic.
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"))
-# For the tests' writers of bags and topics.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# The benchmark uses the tests' helpers, such as their writer of bags and their PostgreSQL server.
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import typer
-from matplotlib.figure import Figure
 
-import interfaces
-import load
-import rivals
+from inputs import OUT
+from support.helpers import ROOT
+from tables import SkippedError, put_into
+
+MANUAL = ROOT / "docs" / "speed.md"
+# Each section is a module in `sections/`. These run by default, the most important first.
+SECTIONS = ("video", "replay")
+# These take long or need much disk, so they run only if they are named.
+SLOW_SECTIONS = ()
+# A section that takes longer than this has hung, and is stopped so that the others can run.
+_LONGEST_SECTION_S = 600
 
 
-def _plot(comparisons: Sequence[rivals.Comparison], path: Path) -> None:
-    figure = Figure(figsize=(11, 1 + 0.6 * len(comparisons)), layout="constrained")
-    axes, rows = figure.subplots(), range(len(comparisons))
-    for shift, label, colour, seconds in (
-        (-0.19, "whowhere", "#1f77b4", [each.ours_s for each in comparisons]),
-        (0.19, "beside it", "#b0b0b0", [each.theirs_s for each in comparisons]),
-    ):
-        bars = axes.barh(
-            [row + shift for row in rows], [1000 * each for each in seconds], 0.38, color=colour, label=label
+def _time_out(*_: object) -> None:
+    raise TimeoutError(f"the section took over {_LONGEST_SECTION_S} s")
+
+
+def _run_section(name: str, report: TextIO, update_manual: bool) -> bool:
+    """Print and store each of a section's tables as soon as it is measured. Return False if it fails."""
+    start, outcome = time.monotonic(), "done"
+    signal.alarm(_LONGEST_SECTION_S)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            for table in importlib.import_module(f"sections.{name}").measure(Path(folder)):
+                for file in (sys.stdout, report):
+                    print(f"## {table.name}\n\n{table.markdown()}", file=file, flush=True)
+                if update_manual:
+                    put_into(MANUAL, table)
+    except SkippedError as reason:
+        outcome = f"skipped, because {reason}"
+    except Exception:
+        traceback.print_exc()
+        outcome = "failed"
+    finally:
+        signal.alarm(0)
+    for file in (sys.stdout, report):
+        print(
+            f"Section `{name}`, after {time.monotonic() - start:.0f} s: {outcome}.\n", file=file, flush=True
         )
-        axes.bar_label(bars, fmt="{:.3g}", padding=3)
-    axes.set_yticks(rows, [f"{each.work.replace('`', '')}\nbeside {each.peer}" for each in comparisons])
-    axes.set(xscale="log", xlabel="milliseconds of CPU on one thread; less is better")
-    axes.margins(x=0.08)
-    axes.invert_yaxis()
-    axes.legend()
-    figure.savefig(path)
-
-
-def _beside_peers(python: Path, folder: Path, out: Path) -> Iterator[str]:
-    yield from ("| work | whowhere | beside | its time | its time over ours |", "| --- " * 5 + "|")
-    comparisons = []
-    for each in rivals.measure(python, folder):
-        comparisons.append(each)
-        ours, theirs, ratio = 1000 * each.ours_s, 1000 * each.theirs_s, each.theirs_s / each.ours_s
-        yield f"| {each.work} | {ours:.3g} ms | {each.peer} | {theirs:.3g} ms | {ratio:.3g} |"
-    _plot(comparisons, out / "bench.png")
+    return outcome != "failed"
 
 
 def main(
-    peers_python: Annotated[Path, typer.Argument(help="Of an environment with peers/requirements.txt.")],
-    only: Annotated[str, typer.Option(help="peers, load or interfaces.")] = "",
-    out: Path = Path("out"),
+    sections: Annotated[
+        list[str] | None, typer.Argument(help=f"Run only these, of: {', '.join(SECTIONS + SLOW_SECTIONS)}.")
+    ] = None,
+    update_manual: Annotated[
+        bool, typer.Option("--update-manual", help="Also rewrite the tables in docs/speed.md.")
+    ] = False,
 ) -> None:
-    """Print the tables, and write bench.md and bench.png."""
-    out.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as name, (out / "bench.md").open("w") as file:
-        tables = {
-            "peers": _beside_peers(peers_python, Path(name), out),
-            "load": load.measure(Path(name)),
-            "interfaces": interfaces.measure(Path(name)),
-        }
-        for title in [only] if only else tables:
-            for line in tables[title]:
-                print(line, flush=True)
-                print(line, file=file)
-            print(file=file)
+    """Measure whowhere's speed. Print the tables, and write them to out/bench.md."""
+    if unknown := set(sections or ()) - {*SECTIONS, *SLOW_SECTIONS}:
+        raise typer.BadParameter(f"there is no section {min(unknown)!r}; --help lists them")
+    signal.signal(signal.SIGALRM, _time_out)
+    OUT.mkdir(exist_ok=True)
+    with (OUT / "bench.md").open("w") as report:
+        failed = [name for name in sections or SECTIONS if not _run_section(name, report, update_manual)]
+    if failed:
+        raise SystemExit(f"These sections failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from commands import running
+
 from inputs import Row, denser, larger
 from support.helpers import filmed
 from support.ros_robot import RosRobot

@@ -1,6 +1,6 @@
-"""Runs one peer on the inputs in a file, and prints its CPU seconds for each input as JSON.
+"""Runs Norfair or Stone Soup on the positions in a file, and prints its CPU seconds for each step as JSON.
 
-It runs in the peers' environment: program.py PEER INPUTS.npy
+It runs in the peers' environment: point_trackers.py PEER INPUTS.npy
 """
 
 import json
@@ -52,17 +52,8 @@ def stonesoup():
     return step
 
 
-def hog():
-    import cv2
-
-    cv2.setNumThreads(1)
-    descriptor = cv2.HOGDescriptor()
-    descriptor.setSVMDetector(cv2.HOGDescriptor_getDefaultPeopleDetector())
-    return lambda rgb: len(descriptor.detectMultiScale(rgb, winStride=(8, 8))[0])
-
-
 def main():
-    step = {"norfair": norfair, "stonesoup": stonesoup, "hog": hog}[sys.argv[1]]()
+    step = {"norfair": norfair, "stonesoup": stonesoup}[sys.argv[1]]()
     seconds, counts = [], []
     for item in np.load(sys.argv[2]):
         start = time.process_time()

@@ -1,6 +1,6 @@
 """Measures what several cameras cost and gain over one, on seeded simulations.
 
-Run it with: python benchmarks/cameras.py [--first-seed 10] [--runs 3] [--cameras 4]
+Run it with: python benchmarks/accuracy/cameras.py [--first-seed 10] [--runs 3] [--cameras 4]
 """
 
 import argparse
@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 from scipy.optimize import linear_sum_assignment
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
 from support.helpers import ENROLLED, metric, replayed
 from whowhere import DetectorClient, Frame, GatewayClient, IdentityClient, People, Person, Reading, SensorKind

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import psutil
-
 from gallery import crops, variant
+
 from whowhere import IdentityClient
 from whowhere_tools.gallery.outfit_files import outfit_batches
 from whowhere_tools.operations.local_services import local_services

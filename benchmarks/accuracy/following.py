@@ -1,6 +1,6 @@
 """Runs `examples/follow.py` on seeded simulations, and scores it against the truth.
 
-Run it with: python benchmarks/following.py [--first-seed 200] [--runs 20] [--draw FOLDER]
+Run it with: python benchmarks/accuracy/following.py [--first-seed 200] [--runs 20] [--draw FOLDER]
 """
 
 import argparse
@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("examples", "tests")]
+sys.path += [str(Path(__file__).parents[2] / folder) for folder in ("examples", "tests")]
 
 from support.follow_runs import FOLLOWERS, OWN, Run, follow
 from whowhere import DetectorClient, GatewayClient, IdentityClient, TargetState

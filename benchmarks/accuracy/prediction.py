@@ -1,6 +1,6 @@
 """Measures how often a person is really inside the region that `Motion.predict` gives for them.
 
-Run it with: python benchmarks/prediction.py ../shared/data/laser
+Run it with: python benchmarks/accuracy/prediction.py ../shared/data/laser
 """
 
 import sys
