@@ -67,22 +67,22 @@ def test_the_readme_quotes_the_table(values):
     def classroom(figure):
         return sorted(values[data, figure] for data in ("classroom_crowd", "classroom_queue"))
 
-    rows = table_under("README.md", "Figures")
-    # Speed is measured by `make bench`, and no test holds it.
-    quoted = {label: numbers_in(text) for label, text in rows.items() if not label.startswith("speed")}
-    assert quoted == {
-        "six people in a classroom, enrolled from another recording": [
+    # A row is known by its first two words, and whowhere's figures are in its second cell.
+    accuracy = (ROOT / "README.md").read_text().split("\n## Figures\n")[1].split("\nSpeed is measured")[0]
+    _header, _rule, *rows = re.findall(r"^\| (\S+ \S+).*?\|(.*?)\|", accuracy, re.MULTILINE)
+    assert {label: numbers_in(text) for label, text in rows} == {
+        "Naming six": [
             *sorted(set(map(round, classroom("found")))),
             *map(round, classroom("named")),
             math.floor(max(classroom("wrongly_named"))) + 1,  # The README says "under" this percentage.
         ],
-        "tracking by laser alone": [
+        "Tracking from": [round(values["mall_walk", "hota"], 1)],
+        "Finding people": [round(values["photos", "ap50"], 1)],
+        "Recognising a": [round(values[data, "rank1"]) for data in ("pku", "ward")],
+        "Tracking by": [
             *sorted({round(values[data, "mota"], 2) for data in ("hokuyo_crossing", "sick_corridor")}),
             round(values["mcgill_moving", "mota"], 2),
         ],
-        "tracking from a moving camera": [round(values["mall_walk", "hota"])],
-        "finding people in photographs": [round(values["photos", "ap50"], 1)],
-        "naming a crop from another camera": [round(values[data, "rank1"]) for data in ("pku", "ward")],
     }
 
 
