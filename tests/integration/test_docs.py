@@ -1,4 +1,4 @@
-"""Runs the manual's Python examples against real services."""
+"""Runs the Python examples of the README and the reference. tests/cluster works through the guides."""
 
 import re
 import subprocess
@@ -14,7 +14,6 @@ PRINTED = {
         r"somebody 2 m to the left in odom",
         r"robot-2 sees 0 people",
         r"20 results",
-        r"yellow_top at x = \d+",
         r"\d+ events",
     ],
     "docs/reference/cameras.md": [r"\('front', 'rear'\) \[\]"],

@@ -90,9 +90,7 @@ def test_the_sdk_is_light_and_leaves_the_numpy_of_ros_2_humble_alone(inside, whe
     installed = inside("pip", "freeze").lower()
     assert "numpy==1.21.5" in installed
     assert [heavy for heavy in ("opencv", "scikit-learn", "scipy") if heavy in installed] == []
-    programs = [
-        each for each in examples("docs/reference/api.md", "python", services) if "whowhere_tools" not in each
-    ]
+    programs = examples("docs/reference/api.md", "python", services)
     printed = "".join(inside("python", "-c", program) for program in programs)
     assert ("somebody 2 m to the left" in printed, " events" in printed) == (True, True)
     assert "[all] extra" in inside("whowhere", "demo", succeeds=False)
