@@ -65,9 +65,10 @@ bench: .venv/dev.installed .venv-peers/installed
 .programs/humble/bin/python:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.programs/humble --channel conda-forge python=3.10
 
+# The file lists every package. Norfair asks for NumPy 1, so pip would refuse to resolve them together.
 .venv-peers/installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --requirement $<
+	.venv-peers/bin/pip install --quiet --no-deps --requirement $<
 	@touch $@
 
 .venv/%.installed: pyproject.toml
