@@ -71,11 +71,9 @@ def as_messages(reading: ww.Reading, stamp_ns: int, error: ww.Transform) -> Iter
         case ww.Frame(kind=ww.SensorKind.DEPTH):
             millimetres = reading.pixels().astype("<u2")
             height, width = millimetres.shape
-            fields = height, width, "16UC1", 0, 2 * width, millimetres.view(np.uint8).ravel()
-            yield (
-                "/camera/depth/image_raw",
-                new("sensor_msgs/Image", header(stamp_ns, reading.sensor), *fields),
-            )
+            layout = height, width, "16UC1", 0, 2 * width, millimetres.view(np.uint8).ravel()
+            image = new("sensor_msgs/Image", header(stamp_ns, reading.sensor), *layout)
+            yield "/camera/depth/image_raw", image
 
 
 def record(file: BinaryIO, robot: SimulatedRobot, seconds: float, error: ww.Transform) -> None:

@@ -17,7 +17,6 @@ import pytest
 from reader import READY, Reader
 
 from support.bags import writing
-from support.calibration import save_a_walk
 from support.examples import GUIDES, PAGES, commands, examples
 from support.helpers import ENROLLED, ROOT, WHOWHERE, eventually, filmed, started, succeed
 from support.postgres import postgres
@@ -76,7 +75,6 @@ def save_a_labelled_set(folder):
 def readers_files(crops, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reader")
     save_a_drive(folder)
-    save_a_walk(folder / "walk.bag")
     save_a_labelled_set(folder / "shop")
     for figure in ENROLLED[:3]:
         (own := folder / "crops" / figure.name).mkdir(parents=True)
