@@ -12,9 +12,10 @@ from whowhere.errors import InvalidInputError
 from whowhere.geometry import Box, Floats
 from whowhere.images import Image, Rgb
 from whowhere.readings import Frame, Reading, SensorKind
-from whowhere.results import Detection, Detections, Problem
+from whowhere.results import Detection, Detections, Problem, Tracks
 from whowhere.results.detections import LIKELY
 from whowhere_services.common.camera_model import CameraModel
+from whowhere_services.common.checks.alignment import AlignmentCheck
 from whowhere_services.common.checks.images import check_image, is_well_exposed
 from whowhere_services.common.orientation import QuarterTurns
 from whowhere_services.common.person_view import PersonView, views_of_boxes, views_of_meshes
@@ -73,10 +74,12 @@ def crops_by_person(
     The crops are the boxes that `detect` finds at the labelled positions. For a person whom it never
     finds, they are cut where the labelled position projects into the image. A crop is left out if
     anybody stands in front of its person, labelled or not, and `on_hidden` is then called with the name.
+    A camera that sees people elsewhere than at their labels raises InvalidInputError.
     """
     detected = {label.person: _EvenSample() for label in labels}
     projected = {label.person: _EvenSample() for label in labels}
     playback, rng = Playback(readings, report), np.random.default_rng(0)
+    alignments = defaultdict[str, AlignmentCheck](AlignmentCheck)
     for frame, frame_labels in _labelled_frames(playback, labels):
         pixels = playback.pixels(frame)
         if pixels is None:
@@ -95,6 +98,7 @@ def crops_by_person(
         if detect and camera.is_upright:
             everybody = detect(Image.lossless(pixels) if turns else frame.image).people
             found = [each for each in everybody if each.score >= LIKELY]
+        alignments[frame.sensor].add(frame.stamp_ns, camera, found, [_as_scan(frame.stamp_ns, positions)])
         views = _match_detections(found, camera, positions)
         _add_clear_crops(detected, frame_labels, views, pixels)
         expected = _expected_views(found, camera, positions)
@@ -106,7 +110,18 @@ def crops_by_person(
                 _add_clear_crops(
                     projected, frame_labels, _expected_views(found, camera, positions + error), pixels
                 )
+    if misaligned := [name for name, check in alignments.items() if check.finding]:
+        raise InvalidInputError(
+            f"the camera {misaligned[0]!r} sees people elsewhere than the labels put them, so its crops "
+            "could show the wrong person; find its mount and clock offset with `whowhere calibrate`, and "
+            "check that x and y are in the replay's frame"
+        )
     return {person: sample.crops or projected[person].crops for person, sample in detected.items()}
+
+
+def _as_scan(stamp_ns: int, positions: Floats) -> Tracks:
+    """Present labelled positions, of shape (N, 2), as a laser's detections that are certain and moving."""
+    return Tracks(stamp_ns, "", (), range_detections=np.hstack([positions, np.ones_like(positions)]))
 
 
 def _add_clear_crops(

@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 
-from whowhere import Box, Calibration, Detection, Detections, Frame, Pose, SensorKind, Transform
+from whowhere import (
+    Box,
+    Calibration,
+    Detection,
+    Detections,
+    Frame,
+    InvalidInputError,
+    Pose,
+    SensorKind,
+    Transform,
+)
 from whowhere_tools.gallery.enrolment import crops_by_person
 from whowhere_tools.gallery.labels import Label
 from whowhere_tools.simulator.sensors import CAMERA_MOUNT, COLOR
@@ -65,6 +75,30 @@ def test_a_person_seen_from_the_side_gets_their_narrow_box(shift_px, is_hers):
 
 def test_a_gap_in_the_labels_is_no_fault_of_the_camera():
     assert len(crops_of_ann(box_at(*ANN), frames=40, labelled=[*range(1, 11), 39, 40])) == 12
+
+
+def crops_of_companions(yaw, labelled):
+    """Film two people who walk side by side, with a camera whose stated mount is turned by `yaw` radians."""
+    rgb = np.random.default_rng(0).integers(60, 200, (480, 640, 3), np.uint8)
+    mount = Transform.planar(0, 0, yaw) @ CAMERA_MOUNT
+    readings, labels, answers = [Calibration("color", SensorKind.COLOR, mount, COLOR)], [], []
+    for number in range(1, 16):
+        stamp_ns, x = number * 200_000_000, 5.5 - 0.15 * number
+        places = {"ann": (x, 0.1 * x), "bob": (x, -0.1 * x)}
+        readings += [Pose(stamp_ns, Transform()), Frame.color(stamp_ns, np.roll(rgb, number, axis=1))]
+        labels += [Label(stamp_ns, name, *places[name]) for name in labelled]
+        answers.append(Detections(True, tuple(Detection(box_at(*each), 0.9) for each in places.values())))
+    return crops_by_person(readings, labels, pytest.fail, lambda _: answers.pop(0))
+
+
+def test_a_wrong_mount_that_puts_one_label_on_the_other_person_is_refused():
+    with pytest.raises(InvalidInputError, match=r"'color' sees people elsewhere .* `whowhere calibrate`"):
+        crops_of_companions(0.2, ["ann", "bob"])
+
+
+@pytest.mark.parametrize("labelled", [["ann", "bob"], ["ann"]])
+def test_a_right_mount_is_accepted_even_if_a_companion_has_no_label(labelled):
+    assert [len(each) for each in crops_of_companions(0, labelled).values()] == [15] * len(labelled)
 
 
 def test_somebody_who_is_always_hidden_is_not_enrolled():
