@@ -29,7 +29,6 @@ _MAX_LOOKUP_WAIT_S = 1
 _REST_AFTER_REBUILD_S = 0.5
 # At most this many outfits of each network keep their views in memory. The metric is estimated from them.
 _MAX_WHOLE_OUTFITS = 256
-_OUTFITS_PER_READ = 100
 
 _PEOPLE = Gauge("whowhere_enrolled_people", "People whom this replica can name.")
 
@@ -96,19 +95,6 @@ def _ids_to_summarise(rows: Sequence[Any], recogniser: Recogniser) -> set[int]:
     }
 
 
-def _read_outfits(
-    connection: sa.Connection, ids: Sequence[int], to_summarise: set[int], loaded: outfit_rows.OutfitsById
-) -> outfit_rows.OutfitsById:
-    """Read the outfits that `loaded` lacks, a few at a time, so that they are never all whole in memory."""
-    usable = {key: each for key, each in loaded.items() if key in to_summarise or not each.is_summary}
-    found: outfit_rows.OutfitsById = {}
-    for start in range(0, len(ids), _OUTFITS_PER_READ):
-        some = ids[start : start + _OUTFITS_PER_READ]
-        whole = outfit_rows.load(connection, some, {key: usable[key] for key in some if key in usable})
-        found |= {key: each.summary() if key in to_summarise else each for key, each in whole.items()}
-    return found
-
-
 def _read_snapshot(connection: sa.Connection, old: _Snapshot, recogniser: Recogniser) -> _Snapshot:
     """Return `old` itself if nothing has changed. Otherwise read only the outfits that it lacks."""
     changes = connection.execute(sa.select(state.c.changes)).scalar_one()
@@ -128,8 +114,8 @@ def _read_snapshot(connection: sa.Connection, old: _Snapshot, recogniser: Recogn
         .where(outfits.c.id.not_in(outfit_rows.expired_ids(now_ns)))
         .order_by(outfits.c.id)
     ).all()
-    stored_outfits = _read_outfits(
-        connection, [row.id for row in rows], _ids_to_summarise(rows, recogniser), old.stored_outfits
+    stored_outfits = outfit_rows.load(
+        connection, [row.id for row in rows], old.stored_outfits, _ids_to_summarise(rows, recogniser)
     )
     by_name = defaultdict(list)
     for row in rows:

@@ -78,9 +78,10 @@ class IdentityServicer(identity_pb2_grpc.IdentityServicer):
         expected = {given: people.stored_spelling(roster.ids, given) for given in request.expected}
         names = {person: name for person in request.people if (name := roster.current_name(person))}
         known = list(filter(None, expected.values()))
-        answers, for_portraits, face_problem = await asyncio.to_thread(
-            _answers, matcher, request, known, request.heads, request.with_signatures
-        )
+        work = partial(_answers, matcher, request, known, request.heads, request.with_signatures)
+        # Gateways often ask only for the current names. That takes less time than passing it to a thread.
+        has_pictures = request.crops or request.portraits
+        answers, for_portraits, face_problem = await asyncio.to_thread(work) if has_pictures else work()
         mentioned = {
             *known,
             *names.values(),

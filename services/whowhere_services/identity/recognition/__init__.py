@@ -1,6 +1,6 @@
 """Tells people apart by their appearance (person re-identification). Nothing here stores anything.
 
-Start at `recogniser.py`. A crop goes to `matcher.py`, where each cue (`cues.py`) describes and scores it.
+Start at `recogniser.py`. A crop goes to `matcher.py`, where each descriptor describes and scores it.
 `stranger_rule.py` decides between a name and a stranger. `faces/matcher.py` adds the evidence of a face.
 """
 

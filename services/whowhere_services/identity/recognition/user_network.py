@@ -12,6 +12,7 @@ from whowhere.images import Rgb
 from whowhere_services.common.vectors import unit
 from whowhere_services.identity.recognition import stranger_rule
 from whowhere_services.identity.recognition.adapted_scorer import SampledGallery
+from whowhere_services.identity.recognition.body_parts.preprocessing import resized
 from whowhere_services.identity.recognition.config import RecognitionConfig
 from whowhere_services.identity.recognition.descriptor import Vectors
 from whowhere_services.identity.recognition.metric import Metric
@@ -66,11 +67,8 @@ class UserNetworkDescriptor(NetworkDescriptor):
 
     def describe(self, crop: Rgb) -> Vectors:
         rows, columns = self._shape[2:]
-        interpolation = cv2.INTER_AREA if crop.shape[0] > rows else cv2.INTER_LINEAR
-        image = (
-            cv2.resize(crop, (columns, rows), interpolation=interpolation) / np.float32(255)
-            - np.array(MEAN, np.float32)
-        ) / np.array(DEVIATION, np.float32)
+        levels = resized(crop, columns, rows) / np.float32(255)
+        image = (levels - np.array(MEAN, np.float32)) / np.array(DEVIATION, np.float32)
         # Some exports take only a batch of a fixed size.
         batch = np.broadcast_to(image.transpose(2, 0, 1), self._shape).astype(self._type, order="C")
         output = np.asarray(self._session.run(None, {self._input: batch})[0], np.float32)

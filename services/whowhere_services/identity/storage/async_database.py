@@ -13,7 +13,6 @@ from prometheus_client import Gauge
 from whowhere.errors import RefusedError, UnavailableError
 from whowhere_services.identity.storage import scrubbing
 from whowhere_services.identity.storage.database import Database, LockedError
-from whowhere_services.identity.storage.schema import state
 
 POLL_PERIOD_S = 0.2
 _POLL_TIMEOUT_S = 5
@@ -137,5 +136,6 @@ class AsyncDatabase:
 
 
 def _read_counters(connection: sa.Connection) -> tuple[int, int]:
-    row = connection.execute(sa.select(state)).one()
+    # This runs several times a second, and the engine caches no compiled statement. Plain SQL needs none.
+    row = connection.exec_driver_sql("SELECT changes, last_cursor FROM state").one()
     return row.changes, row.last_cursor

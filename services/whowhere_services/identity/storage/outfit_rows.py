@@ -3,7 +3,7 @@
 import math
 import time
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +20,7 @@ Origin = Literal["enroll", "confirm", "import", "face"]
 """This says what began an outfit. Those that a face taught, and no others, expire."""
 
 _MAX_CHECKSUMS = 64
-_MAX_IDS_PER_QUERY = 200
+_MAX_IDS_PER_QUERY = 100
 _FLOAT_BYTES = 4
 
 # This SQL expression gives the number of an outfit's views.
@@ -57,14 +57,32 @@ def fields_of(outfit: Outfit) -> dict[str, Any]:
     }
 
 
-def load(connection: sa.Connection, ids: Sequence[int], loaded: Mapping[int, Outfit]) -> OutfitsById:
-    """Return the outfits with these ids. Those that are in `loaded` are not read again."""
-    stored_outfits, new = dict(loaded), [each for each in ids if each not in loaded]
+def load(
+    connection: sa.Connection,
+    ids: Sequence[int],
+    loaded: Mapping[int, Outfit],
+    to_summarise: Container[int] = (),
+) -> OutfitsById:
+    """Return the outfits with these ids, and only summaries of those in `to_summarise`.
+
+    Those that are in `loaded` are not read again. The others are read a few at a time, so that a large
+    gallery's outfits are never all whole in memory.
+    """
+
+    def as_wanted(key: int, outfit: Outfit) -> Outfit:
+        return outfit.summary() if key in to_summarise else outfit
+
+    stored_outfits = {
+        key: as_wanted(key, each)
+        for key, each in loaded.items()
+        if key in to_summarise or not each.is_summary
+    }
+    new = [each for each in ids if each not in stored_outfits]
     for start in range(0, len(new), _MAX_IDS_PER_QUERY):
         rows = connection.execute(
             outfits.select().where(outfits.c.id.in_(new[start : start + _MAX_IDS_PER_QUERY]))
         )
-        stored_outfits |= {row.id: outfit_from(row) for row in rows}
+        stored_outfits |= {row.id: as_wanted(row.id, outfit_from(row)) for row in rows}
     return {each: stored_outfits[each] for each in ids}
 
 

@@ -16,9 +16,9 @@ COMPONENTS = 128
 _MIN_SPAN = 80
 
 
-def resized(crop: Rgb) -> Rgb:
-    interpolation = cv2.INTER_AREA if crop.shape[0] > HEIGHT else cv2.INTER_LINEAR
-    return np.asarray(cv2.resize(crop, (WIDTH, HEIGHT), interpolation=interpolation))
+def resized(crop: Rgb, width: int = WIDTH, height: int = HEIGHT) -> Rgb:
+    interpolation = cv2.INTER_AREA if crop.shape[0] > height else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(crop, (width, height), interpolation=interpolation))
 
 
 def stretch_contrast(crop: Rgb) -> Rgb:
