@@ -21,6 +21,9 @@ _ENVIRONMENT = {
     # glibc keeps this many spare bytes on the heap. Otherwise it would return each image's memory to the
     # kernel, and the next image would cause page faults.
     "MALLOC_TOP_PAD_": str(16 * 2**20),
+    # Each thread would otherwise keep a heap of its own. glibc reads both variables only as a process starts,
+    # so they apply to the services that this process starts.
+    "MALLOC_ARENA_MAX": "2",
     # ONNX Runtime would report its use to its maker.
     "ORT_DISABLE_TELEMETRY": "1",
     # The logs of native libraries would bury the program's own error message.
