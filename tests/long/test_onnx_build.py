@@ -40,6 +40,17 @@ def test_folding_gives_what_convolution_and_batch_normalisation_give(pretrained)
     )
 
 
+@pytest.mark.parametrize("ranges", [{}, {"normalised": (-2.2, 2.7), "conv": (0, 8)}], ids=["float", "8 bits"])
+def test_a_convolution_on_blocks_gives_what_one_on_pixels_gives(pretrained, ranges):
+    graph, layer = Graph(ranges), folded(pretrained)["conv1"]
+    (got,) = outputs(
+        graph.model([graph.conv_on_blocks("conv", graph.normalised_blocks([0.5] * 3, [0.25] * 3), *layer)])
+    )
+    pixels = torch.tensor((IMAGES / 255 - 0.5) / 0.25).permute(0, 3, 1, 2).float()
+    wanted = functional.conv2d(pixels, *(torch.tensor(each).float() for each in layer), 2, 3).relu().numpy()
+    assert np.abs(got - (wanted.clip(0, 8) if ranges else wanted)).mean() < (0.02 if ranges else 1e-5)
+
+
 def test_eight_bits_stay_close_to_float(pretrained):
     exact = Graph()
     wanted = outputs(exact.model(resnet18(exact, folded(pretrained), layers=3)))

@@ -13,7 +13,7 @@ from scipy.sparse import coo_matrix, hstack, identity
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from whowhere.geometry import Floats
-from whowhere_services.common.pose2d import Pose2D
+from whowhere_services.common.pose2d import Flags, Pose2D
 
 # A track matches a person only within this distance.
 _GATE_M = 0.75
@@ -85,7 +85,12 @@ class _Comparison(NamedTuple):
 
 def _gaps_m(these: Iterable[complex], those: Iterable[complex]) -> Floats:
     """Return the distance between each pair of positions, with shape (these, those)."""
-    return np.abs(np.subtract.outer(np.fromiter(these, complex), np.fromiter(those, complex)))
+    return np.asarray(np.abs(np.subtract.outer(np.fromiter(these, complex), np.fromiter(those, complex))))
+
+
+def _has_any_within(gaps_m: Floats, radius_m: float) -> Flags:
+    """Say for each row of distances whether one of them is within the radius."""
+    return np.asarray((gaps_m <= radius_m).any(axis=1))
 
 
 def _clear_mot(comparisons: Iterable[_Comparison]) -> motrics.ClearMetrics:
@@ -121,8 +126,8 @@ def _without_ignored(moment: Moment) -> Moment:
     if not moment.ignored:
         return moment
     positions = moment.tracks.values()
-    is_matched = (_gaps_m(positions, moment.people.values()) <= _GATE_M).any(axis=1)
-    is_ignored = (_gaps_m(positions, moment.ignored) <= _IGNORE_RADIUS_M).any(axis=1)
+    is_matched = _has_any_within(_gaps_m(positions, moment.people.values()), _GATE_M)
+    is_ignored = _has_any_within(_gaps_m(positions, moment.ignored), _IGNORE_RADIUS_M)
     return moment._replace(tracks=dict(compress(moment.tracks.items(), is_matched | ~is_ignored)))
 
 
@@ -130,7 +135,9 @@ def _false_tracks(comparisons: Iterable[_Comparison]) -> int:
     """Return how many tracks are near nobody for most of their time."""
     balance: Counter[int] = Counter()
     for each in comparisons:
-        for number, is_near in zip(each.tracks, (each.gaps_m <= _GATE_M).any(axis=0).tolist(), strict=True):
+        for number, is_near in zip(
+            each.tracks, _has_any_within(each.gaps_m.T, _GATE_M).tolist(), strict=True
+        ):
             balance[number] += -1 if is_near else 1
     return sum(count > 0 for count in balance.values())
 

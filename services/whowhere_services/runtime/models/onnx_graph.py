@@ -1,6 +1,6 @@
 """Builds convolutional networks as ONNX graphs, in float32 or quantised to eight bits."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,7 @@ class Graph:
         """Normalise the input, and turn each block of 2x2 pixels into 12 channels (space to depth).
 
         The input is RGB in uint8, with shape (images, rows, columns, 3) and sides that are multiples of 16.
-        `mean` and `deviation` are on a scale from 0 to 1. The result is for `conv` with `on_blocks`.
+        `mean` and `deviation` are on a scale from 0 to 1. The result is for `conv_on_blocks`.
         """
         node = self.node
         pairs = node("Transpose", node("Reshape", INPUT, np.array([0, 0, -1, 6])), perm=[0, 2, 1, 3])
@@ -90,34 +90,20 @@ class Graph:
         return self.node("DequantizeLinear", planes, *quantisation, name="centred")
 
     def conv(
-        self,
-        name: str,
-        x: str,
-        weight: NDArray[Any],
-        bias: NDArray[Any],
-        stride: int = 1,
-        relu: bool = True,
-        *,
-        on_blocks: bool = False,
+        self, name: str, x: str, weight: NDArray[Any], bias: NDArray[Any], stride: int = 1, relu: bool = True
     ) -> str:
-        """Add a convolution with "same" padding. `weight` has shape (out, in, rows, columns).
-
-        With `on_blocks`, a 7x7 convolution of stride 2 reads `normalised_blocks` in place of the image. It
-        gives the same values sooner, since the fast eight-bit kernels need a multiple of four channels.
-        """
-        arranged = _for_blocks if on_blocks else np.asarray
-        parts: tuple[Any, Any] = arranged(weight.astype(np.float32)), bias.astype(np.float32)
-        if x in self._quantisations and name in self._ranges:
-            # The lower limit on a scale keeps the bias of a channel with no weights within 32 bits.
-            scales = (np.abs(weight).max(axis=(1, 2, 3)) / MAX_QUANTISED_WEIGHT).clip(1e-6).astype(np.float32)
-            bias_scales = scales * self._quantisations[x][0]
-            parts = (
-                self._dequantised(arranged(_rounded_kernels(weight / scales.reshape(-1, 1, 1, 1))), scales),
-                self._dequantised(np.rint(bias / bias_scales).astype(np.int32), bias_scales),
-            )
-        pads, stride = ([2, 2, 1, 1], 1) if on_blocks else ([weight.shape[-1] // 2] * 4, stride)
-        y = self.node("Conv", x, *parts, strides=[stride] * 2, pads=pads)
+        """Add a convolution with "same" padding. `weight` has shape (out, in, rows, columns)."""
+        pads = [weight.shape[-1] // 2] * 4
+        y = self.node("Conv", x, *self._parameters(name, x, weight, bias), strides=[stride] * 2, pads=pads)
         return self._step(name, self.node("Relu", y) if relu else y)
+
+    def conv_on_blocks(self, name: str, x: str, weight: NDArray[Any], bias: NDArray[Any]) -> str:
+        """Add a 7x7 convolution of stride 2 and a ReLU, which read `normalised_blocks` in place of the image.
+
+        It gives the values of `conv` sooner, since the fast eight-bit code needs a multiple of four channels.
+        """
+        y = self.node("Conv", x, *self._parameters(name, x, weight, bias, _for_blocks), pads=[2, 2, 1, 1])
+        return self._step(name, self.node("Relu", y))
 
     def add(self, name: str, x: str, y: str, relu: bool = True) -> str:
         """Add the sum of two tensors as a step, as in a residual connection."""
@@ -158,6 +144,25 @@ class Graph:
     def _constant(self, value: Any) -> str:
         self._constants.append(numpy_helper.from_array(np.asarray(value), f"constant_{len(self._constants)}"))
         return self._constants[-1].name
+
+    def _parameters(
+        self,
+        name: str,
+        x: str,
+        weight: NDArray[Any],
+        bias: NDArray[Any],
+        arranged: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray,
+    ) -> tuple[Any, Any]:
+        """Return a convolution's weights and biases, which are quantised if its input and its output are."""
+        if x not in self._quantisations or name not in self._ranges:
+            return arranged(weight.astype(np.float32)), bias.astype(np.float32)
+        # The lower limit on a scale keeps the bias of a channel with no weights within 32 bits.
+        scales = (np.abs(weight).max(axis=(1, 2, 3)) / MAX_QUANTISED_WEIGHT).clip(1e-6).astype(np.float32)
+        bias_scales = scales * self._quantisations[x][0]
+        return (
+            self._dequantised(arranged(_rounded_kernels(weight / scales.reshape(-1, 1, 1, 1))), scales),
+            self._dequantised(np.rint(bias / bias_scales).astype(np.int32), bias_scales),
+        )
 
     def _dequantised(self, integers: NDArray[Any], scales: NDArray[Any]) -> str:
         return self.node("DequantizeLinear", integers, scales, np.zeros(len(scales), integers.dtype), axis=0)

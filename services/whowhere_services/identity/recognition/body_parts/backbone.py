@@ -18,7 +18,7 @@ def resnet18(graph: Graph, convolutions: Convolutions, layers: int = 4) -> list[
         y = conv(f"{name}.conv2", conv(f"{name}.conv1", x, stride), relu=False)
         return graph.add(name, x if stride == 1 else conv(f"{name}.downsample.0", x, stride, relu=False), y)
 
-    x = graph.conv("conv1", graph.normalised_blocks(MEAN, DEVIATION), *convolutions["conv1"], on_blocks=True)
+    x = graph.conv_on_blocks("conv1", graph.normalised_blocks(MEAN, DEVIATION), *convolutions["conv1"])
     x = graph.same_range("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     outputs = []
     for layer in range(1, layers + 1):
