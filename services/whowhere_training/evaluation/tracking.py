@@ -91,7 +91,7 @@ def _score_clip(clip: Clip, changes: Sequence[str] | None, problems: ProblemLog)
         local = pose.inverse().apply(np.array(list(positions.values()), complex))
         return dict(itertools.compress(zip(positions, local.tolist(), strict=True), clip.in_region(local)))
 
-    with connect(TrackerClient, None, overrides=changes) as client:
+    with connect(TrackerClient, None, overrides=changes, on_a_thread=True) as client:
         for index, answer in enumerate(with_progress(client.track(scans), "tracking", len(scans))):
             if isinstance(answer, Problem):
                 problems.report(answer)
