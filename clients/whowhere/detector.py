@@ -20,6 +20,8 @@ def request(
     thermal: Image | Pixels | None = None,
     calibrations: Iterable[Calibration] = (),
     background: Sequence[Image | Rgb] = (),
+    *,
+    high_resolution: bool = False,
 ) -> detector_pb2.DetectRequest:
     """Return the `Detect` request for these images. `DetectorClient.detect` describes the arguments."""
     return detector_pb2.DetectRequest(
@@ -28,6 +30,7 @@ def request(
         thermal=_image_message(thermal),
         calibrations=[calibration.to_proto() for calibration in calibrations],
         background=as_messages(background),
+        high_resolution=high_resolution,
     )
 
 
@@ -53,6 +56,7 @@ class DetectorClient(Client):
         thermal: Image | Pixels | None = None,
         calibrations: Iterable[Calibration] = (),
         background: Sequence[Image | Rgb] = (),
+        high_resolution: bool = False,
     ) -> Detections:
         """Find the people in the images of one moment. Any one image is enough.
 
@@ -61,8 +65,10 @@ class DetectorClient(Client):
 
         `background` is one or more colour images of that view with nobody in it. If it is given, people are
         found by background subtraction in `color`, and no network is used.
+
+        With `high_resolution`, smaller people are found in `color`, in about 1.5 times the time.
         """
-        message = request(color, depth, thermal, calibrations, background)
+        message = request(color, depth, thermal, calibrations, background, high_resolution=high_resolution)
         with self._calling():
             response = detector_pb2_grpc.DetectorStub(self._channel).Detect(message, self._timeout_s)
         return Detections.from_proto(response.detections)
@@ -91,9 +97,10 @@ class AsyncDetectorClient(AsyncClient):
         thermal: Image | Pixels | None = None,
         calibrations: Iterable[Calibration] = (),
         background: Sequence[Image | Rgb] = (),
+        high_resolution: bool = False,
     ) -> Detections:
         """Find the people in the images of one moment, as `DetectorClient.detect` does."""
-        message = request(color, depth, thermal, calibrations, background)
+        message = request(color, depth, thermal, calibrations, background, high_resolution=high_resolution)
         with self._calling():
             stub = detector_pb2_grpc.DetectorStub(self._channel)
             return Detections.from_proto((await stub.Detect(message, timeout=self._timeout_s)).detections)

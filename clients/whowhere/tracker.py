@@ -6,7 +6,7 @@ Stamps are nanoseconds on the robot's clock.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from whowhere.results import Problem, Tracks
 from whowhere.results.identifications import Signature, signature_bytes
 from whowhere.results.problems import unrecognized_answer
 from whowhere.transport import Client
-from whowhere.v1 import tracker_pb2, tracker_pb2_grpc
+from whowhere.v1 import sensors_pb2, tracker_pb2, tracker_pb2_grpc
 
 # A coordinate or covariance of this size is refused. No map is that large, and smaller values cannot
 # overflow in the tracker's arithmetic.
@@ -37,6 +37,13 @@ def _checked_signature(data: bytes) -> Signature | None:
     if len(data) % 4 or not 1e-6 < np.abs(values).max() < _MAX_MAGNITUDE:
         raise InvalidInputError("a signature must be finite float32 values that are not all zero")
     return np.asarray(values / np.linalg.norm(values))
+
+
+def _checked_box(message: sensors_pb2.Box) -> Box:
+    box = Box.from_proto(message)
+    if not (min(box.width, box.height) >= 1 and all(abs(edge) < 1e6 for edge in box)):
+        raise InvalidInputError("a box must be finite, and at least a pixel wide and high")
+    return box
 
 
 @dataclass(frozen=True)
@@ -216,6 +223,7 @@ class ImageBoxes:
 
     `scores` and `signatures` are either empty, or have one entry for each box. A score is the probability
     that the box is a person. `camera_motion` is the motion since the last image, if the camera moves.
+    `followed` has the boxes to which optical flow has carried some tracks since then, by their numbers.
     """
 
     stamp_ns: int
@@ -224,6 +232,7 @@ class ImageBoxes:
     scores: Sequence[float] = ()
     signatures: Sequence[Signature | None] = field(default=(), compare=False, repr=False)
     camera_motion: ImageMotion | None = None
+    followed: Mapping[int, Box] = field(default_factory=dict, hash=False)
 
     frame = IMAGE_FRAME
 
@@ -235,22 +244,24 @@ class ImageBoxes:
             scores=self.scores,
             signatures=map(signature_bytes, self.signatures),
             camera_motion=self.camera_motion.to_proto() if self.camera_motion else None,
+            followed={number: box.to_proto() for number, box in self.followed.items()},
         )
         return tracker_pb2.TrackRequest(boxes=message)
 
     @classmethod
     def from_proto(cls, message: tracker_pb2.ImageBoxes) -> ImageBoxes:
-        limits.at_most(limits.TRACKS, len(message.boxes), "boxes")
-        boxes = [Box.from_proto(box) for box in message.boxes]
-        if not all(min(box.width, box.height) >= 1 and all(abs(edge) < 1e6 for edge in box) for box in boxes):
-            raise InvalidInputError("a box must be finite, and at least a pixel wide and high")
+        limits.at_most(limits.TRACKS, max(len(message.boxes), len(message.followed)), "boxes")
+        boxes = list(map(_checked_box, message.boxes))
+        followed = {number: _checked_box(box) for number, box in message.followed.items()}
         if not {len(message.scores), len(message.signatures)} <= {0, len(boxes)}:
             raise InvalidInputError("scores and signatures must be given for every box, or for none")
         if not all(0 <= score <= 1 for score in message.scores):
             raise InvalidInputError("a box's score must lie from 0 to 1")
         signatures = [_checked_signature(each) for each in message.signatures]
         motion = ImageMotion.from_proto(message.camera_motion) if message.HasField("camera_motion") else None
-        return cls(message.stamp_ns, boxes, message.sensor, tuple(message.scores), signatures, motion)
+        return cls(
+            message.stamp_ns, boxes, message.sensor, tuple(message.scores), signatures, motion, followed
+        )
 
 
 def outcome(response: tracker_pb2.TrackResponse) -> Tracks | Problem:

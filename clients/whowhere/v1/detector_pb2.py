@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from whowhere.v1 import sensors_pb2 as whowhere_dot_v1_dot_sensors__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awhowhere/v1/detector.proto\x12\x0bwhowhere.v1\x1a\x19whowhere/v1/sensors.proto\"\xef\x01\n\rDetectRequest\x12!\n\x05\x63olor\x18\x01 \x01(\x0b\x32\x12.whowhere.v1.Image\x12&\n\nbackground\x18\x02 \x03(\x0b\x32\x12.whowhere.v1.Image\x12!\n\x05\x64\x65pth\x18\x03 \x01(\x0b\x32\x12.whowhere.v1.Image\x12#\n\x07thermal\x18\x04 \x01(\x0b\x32\x12.whowhere.v1.Image\x12.\n\x0c\x63\x61librations\x18\x05 \x03(\x0b\x32\x18.whowhere.v1.Calibration\x12\x1b\n\x13skip_invalid_images\x18\x06 \x01(\x08\"=\n\x0e\x44\x65tectResponse\x12+\n\ndetections\x18\x01 \x01(\x0b\x32\x17.whowhere.v1.Detections\"I\n\x13\x44\x65tectStreamRequest\x12!\n\x05\x63olor\x18\x01 \x01(\x0b\x32\x12.whowhere.v1.Frame\x12\x0f\n\x07restart\x18\x02 \x01(\x08\"y\n\x14\x44\x65tectStreamResponse\x12-\n\ndetections\x18\x01 \x01(\x0b\x32\x17.whowhere.v1.DetectionsH\x00\x12\'\n\x07problem\x18\x02 \x01(\x0b\x32\x14.whowhere.v1.ProblemH\x00\x42\t\n\x07outcome\"\xc3\x01\n\nDetections\x12\x0f\n\x07present\x18\x01 \x01(\x08\x12&\n\x06people\x18\x02 \x03(\x0b\x32\x16.whowhere.v1.Detection\x12\r\n\x05\x62lind\x18\x03 \x01(\x08\x12\r\n\x05\x63ount\x18\x04 \x01(\r\x12\r\n\x05score\x18\x05 \x01(\x02\x12\'\n\x08\x65vidence\x18\x06 \x01(\x0b\x32\x15.whowhere.v1.Evidence\x12&\n\x08problems\x18\x07 \x03(\x0b\x32\x14.whowhere.v1.Problem\"\x8b\x01\n\tDetection\x12\x1d\n\x03\x62ox\x18\x01 \x01(\x0b\x32\x10.whowhere.v1.Box\x12\r\n\x05score\x18\x02 \x01(\x02\x12\'\n\x08position\x18\x03 \x01(\x0b\x32\x15.whowhere.v1.Position\x12\'\n\x08\x65vidence\x18\x04 \x01(\x0b\x32\x15.whowhere.v1.Evidence\"h\n\x08\x45vidence\x12\x12\n\x05\x63olor\x18\x01 \x01(\x02H\x00\x88\x01\x01\x12\x12\n\x05\x64\x65pth\x18\x02 \x01(\x02H\x01\x88\x01\x01\x12\x14\n\x07thermal\x18\x03 \x01(\x02H\x02\x88\x01\x01\x42\x08\n\x06_colorB\x08\n\x06_depthB\n\n\x08_thermal\">\n\x08Position\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\t\n\x01z\x18\x03 \x01(\x01\x12\x11\n\tdeviation\x18\x04 \x01(\x01\x32\xa6\x01\n\x08\x44\x65tector\x12\x41\n\x06\x44\x65tect\x12\x1a.whowhere.v1.DetectRequest\x1a\x1b.whowhere.v1.DetectResponse\x12W\n\x0c\x44\x65tectStream\x12 .whowhere.v1.DetectStreamRequest\x1a!.whowhere.v1.DetectStreamResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awhowhere/v1/detector.proto\x12\x0bwhowhere.v1\x1a\x19whowhere/v1/sensors.proto\"\x88\x02\n\rDetectRequest\x12!\n\x05\x63olor\x18\x01 \x01(\x0b\x32\x12.whowhere.v1.Image\x12&\n\nbackground\x18\x02 \x03(\x0b\x32\x12.whowhere.v1.Image\x12!\n\x05\x64\x65pth\x18\x03 \x01(\x0b\x32\x12.whowhere.v1.Image\x12#\n\x07thermal\x18\x04 \x01(\x0b\x32\x12.whowhere.v1.Image\x12.\n\x0c\x63\x61librations\x18\x05 \x03(\x0b\x32\x18.whowhere.v1.Calibration\x12\x1b\n\x13skip_invalid_images\x18\x06 \x01(\x08\x12\x17\n\x0fhigh_resolution\x18\x07 \x01(\x08\"=\n\x0e\x44\x65tectResponse\x12+\n\ndetections\x18\x01 \x01(\x0b\x32\x17.whowhere.v1.Detections\"I\n\x13\x44\x65tectStreamRequest\x12!\n\x05\x63olor\x18\x01 \x01(\x0b\x32\x12.whowhere.v1.Frame\x12\x0f\n\x07restart\x18\x02 \x01(\x08\"y\n\x14\x44\x65tectStreamResponse\x12-\n\ndetections\x18\x01 \x01(\x0b\x32\x17.whowhere.v1.DetectionsH\x00\x12\'\n\x07problem\x18\x02 \x01(\x0b\x32\x14.whowhere.v1.ProblemH\x00\x42\t\n\x07outcome\"\xc3\x01\n\nDetections\x12\x0f\n\x07present\x18\x01 \x01(\x08\x12&\n\x06people\x18\x02 \x03(\x0b\x32\x16.whowhere.v1.Detection\x12\r\n\x05\x62lind\x18\x03 \x01(\x08\x12\r\n\x05\x63ount\x18\x04 \x01(\r\x12\r\n\x05score\x18\x05 \x01(\x02\x12\'\n\x08\x65vidence\x18\x06 \x01(\x0b\x32\x15.whowhere.v1.Evidence\x12&\n\x08problems\x18\x07 \x03(\x0b\x32\x14.whowhere.v1.Problem\"\x8b\x01\n\tDetection\x12\x1d\n\x03\x62ox\x18\x01 \x01(\x0b\x32\x10.whowhere.v1.Box\x12\r\n\x05score\x18\x02 \x01(\x02\x12\'\n\x08position\x18\x03 \x01(\x0b\x32\x15.whowhere.v1.Position\x12\'\n\x08\x65vidence\x18\x04 \x01(\x0b\x32\x15.whowhere.v1.Evidence\"h\n\x08\x45vidence\x12\x12\n\x05\x63olor\x18\x01 \x01(\x02H\x00\x88\x01\x01\x12\x12\n\x05\x64\x65pth\x18\x02 \x01(\x02H\x01\x88\x01\x01\x12\x14\n\x07thermal\x18\x03 \x01(\x02H\x02\x88\x01\x01\x42\x08\n\x06_colorB\x08\n\x06_depthB\n\n\x08_thermal\">\n\x08Position\x12\t\n\x01x\x18\x01 \x01(\x01\x12\t\n\x01y\x18\x02 \x01(\x01\x12\t\n\x01z\x18\x03 \x01(\x01\x12\x11\n\tdeviation\x18\x04 \x01(\x01\x32\xa6\x01\n\x08\x44\x65tector\x12\x41\n\x06\x44\x65tect\x12\x1a.whowhere.v1.DetectRequest\x1a\x1b.whowhere.v1.DetectResponse\x12W\n\x0c\x44\x65tectStream\x12 .whowhere.v1.DetectStreamRequest\x1a!.whowhere.v1.DetectStreamResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,21 +33,21 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'whowhere.v1.detector_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DETECTREQUEST']._serialized_start=71
-  _globals['_DETECTREQUEST']._serialized_end=310
-  _globals['_DETECTRESPONSE']._serialized_start=312
-  _globals['_DETECTRESPONSE']._serialized_end=373
-  _globals['_DETECTSTREAMREQUEST']._serialized_start=375
-  _globals['_DETECTSTREAMREQUEST']._serialized_end=448
-  _globals['_DETECTSTREAMRESPONSE']._serialized_start=450
-  _globals['_DETECTSTREAMRESPONSE']._serialized_end=571
-  _globals['_DETECTIONS']._serialized_start=574
-  _globals['_DETECTIONS']._serialized_end=769
-  _globals['_DETECTION']._serialized_start=772
-  _globals['_DETECTION']._serialized_end=911
-  _globals['_EVIDENCE']._serialized_start=913
-  _globals['_EVIDENCE']._serialized_end=1017
-  _globals['_POSITION']._serialized_start=1019
-  _globals['_POSITION']._serialized_end=1081
-  _globals['_DETECTOR']._serialized_start=1084
-  _globals['_DETECTOR']._serialized_end=1250
+  _globals['_DETECTREQUEST']._serialized_end=335
+  _globals['_DETECTRESPONSE']._serialized_start=337
+  _globals['_DETECTRESPONSE']._serialized_end=398
+  _globals['_DETECTSTREAMREQUEST']._serialized_start=400
+  _globals['_DETECTSTREAMREQUEST']._serialized_end=473
+  _globals['_DETECTSTREAMRESPONSE']._serialized_start=475
+  _globals['_DETECTSTREAMRESPONSE']._serialized_end=596
+  _globals['_DETECTIONS']._serialized_start=599
+  _globals['_DETECTIONS']._serialized_end=794
+  _globals['_DETECTION']._serialized_start=797
+  _globals['_DETECTION']._serialized_end=936
+  _globals['_EVIDENCE']._serialized_start=938
+  _globals['_EVIDENCE']._serialized_end=1042
+  _globals['_POSITION']._serialized_start=1044
+  _globals['_POSITION']._serialized_end=1106
+  _globals['_DETECTOR']._serialized_start=1109
+  _globals['_DETECTOR']._serialized_end=1275
 # @@protoc_insertion_point(module_scope)

@@ -33,9 +33,14 @@ class DetectRequest(_message.Message):
     THERMAL_FIELD_NUMBER: _builtins.int
     CALIBRATIONS_FIELD_NUMBER: _builtins.int
     SKIP_INVALID_IMAGES_FIELD_NUMBER: _builtins.int
+    HIGH_RESOLUTION_FIELD_NUMBER: _builtins.int
     skip_invalid_images: _builtins.bool
     """If this is set, an invalid image other than the first is left out, and is listed in
     `Detections.problems`. Otherwise any invalid image fails the call.
+    """
+    high_resolution: _builtins.bool
+    """If this is set, the network reads `color` at one and a half times its usual number of pixels. It then
+    finds smaller people, and takes about one and a half times as long.
     """
     @_builtins.property
     def color(self) -> _sensors_pb2.Image: ...
@@ -62,10 +67,11 @@ class DetectRequest(_message.Message):
         thermal: _sensors_pb2.Image | None = ...,
         calibrations: _abc.Iterable[_sensors_pb2.Calibration] | None = ...,
         skip_invalid_images: _builtins.bool = ...,
+        high_resolution: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["color", b"color", "depth", b"depth", "thermal", b"thermal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["background", b"background", "calibrations", b"calibrations", "color", b"color", "depth", b"depth", "skip_invalid_images", b"skip_invalid_images", "thermal", b"thermal"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["background", b"background", "calibrations", b"calibrations", "color", b"color", "depth", b"depth", "high_resolution", b"high_resolution", "skip_invalid_images", b"skip_invalid_images", "thermal", b"thermal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -265,12 +265,34 @@ class ImageBoxes(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FollowedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> _sensors_pb2.Box: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _sensors_pb2.Box | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SENSOR_FIELD_NUMBER: _builtins.int
     STAMP_NS_FIELD_NUMBER: _builtins.int
     BOXES_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
     SIGNATURES_FIELD_NUMBER: _builtins.int
     CAMERA_MOTION_FIELD_NUMBER: _builtins.int
+    FOLLOWED_FIELD_NUMBER: _builtins.int
     sensor: _builtins.str
     stamp_ns: _builtins.int
     """This is when the image was exposed, in nanoseconds on the robot's clock."""
@@ -290,6 +312,12 @@ class ImageBoxes(_message.Message):
     def camera_motion(self) -> Global___ImageMotion:
         """This is how the background has moved since the last image. If it is absent, the camera has stood still."""
 
+    @_builtins.property
+    def followed(self) -> _containers.MessageMap[_builtins.int, _sensors_pb2.Box]:
+        """These are the boxes to which optical flow has carried some tracks since the last image, by the tracks'
+        numbers. Each is a weak measurement of its track. It neither starts a track nor keeps one alive.
+        """
+
     def __init__(
         self,
         *,
@@ -299,10 +327,11 @@ class ImageBoxes(_message.Message):
         scores: _abc.Iterable[_builtins.float] | None = ...,
         signatures: _abc.Iterable[_builtins.bytes] | None = ...,
         camera_motion: Global___ImageMotion | None = ...,
+        followed: _abc.Mapping[_builtins.int, _sensors_pb2.Box] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["camera_motion", b"camera_motion"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "camera_motion", b"camera_motion", "scores", b"scores", "sensor", b"sensor", "signatures", b"signatures", "stamp_ns", b"stamp_ns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boxes", b"boxes", "camera_motion", b"camera_motion", "followed", b"followed", "scores", b"scores", "sensor", b"sensor", "signatures", b"signatures", "stamp_ns", b"stamp_ns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

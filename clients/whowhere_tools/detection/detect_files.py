@@ -106,7 +106,7 @@ def _detect(
         intrinsics = config.pinhole(*image.size()) if config.field_of_view_deg else config.intrinsics
         calibrations.append(Calibration(str(kind), kind, config.mount(kind), intrinsics))
         converted[str(kind)] = config.in_units(image, kind)
-    return client.detect(**converted, calibrations=calibrations, background=background)
+    return client.detect(**converted, calibrations=calibrations, background=background, high_resolution=False)
 
 
 def _save_drawing(path: Path, images: Mapping[SensorKind, Image], found: Detections) -> None:

@@ -69,7 +69,8 @@ class Video:
     @contextmanager
     def _opened(self) -> Iterator[cv2.VideoCapture]:
         # The path is made absolute, so that FFmpeg never mistakes a name with a colon for a URL.
-        capture = cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG)
+        # One thread decodes faster than a replay needs, and two take nearly twice the CPU time.
+        capture = cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
         try:
             yield capture
         finally:

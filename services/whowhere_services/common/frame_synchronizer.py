@@ -105,6 +105,16 @@ class FrameSynchronizer:
         nearest = (buffer.nearest(primary.stamp_ns, _SAME_MOMENT_NS[kind]) for kind, buffer in others)
         return [frame for frame in nearest if frame]
 
+    def later_frames(self, primary: Frame, period_ns: int) -> list[Frame]:
+        """Return the sensor's first frame that is at least this much later, and its matching frames.
+
+        The list is empty if no such frame has arrived.
+        """
+        for frame, _ in self._buffers[sensor_id(primary)].frames:
+            if frame.stamp_ns - primary.stamp_ns >= max(period_ns, 1):
+                return [frame, *self.matching_frames(frame)]
+        return []
+
     def awaits_depth(self, primary: Frame) -> bool:
         """Say whether the camera's depth sensor is running, and its frame for this moment has yet to come."""
         depth = self._newest(primary, (SensorKind.DEPTH,))

@@ -18,6 +18,8 @@ class StreamPolicy:
     """Whether this machine's clock may decide anything, such as that a sensor has fallen silent."""
     timeout_s: float | None
     """How long to wait for another service's answer. With None, there is no limit."""
+    works_ahead: bool
+    """Whether the detector starts on a later frame while the gateway is still busy with this one."""
     survives_outages: bool
     """Whether the stream goes on with what is left when another service fails. Otherwise it ends."""
     replaces_older_stream: bool
@@ -38,6 +40,7 @@ LIVE = StreamPolicy(
     Mode.LIVE,
     uses_wall_clock=True,
     timeout_s=2.0,
+    works_ahead=False,
     survives_outages=True,
     replaces_older_stream=True,
     always_records=True,
@@ -48,6 +51,7 @@ REPLAY = StreamPolicy(
     Mode.REPLAY,
     uses_wall_clock=False,
     timeout_s=None,
+    works_ahead=True,
     survives_outages=False,
     replaces_older_stream=False,
     always_records=False,

@@ -1,6 +1,7 @@
 """The default detector: a network finds people in each camera's image, and their boxes are fused."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from whowhere.errors import UnavailableError
@@ -55,12 +56,12 @@ class Detector:
     def detect(self, images: RequestImages) -> Detections:
         """Turn the images upright, find and fuse the people, and turn their boxes back."""
         cameras, turns = upright_camera_images(images.pixels, images.calibrations, images.color_size)
-        found = box_fusion.detect(cameras, self._find)
+        found = box_fusion.detect(cameras, partial(self._find, color_factor=images.color_factor))
         if turns:
             return turns.back.detections(found, cameras[0].intrinsics.width, cameras[0].intrinsics.height)
         return found
 
-    def _find(self, kind: SensorKind, pixels: Pixels) -> ScoredBoxes:
+    def _find(self, kind: SensorKind, pixels: Pixels, color_factor: float) -> ScoredBoxes:
         if self._yolo and kind is SensorKind.COLOR:
             return self._yolo.find(pixels)
-        return self._load_network().find(kind, pixels)
+        return self._load_network().find(kind, pixels, color_factor)

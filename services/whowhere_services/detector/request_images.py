@@ -9,6 +9,10 @@ from whowhere.results import Problem
 from whowhere.v1 import detector_pb2
 from whowhere_services.detector.fusion.camera_group import calibrations_by_kind, fitted_intrinsics
 
+# On the train split of `photos`, this factor finds 52 % of the smallest people where 1 finds 41 %. A factor
+# of 2 finds hardly more of them, and only 79 % of those who fill half of the image, where 1.5 finds 94 %.
+_HIGH_RESOLUTION_FACTOR = 1.5
+
 
 def encoded_images(request: detector_pb2.DetectRequest) -> dict[SensorKind, Image]:
     """Return the images that the request holds, in the order colour, depth, thermal."""
@@ -35,12 +39,15 @@ class RequestImages:
 
     def __init__(self, request: detector_pb2.DetectRequest, enough_color_pixels: int | None = None) -> None:
         encoded = encoded_images(request)
+        self.color_factor = _HIGH_RESOLUTION_FACTOR if request.high_resolution else 1.0
+        """The network reads the colour image at this many times its usual number of pixels."""
+        enough = enough_color_pixels and round(enough_color_pixels * self.color_factor)
         self._optional = list(encoded)[1:] if request.skip_invalid_images else []
         self.problems: list[Problem] = []
         self.pixels: dict[SensorKind, Pixels] = {}
         for kind, image in encoded.items():
             try:
-                self.pixels[kind] = decode(kind, image, enough_color_pixels)
+                self.pixels[kind] = decode(kind, image, enough)
             except InvalidInputError as error:
                 self.leave_out(kind, error)
 

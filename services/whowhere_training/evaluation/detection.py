@@ -56,6 +56,7 @@ def _figures(
         client.detect(
             **{str(kind): frame.images[kind] for kind in kinds},
             calibrations=frame.calibrations,
+            high_resolution=False,
             background=(),
         )
         for frame in with_progress(frames, name, len(frames))

@@ -39,10 +39,13 @@ class PersonNetwork:
                 "the network is not from `whowhere train detector`; is it one for --yolo?"
             )
 
-    def find(self, kind: SensorKind, pixels: Pixels) -> ScoredBoxes:
-        """Return one box for each person, best first, in the pixels of the given image."""
+    def find(self, kind: SensorKind, pixels: Pixels, color_factor: float = 1.0) -> ScoredBoxes:
+        """Return one box for each person, best first, in the pixels of the given image.
+
+        A colour image is read at `color_factor` times `color_pixels`.
+        """
         height, width = pixels.shape[:2]
-        size = preprocessing.input_size(kind, width, height, self.color_pixels)
+        size = preprocessing.input_size(kind, width, height, round(color_factor * self.color_pixels))
         image = preprocessing.network_input(kind, pixels, size)
         if kind is not SensorKind.THERMAL or width * height <= preprocessing.COLOR_PIXELS:
             return weighted_nms(self._decoded_boxes([image], width, height), width, height)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from whowhere import detector
 from whowhere.errors import InvalidInputError, UnavailableError
@@ -19,6 +20,23 @@ from whowhere_services.runtime.decoding import in_thread
 _MOST_CALLS_AT_ONCE = 2
 
 
+class _CallAhead(NamedTuple):
+    """A call that was started before it was known to be needed."""
+
+    request: detector_pb2.DetectRequest
+    answer: asyncio.Task[Detections]
+
+
+def _request(
+    frames: Sequence[Frame], calibrations: Sequence[Calibration], *, high_resolution: bool
+) -> detector_pb2.DetectRequest:
+    images = {frame.kind: frame.image for frame in frames}
+    color, depth, thermal = map(images.get, CAMERAS)
+    request = detector.request(color, depth, thermal, calibrations, high_resolution=high_resolution)
+    request.skip_invalid_images = True
+    return request
+
+
 class DetectorSession:
     """Asks the detector about one robot's frames. A call returns None if it fails, and `failure` says why."""
 
@@ -30,21 +48,38 @@ class DetectorSession:
         self._background_stream: DetectStream | None = None
         self._has_answered = False
         self._free_calls = asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
+        self._ahead: _CallAhead | None = None
 
-    async def detect(self, frames: Sequence[Frame], calibrations: Sequence[Calibration]) -> Detections | None:
+    async def detect(
+        self,
+        frames: Sequence[Frame],
+        calibrations: Sequence[Calibration],
+        upcoming: Sequence[Frame] = (),
+        *,
+        high_resolution: bool = False,
+    ) -> Detections | None:
         """Find the people in one moment's frames with the network. The primary frame comes first.
 
         Any other frame that is invalid is left out, and is listed in the answer's `problems`.
+
+        `upcoming` are the frames that the next call is likely to have. A replay starts on them now. Their
+        answer is used only for an equal request, so a wrong guess changes no result.
         """
-        images = {frame.kind: frame.image for frame in frames}
-        color, depth, thermal = map(images.get, CAMERAS)
-        request = detector.request(color, depth, thermal, calibrations)
-        request.skip_invalid_images = True
+        request_for = partial(_request, calibrations=calibrations, high_resolution=high_resolution)
 
         async def call(backend: DetectorBackend) -> Detections:
-            async with self._free_calls:
-                response = await backend.detect(request, self._policy.timeout_s)
-            return Detections.from_proto(response.detections)
+            request = request_for(frames)
+            if not self._policy.works_ahead:
+                return await self._ask(backend, request)
+            if self._ahead and self._ahead.request == request:
+                answer, self._ahead = self._ahead.answer, None
+            else:
+                self._drop_call_ahead()
+                answer = asyncio.create_task(self._ask(backend, request))
+            if upcoming:
+                later = request_for(upcoming)
+                self._ahead = _CallAhead(later, asyncio.create_task(self._ask(backend, later)))
+            return await answer
 
         return await self._guarded(call, frames[0])
 
@@ -63,10 +98,22 @@ class DetectorSession:
         return await self._guarded(call, frame)
 
     def close(self) -> None:
-        """End the stream, so that the detector frees the background that it has learned."""
+        """End every call, so that the detector frees the background that it has learned."""
+        self._drop_call_ahead()
         if self._background_stream:
             self._background_stream.close()
             self._background_stream = None
+
+    async def _ask(self, backend: DetectorBackend, request: detector_pb2.DetectRequest) -> Detections:
+        async with self._free_calls:
+            response = await backend.detect(request, self._policy.timeout_s)
+        return Detections.from_proto(response.detections)
+
+    def _drop_call_ahead(self) -> None:
+        if self._ahead:
+            # Cancelling a task that has already failed keeps asyncio from logging its error.
+            self._ahead.answer.cancel()
+            self._ahead = None
 
     async def _guarded(
         self, call: Callable[[DetectorBackend], Awaitable[Detections]], primary: Frame

@@ -8,9 +8,7 @@ import numpy as np
 
 from whowhere.geometry import Box
 from whowhere.images import Pixels
-from whowhere.readings import Frame
 from whowhere.tracker import ImageMotion
-from whowhere_services.common.orientation import QuarterTurns
 
 # The flow is found in an image whose longer side has at most this many pixels. The lengths below refer to it.
 _WORKING_SIDE_PX = 320
@@ -34,16 +32,15 @@ class CameraMotionEstimator:
         self._last: Pixels | None = None
         self._last_corners: cv2.typing.MatLike | None = None
 
-    def update(self, frame: Frame, turns: QuarterTurns, people: Sequence[Box]) -> ImageMotion | None:
-        """Return the motion since the last colour frame, or None if it cannot be told.
+    def update(self, image: Pixels, size: tuple[int, int], people: Sequence[Box]) -> ImageMotion | None:
+        """Return the motion since the last grey image, or None if it cannot be told.
 
-        `people` are left out of the background. They and the motion are in the pixels of the turned frame.
+        The image may be a small copy of a frame of this width and height. The motion is in that frame's
+        pixels, and so are the `people`, who are left out of the background.
         """
-        rgb = turns.pixels(frame.pixels(_WORKING_SIDE_PX**2))
-        width, height = turns.size(*frame.image.size())
+        width, height = size
         scale = min(_WORKING_SIDE_PX / max(width, height), 1)
-        size = max(round(width * scale), 1), max(round(height * scale), 1)
-        grey = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
+        grey = cv2.resize(image, (max(round(width * scale), 1), max(round(height * scale), 1)))
         motion = self._motion_to(grey, scale)
         background = np.full(grey.shape, 255, np.uint8)
         for x0, y0, x1, y1 in (np.reshape(people, (-1, 4)) * scale).clip(0).astype(int):

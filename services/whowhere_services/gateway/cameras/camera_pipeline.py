@@ -7,7 +7,7 @@ boxes that go into results are turned back.
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 from whowhere.errors import InvalidInputError
@@ -17,7 +17,7 @@ from whowhere.readings import IMAGE_FRAME, Frame, SensorKind
 from whowhere.results import Detection, Detections, Tracks
 from whowhere.results.detections import LIKELY
 from whowhere.results.identifications import Signature
-from whowhere.tracker import ImageBoxes, Observations
+from whowhere.tracker import Observations
 from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.checks import Finding, code_of
 from whowhere_services.common.checks.calibrations import impossible_mount
@@ -29,24 +29,22 @@ from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.common.rig import Rig
 from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerSession
 from whowhere_services.gateway.cameras.alignment_guard import AlignmentGuard
-from whowhere_services.gateway.cameras.camera_motion import CameraMotionEstimator
 from whowhere_services.gateway.cameras.crop_identifier import CropIdentifier, IdentifiedCrop
 from whowhere_services.gateway.cameras.decoded_once import DecodedOnce
 from whowhere_services.gateway.cameras.detection_schedule import DetectionSchedule
 from whowhere_services.gateway.cameras.leading_camera import Placement
 from whowhere_services.gateway.cameras.person_finder import PersonFinder
+from whowhere_services.gateway.cameras.pixel_tracking import DETECTION_PERIOD_NS, PixelTracking
 from whowhere_services.gateway.cameras.track_boxes import (
     BoxPredictor,
     FrameBoxes,
     Views,
-    as_shown,
     boxes_of,
     project_tracks,
 )
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.gateway.track_update import TrackUpdate
 from whowhere_services.runtime import metrics
-from whowhere_services.runtime.decoding import in_thread
 
 # Detections down to this score go to the tracker. A weak one starts no track, but keeps one alive.
 _LEAST_SCORE = 0.25
@@ -91,7 +89,7 @@ class CameraPipeline:
         self._rig, self._validator, self._schedule = rig, validator, schedule
         self._finder, self._identifier, self._tracker = finder, identifier, tracker
         self._alignment = alignment
-        self._camera_motion = CameraMotionEstimator()
+        self._in_pixels = PixelTracking(tracker)
         self._boxes: FrameBoxes | None = None
         self._predictor = BoxPredictor()
 
@@ -120,7 +118,9 @@ class CameraPipeline:
             self._note_use(frame)
             return
         stream_id = self._tracker.stream_id
-        detections = await self._detect(frame, as_mounted, turns) if camera.is_upright else None
+        detections = None
+        if camera.is_upright:
+            detections = await self._detect(frame, as_mounted, turns, self._schedule.period_ns)
         if not self._alignment.admits(frame, camera, detections, epoch):
             self._keep_boxes(frame, None)
             return
@@ -155,15 +155,29 @@ class CameraPipeline:
         camera = as_mounted and as_mounted.turned(turns)
         frame_id, origin = (camera.frame_id, camera.origin) if camera else (IMAGE_FRAME, OdometryOrigin())
         epoch = Epoch(clock_jumps, frame_id, origin)
-        detections, found = await self._detect(frame, as_mounted, turns), None
-        # Both the crops and the optical flow need the pixels.
+        has_scores = not self._finder.subtracts_background
+        uses_flow = not camera and has_scores and frame.kind is SensorKind.COLOR
+        # Both the optical flow and the crops need the pixels of a frame that is searched.
         decoded = DecodedOnce.of(frame)
+        if uses_flow:
+            is_due = self._in_pixels.is_due(frame, epoch)
+            followed = await self._in_pixels.follow(decoded if is_due else frame, turns, epoch)
+            if followed and not is_due:
+                metrics.DROPS.labels(frame.kind, "not_needed").inc()
+                return self._update_without_laser(frame, followed, self._in_pixels.boxes, None)
+        period_ns = DETECTION_PERIOD_NS if uses_flow else 0
+        detections = await self._detect(frame, as_mounted, turns, period_ns, high_resolution=uses_flow)
+        found = None
         if detections and not detections.blind:
-            found = await self._describe(decoded, detections, self._expected_boxes(frame, camera, epoch))
+            expected = self._expected_boxes(frame, camera, epoch) | (
+                self._in_pixels.boxes if uses_flow else {}
+            )
+            found = await self._describe(decoded, detections, expected)
         # A laser may have started during the calls, and then it drives the tracks.
         if not self._validator.lasers_are_silent() or self._tracker.is_stale(epoch):
             return None
         if found is None:
+            self._in_pixels.forget()
             if detections and self._finder.subtracts_background:
                 self._tracker.restart_tracks()
             self._keep_boxes(frame, None)
@@ -172,17 +186,20 @@ class CameraPipeline:
         if camera:
             tracks = await self._track_on_floor(frame, camera, found, epoch)
         else:
-            tracks = await self._track_in_image(decoded, found, epoch)
+            tracks = await self._in_pixels.track(
+                frame,
+                turns,
+                found.people,
+                found.signatures,
+                epoch,
+                has_scores=has_scores,
+                was_followed=uses_flow,
+            )
         views = self._add_evidence(frame, found, tracks)
         # A laser that starts later takes these tracks over, and may then show that the camera is misaligned.
         self._alignment.note_described(views)
-        boxes = self._predictor.from_tracks(tracks, camera, frame.stamp_ns) | boxes_of(views)
-        self._keep_boxes(frame, boxes, are_the_tracks=not camera)
-        self._note_use(frame)
-        may_miss_people = self._validator.may_miss_people(frame) or (camera and not camera.is_upright)
-        if may_miss_people and not tracks.tracks:
-            return TrackUpdate.blind(frame.stamp_ns, frame_id)
-        return TrackUpdate(tracks)
+        boxes = self._predictor.from_tracks(tracks, camera, frame.stamp_ns)
+        return self._update_without_laser(frame, tracks, boxes | boxes_of(views) if camera else boxes, camera)
 
     def placement(self, frame: Frame) -> Placement:
         """Say where this camera can place the people in a frame. This raises if the frame is damaged."""
@@ -212,6 +229,17 @@ class CameraPipeline:
             (kept.stamp_ns, kept.boxes) if abs(stamp_ns - kept.stamp_ns) <= FARTHEST_PREDICTION_NS else None
         )
 
+    def _update_without_laser(
+        self, frame: Frame, tracks: Tracks, boxes: Mapping[int, Box], camera: CameraModel | None
+    ) -> TrackUpdate:
+        """Keep the tracks' boxes, and return the update. It is blind if finding nobody proves nothing."""
+        self._keep_boxes(frame, boxes, are_the_tracks=not camera)
+        self._note_use(frame)
+        may_miss_people = self._validator.may_miss_people(frame) or (camera and not camera.is_upright)
+        if may_miss_people and not tracks.tracks:
+            return TrackUpdate.blind(frame.stamp_ns, tracks.frame)
+        return TrackUpdate(tracks)
+
     def _camera_model(self, frame: Frame) -> CameraModel:
         return self._rig.camera_model(self._rig.calibration_of(frame), frame.stamp_ns, *frame.image.size())
 
@@ -219,9 +247,15 @@ class CameraPipeline:
         return _turns_of(None if self._finder.subtracts_background else self._rig.calibration_of(frame).mount)
 
     async def _detect(
-        self, frame: Frame, camera: CameraModel | None, turns: QuarterTurns
+        self,
+        frame: Frame,
+        camera: CameraModel | None,
+        turns: QuarterTurns,
+        period_ns: int | None,
+        *,
+        high_resolution: bool = False,
     ) -> Detections | None:
-        found = await self._finder.find(frame, camera)
+        found = await self._finder.find(frame, camera, period_ns, high_resolution=high_resolution)
         return turns.detections(found, *frame.image.size()) if found and turns else found
 
     def _is_late(self, frame: Frame, epoch: Epoch) -> bool:
@@ -266,22 +300,6 @@ class CameraPipeline:
         return await self._tracker.track(
             Observations(frame.stamp_ns, camera.frame_id, observed, frame.sensor, coverage, camera.map), epoch
         )
-
-    async def _track_in_image(self, frame: Frame, found: _Found, epoch: Epoch) -> Tracks:
-        """Give the people to the tracker as boxes, and return those tracks whose boxes can be trusted."""
-        turns, scores, motion = self._turns(frame), [], None
-        if not self._finder.subtracts_background:
-            scores = [each.score for each in found.people]
-            if frame.kind is SensorKind.COLOR:
-                people = [each.box for each in found.people if each.score >= LIKELY]
-                estimate = partial(self._camera_motion.update, frame, turns, people)
-                motion = await in_thread(frame.image.pixel_count(), estimate)
-        boxes = [each.box for each in found.people]
-        tracks = await self._tracker.track(
-            ImageBoxes(frame.stamp_ns, boxes, frame.sensor, scores, found.signatures, motion), epoch
-        )
-        size = turns.size(*frame.image.size())
-        return replace(tracks, tracks=tuple(filter(None, (as_shown(each, *size) for each in tracks.tracks))))
 
     def _add_evidence(self, frame: Frame, found: _Found, tracks: Tracks) -> Views:
         """Make each crop evidence about the track that took its detection. Returns those tracks' views."""

@@ -26,6 +26,8 @@ class DetectionSchedule:
     def __init__(self, rig: Rig, resolver: IdentityResolver, budget: DetectionBudget) -> None:
         self._rig, self._resolver, self._budget = rig, resolver, budget
         self._last_detection_ns: int | None = None
+        self.period_ns: int | None = None
+        """The least time between detections at the last frame. It is None while the budget decides."""
 
     def should_detect(
         self,
@@ -48,10 +50,12 @@ class DetectionSchedule:
         else:
             need = Need.ROUTINE if visible else Need.EMPTY
         is_due = self._budget.grants(frame, need, has_laser=has_laser)
+        self.period_ns = None
         if is_due is None:
             period_ns = _PERIOD_IN_DOUBT_NS if has_doubtful_track or tracks.doubtful else _ROUTINE_PERIOD_NS
             last_ns = self._last_detection_ns
-            is_due = not has_laser or last_ns is None or not 0 <= frame.stamp_ns - last_ns < period_ns
+            self.period_ns = period_ns if has_laser else 0
+            is_due = last_ns is None or not 0 <= frame.stamp_ns - last_ns < self.period_ns
         if is_due:
             self._last_detection_ns = frame.stamp_ns
         return is_due

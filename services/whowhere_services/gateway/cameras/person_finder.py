@@ -44,21 +44,26 @@ class PersonFinder:
         """Whether background subtraction is in use. It is only for a robot with no laser."""
         return self._method == "background" and not self._rig.lasers
 
-    async def find(self, primary: Frame, camera: CameraModel | None) -> Detections | None:
+    async def find(
+        self, primary: Frame, camera: CameraModel | None, period_ns: int | None, *, high_resolution: bool
+    ) -> Detections | None:
         """Return the people in a frame, or None if the detector has failed.
 
-        `camera` is the model of the frame's camera, if that is calibrated.
+        `camera` is the model of the frame's camera, if that is calibrated. `period_ns` is the time after
+        which the next detection is likely to be wanted, if that is known.
         """
         if self.subtracts_background:
             found = await self.detector.subtract_background(
                 primary, restart=self._has_moved(primary.stamp_ns)
             )
         else:
-            found = await self._find_with_network(primary, camera)
+            found = await self._find_with_network(primary, camera, period_ns, high_resolution=high_resolution)
         self.failure = self.detector.failure
         return found
 
-    async def _find_with_network(self, primary: Frame, camera: CameraModel | None) -> Detections | None:
+    async def _find_with_network(
+        self, primary: Frame, camera: CameraModel | None, period_ns: int | None, *, high_resolution: bool
+    ) -> Detections | None:
         frames, calibrations = [primary], [self._calibration_of(primary)]
         for frame in filter(self._validator.is_usable, self._synchronizer.matching_frames(primary)):
             with self._validator.refusing_if_invalid(frame):
@@ -71,7 +76,8 @@ class PersonFinder:
                 each if is_mounted and each.mount else replace(each, mount=camera.mount)
                 for each in calibrations
             ]
-        found = await self.detector.detect(frames, calibrations)
+        upcoming = [] if period_ns is None else self._synchronizer.later_frames(primary, period_ns)
+        found = await self.detector.detect(frames, calibrations, upcoming, high_resolution=high_resolution)
         frames_by_kind = {str(frame.kind): frame for frame in frames}
         for problem in found.problems if found else ():
             self._validator.refuse(frames_by_kind[problem.sensor], InvalidInputError(problem.cause))

@@ -1,16 +1,14 @@
 """Works out where each track is in one camera's image, also in the frames that no detector has seen."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from whowhere.geometry import Box
-from whowhere.results import Track, Tracks
-from whowhere.results.detections import LIKELY
+from whowhere.results import Tracks
 from whowhere_services.common.camera_model import CameraModel
-from whowhere_services.common.person_view import PersonView, cut_edges
+from whowhere_services.common.person_view import PersonView
 
 Views = Mapping[int, PersonView]
 """How each track's person appears in an image, by track number."""
@@ -67,16 +65,3 @@ def project_tracks(tracks: Tracks, camera: CameraModel, stamp_ns: int) -> Views:
     }
     views = camera.views(list(positions.values())) if positions else []
     return {number: view for number, view in zip(positions, views, strict=True) if view}
-
-
-def as_shown(track: Track, width: int, height: int) -> Track | None:
-    """Return a track in pixels with its box cut to the image, or None if results should leave it out.
-
-    The tracker keeps a hidden person's track for seconds, so as to find them again. Its box is soon wrong,
-    though, and one that was lost at the side of the image belongs to somebody who has walked out of it.
-    """
-    assert track.box, "a track in pixels has a box"
-    box = track.box.intersection(Box(0, 0, width, height))
-    _, _, is_at_side = cut_edges(box, width, height)
-    is_shown = box.area >= 1 and track.probability >= LIKELY and (track.seen or not is_at_side)
-    return replace(track, box=box) if is_shown else None

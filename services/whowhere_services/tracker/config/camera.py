@@ -47,6 +47,12 @@ class ImageTrackerConfig:
     """This is the standard deviation of the logarithm of a sure box's width or height. Tuned."""
     weak_extra_std: float = 1.5
     """Both grow by this share of themselves, times 1 - the box's score. Tuned."""
+    followed_score: float = 0.2
+    """A box that optical flow has followed is as accurate as a detection with this score. Tuned."""
+    followed_share: float = 0.25
+    """A found track's box lies this share of the way from the detector's box to the followed one. Tuned."""
+    same_box_overlap: float = 0.5
+    """That is so only if their intersection over union is above this. Hand-set."""
     initial_speed_std: float = 0.5
     """This is the standard deviation of a new track's velocity on each axis, in heights a second. Tuned."""
     process_noise: float = 0.08
@@ -66,8 +72,14 @@ class ImageTrackerConfig:
     """A tentative track has this weight in association, where a confirmed one has 1. Tuned."""
     coasting_weight: float = 0.3
     """A track that was not found in the last image has its weight multiplied by this. Tuned."""
+    neutral_similarity: float = 0.52
+    """In pixels, this replaces the value in `AppearanceConfig`. More lets fewer newcomers take the track of
+    somebody who has left. Tuned, after that had happened in the test video `tud_stadtmitte`."""
     min_birth_score: float = 0.5
     """A box with a lower score than this can keep a track alive, but starts none. Hand-set."""
+    lost_after_s: float = 0.5
+    """Nor can such a box take a track that has been missed for longer than this. Hand-set, after a signboard
+    had kept a track in `tud_stadtmitte`."""
     default_score: float = 0.6
     """A box with no score gets this one. It was chosen so that three such boxes confirm a track."""
     confirm_log_odds: float = 1.0

@@ -7,8 +7,8 @@ keeps a hidden track so that its person can be found again.
 
 import cmath
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -79,7 +79,7 @@ class ImageTracker:
         self, config: ImageTrackerConfig, appearance: AppearanceConfig, numbers: Iterator[int]
     ) -> None:
         self._config, self._numbers = config, numbers
-        self._appearance = AppearanceModel(appearance)
+        self._appearance = AppearanceModel(replace(appearance, neutral_similarity=config.neutral_similarity))
         self._table = self._tentative_tracks(self._detections(ImageBoxes(0, [])))
         self._now_s = 0.0
 
@@ -90,6 +90,7 @@ class ImageTracker:
         # Predict.
         last_image_s, self._now_s = self._now_s, max(now_s, self._now_s)
         self._predict(last_image_s, reading.camera_motion)
+        self._follow(reading.followed)
         # Associate.
         rows, taken = self._associate(detections, embeddings, last_image_s)
         # Update.
@@ -117,10 +118,11 @@ class ImageTracker:
             (matches * (detections.scores >= config.min_birth_score)).tolist(), embeddings
         )
         self._appearance.keep_only(table.numbers)
-        found = dict(zip(matches.tolist(), reading.boxes, strict=True))
-        return Tracks(
-            reading.stamp_ns, reading.frame, self._tracks(found, reading.sensor), tuple(matches.tolist())
-        )
+        found = {
+            number: self._smoothed(box, reading.followed.get(number))
+            for number, box in zip(matches.tolist(), reading.boxes, strict=True)
+        }
+        return Tracks(reading.stamp_ns, reading.frame, self._tracks(found, reading), tuple(matches.tolist()))
 
     def _detections(self, reading: ImageBoxes) -> _Detections:
         config, boxes = self._config, np.array(reading.boxes, float).reshape(-1, 4)
@@ -147,6 +149,23 @@ class ImageTracker:
         table.predict(dt, config.process_noise * table.heights**2)
         table.log_size_variances += config.log_size_process_noise * dt
 
+    def _follow(self, followed: Mapping[int, Box]) -> None:
+        """Update the confirmed tracks that optical flow has followed. It is no proof that they are people."""
+        numbers = self._table.numbers.tolist()
+        if rows := [row for row, number in enumerate(numbers) if number and number in followed]:
+            boxes, scores = (
+                [followed[numbers[row]] for row in rows],
+                [self._config.followed_score] * len(rows),
+            )
+            self._update(np.array(rows), self._detections(ImageBoxes(0, boxes, scores=scores)))
+
+    def _smoothed(self, detected: Box, followed: Box | None) -> Box:
+        """Return a weighted mean of a track's two boxes if they agree, since the detector's box jitters."""
+        if not followed or detected.overlap(followed) <= self._config.same_box_overlap:
+            return detected
+        share = self._config.followed_share
+        return Box(*(own + share * (other - own) for own, other in zip(detected, followed, strict=True)))
+
     def _associate(
         self, detections: _Detections, embeddings: Sequence[Signature | None], last_image_s: float
     ) -> Assignment:
@@ -163,6 +182,8 @@ class ImageTracker:
             np.log(track_weights[:, None] * detections.scores / config.clutter_density) - size_penalties
         )
         log_priors += self._appearance.log_ratios(self._appearance.similarities(table.numbers, embeddings))
+        is_lost = table.last_hit_s < min(last_image_s, self._now_s - config.lost_after_s)
+        log_priors[is_lost[:, None] & (detections.scores < config.min_birth_score)] = -np.inf
         return assign(table, detections.centres, log_priors, config.gate)
 
     def _update(self, rows: Indices, detections: _Detections) -> None:
@@ -185,9 +206,9 @@ class ImageTracker:
             numbers=np.zeros(count, int),
         )
 
-    def _tracks(self, found: dict[int, Box], sensor: str) -> tuple[Track, ...]:
-        """Return the confirmed tracks. One that was found has the detector's box, since a filter lags."""
-        table = self._table
+    def _tracks(self, found: dict[int, Box], reading: ImageBoxes) -> tuple[Track, ...]:
+        """Return the confirmed tracks. One that was found or followed has that box, since a filter lags."""
+        table, measured = self._table, {**reading.followed, **found}
         centres, half_sizes = table.states[:, :2], np.exp(table.log_sizes) / 2
         predicted = np.hstack([centres - half_sizes, centres + half_sizes])
         decay = 0.5 ** ((self._now_s - table.last_hit_s) / self._config.coasting_half_life_s)
@@ -195,7 +216,9 @@ class ImageTracker:
             table.numbers.tolist(), predicted.tolist(), (expit(table.log_odds) * decay).tolist(), strict=True
         )
         return tuple(
-            Track(number, number in found, None, found.get(number, Box(*box)), probability, (sensor,))
+            Track(
+                number, number in found, None, measured.get(number, Box(*box)), probability, (reading.sensor,)
+            )
             for number, box, probability in sorted(rows)
             if number
         )

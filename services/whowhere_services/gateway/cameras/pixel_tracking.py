@@ -1,0 +1,147 @@
+"""Tracks people in the pixels of an uncalibrated camera.
+
+The detector is costly, so it searches only some of a colour camera's frames. In the frames between, optical
+flow moves the boxes, and the tracker is not asked.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import cv2
+
+from whowhere.geometry import Box
+from whowhere.images import Pixels
+from whowhere.readings import Frame
+from whowhere.results import Detection, Track, Tracks
+from whowhere.results.detections import LIKELY
+from whowhere.results.identifications import Signature
+from whowhere.tracker import ImageBoxes
+from whowhere_services.common.orientation import QuarterTurns
+from whowhere_services.common.person_view import cut_edges
+from whowhere_services.gateway.backends.tracker import TrackerSession
+from whowhere_services.gateway.cameras.box_flow import follow_boxes
+from whowhere_services.gateway.cameras.camera_motion import CameraMotionEstimator
+from whowhere_services.gateway.track_continuity import Epoch
+from whowhere_services.runtime.decoding import in_thread
+
+DETECTION_PERIOD_NS = 150_000_000
+"""The least time between two searched frames. At 220 ms, HOTA is a point lower on `pets` and `adl`."""
+# The flow is found in a grey image whose longer side has at most this many pixels.
+_GREY_SIDE_PX = 480
+
+
+class PixelTracking:
+    """Keeps one uncalibrated camera's tracks. All boxes are in the pixels of the frame turned upright.
+
+    A colour frame is first given to `follow`. Then, if the detector has searched it, it is given to `track`.
+    """
+
+    def __init__(self, tracker: TrackerSession) -> None:
+        self._tracker = tracker
+        self._camera_motion = CameraMotionEstimator()
+        self._grey: Pixels | None = None
+        self._size = 0, 0
+        self._answer: Tracks | None = None
+        """The tracker's answer to the last searched frame."""
+        self._shown: Sequence[Track] = ()
+        """The tracks of that answer that results show. Each has its box in the newest frame."""
+
+    @property
+    def boxes(self) -> dict[int, Box]:
+        """The box of each track that results show, in the newest frame."""
+        return {track.number: track.box for track in self._shown if track.box}
+
+    def is_due(self, frame: Frame, epoch: Epoch) -> bool:
+        """Say whether the detector must search a frame, whatever the optical flow finds."""
+        return not (
+            self._answer
+            and self._is_current(epoch)
+            and 0 < frame.stamp_ns - self._answer.stamp_ns < DETECTION_PERIOD_NS
+        )
+
+    async def follow(self, frame: Frame, turns: QuarterTurns, epoch: Epoch) -> Tracks | None:
+        """Move the tracks to a colour frame. Returns them, or None if the frame has to be searched.
+
+        That is so if the frame cannot be compared with the last one, or if every person in it is lost.
+        """
+        size = turns.size(*frame.image.size())
+        before = self._grey if size == self._size and self._is_current(epoch) else None
+        seen = {track.number: track.box for track in self._shown if track.seen and track.box}
+        work = partial(_grey_and_followed_boxes, frame, turns, before, seen)
+        self._grey, followed = await in_thread(frame.image.pixel_count(), work)
+        self._size = size
+        if before is None or not self._is_current(epoch):
+            self.forget()
+        moved = (
+            replace(each, seen=each.number in followed, box=followed.get(each.number, each.box))
+            for each in self._shown
+        )
+        self._shown = _shown(list(moved), *size)
+        if not self._answer or (seen and not followed):
+            return None
+        return Tracks(frame.stamp_ns, self._answer.frame, tuple(self._shown), faults=self._answer.faults)
+
+    async def track(
+        self,
+        frame: Frame,
+        turns: QuarterTurns,
+        people: Sequence[Detection],
+        signatures: Sequence[Signature | None],
+        epoch: Epoch,
+        *,
+        has_scores: bool,
+        was_followed: bool,
+    ) -> Tracks:
+        """Give a searched frame's people to the tracker, and return the tracks that results should show."""
+        size = turns.size(*frame.image.size())
+        scores = [each.score for each in people] if has_scores else []
+        reading = ImageBoxes(frame.stamp_ns, [each.box for each in people], frame.sensor, scores, signatures)
+        if was_followed and self._grey is not None:
+            likely = [each.box for each in people if each.score >= LIKELY]
+            estimate = partial(self._camera_motion.update, self._grey, size, likely)
+            reading = replace(
+                reading,
+                camera_motion=await in_thread(self._grey.size, estimate),
+                followed={track.number: track.box for track in self._shown if track.seen and track.box},
+            )
+        self._answer = await self._tracker.track(reading, epoch)
+        self._shown = _shown(self._answer.tracks, *size)
+        return replace(self._answer, tracks=tuple(self._shown))
+
+    def forget(self) -> None:
+        """Have the next frame searched, because this one has shown nothing."""
+        self._answer, self._shown = None, ()
+
+    def _is_current(self, epoch: Epoch) -> bool:
+        """Say whether the tracks have neither restarted nor been updated by another sensor since."""
+        return self._answer is self._tracker.latest and epoch == self._tracker.epoch
+
+
+def _grey_and_followed_boxes(
+    frame: Frame, turns: QuarterTurns, before: Pixels | None, boxes: dict[int, Box]
+) -> tuple[Pixels, dict[int, Box]]:
+    """Decode a frame to a small grey image, and follow the boxes of the grey image `before` into it."""
+    width, height = frame.image.size()
+    scale = min(_GREY_SIDE_PX / max(width, height), 1)
+    size = max(round(width * scale), 1), max(round(height * scale), 1)
+    grey = cv2.cvtColor(frame.pixels(size[0] * size[1]), cv2.COLOR_RGB2GRAY)
+    grey = turns.pixels(cv2.resize(grey, size, interpolation=cv2.INTER_AREA))
+    return grey, {} if before is None else follow_boxes(before, grey, boxes, scale)
+
+
+def _shown(tracks: Sequence[Track], width: int, height: int) -> list[Track]:
+    return list(filter(None, (as_shown(track, width, height) for track in tracks)))
+
+
+def as_shown(track: Track, width: int, height: int) -> Track | None:
+    """Return a track in pixels with its box cut to the image, or None if results should leave it out.
+
+    The tracker keeps a hidden person's track for seconds, so as to find them again. Its box is soon wrong,
+    though, and one that was lost at the side of the image belongs to somebody who has walked out of it.
+    """
+    assert track.box, "a track in pixels has a box"
+    box = track.box.intersection(Box(0, 0, width, height))
+    _, _, is_at_side = cut_edges(box, width, height)
+    is_shown = box.area >= 1 and track.probability >= LIKELY and (track.seen or not is_at_side)
+    return replace(track, box=box) if is_shown else None
