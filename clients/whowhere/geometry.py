@@ -173,6 +173,9 @@ class Box(NamedTuple):
 
     def overlap(self, other: Box) -> float:
         """Return the intersection over union (IoU) of the two boxes, from 0 to 1."""
+        # Most pairs of people stand side by side, and this test is much faster than the areas.
+        if self.x1 <= other.x0 or other.x1 <= self.x0:
+            return 0.0
         common = self.intersection(other).area
         return common and common / (self.area + other.area - common)
 

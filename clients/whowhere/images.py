@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,10 @@ class Image:
 
     def size(self) -> tuple[int, int]:
         """Return the width and height of the decoded image. Only the header is read."""
+        return self._size
+
+    @cached_property
+    def _size(self) -> tuple[int, int]:
         if self.message.HasField("array"):
             return self.message.array.width, self.message.array.height
         with _opened(self.message.file) as picture:

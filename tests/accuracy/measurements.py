@@ -15,11 +15,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from support.helpers import json_lines, succeed
+from support.video_scores import MATCH_IOU, read_box_labels, score_boxes
 
 # On the floor, a track matches a label that is at most this far away.
 MATCH_DISTANCE_M = 0.75
-# In an image, a track matches a label if their boxes have at least this intersection over union.
-MATCH_IOU = 0.5
 
 # People are enrolled from this many frames at the start of the PETS video, and scored on the later frames.
 PETS_ENROLMENT_FRAMES = 300
@@ -149,39 +148,11 @@ def identification(name, protocol, shared, folder):
     return {figure: round(value, 2) for figure, value in figures[protocol].items()}
 
 
-def _corners(label):
-    return [float(label[key]) for key in ("x0", "y0", "x1", "y1")]
-
-
-def _without_ignored(labels, people):
-    """Return one image's labels and people, without the ignored labels and the people who match them."""
-    matching = motrics.match_boxes(list(map(_corners, labels)), [each["box"] for each in people], MATCH_IOU)
-    on_ignored = {person for label, person in matching.matches if labels[label]["ignore"] == "1"}
-    return (
-        [label for label in labels if label["ignore"] != "1"],
-        [person for index, person in enumerate(people) if index not in on_ignored],
-    )
-
-
 def video_tracking(name, shared, folder):
     """Score the boxes that are tracked in a video from an uncalibrated camera. Predicted tracks count too."""
-    labels_by_image = _grouped(_read_csv(shared / "video" / name / "boxes.csv"), "frame")
+    labels = read_box_labels(shared / "video" / name / "boxes.csv")
     results = json_lines(succeed("replay", shared / "video" / name / "video.mp4"))
-    true_ids, true_boxes, track_ids, track_boxes = [], [], [], []
-    for index, result in enumerate(results):
-        labels, people = _without_ignored(labels_by_image[index], result["people"])
-        true_ids.append([int(label["track"]) for label in labels])
-        true_boxes.append([_corners(label) for label in labels])
-        track_ids.append([person["track"] for person in people])
-        track_boxes.append([person["box"] for person in people])
-    scores = motrics.evaluate(
-        motrics.Frames(true_ids, true_boxes), motrics.Frames(track_ids, track_boxes), iou_threshold=MATCH_IOU
-    )
-    return {
-        "results": len(results),
-        "hota": round(100 * scores.hota.hota, 2),
-        "idf1": round(100 * scores.identity.idf1, 2),
-    }
+    return {"results": len(results), **score_boxes(labels, [result["people"] for result in results])}
 
 
 def _enrol_from_pets(pets, gallery):

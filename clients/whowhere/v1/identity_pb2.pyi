@@ -188,7 +188,8 @@ class Confirmation(_message.Message):
     robot: _builtins.str
     corrects: _builtins.int
     """If the track was confirmed as somebody else before, this is that person's id. They lose any outfit that a
-    confirmation gave them and that the crops match.
+    confirmation gave them and that the crops match. They are merged into the new person only if this caller's
+    confirmation added them in the last ten minutes.
     """
     def __init__(
         self,

@@ -8,7 +8,7 @@
 | `rig_file`, `rig_syntax`, `calibration_files` | read a rig file, and the calibration files that it names |
 | `image_files`, `image_pairing`, `pictures` | find and read the image files in folders |
 
-For a bag, `recording.open_recording` returns a `whowhere_tools.ros.bag.reader.Bag`. The docstring of
-`whowhere_tools.ros` follows a message from there to a reading. This package imports `ros`, and never the
+For a bag, `recording.open_recording` returns a `whowhere_tools.ros.bag.recording.BagRecording`. The docstring
+of `whowhere_tools.ros` follows a message from there to a reading. This package imports `ros`, and never the
 other way round.
 """

@@ -17,7 +17,7 @@ from whowhere_services.common.stream_policy import REPLAY
 from whowhere_tools.sources.recording import without_problems
 from whowhere_tools.sources.scan_points import points_in_space
 
-__all__ = ["Moment", "Playback", "without_problems"]
+__all__ = ["Moment", "Playback"]
 
 
 class Playback:

@@ -21,8 +21,7 @@ from whowhere_services.common.pose2d import Pose2D
 from whowhere_tools.gallery.labels import Label, read_labels
 from whowhere_tools.operations.connect import connect
 from whowhere_tools.output.terminal import ProblemLog, say, with_progress
-from whowhere_tools.sources.playback import without_problems
-from whowhere_tools.sources.recording import Choices, Recording, open_recording
+from whowhere_tools.sources.recording import Choices, Recording, open_recording, without_problems
 from whowhere_training.datasets.laser_clips import Clip
 from whowhere_training.evaluation.tracking_metrics import Moment, Scores, score
 

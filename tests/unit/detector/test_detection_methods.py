@@ -25,8 +25,9 @@ class FixedNetwork:
         self.found = ScoredBoxes(np.reshape(boxes, (-1, 4)).astype(float), np.full(len(boxes), 3.0))
         self.kinds = []
 
-    def find(self, kind, pixels):
+    def find(self, kind, pixels, color_factor=1.0):
         self.kinds.append(kind)
+        self.color_factor = color_factor
         return self.found
 
 
@@ -56,6 +57,13 @@ def test_a_yolo_model_replaces_the_network_for_colour_only():
     found = answer(detector, request(COLOR, thermal=HEAT))
     assert sorted(person.box for person in found.people) == [pytest.approx(LEFT), pytest.approx(RIGHT)]
     assert network.kinds == [SensorKind.THERMAL]
+
+
+@pytest.mark.parametrize(("high_resolution", "factor"), [(False, 1), (True, 1.5)])
+def test_high_resolution_gives_the_network_more_pixels(high_resolution, factor):
+    network = FixedNetwork(RIGHT)
+    answer(Detector(lambda: network, 81_920), request(COLOR, high_resolution=high_resolution))
+    assert network.color_factor == factor
 
 
 def test_only_the_default_network_lets_a_large_jpeg_be_decoded_smaller():

@@ -1,13 +1,15 @@
-"""Tests the estimate of a camera's motion, and the choice of detections to describe."""
+"""Tests the optical flow of the background and of boxes, and the choice of detections to describe."""
 
 import math
 
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from whowhere import Box, Detection, Frame
-from whowhere_services.common.orientation import QuarterTurns
+from whowhere import Box, Detection
+from whowhere_services.gateway.cameras.box_flow import follow_boxes
 from whowhere_services.gateway.cameras.camera_motion import CameraMotionEstimator
 from whowhere_services.gateway.cameras.crop_identifier import detections_to_describe
 
@@ -19,8 +21,8 @@ def texture(seed, height=480, width=640):
 
 def motion_between(first, second, people=()):
     estimator = CameraMotionEstimator()
-    assert estimator.update(Frame.color(0, first), QuarterTurns(), people) is None
-    return estimator.update(Frame.color(1, second), QuarterTurns(), people)
+    assert estimator.update(first[..., 1], first.shape[1::-1], people) is None
+    return estimator.update(second[..., 1], second.shape[1::-1], people)
 
 
 def test_a_pan_a_roll_and_a_zoom_are_found_in_the_frames_own_pixels():
@@ -48,6 +50,33 @@ def test_somebody_who_fills_most_of_a_fixed_cameras_view_is_not_taken_for_its_mo
 )
 def test_a_blank_view_or_a_change_of_size_gives_no_motion(first, second):
     assert motion_between(first, second) is None
+
+
+def grey_with_person(x, y, seed=1):
+    """Return a grey image of 320x240 with a patterned figure of 48x112 at this place."""
+    image = texture(0, 240, 320)[..., 1].copy()
+    image[y : y + 112, x : x + 48] = cv2.resize(texture(seed, 224, 96)[..., 1], (48, 112))
+    return image
+
+
+@given(st.integers(-6, 6), st.integers(-6, 6))
+def test_a_box_follows_its_person_and_not_the_background(right, down):
+    before, after = grey_with_person(100, 60), grey_with_person(100 + right, 60 + down)
+    followed = follow_boxes(before, after, {7: Box(200, 120, 296, 344)}, 0.5)
+    assert followed[7] == pytest.approx(np.add((200, 120, 296, 344), (2 * right, 2 * down) * 2), abs=1)
+
+
+def test_a_box_grows_with_its_person():
+    before = texture(0, 240, 320)[..., 1].copy()
+    after = cv2.warpAffine(before, cv2.getRotationMatrix2D((160, 120), 0, 1.05), (320, 240))
+    assert 1.02 < follow_boxes(before, after, {1: Box(130, 40, 190, 200)}, 1)[1].height / 160 <= 1.05
+
+
+def test_a_box_with_nothing_to_follow_is_left_out():
+    before = grey_with_person(100, 60)
+    boxes = {1: Box(100, 60, 148, 172), 2: Box(1000, 1000, 1001, 1001)}
+    assert follow_boxes(before, before, boxes, 1).keys() == {1}
+    assert follow_boxes(before, np.full_like(before, 20), boxes, 1) == {}
 
 
 def test_only_new_ambiguous_and_due_detections_are_described():

@@ -1,15 +1,13 @@
-"""Tests that sharing a frame's pixels saves a decoding, and changes no pixel."""
+"""Tests that the steps which work on one frame share one decoding."""
 
 import numpy as np
-import pytest
 
 from whowhere import Frame
 from whowhere_services.gateway.cameras.decoded_once import DecodedOnce
 
 
-@pytest.mark.parametrize(("enough", "is_shared"), [(None, True), (1000, True), (768, False), (100, False)])
-def test_the_pixels_are_those_of_the_plain_frame(enough, is_shared):
+def test_every_step_gets_the_same_full_pixels():
     frame = Frame.color(0, np.random.default_rng(0).integers(0, 255, (48, 64, 3), "u1"))
     decoded = DecodedOnce.of(frame)
-    assert (decoded.pixels() is decoded.pixels(enough)) == is_shared
-    assert np.array_equal(decoded.pixels(enough), frame.pixels(enough))
+    assert decoded.pixels(100) is decoded.pixels()
+    assert np.array_equal(decoded.pixels(), frame.pixels())

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -32,6 +33,7 @@ from whowhere.v1 import detector_pb2, identity_pb2, tracker_pb2
 from whowhere_services.common.checks import Finding
 from whowhere_services.common.checks.alignment import AlignmentCheck
 from whowhere_services.common.stream_policy import LIVE, REPLAY
+from whowhere_services.gateway.backends import detector as detector_session
 from whowhere_services.gateway.backends.interfaces import Backends
 from whowhere_services.gateway.session import RobotSession
 
@@ -82,7 +84,10 @@ class FakeTracker(FakeService):
         stamp_ns = reading.scan.stamp_ns if request.HasField("scan") else reading.stamp_ns
         track = Track(1, True, Motion(3, 0, 0, 0, np.eye(4)), sensors=("laser",))
         matches = (1,) * len(request.observations.people)
-        return tracker_pb2.TrackResponse(tracks=Tracks(stamp_ns, reading.frame, (track,), matches).to_proto())
+        if request.HasField("boxes"):
+            track, matches = Track(1, True, None, PERSON_BOX, 1.0), (1,) * len(request.boxes.boxes)
+        frame = getattr(reading, "frame", "image")
+        return tracker_pb2.TrackResponse(tracks=Tracks(stamp_ns, frame, (track,), matches).to_proto())
 
 
 class FakeDetector(FakeService):
@@ -185,6 +190,75 @@ def test_with_no_laser_each_frame_gives_a_result():
     results = Bench(CAMERA).send(*map(color, range(5)))
     assert [(each.stamp_ns, each.frame) for each in results] == [(k * TENTH, "base") for k in range(5)]
     assert results[-1].people[0].name == "Ada"
+
+
+def panned(tenth, pixels):
+    return Frame.color(tenth * TENTH, np.roll(PICTURE, pixels, axis=1))
+
+
+def test_an_uncalibrated_camera_has_every_second_frame_searched_and_flow_moves_the_box_between():
+    bench = Bench()
+    results = bench.send(panned(0, 0), panned(1, 2), panned(2, 4), panned(3, 6))
+    assert [each.high_resolution for each in bench.detector.requests] == [True, True]
+    assert [each.stamp_ns for each in results] == [k * TENTH for k in range(4)]
+    (between,) = results[1].people
+    assert between.track.seen
+    assert between.track.box == pytest.approx(np.add(PERSON_BOX, (2, 0, 2, 0)), abs=0.5)
+    assert bench.tracker.requests[1].boxes.followed[1].x0 == pytest.approx(PERSON_BOX.x0 + 4, abs=0.5)
+
+
+@pytest.mark.parametrize("picture", [np.zeros_like(PICTURE), PICTURE[:200]], ids=["covered", "resized"])
+def test_a_frame_that_flow_cannot_follow_into_is_searched_at_once(picture):
+    bench = Bench()
+    bench.send(color(0), Frame.color(TENTH, picture))
+    assert len(bench.detector.requests) == 2
+
+
+def test_no_box_is_carried_on_after_a_search_that_failed():
+    bench = Bench()
+    bench.send(color(0))
+    bench.detector.is_down = True
+    assert [each.blind for each in bench.send(color(2), color(3))] == [True, True]
+
+
+@pytest.mark.parametrize(("policy", "is_ahead"), [(REPLAY, True), (LIVE, False)])
+def test_a_replay_starts_on_the_next_frame_and_asks_about_each_only_once(policy, is_ahead):
+    bench, frames = Bench(CAMERA, policy=policy), [panned(k, k) for k in range(5)]
+    asked = []
+
+    async def run():
+        session = bench.session
+        for frame in [each for sent in frames for each in session.validator.admit(to_request(sent))]:
+            await session.on_image(frame)
+            await asyncio.sleep(0)
+            asked.append(len(bench.detector.requests))
+
+    asyncio.run(run())
+    assert asked == ([2, 3, 4, 5, 5] if is_ahead else [1, 2, 3, 4, 5])
+    assert [each.color for each in bench.detector.requests] == [each.image.message for each in frames]
+
+
+@pytest.mark.parametrize(("policy", "later_calls"), [(LIVE, 0), (REPLAY, 4)])
+def test_a_live_robot_pauses_its_detections_after_waiting_in_the_detectors_queue(
+    policy, later_calls, monkeypatch
+):
+    clock = SimpleNamespace(now_s=0.0)
+    monkeypatch.setattr(detector_session, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
+    bench = Bench(LASER, CAMERA, policy=policy)
+    bench.send(*both(range(19)))
+
+    async def wait_in_queue():
+        clock.now_s += 0.3
+
+    bench.detector.during_call = wait_in_queue
+    bench.send(*both(range(19, 25)))
+    bench.detector.requests.clear()
+    results = bench.send(*both(range(25, 45)))
+    assert len(bench.detector.requests) == later_calls
+    assert results[-1].people[0].name == "Ada"
+    clock.now_s += 1.5
+    bench.send(*both(range(45, 50)))
+    assert len(bench.detector.requests) == later_calls + 1
 
 
 def test_scans_that_may_wait_share_one_message_and_give_the_same_results():

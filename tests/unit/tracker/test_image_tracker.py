@@ -42,6 +42,31 @@ def test_weak_boxes_keep_a_track_alive_for_a_while_but_not_for_ever():
     assert answers[-1].tracks == ()
 
 
+@pytest.mark.parametrize(("score", "is_found"), [(0.3, False), (0.6, True)])
+def test_a_weak_box_does_not_take_a_track_that_was_lost(score, is_found):
+    images = [{"boxes": [box(0)], "scores": [0.9]}] * 5 + [[]] * 8 + [{"boxes": [box(0)], "scores": [score]}]
+    assert [each.seen for each in tracked(images)[-1].tracks] == [is_found]
+
+
+def test_a_followed_box_moves_its_track_but_neither_starts_one_nor_keeps_one_alive():
+    start = [{"boxes": [box(0)], "scores": [0.9]}]
+    answers = tracked(start + [{"boxes": [], "followed": {1: box(5 * k), 9: box(300)}} for k in range(1, 45)])
+    assert [(each.number, each.seen, each.box) for each in answers[3].tracks] == [(1, False, box(15))]
+    assert answers[-1].tracks == ()
+
+
+@pytest.mark.parametrize(("followed_x", "x"), [(8, 2), (35, 0)])
+def test_a_found_box_is_averaged_with_the_followed_one_if_they_agree(followed_x, x):
+    found = {"boxes": [box(0)], "scores": [0.9]}
+    (track,) = tracked([found, found | {"followed": {1: box(followed_x)}}])[-1].tracks
+    assert track.box == pytest.approx(box(x))
+
+
+def test_a_followed_box_is_checked_like_any_other():
+    with pytest.raises(InvalidInputError, match="finite"):
+        tracked([{"boxes": [], "followed": {1: box(math.nan)}}])
+
+
 def test_a_hidden_person_gets_their_track_back_and_it_is_improbable_meanwhile():
     answers = tracked([] if 10 <= k < 30 else [box(5 * k)] for k in range(32))
     (hidden,), (back,) = answers[20].tracks, answers[-1].tracks

@@ -1,6 +1,8 @@
 """One robot's calls to the detector, and what happens when they fail."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -18,6 +20,12 @@ from whowhere_services.runtime.decoding import in_thread
 # However many cameras a robot has, and however fast they are, it keeps the detector at most twice as busy as
 # one camera can.
 _MOST_CALLS_AT_ONCE = 2
+# A live call that takes this much longer than the quickest one has waited in the detector's queue.
+_USUAL_JITTER_S = 0.03
+# The robot then pauses for this many times that wait. If all robots do, the queue stays short, and answers
+# come in time to be used. Without the pause, an overloaded detector would answer everybody too late.
+_PAUSE_PER_WAIT = 4
+_LONGEST_PAUSE_S = 1.5
 
 
 class _CallAhead(NamedTuple):
@@ -49,6 +57,12 @@ class DetectorSession:
         self._has_answered = False
         self._free_calls = asyncio.Semaphore(_MOST_CALLS_AT_ONCE)
         self._ahead: _CallAhead | None = None
+        self._quickest_call_s, self._pause_ends_s = math.inf, -math.inf
+
+    @property
+    def is_overloaded(self) -> bool:
+        """Whether a live robot should skip the detections that it can do without, for a moment."""
+        return self._policy.uses_wall_clock and time.monotonic() < self._pause_ends_s
 
     async def detect(
         self,
@@ -106,7 +120,12 @@ class DetectorSession:
 
     async def _ask(self, backend: DetectorBackend, request: detector_pb2.DetectRequest) -> Detections:
         async with self._free_calls:
+            started_s = time.monotonic()
             response = await backend.detect(request, self._policy.timeout_s)
+        ended_s = time.monotonic()
+        self._quickest_call_s = min(self._quickest_call_s, ended_s - started_s)
+        waited_s = ended_s - started_s - self._quickest_call_s - _USUAL_JITTER_S
+        self._pause_ends_s = ended_s + min(_PAUSE_PER_WAIT * waited_s, _LONGEST_PAUSE_S)
         return Detections.from_proto(response.detections)
 
     def _drop_call_ahead(self) -> None:

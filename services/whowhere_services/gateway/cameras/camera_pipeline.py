@@ -112,8 +112,11 @@ class CameraPipeline:
         projected = project_tracks(tracks, camera, frame.stamp_ns)
         expected = self._predictor.from_views(projected, camera)
         height, has_laser = camera.intrinsics.height, not self._validator.lasers_are_silent()
-        if not self._schedule.should_detect(frame, tracks, projected, height, has_laser=has_laser):
-            metrics.DROPS.labels(frame.kind, "not_needed").inc()
+        must_pause = has_laser and self._finder.detector.is_overloaded
+        if must_pause or not self._schedule.should_detect(
+            frame, tracks, projected, height, has_laser=has_laser
+        ):
+            metrics.DROPS.labels(frame.kind, "detector_busy" if must_pause else "not_needed").inc()
             self._keep_boxes(frame, None if self._alignment.is_misaligned else expected)
             self._note_use(frame)
             return

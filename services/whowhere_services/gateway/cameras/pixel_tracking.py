@@ -4,7 +4,7 @@ The detector is costly, so it searches only some of a colour camera's frames. In
 flow moves the boxes, and the tracker is not asked.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -67,7 +67,7 @@ class PixelTracking:
         """
         size = turns.size(*frame.image.size())
         before = self._grey if size == self._size and self._is_current(epoch) else None
-        seen = {track.number: track.box for track in self._shown if track.seen and track.box}
+        seen = self._seen_boxes()
         work = partial(_grey_and_followed_boxes, frame, turns, before, seen)
         self._grey, followed = await in_thread(frame.image.pixel_count(), work)
         self._size = size
@@ -77,7 +77,7 @@ class PixelTracking:
             replace(each, seen=each.number in followed, box=followed.get(each.number, each.box))
             for each in self._shown
         )
-        self._shown = _shown(list(moved), *size)
+        self._shown = _cut_to_image(moved, *size)
         if not self._answer or (seen and not followed):
             return None
         return Tracks(frame.stamp_ns, self._answer.frame, tuple(self._shown), faults=self._answer.faults)
@@ -103,15 +103,18 @@ class PixelTracking:
             reading = replace(
                 reading,
                 camera_motion=await in_thread(self._grey.size, estimate),
-                followed={track.number: track.box for track in self._shown if track.seen and track.box},
+                followed=self._seen_boxes(),
             )
         self._answer = await self._tracker.track(reading, epoch)
-        self._shown = _shown(self._answer.tracks, *size)
+        self._shown = [each for each in _cut_to_image(self._answer.tracks, *size) if _is_shown(each, *size)]
         return replace(self._answer, tracks=tuple(self._shown))
 
     def forget(self) -> None:
         """Have the next frame searched, because this one has shown nothing."""
         self._answer, self._shown = None, ()
+
+    def _seen_boxes(self) -> dict[int, Box]:
+        return {track.number: track.box for track in self._shown if track.seen and track.box}
 
     def _is_current(self, epoch: Epoch) -> bool:
         """Say whether the tracks have neither restarted nor been updated by another sensor since."""
@@ -130,18 +133,19 @@ def _grey_and_followed_boxes(
     return grey, {} if before is None else follow_boxes(before, grey, boxes, scale)
 
 
-def _shown(tracks: Sequence[Track], width: int, height: int) -> list[Track]:
-    return list(filter(None, (as_shown(track, width, height) for track in tracks)))
+def _cut_to_image(tracks: Iterable[Track], width: int, height: int) -> list[Track]:
+    """Return the tracks that have at least a pixel in the image, with their boxes cut to it."""
+    image = Box(0, 0, width, height)
+    cut = (replace(track, box=track.box.intersection(image)) for track in tracks if track.box)
+    return [track for track in cut if track.box and min(track.box.width, track.box.height) >= 1]
 
 
-def as_shown(track: Track, width: int, height: int) -> Track | None:
-    """Return a track in pixels with its box cut to the image, or None if results should leave it out.
+def _is_shown(track: Track, width: int, height: int) -> bool:
+    """Say whether results should list a track that the tracker has given.
 
     The tracker keeps a hidden person's track for seconds, so as to find them again. Its box is soon wrong,
     though, and one that was lost at the side of the image belongs to somebody who has walked out of it.
     """
     assert track.box, "a track in pixels has a box"
-    box = track.box.intersection(Box(0, 0, width, height))
-    _, _, is_at_side = cut_edges(box, width, height)
-    is_shown = box.area >= 1 and track.probability >= LIKELY and (track.seen or not is_at_side)
-    return replace(track, box=box) if is_shown else None
+    _, _, is_at_side = cut_edges(track.box, width, height)
+    return track.probability >= LIKELY and (track.seen or not is_at_side)

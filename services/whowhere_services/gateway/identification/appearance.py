@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from whowhere.images import Image
 from whowhere_services.common.vectors import unit
-from whowhere_services.gateway.identification.config import AppearanceConfig
+from whowhere_services.gateway.identification.config import TrackAppearanceConfig
 
 Embedding = NDArray[np.float32]
 """A unit vector, of shape (dimensions,), that describes a crop. The API calls it a signature."""
@@ -34,7 +34,7 @@ class _KeptCrop:
 class AppearanceHistory:
     """Keeps one track's recent embeddings, to tell new views from repeated ones, and its clear crops."""
 
-    def __init__(self, config: AppearanceConfig) -> None:
+    def __init__(self, config: TrackAppearanceConfig) -> None:
         self.mean: Embedding | None = None
         """A moving average of the track's embeddings, in which the last few count most."""
         self._config = config

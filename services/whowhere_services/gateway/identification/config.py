@@ -185,7 +185,7 @@ class SwapConfig:
 
 
 @dataclass(frozen=True)
-class AppearanceConfig:
+class TrackAppearanceConfig:
     """How a track's crops are compared. A similarity is the dot product of two unit embeddings."""
 
     copy_similarity: float = 0.98
@@ -323,6 +323,6 @@ class IdentificationConfig:
     teaching: TeachingConfig = field(default_factory=TeachingConfig)
     crops: CropScheduleConfig = field(default_factory=CropScheduleConfig)
     swaps: SwapConfig = field(default_factory=SwapConfig)
-    appearance: AppearanceConfig = field(default_factory=AppearanceConfig)
+    appearance: TrackAppearanceConfig = field(default_factory=TrackAppearanceConfig)
     ended_tracks: EndedTracksConfig = field(default_factory=EndedTracksConfig)
     labels: LabelConfig = field(default_factory=LabelConfig)

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 import grpc
 
 from whowhere.credentials import CredentialsFile
-from whowhere.errors import NotFoundError, WhowhereError, from_rpc_error
+from whowhere.errors import NotFoundError, UnavailableError, WhowhereError, failure_in_words, from_rpc_error
 from whowhere.transport import open_async_channel
 from whowhere.v1 import gateway_pb2, gateway_pb2_grpc
 from whowhere_services.runtime.audit import caller_name
@@ -91,6 +91,8 @@ class Replicas:
             except grpc.aio.AioRpcError as error:
                 if _NOT_HERE not in (error.trailing_metadata() or ()):
                     failure = from_rpc_error(error, "another gateway")
+                    if isinstance(failure, UnavailableError):
+                        failure = UnavailableError(failure_in_words("another gateway", error.details() or ""))
         raise failure
 
     @asynccontextmanager

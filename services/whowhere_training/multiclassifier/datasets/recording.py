@@ -17,8 +17,8 @@ from whowhere_services.common.camera_model import CameraModel
 from whowhere_services.common.rig import Rig
 from whowhere_services.detector.baselines.multiclassifier.framing import WHOLE_VIEW, checked_view
 from whowhere_tools.output.terminal import say, with_progress
-from whowhere_tools.sources.playback import Playback, without_problems
-from whowhere_tools.sources.recording import Recording
+from whowhere_tools.sources.playback import Playback
+from whowhere_tools.sources.recording import Recording, without_problems
 from whowhere_training.multiclassifier.datasets import DetectorScore
 from whowhere_training.multiclassifier.samples import Sample
 
