@@ -10,7 +10,7 @@ from whowhere.transport import DEFAULT_ADDRESSES
 from whowhere.v1 import gateway_pb2_grpc
 from whowhere_services.gateway.backends.channels import GrpcDetector, GrpcIdentity, GrpcTracker
 from whowhere_services.gateway.backends.interfaces import Backends
-from whowhere_services.gateway.cameras.person_finder import CameraMethod
+from whowhere_services.gateway.cameras.config import CameraConfig, CameraMethod
 from whowhere_services.gateway.outputs.event_writer import EventWriter
 from whowhere_services.gateway.outputs.replicas import Replicas
 from whowhere_services.gateway.request_guard import RobotRequestGuard
@@ -37,8 +37,14 @@ class Settings(ServiceSettings):
         None, description="HOST:PORT of all gateway replicas, to which Watch and Confirm are passed on."
     )
     camera_method: CameraMethod = Field(
-        "network",
+        CameraConfig.method,
         description="How people are found with no laser. background is the paper's, for a fixed camera.",
+    )
+    video_period_s: float = Field(
+        CameraConfig.video_period_s,
+        ge=0,
+        le=0.5,
+        description="The least time between searched frames of an uncalibrated camera. 0 searches them all.",
     )
     strangers_need_gallery: bool = Field(
         False, description="Call nobody a stranger while nobody is enrolled."
@@ -60,7 +66,7 @@ async def running(settings: Settings) -> AsyncIterator[Service]:
         writer,
         replicas,
         layouts,
-        camera_method=settings.camera_method,
+        cameras=CameraConfig(settings.camera_method, settings.video_period_s),
         strangers_need_gallery=settings.strangers_need_gallery,
     )
     add_to = partial(gateway_pb2_grpc.add_GatewayServicer_to_server, servicer)

@@ -13,7 +13,7 @@ from whowhere.v1 import gateway_pb2, gateway_pb2_grpc, identity_pb2
 from whowhere_services.common.stream_policy import LIVE, REPLAY, StreamPolicy
 from whowhere_services.gateway import metrics
 from whowhere_services.gateway.backends.interfaces import Backends
-from whowhere_services.gateway.cameras.person_finder import CameraMethod
+from whowhere_services.gateway.cameras.config import CameraConfig
 from whowhere_services.gateway.open_streams import OpenStream, OpenStreams
 from whowhere_services.gateway.outputs.event_writer import BATCH_SIZE, EventWriter
 from whowhere_services.gateway.outputs.replicas import Replicas, first_caller
@@ -45,12 +45,12 @@ class GatewayServicer(gateway_pb2_grpc.GatewayServicer):
         replicas: Replicas,
         layouts: LayoutCache | None,
         *,
-        camera_method: CameraMethod,
+        cameras: CameraConfig,
         strangers_need_gallery: bool,
     ) -> None:
         self._backends = backends
         self._new_session = partial(
-            RobotSession, camera_method=camera_method, strangers_need_gallery=strangers_need_gallery
+            RobotSession, cameras=cameras, strangers_need_gallery=strangers_need_gallery
         )
         self._writer, self._replicas, self._layouts = writer, replicas, layouts
         self._streams, self._watchers, self._budget = OpenStreams(), Watchers(), MemoryBudget()

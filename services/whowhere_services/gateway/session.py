@@ -25,7 +25,7 @@ from whowhere_services.gateway.backends.identity import IdentitySession
 from whowhere_services.gateway.backends.interfaces import Backend, Backends
 from whowhere_services.gateway.backends.tracker import FARTHEST_PREDICTION_NS, TrackerResponse, TrackerSession
 from whowhere_services.gateway.cameras.camera_pipeline import service_unavailable
-from whowhere_services.gateway.cameras.person_finder import CameraMethod
+from whowhere_services.gateway.cameras.config import CameraConfig
 from whowhere_services.gateway.cameras.robot_cameras import RobotCameras
 from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.outputs.watchers import Snapshot
@@ -58,12 +58,12 @@ class RobotSession:
         policy: StreamPolicy,
         backends: Backends,
         report: Callable[[Problem], None],
-        camera_method: CameraMethod = "network",
+        cameras: CameraConfig | None = None,
         strangers_need_gallery: bool = False,
     ) -> None:
         """`report` is called for each reading that is refused, and for each fault as it starts.
 
-        The last two arguments are the gateway's settings of the same names.
+        The last two arguments come from the gateway's settings.
         """
         self.robot, self.policy = robot, policy
         self._backends, self._report = backends, report
@@ -75,7 +75,7 @@ class RobotSession:
         self._detector = DetectorSession(backends.detector, policy)
         self.identity = IdentitySession(backends.identity, policy, self.resolver)
         self._cameras = RobotCameras(
-            camera_method,
+            cameras or CameraConfig(),
             self._rig,
             self.synchronizer,
             self.validator,

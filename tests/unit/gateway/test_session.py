@@ -196,7 +196,7 @@ def panned(tenth, pixels):
     return Frame.color(tenth * TENTH, np.roll(PICTURE, pixels, axis=1))
 
 
-def test_an_uncalibrated_camera_has_every_second_frame_searched_and_flow_moves_the_box_between():
+def test_an_uncalibrated_camera_has_every_third_frame_searched_and_flow_moves_the_box_between():
     bench = Bench()
     results = bench.send(panned(0, 0), panned(1, 2), panned(2, 4), panned(3, 6))
     assert [each.high_resolution for each in bench.detector.requests] == [True, True]
@@ -204,7 +204,7 @@ def test_an_uncalibrated_camera_has_every_second_frame_searched_and_flow_moves_t
     (between,) = results[1].people
     assert between.track.seen
     assert between.track.box == pytest.approx(np.add(PERSON_BOX, (2, 0, 2, 0)), abs=0.5)
-    assert bench.tracker.requests[1].boxes.followed[1].x0 == pytest.approx(PERSON_BOX.x0 + 4, abs=0.5)
+    assert bench.tracker.requests[1].boxes.followed[1].x0 == pytest.approx(PERSON_BOX.x0 + 6, abs=0.5)
 
 
 @pytest.mark.parametrize("picture", [np.zeros_like(PICTURE), PICTURE[:200]], ids=["covered", "resized"])
@@ -218,7 +218,7 @@ def test_no_box_is_carried_on_after_a_search_that_failed():
     bench = Bench()
     bench.send(color(0))
     bench.detector.is_down = True
-    assert [each.blind for each in bench.send(color(2), color(3))] == [True, True]
+    assert [each.blind for each in bench.send(color(3), color(4))] == [True, True]
 
 
 @pytest.mark.parametrize(("policy", "is_ahead"), [(REPLAY, True), (LIVE, False)])

@@ -34,7 +34,7 @@ from whowhere_services.gateway.cameras.decoded_once import DecodedOnce
 from whowhere_services.gateway.cameras.detection_schedule import DetectionSchedule
 from whowhere_services.gateway.cameras.leading_camera import Placement
 from whowhere_services.gateway.cameras.person_finder import PersonFinder
-from whowhere_services.gateway.cameras.pixel_tracking import DETECTION_PERIOD_NS, PixelTracking
+from whowhere_services.gateway.cameras.pixel_tracking import PixelTracking
 from whowhere_services.gateway.cameras.track_boxes import (
     BoxPredictor,
     FrameBoxes,
@@ -82,14 +82,14 @@ class CameraPipeline:
         identifier: CropIdentifier,
         tracker: TrackerSession,
         alignment: AlignmentGuard,
+        in_pixels: PixelTracking,
     ) -> None:
         self.last_color_frame: Frame | None = None
         self.last_sight_ns: int | None = None
         """The stamp of the last frame in which the detector would have found people, had there been any."""
         self._rig, self._validator, self._schedule = rig, validator, schedule
         self._finder, self._identifier, self._tracker = finder, identifier, tracker
-        self._alignment = alignment
-        self._in_pixels = PixelTracking(tracker)
+        self._alignment, self._in_pixels = alignment, in_pixels
         self._boxes: FrameBoxes | None = None
         self._predictor = BoxPredictor()
 
@@ -168,7 +168,7 @@ class CameraPipeline:
             if followed and not is_due:
                 metrics.DROPS.labels(frame.kind, "not_needed").inc()
                 return self._update_without_laser(frame, followed, self._in_pixels.boxes, None)
-        period_ns = DETECTION_PERIOD_NS if uses_flow else 0
+        period_ns = self._in_pixels.period_ns if uses_flow else 0
         detections = await self._detect(frame, as_mounted, turns, period_ns, high_resolution=uses_flow)
         found = None
         if detections and not detections.blind:

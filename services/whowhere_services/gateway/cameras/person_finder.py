@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Literal
 
 from whowhere.errors import InvalidInputError
 from whowhere.geometry import Transform
@@ -14,8 +13,7 @@ from whowhere_services.common.frame_synchronizer import FrameSynchronizer
 from whowhere_services.common.reading_validator import ReadingValidator
 from whowhere_services.common.rig import Rig
 from whowhere_services.gateway.backends.detector import DetectorSession
-
-CameraMethod = Literal["network", "background"]
+from whowhere_services.gateway.cameras.config import CameraMethod
 
 # A camera that has moved or turned by more than this needs a new background.
 _STILL_METRES = 0.02

@@ -25,8 +25,6 @@ from whowhere_services.gateway.cameras.camera_motion import CameraMotionEstimato
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.runtime.decoding import in_thread
 
-DETECTION_PERIOD_NS = 150_000_000
-"""The least time between two searched frames. At 220 ms, HOTA is a point lower on `pets` and `adl`."""
 # The flow is found in a grey image whose longer side has at most this many pixels.
 _GREY_SIDE_PX = 480
 
@@ -37,7 +35,9 @@ class PixelTracking:
     A colour frame is first given to `follow`. Then, if the detector has searched it, it is given to `track`.
     """
 
-    def __init__(self, tracker: TrackerSession) -> None:
+    def __init__(self, tracker: TrackerSession, period_s: float) -> None:
+        self.period_ns = round(period_s * 1e9)
+        """The least time between two searched frames."""
         self._tracker = tracker
         self._camera_motion = CameraMotionEstimator()
         self._grey: Pixels | None = None
@@ -57,7 +57,7 @@ class PixelTracking:
         return not (
             self._answer
             and self._is_current(epoch)
-            and 0 < frame.stamp_ns - self._answer.stamp_ns < DETECTION_PERIOD_NS
+            and 0 < frame.stamp_ns - self._answer.stamp_ns < self.period_ns
         )
 
     async def follow(self, frame: Frame, turns: QuarterTurns, epoch: Epoch) -> Tracks | None:

@@ -18,11 +18,13 @@ from whowhere_services.gateway.backends.identity import IdentitySession
 from whowhere_services.gateway.backends.tracker import TrackerSession
 from whowhere_services.gateway.cameras.alignment_guard import AlignmentGuard
 from whowhere_services.gateway.cameras.camera_pipeline import CameraPipeline
+from whowhere_services.gateway.cameras.config import CameraConfig
 from whowhere_services.gateway.cameras.crop_identifier import CropIdentifier
 from whowhere_services.gateway.cameras.detection_budget import DetectionBudget
 from whowhere_services.gateway.cameras.detection_schedule import DetectionSchedule
 from whowhere_services.gateway.cameras.leading_camera import LeadingCamera, Placement
-from whowhere_services.gateway.cameras.person_finder import CameraMethod, PersonFinder
+from whowhere_services.gateway.cameras.person_finder import PersonFinder
+from whowhere_services.gateway.cameras.pixel_tracking import PixelTracking
 from whowhere_services.gateway.identification.resolver import IdentityResolver
 from whowhere_services.gateway.track_continuity import Epoch
 from whowhere_services.gateway.track_update import TrackUpdate
@@ -59,7 +61,7 @@ class RobotCameras:
 
     def __init__(
         self,
-        method: CameraMethod,
+        config: CameraConfig,
         rig: Rig,
         synchronizer: FrameSynchronizer,
         validator: ReadingValidator,
@@ -70,9 +72,10 @@ class RobotCameras:
     ) -> None:
         self._rig, self._validator, self._tracker, self._detector = rig, validator, tracker, detector
         self._new_schedule = partial(DetectionSchedule, rig, resolver, DetectionBudget(rig))
-        self._new_finder = partial(PersonFinder, method, rig, synchronizer, validator, detector)
+        self._new_finder = partial(PersonFinder, config.method, rig, synchronizer, validator, detector)
         self._new_guard = partial(AlignmentGuard, validator, tracker, resolver)
         self._new_identifier = partial(CropIdentifier, validator, identity, resolver)
+        self._new_pixel_tracking = partial(PixelTracking, tracker, config.video_period_s)
         self._pipelines: dict[SensorId, CameraPipeline] = {}
         self._leader = LeadingCamera()
 
@@ -87,6 +90,7 @@ class RobotCameras:
                 self._new_identifier(),
                 self._tracker,
                 self._new_guard(),
+                self._new_pixel_tracking(),
             )
         return self._pipelines[sensor]
 
