@@ -24,9 +24,13 @@ from tables import SkippedError, put_into
 
 MANUAL = ROOT / "docs" / "speed.md"
 # Each section is a module in `sections/`. These run by default, the most important first.
-SECTIONS = ("video", "replay")
+SECTIONS = (
+    *("video", "replay", "load", "startup", "single_steps", "without_avx512", "database"),
+    *("calls", "commands", "streams", "detector", "tracker", "lidar", "robot", "cameras"),
+    *("faces", "gallery", "history", "areas", "alerts", "page"),
+)
 # These take long or need much disk, so they run only if they are named.
-SLOW_SECTIONS = ()
+SLOW_SECTIONS = "large_gallery", "tracker_memory"
 # A section that takes longer than this has hung, and is stopped so that the others can run.
 _LONGEST_SECTION_S = 600
 

@@ -43,15 +43,16 @@ def duration(seconds: float) -> str:
 
 
 def growth_table(name: str, growths: Iterable[Growth]) -> Table:
-    """Return the table of work at two sizes. Commands also get a column for their memory."""
+    """Return the table of work at two sizes. If it has commands, it gets a column for their memory."""
     columns = ["work", "sizes", "CPU", "CPU at ten times", "growth", "elapsed", "elapsed at ten times", "MB"]
     rows = []
     for work, sizes, (usual, large) in growths:
         cpu = duration(usual.cpu_s), duration(large.cpu_s), f"{large.cpu_s / usual.cpu_s:.1f}"
         rows.append([work, sizes, *cpu, duration(usual.elapsed_s), duration(large.elapsed_s)])
-        if usual.peak_mb is not None:
-            rows[-1].append(f"{usual.peak_mb:.0f}, {large.peak_mb:.0f}")
-    return Table(name, columns[: len(rows[0])], rows)
+        rows[-1].append("" if usual.peak_mb is None else f"{usual.peak_mb:.0f}, {large.peak_mb:.0f}")
+    if any(row[-1] for row in rows):
+        return Table(name, columns, rows)
+    return Table(name, columns[:-1], [row[:-1] for row in rows])
 
 
 def put_into(page: Path, table: Table) -> None:

@@ -6,14 +6,15 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from support.helpers import WHOWHERE
+from support.helpers import WHOWHERE, metric
+from whowhere_tools.operations.local_services import LocalService
 
 _LIBC = ctypes.CDLL(None)
 _MEMORY_POLL_S = 0.05
@@ -42,12 +43,14 @@ def cpu_s(pid: int) -> float:
     return time.clock_gettime(clock.value)
 
 
-def _cpu_by_pid(pids: Iterable[int]) -> dict[int, float]:
-    seconds = {}
-    for pid in pids:
-        # PostgreSQL's workers come and go.
-        with suppress(OSError):
-            seconds[pid] = cpu_s(pid)
+def children_cpu_s() -> float:
+    """Return the CPU seconds that the services and databases which this process has started have used."""
+    seconds = 0.0
+    for child in psutil.Process().children(recursive=True):
+        # PostgreSQL's workers come and go. The time of one that has ended passes to its parent.
+        with suppress(OSError, psutil.NoSuchProcess):
+            times = child.cpu_times()
+            seconds += cpu_s(child.pid) + times.children_user + times.children_system
     return seconds
 
 
@@ -59,13 +62,13 @@ def cost_of(work: Callable[[], object], repeats: int = 1, *, warm_up: bool = Fal
     """
     if warm_up:
         work()
-    pids = [os.getpid(), *(each.pid for each in psutil.Process().children(recursive=True))]
-    before, elapsed_s = _cpu_by_pid(pids), []
+    before_s, elapsed_s = children_cpu_s() + time.process_time(), []
     for _ in range(repeats):
         start = time.perf_counter()
         work()
         elapsed_s.append(time.perf_counter() - start)
-    spent_s = sum(seconds - before[pid] for pid, seconds in _cpu_by_pid(before).items())
+    # Listing the children takes time too, so this process's clock is read after it above, and before it here.
+    spent_s = time.process_time() + children_cpu_s() - before_s
     return Cost(spent_s / repeats, statistics.median(elapsed_s))
 
 
@@ -78,8 +81,11 @@ def cost_of_each(step: Callable[..., object], items: Iterable[object], warm_up: 
     return cost_of(lambda: step(next(remaining)), len(items) - warm_up)
 
 
-def cost_of_command(*words: object, folder: Path | None = None) -> Cost:
-    """Run `whowhere` with these arguments, and return its cost, with its start-up and its services."""
+def cost_of_command(*words: object, folder: Path | None = None, check: bool = True) -> Cost:
+    """Run `whowhere` with these arguments, and return its cost, with its start-up and its services.
+
+    With `check`, an exit status other than 0 raises an error.
+    """
     line, peak_bytes, start = [WHOWHERE, *map(str, words)], 0, time.perf_counter()
     before = os.times()
     with (
@@ -96,7 +102,7 @@ def cost_of_command(*words: object, folder: Path | None = None) -> Cost:
             if process.returncode is None:
                 process.terminate()
         elapsed_s, after = time.perf_counter() - start, os.times()
-        if process.returncode:
+        if check and process.returncode:
             log.seek(0)
             raise RuntimeError(f"whowhere {words[0]} failed: {log.read().decode()[-2000:]}")
     spent_s = after.children_user + after.children_system - before.children_user - before.children_system
@@ -117,3 +123,8 @@ def running(*words: object, folder: Path | None = None) -> Iterator[psutil.Popen
 def memory_mb(pid: int) -> float:
     """Return the memory that a process holds now: its resident set."""
     return psutil.Process(pid).memory_info().rss / 1e6
+
+
+def detector_calls(services: Mapping[str, LocalService]) -> float:
+    """Return how many calls the detector has answered since it started, or 0 if there is no detector."""
+    return metric(services["detector"], "whowhere_call_seconds_count") if "detector" in services else 0

@@ -1,4 +1,4 @@
-"""Measures what several cameras cost and gain over one, on seeded simulations.
+"""Measures what several cameras gain over one, on seeded simulations.
 
 Run it with: python benchmarks/accuracy/cameras.py [--first-seed 10] [--runs 3] [--cameras 4]
 """
@@ -13,12 +13,11 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import psutil
 from scipy.optimize import linear_sum_assignment
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
-from support.helpers import ENROLLED, metric, replayed
+from support.helpers import ENROLLED, replayed
 from whowhere import DetectorClient, Frame, GatewayClient, IdentityClient, People, Person, Reading, SensorKind
 from whowhere_services import NAMES
 from whowhere_tools.gallery.enroll_crops import enroll_crops
@@ -73,12 +72,6 @@ def score(drive: Drive, results: Sequence[People]) -> Counter:
     return counts
 
 
-def costs(services: Mapping[str, LocalService]) -> Counter:
-    """Return the four services' CPU seconds, and the detector's calls, since they started."""
-    cpu_s = sum(sum(psutil.Process(each.process.pid).cpu_times()[:2]) for each in services.values())
-    return Counter(cpu_s=cpu_s, calls=metric(services["detector"], "whowhere_call_seconds_count"))
-
-
 def measure(
     services: Mapping[str, LocalService], drives: Iterable[Drive]
 ) -> dict[tuple[bool, bool], Counter]:
@@ -86,8 +79,6 @@ def measure(
     totals = {(has_laser, has_all): Counter() for has_laser in (True, False) for has_all in (False, True)}
     with GatewayClient(services["gateway"].address) as gateway:
         for drive in drives:
-            # This warms the services up.
-            replayed(gateway, [reading for reading, _ in drive[:100]])
             for has_laser, has_all in totals:
                 own = [
                     (reading, truths)
@@ -95,9 +86,8 @@ def measure(
                     if (has_laser or reading.kind is not SensorKind.LASER)
                     and (has_all or not reading.sensor[-1].isdigit())
                 ]
-                before = costs(services)
                 results, _ = replayed(gateway, [reading for reading, _ in own])
-                totals[has_laser, has_all] += costs(services) - before + score(own, results)
+                totals[has_laser, has_all] += score(own, results)
     return totals
 
 
@@ -114,12 +104,10 @@ def main() -> None:
         with IdentityClient(services["identity"].address) as identity:
             enroll_crops(identity, crops)
         totals = measure(services, drives)
-    print("| laser | cameras | calls a second | cores | right name | wrong name | same track | same name |")
+    print("| laser | cameras | right name | wrong name | same track | same name |")
     for (has_laser, has_all), own in totals.items():
-        seconds = SECONDS * given.runs
         print(
             f"| {'yes' if has_laser else 'no'} | {given.cameras if has_all else 1} "
-            f"| {own['calls'] / seconds:.1f} | {own['cpu_s'] / seconds:.2f} "
             f"| {own['right'] / own['enrolled']:.1%} | {own['wrong'] / own['enrolled']:.2%} "
             f"| {own['same track']} of {own['passes']} | {own['same name']} of {own['named passes']} |"
         )

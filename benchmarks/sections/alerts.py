@@ -1,58 +1,60 @@
 """Measures how late an alert reaches a webhook and an MQTT broker, while a third receiver hangs.
 
-Run it as `python benchmarks/alerts.py`, with mosquitto on the PATH. The time runs from an event's own time,
-just before it is stored, so it leaves out the gateway's wait of up to 0.1 s.
+The time runs from an event's own time, just before it is stored.
 """
 
-import sys
-import tempfile
+import shutil
+import statistics
+import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-import psutil
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.alerts import INTRUDERS, alerts_process, intruder, rules_file
 from support.gallery import event, serving
 from support.helpers import eventually
 from support.receivers import mosquitto, webhook
+from tables import SkippedError, Table, duration
+from timing import cpu_s, memory_mb
 
 # Each case has this many bursts, and this many alerts in each.
-CASES = (40, 1), (5, 10), (2, 100)
+_CASES = (12, 1), (4, 10), (2, 100)
 
 
-def main() -> None:
+def _delays(times_ns: list[tuple[int, int]]) -> str:
+    """Return the median and the longest time between the pairs of an event's time and its alert's arrival."""
+    delays_s = [(arrived_ns - raised_ns) / 1e9 for raised_ns, arrived_ns in times_ns]
+    return f"{duration(statistics.median(delays_s))}, {duration(max(delays_s))}"
+
+
+def measure(folder: Path) -> Iterator[Table]:
+    if not shutil.which("mosquitto"):
+        raise SkippedError("mosquitto is not on the PATH")
+    rows = []
     with (
-        tempfile.TemporaryDirectory() as folder,
-        serving(Path(folder, "gallery.db")) as identity,
-        mosquitto(Path(folder)) as broker,
+        serving(folder / "gallery.db") as identity,
+        mosquitto(folder) as broker,
         webhook() as hook,
         webhook() as dead,
     ):
-        dead.status = lambda _: time.sleep(3600)
-        urls = {"dead": dead.url, "hook": hook.url, "bus": f"{broker.url}/alerts"}
-        path = rules_file(Path(folder), {"rule": INTRUDERS}, **urls)
+        dead.status = lambda _: threading.Event().wait()
+        path = rules_file(
+            folder, {"rule": INTRUDERS}, dead=dead.url, hook=hook.url, bus=f"{broker.url}/alerts"
+        )
         with alerts_process(path, "--identity", identity.address) as process:
-            for bursts, size in CASES:
+            for bursts, size in _CASES:
                 hook.accepted.clear()
                 broker.messages.clear()
+                before_s = cpu_s(process.pid)
                 for burst in range(1, bursts + 1):
                     events = [intruder() for _ in range(size)]
                     identity.record([*events, *(event("left", track=each.sighting.track) for each in events)])
-                    eventually(lambda n=burst * size: min(len(hook.accepted), len(broker.messages)) >= n, 120)
+                    eventually(lambda n=burst * size: min(len(hook.accepted), len(broker.messages)) >= n, 60)
                     # The pauses differ, so that bursts fall at every phase of the polling.
                     time.sleep(0.037 * (burst % 6))
-                arrivals = {
-                    "webhook": [(each["arrived_ns"], each["alert"]["unix_ns"]) for each in hook.accepted],
-                    "MQTT": [(each["arrived_ns"], each["unix_ns"]) for _, each in broker.messages],
-                }
-                for name, times in arrivals.items():
-                    delays_s = [(arrived_ns - raised_ns) / 1e9 for arrived_ns, raised_ns in times]
-                    median_s, most_s = np.median(delays_s), max(delays_s)
-                    print(f"{size} at once, {name}: median {median_s:.2f} s, most {most_s:.2f} s")
-            print(f"{psutil.Process(process.pid).memory_info().rss / 2**20:.0f} MiB")
-
-
-if __name__ == "__main__":
-    main()
+                to_hook = _delays([(each["alert"]["unix_ns"], each["arrived_ns"]) for each in hook.accepted])
+                to_broker = _delays([(each["unix_ns"], each["arrived_ns"]) for _, each in broker.messages])
+                each_s = (cpu_s(process.pid) - before_s) / (bursts * size)
+                rows.append((size, to_hook, to_broker, duration(each_s), f"{memory_mb(process.pid):.0f}"))
+    columns = "alerts at once", "webhook: median, longest", "MQTT: median, longest", "CPU for an alert", "MB"
+    yield Table("alerts", columns, rows)

@@ -1,96 +1,107 @@
-"""Times RPCs through the SDK. Each figure is the median of its repeats."""
+"""Times the services' main calls through the SDK, on simulated inputs."""
 
-import statistics
+import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import whowhere
-from inputs import SEED, Row, denser, larger
-from whowhere import Frame, Image, Mode, Scan, SensorKind
+from inputs import (
+    SEED,
+    TIMES,
+    color_frames,
+    denser,
+    first_seconds,
+    larger,
+    simulated_crops,
+    simulated_drive,
+    with_one_camera,
+)
+from tables import Growth, Table, growth_table
+from timing import Cost, cost_of
+from whowhere import Image, Mode, Reading, Scan, SensorKind
 from whowhere_services import NAMES
 from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.simulation import Simulation
 
-
-def milliseconds(work: Callable[[], object], items: int = 1, repeats: int = 9) -> str:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return f"{1000 * statistics.median(times) / items:.2f} ms"
+_BEAMS, _PIXELS, _PEOPLE = "720, 7,200 beams", "0.3, 3 megapixels", "100, 1,000 people"
+_NEW_NAMES = (f"new {number}" for number in itertools.count())
 
 
-def confirming(address: str, readings: list[whowhere.Reading]) -> str:
-    """The track nearest to a live robot, with the crops that it has gathered."""
+def _streamed(stream: Callable[[Sequence], Iterable], inputs: Iterable[Sequence]) -> list[Cost]:
+    """Stream each input, and return the cost of one of its readings."""
+    return [cost_of(lambda own=own: list(stream(own)), 2, warm_up=True).each(len(own)) for own in inputs]
+
+
+def _scan_calls(gateway: whowhere.GatewayClient, tracker: whowhere.TrackerClient) -> Iterator[Growth]:
+    inputs = [
+        [denser(each, times) for each in simulated_drive() if isinstance(each, Scan)] for times in TIMES
+    ]
+
+    def replayed(scans: Sequence[Scan]) -> Iterable:
+        return gateway.stream("bench", scans, Mode.REPLAY)
+
+    def watched(scans: Sequence[Scan]) -> Iterable:
+        watch = gateway.watch("bench")
+        return (next(watch) for _ in replayed(scans))
+
+    yield Growth("`Track`, a scan", _BEAMS, _streamed(tracker.track, inputs))
+    yield Growth("`Stream`, a scan", _BEAMS, _streamed(replayed, inputs))
+    yield Growth("`Stream` and `Watch`, a scan", _BEAMS, _streamed(watched, [own[:60] for own in inputs]))
+
+
+def _image_calls(detector: whowhere.DetectorClient) -> Iterator[Growth]:
+    frames = color_frames(list(Simulation(SEED, 2, kinds=[SensorKind.COLOR], parked=True).readings()))
+    inputs = [[larger(frame, times) for frame in frames] for times in TIMES]
+    yield Growth("`DetectStream`, a frame", _PIXELS, _streamed(detector.detect_stream, inputs))
+    costs = [cost_of(partial(detector.detect, own[-1].image), 9, warm_up=True) for own in inputs]
+    yield Growth("`Detect`, colour", _PIXELS, costs)
+
+
+def _crop_calls(identity: whowhere.IdentityClient, crops: Sequence[Image]) -> Iterator[Growth]:
+    costs = [cost_of(lambda n=n: identity.enroll(next(_NEW_NAMES), crops[: 50 * n])) for n in TIMES]
+    yield Growth("`Enroll`", "50, 500 crops", costs)
+    costs = [cost_of(partial(identity.identify, crops[: 10 * times]), 3, warm_up=True) for times in TIMES]
+    yield Growth("`Identify`", "10, 100 crops", costs)
+
+
+def _confirming(address: str, readings: Sequence[Reading]) -> Cost:
+    """Time naming the track that is nearest to a live robot, with the crops that it has gathered."""
     with whowhere.Robot("confirming", address) as robot:
         for reading in readings:
             robot.send(reading)
-            time.sleep(0.1 * isinstance(reading, Scan))
+            if isinstance(reading, Scan):
+                time.sleep(0.1)
         result = robot.people()
         track = max((each.track for each in result.people if each.track.box), key=lambda each: each.box.area)
-        return milliseconds(lambda: robot.confirm(result, track.number, str(time.time_ns())), repeats=5)
+        return cost_of(partial(robot.confirm, result, track.number, next(_NEW_NAMES)), 3)
 
 
-def measure(readings: list[whowhere.Reading], crops: list[Image], folder: Path) -> Iterator[Row]:
-    scans = [each for each in readings if isinstance(each, Scan)]
-    parked = Simulation(SEED, 3, kinds=[SensorKind.COLOR], parked=True).readings()
-    frames = [each for each in parked if isinstance(each, Frame)]
-    scan_sets = [[denser(scan, times) for scan in scans] for times in (1, 10)]
-    frame_sets = [[larger(frame, times) for frame in frames] for times in (1, 10)]
+def _calls_among_many(
+    identity: whowhere.IdentityClient, gateway: str, crops: Sequence[Image]
+) -> Iterator[Growth]:
+    identifying, verifying, confirming = [], [], []
+    for numbers in (range(100), range(100, 1000)):
+        for number in numbers:
+            identity.enroll(f"person {number}", [crops[number % len(crops)]])
+        identifying.append(cost_of(partial(identity.identify, crops[:1]), 50, warm_up=True))
+        verifying.append(cost_of(partial(identity.verify, "person 0", crops[:1]), 50))
+        confirming.append(_confirming(gateway, first_seconds(with_one_camera(simulated_drive()), 3)))
+    yield Growth("`Identify`, one crop", _PEOPLE, identifying)
+    yield Growth("`Verify`, one crop", _PEOPLE, verifying)
+    yield Growth("`Confirm`", _PEOPLE, confirming)
+
+
+def measure(folder: Path) -> Iterator[Table]:
+    crops = list(itertools.islice(itertools.cycle(itertools.chain(*simulated_crops().values())), 500))
     with (
-        local_services(NAMES, folder / "calls.db") as services,
+        local_services(NAMES, folder / "gallery.db") as services,
         whowhere.GatewayClient(services["gateway"].address) as gateway,
         whowhere.TrackerClient(services["tracker"].address) as tracker,
         whowhere.DetectorClient(services["detector"].address) as detector,
         whowhere.IdentityClient(services["identity"].address) as identity,
     ):
-
-        def streamed(stream: Callable[[list], Iterable], sets: list[list]) -> Iterator[str]:
-            return (milliseconds(lambda own=own: list(stream(own)), len(own), 3) for own in sets)
-
-        def replayed(own: list[whowhere.Reading]) -> Iterable:
-            return gateway.stream("bench", own, Mode.REPLAY)
-
-        def watched(own: list[Scan]) -> list:
-            watch = gateway.watch("bench")
-            return [next(watch) for _ in replayed(own)]
-
-        yield Row("`Track`, a scan", "720, 7,200 beams", streamed(tracker.track, scan_sets))
-        yield Row("`Stream`, a scan", "720, 7,200 beams", streamed(replayed, scan_sets))
-        yield Row(
-            "`Stream` and `Watch`, a scan",
-            "720, 7,200 beams",
-            streamed(watched, [own[:60] for own in scan_sets]),
-        )
-        yield Row(
-            "`DetectStream`, a frame", "0.3, 3 megapixels", streamed(detector.detect_stream, frame_sets)
-        )
-        single = (lambda own=own: detector.detect(own[-1].image) for own in frame_sets)
-        yield Row("`Detect`, colour", "0.3, 3 megapixels", map(milliseconds, single))
-        enrolments = (lambda n=n: identity.enroll(str(time.time_ns()), crops[:n]) for n in (50, 500))
-        yield Row("`Enroll`", "50, 500 crops", (milliseconds(each, repeats=3) for each in enrolments))
-        yield Row(
-            "`Identify`",
-            "10, 100 crops",
-            (milliseconds(lambda n=n: identity.identify(crops[:n])) for n in (10, 100)),
-        )
-
-        def identify_among(people: range) -> str:
-            for number in people:
-                identity.enroll(str(number), [crops[number % len(crops)]])
-            identity.identify(crops[:1])
-            return milliseconds(lambda: identity.identify(crops[:1]), repeats=99)
-
-        def verify() -> str:
-            return milliseconds(lambda: identity.verify("6", crops[:1]), repeats=99)
-
-        figures = [
-            (identify_among(people), verify(), confirming(gateway.address, readings[:200]))
-            for people in (range(6, 100), range(100, 1000))
-        ]
-        for work, *times in zip(
-            ("`Identify`, one crop", "`Verify`, one crop", "`Confirm`"), *figures, strict=True
-        ):
-            yield Row(work, "100, 1,000 people", times)
+        growths = [*_scan_calls(gateway, tracker), *_image_calls(detector), *_crop_calls(identity, crops)]
+        growths += _calls_among_many(identity, gateway.address, crops)
+    yield growth_table("calls", growths)

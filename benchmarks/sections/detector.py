@@ -1,33 +1,21 @@
-"""Measures the detector's CPU time on one core, from encoded images to the answer."""
+"""Measures the detector's CPU time without gRPC, from encoded images to the answer."""
 
-import statistics
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import cv2
 
+from tables import Table, duration
+from timing import cost_of
 from whowhere import Image, SensorKind
 from whowhere.detector import request
-from whowhere_services.detector.models import PEOPLE
 from whowhere_services.detector.service import Settings, answer, detector_for
-from whowhere_services.runtime.models.fetch import fetch
 from whowhere_training.detector.drives import drives
 
 
-def row(what: str, work: Callable[[], object]) -> None:
-    """Print one row of a Markdown table, with the median CPU time of the work."""
-    spent = []
-    for _ in range(21):
-        start = time.process_time()
-        work()
-        spent.append(time.process_time() - start)
-    print(f"| {what} | {1000 * statistics.median(spent):.1f} ms |")
-
-
-def main() -> None:
-    cv2.setNumThreads(1)
-    fetch(PEOPLE)
+def measure(folder: Path) -> Iterator[Table]:
+    # This is a simulated frame with at least three people, in a room that is not dark.
     frame = next(
         each for each in drives() if len(each.boxes) > 2 and each.images[SensorKind.COLOR].max() > 99
     )
@@ -44,9 +32,5 @@ def main() -> None:
         "colour, depth and thermopile": request(color, depth, heat, frame.calibrations),
     }
     detector = detector_for(Settings())
-    for what, call in calls.items():
-        row(what, partial(answer, detector, call))
-
-
-if __name__ == "__main__":
-    main()
+    costs = {what: cost_of(partial(answer, detector, call), 10, warm_up=True) for what, call in calls.items()}
+    yield Table("detector", ("images", "CPU"), [(what, duration(cost.cpu_s)) for what, cost in costs.items()])

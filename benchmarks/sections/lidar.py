@@ -1,73 +1,78 @@
-"""What it costs a robot to reduce a 3D lidar's cloud, and the tracker to find the people in it.
-
-It reports this process's CPU time for each cloud. The clouds are simulated, in Velodyne's layout.
-"""
+"""Times a 3D lidar's cloud: on the robot, in the tracker's detector, through the gateway, and from a bag."""
 
 import itertools
-import statistics
-import time
-from collections.abc import Callable
-from types import SimpleNamespace
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
-from whowhere import CloudReducer, PlacedScan
+from inputs import SEED
+from support.bags import writing
+from support.clouds import point_cloud
+from tables import Growth, Table, growth_table, number
+from timing import Cost, cost_of, cost_of_command, cost_of_each
+from whowhere import CloudReducer, GatewayClient, Mode, PlacedScan
 from whowhere.readings import to_request
 from whowhere_services.tracker.config import DEFAULT_CONFIG
 from whowhere_services.tracker.lidar.column_detector import ColumnDetector
 from whowhere_services.tracker.static_map import StaticMap
+from whowhere_tools.operations.local_services import local_services
 from whowhere_tools.simulator.figures import CAST
 from whowhere_tools.simulator.lidar import Lidar
+from whowhere_tools.simulator.simulation import START_NS
 from whowhere_tools.simulator.world import World
 
-REPEATS = 30
-FLOAT32 = 7
-POINT = np.dtype([("x", "f4"), ("y", "f4"), ("z", "f4"), ("intensity", "f4"), ("ring", "u2"), ("time", "f4")])
+_LIDARS = Lidar(columns=1875), Lidar(rings=128, columns=2344, elevations_deg=(-22, 22))
+_SIZES = "30,000, 300,000 points"
+_CLOUDS = 20
 
 
-def as_message(points: np.ndarray) -> SimpleNamespace:
-    """Return what looks like a `PointCloud2` of (rings, columns, 3) points, in the order of firing."""
-    records = np.zeros(points.shape[1::-1], POINT)
-    records["x"], records["y"], records["z"] = points.T
-    records["time"] = np.linspace(-0.1, 0, len(records))[:, None]
-    offsets = {"x": 0, "y": 4, "z": 8, "time": 18}
-    return SimpleNamespace(
-        header=SimpleNamespace(stamp=SimpleNamespace(sec=1, nanosec=0)),
-        fields=[SimpleNamespace(name=name, offset=at, datatype=FLOAT32) for name, at in offsets.items()],
-        height=1,
-        width=records.size,
-        point_step=POINT.itemsize,
-        row_step=records.nbytes,
-        is_bigendian=False,
-        data=records.tobytes(),
-    )
+def _clouds(lidar: Lidar) -> Iterator[object]:
+    """Yield `PointCloud2` messages at 10 Hz, in Velodyne's layout, of a parked robot among six people."""
+    world, noise = World(SEED, CAST, parked=True), np.random.default_rng(SEED)
+    for index in range(_CLOUDS):
+        world.step(0.1)
+        points = lidar.cloud(world.solids(), world.robot.pose, noise)
+        yield point_cloud(points, START_NS + index * 10**8, seconds=np.linspace(-0.1, 0, lidar.columns))
 
 
-def median_ms(work: Callable[[], object]) -> str:
-    seconds = []
-    for _ in range(REPEATS):
-        started = time.process_time()
-        work()
-        seconds.append(time.process_time() - started)
-    return f"{1000 * statistics.median(seconds):.1f} ms"
+def _costs(lidar: Lidar, gateway: GatewayClient, bag_path: Path) -> tuple[dict[str, Cost], Cost, int]:
+    """Return the costs of one cloud by title, the cost of replaying all, and the bytes sent for one."""
+    clouds, reducer = list(_clouds(lidar)), CloudReducer(lidar.mount)
+    scans = [reducer.scan_from_ros(cloud) for cloud in clouds]
+    detector, seconds = ColumnDetector(StaticMap(), DEFAULT_CONFIG), itertools.count(0, 0.1)
+    readings = reducer.calibration(), *scans
+    costs = {
+        "`CloudReducer` on the robot": cost_of_each(
+            lambda each: to_request(reducer.scan_from_ros(each)), clouds
+        ),
+        "the tracker's detector": cost_of_each(
+            lambda scan: detector.detect(PlacedScan(scan, "base", lidar.mount), next(seconds)), scans
+        ),
+        "`Stream`, a reduced cloud": cost_of(
+            lambda: list(gateway.stream("bench", readings, Mode.REPLAY)), warm_up=True
+        ).each(_CLOUDS),
+    }
+    with writing(bag_path) as bag:
+        bag.tf("/tf_static", START_NS, "base_link", "lidar", lidar.mount)
+        for scan, cloud in zip(scans, clouds, strict=True):
+            bag.write("/points", scan.stamp_ns, cloud)
+    return costs, cost_of_command("replay", bag_path), to_request(scans[0]).ByteSize()
 
 
-def cost(lidar: Lidar) -> str:
-    world, reducer = World(0, CAST), CloudReducer(lidar.mount)
-    message = as_message(lidar.cloud(world.solids(), world.robot.pose, np.random.default_rng(0)))
-    scan = reducer.scan_from_ros(message)
-    detector, steps = ColumnDetector(StaticMap(), DEFAULT_CONFIG), itertools.count()
-    reducing = median_ms(lambda: to_request(reducer.scan_from_ros(message)))
-    detecting = median_ms(lambda: detector.detect(PlacedScan(scan, "base", lidar.mount), next(steps) / 10))
-    return f"{message.width:,} | {reducing} | {to_request(scan).ByteSize() / 1000:.1f} kB | {detecting}"
-
-
-def main() -> None:
-    print("| points | on the robot | on the link | in the tracker's detector |")
-    print("| --- | --- | --- | --- |")
-    for lidar in (Lidar(columns=1875), Lidar(rings=128, columns=2344, elevations_deg=(-22, 22))):
-        print(f"| {cost(lidar)} |")
-
-
-if __name__ == "__main__":
-    main()
+def measure(folder: Path) -> Iterator[Table]:
+    with (
+        local_services(["gateway", "tracker"]) as services,
+        GatewayClient(services["gateway"].address) as gateway,
+    ):
+        costs, replays, sizes = zip(
+            *(_costs(each, gateway, folder / str(each.rings)) for each in _LIDARS), strict=True
+        )
+    growths = [Growth(work, _SIZES, [own[work] for own in costs]) for work in costs[0]]
+    growths.append(Growth(f"`replay` of {_CLOUDS} clouds, with start-up", _SIZES, replays))
+    yield growth_table("lidar", growths)
+    rows = [
+        (f"{each.rings * each.columns:,}", f"{number(size / 1000)} kB")
+        for each, size in zip(_LIDARS, sizes, strict=True)
+    ]
+    yield Table("lidar-link", ("points in a cloud", "sent by the robot"), rows)

@@ -1,167 +1,135 @@
-"""Many live robots at once, with the load generator on the same cores as the services.
+"""Measures latency, CPU and memory while many live robots stream at once, and sizes a fleet from that."""
 
-A result's latency counts from when its scan was due to be sent, so that every queue shows.
-"""
-
-import asyncio
-import time
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import psutil
 
-from inputs import SEED, real_scans
-from whowhere import DetectorClient, IdentityClient, Reading, Scan
-from whowhere.readings import to_request
-from whowhere.transport import open_async_channel
-from whowhere.v1 import gateway_pb2
+from fleet import NAMED_WITHIN_S, Script, Tally, drive_fleet
+from galleries import enrol_simulated_people
+from inputs import SEED, first_seconds, real_data, real_scans
+from support.helpers import succeed
+from tables import SkippedError, Table, duration, number
+from timing import cpu_s, detector_calls, memory_mb
+from whowhere import IdentityClient, Reading
 from whowhere_services import NAMES
-from whowhere_tools.gallery.enrolment import crops_by_person
+from whowhere_services.identity.models import YUNET
 from whowhere_tools.operations.local_services import LocalService, local_services
 from whowhere_tools.simulator.figures import CAST
-from whowhere_tools.simulator.simulation import Simulation, introductions
+from whowhere_tools.simulator.simulation import Simulation
 
-_SECONDS, _WARM_UP_S = 20, 1
-_PERIOD_S = 0.1
+_SECONDS, _SHORT_SECONDS = 20, 10
+# These are numbers of robots. The small fleet leaves the cores some room, so the detector is not held back.
+_LASER_FLEETS, _CAMERA_FLEETS, _SMALL_FLEET, _FLEET_WITH_FACES = (60, 100), (16, 24, 24, 24), 8, 16
+# The robots with cameras share this many simulated worlds, each with three people.
 _WORLDS = 4
-_NAMED_WITHIN_S = 1
+_LARGE_FLEET = 1000
+_GENERATOR = "load generator"
 
 
-@dataclass
-class _Script:
-    """One robot's requests, encoded beforehand as the robot's own computer would."""
+class Run(NamedTuple):
+    """Holds what one fleet cost, and how its results came back."""
 
-    requests: list[tuple[float, bytes]]
-    scans: dict[int, float]
-    """Each scan's stamp, and when it is due."""
+    sensors: str
+    scripts: Sequence[Script]
+    tally: Tally
+    cores: Mapping[str, float]
+    """The keys are the services' names and `_GENERATOR`."""
+    memory_mb: Mapping[str, float]
+    searches_per_s: float
+    """The detector searched this many of one robot's frames in a second."""
 
-    @classmethod
-    def of(cls, readings: Sequence[Reading]) -> "_Script":
-        first_ns = next(each.stamp_ns for each in readings if each.stamp_ns)
-        due = [max(each.stamp_ns - first_ns, 0) / 1e9 for each in readings]
-        pairs = list(zip(due, readings, strict=True))
-        scans = {each.stamp_ns: at for at, each in pairs if isinstance(each, Scan)}
-        return cls([(at, to_request(each).SerializeToString()) for at, each in pairs], scans)
-
-
-@dataclass
-class _Tally:
-    latencies_s: list[float] = field(default_factory=list)
-    naming_s: list[float] = field(default_factory=list)
-    unnamed: int = 0
-    """Tracks that were in view for long enough, and never got a name."""
-    scans: int = 0
-    answered: int = 0
+    @property
+    def megabits_per_s(self) -> float:
+        return float(np.mean([script.megabits_per_s for script in self.scripts]))
 
 
-async def _drive(address: str, name: str, script: _Script, start: float, tally: _Tally) -> None:
-    async with open_async_channel(address) as channel:
-        call = channel.stream_stream("/whowhere.v1.Gateway/Stream")()
-
-        async def send() -> None:
-            await call.write(gateway_pb2.StreamRequest(open=gateway_pb2.Open(robot=name)).SerializeToString())
-            for due, request in script.requests:
-                if (wait := start + due - time.monotonic()) > 0:
-                    await asyncio.sleep(wait)
-                await call.write(request)
-            await call.done_writing()
-
-        sending, answers = asyncio.create_task(send()), []
-        async for response in call:
-            answers.append((time.monotonic() - start, response))
-        await sending
-    # Reading the answers is the robot's work too, so it waits until the load is over.
-    await asyncio.sleep(1)
-    _count(script, answers, tally)
+def _run(sensors: str, services: Mapping[str, LocalService], scripts: Sequence[Script], robots: int) -> Run:
+    scripts = list(islice(cycle(scripts), robots))
+    pids = {name: service.process.pid for name, service in services.items()} | {_GENERATOR: os.getpid()}
+    calls_before = detector_calls(services)
+    before_s = {name: cpu_s(pid) for name, pid in pids.items()}
+    answers = drive_fleet(services["gateway"].address, scripts)
+    cores = {name: (cpu_s(pid) - before_s[name]) / scripts[0].seconds for name, pid in pids.items()}
+    # Reading the answers is a robot's work, so it is done only now that the load is over.
+    tally = Tally()
+    for script, own in zip(scripts, answers, strict=True):
+        tally.add(script, own)
+    searches_per_s = (detector_calls(services) - calls_before) / robots / scripts[0].seconds
+    memories_mb = {name: memory_mb(pids[name]) for name in services}
+    return Run(sensors, scripts, tally, cores, memories_mb, searches_per_s)
 
 
-def _count(script: _Script, answers: Sequence[tuple[float, bytes]], tally: _Tally) -> None:
-    in_view: dict[int, tuple[float, float]] = {}
-    named = set()
-    tally.scans += len(script.scans)
-    for at, response in answers:
-        result = gateway_pb2.StreamResponse.FromString(response).people
-        if (due := script.scans.get(result.stamp_ns)) is None or result.blind:
-            continue
-        tally.answered += 1
-        if due >= _WARM_UP_S:
-            tally.latencies_s.append(at - due)
-        for person in result.people:
-            number = person.track.number
-            if person.track.HasField("box"):
-                in_view[number] = in_view.get(number, (due,))[0], due
-            if person.name and number not in named:
-                named.add(number)
-                tally.naming_s.append(at - in_view.get(number, (due,))[0])
-    tally.unnamed += sum(
-        last - first >= _NAMED_WITHIN_S for n, (first, last) in in_view.items() if n not in named
-    )
+def _latency_table(runs: Sequence[Run]) -> Table:
+    rows = []
+    for run in runs:
+        tally, searches, naming = run.tally, "", ""
+        if run.searches_per_s:
+            searches = f"{run.searches_per_s:.1f}"
+            in_time = sum(each <= NAMED_WITHIN_S for each in tally.naming_s)
+            naming = f"{in_time} of {len(tally.naming_s) + tally.unnamed}"
+        latencies = map(duration, np.percentile(tally.latencies_s, [50, 99]))
+        size = len(run.scripts), f"{run.scripts[0].seconds:.0f}"
+        rows.append((run.sensors, *size, *latencies, tally.dropped_scans, searches, naming))
+    of_scans = "latency: median", "p99", "scans dropped"
+    of_cameras = "frames searched a second, for each robot", f"tracks named within {NAMED_WITHIN_S} s"
+    return Table("load", ("sensors", "robots", "seconds", *of_scans, *of_cameras), rows)
 
 
-def _run(services: Mapping[str, LocalService], scripts: Sequence[_Script], robots: int) -> str:
-    tally, processes = _Tally(), {name: psutil.Process(each.process.pid) for name, each in services.items()}
-    before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
+def _resource_table(runs: Sequence[Run]) -> Table:
+    def used(run: Run, name: str) -> str:
+        return f"{run.cores[name]:.2f}, {run.memory_mb[name]:.0f} MB" if name in run.cores else ""
 
-    async def fleet() -> None:
-        start = time.monotonic() + 0.5
-        # Real robots are out of step with each other.
-        offsets = np.random.default_rng(SEED).uniform(0, _PERIOD_S, robots)
-        await asyncio.gather(
-            *(
-                _drive(
-                    services["gateway"].address,
-                    f"robot {k}",
-                    scripts[k % len(scripts)],
-                    start + offset,
-                    tally,
-                )
-                for k, offset in enumerate(offsets.tolist())
-            )
-        )
-
-    asyncio.run(fleet())
-    median, worst = 1000 * np.percentile(tally.latencies_s, [50, 99])
-    naming = ""
-    if tally.naming_s:
-        in_time = sum(each <= _NAMED_WITHIN_S for each in tally.naming_s)
-        naming = (
-            f"{in_time} of {len(tally.naming_s) + tally.unnamed}, median {np.median(tally.naming_s):.1f} s"
-        )
-    cores = (
-        f"{name} {(sum(process.cpu_times()[:2]) - before[name]) / _SECONDS:.2f}, "
-        f"{process.memory_info().rss / 1e6:.0f}"
-        for name, process in processes.items()
-    )
-    sent = np.mean([sum(len(request) for _, request in script.requests) for script in scripts])
-    figures = (
-        f"{median:.1f}, {worst:.1f} ms",
-        tally.scans - tally.answered,
-        naming,
-        f"{8e-6 * sent / _SECONDS:.1f}",
-    )
-    return " | ".join(map(str, (robots, *figures, "; ".join(cores))))
+    rows = [
+        (run.sensors, len(run.scripts), *(used(run, name) for name in NAMES), f"{run.cores[_GENERATOR]:.2f}")
+        for run in runs
+    ]
+    return Table("load-resources", ("sensors", "robots", *NAMES, _GENERATOR), rows)
 
 
-def measure(folder: Path) -> Iterator[str]:
-    yield (
-        "| sensors | robots | latency: median, p99 | scans dropped | named within 1 s "
-        "| Mbit/s a robot | each service's cores, MB |"
-    )
-    yield "| --- " * 7 + "|"
-    source, readings = real_scans(_SECONDS)
+def _sizing_table(runs: Sequence[Run]) -> Table:
+    rows = []
+    for run in runs:
+        scale = _LARGE_FLEET / len(run.scripts)
+        cores = (f"{scale * run.cores[name]:.0f} cores" if name in run.cores else "" for name in NAMES)
+        link = f"{number(run.megabits_per_s)} Mbit/s"
+        rows.append((run.sensors, *cores, link, f"{number(run.megabits_per_s * _LARGE_FLEET / 1000)} Gbit/s"))
+    return Table("sizing", (f"{_LARGE_FLEET:,} robots", *NAMES, "from each robot", "into the cluster"), rows)
+
+
+def _enrol_faces(identity_address: str) -> None:
+    """Enrol real portraits. The service then loads both face networks, and looks at the heads in crops."""
+    if not YUNET.path.is_file():
+        raise SkippedError("the face models are not in the models' folder")
+    succeed("enroll", real_data("faces/classroom_queue"), "--faces", "--identity", identity_address)
+
+
+def _world(index: int) -> list[Reading]:
+    return list(Simulation(SEED + index, _SECONDS, CAST[index : index + 3]).readings())
+
+
+def measure(folder: Path) -> Iterator[Table]:
+    source, readings = real_scans(_SHORT_SECONDS)
     with local_services(("gateway", "tracker")) as services:
-        for robots in (30, 60):
-            yield f"| laser, {source} | {_run(services, [_Script.of(readings)], robots)} |"
-    worlds = [Simulation(SEED + k, _SECONDS, CAST[k : k + 3]).readings() for k in range(_WORLDS)]
-    scripts = [_Script.of(list(world)) for world in worlds]
-    with (
-        local_services(NAMES, folder / "load.db") as services,
-        IdentityClient(services["identity"].address) as identity,
-        DetectorClient(services["detector"].address) as detector,
-    ):
-        for name, crops in crops_by_person(*introductions(CAST, SEED), print, detector.detect).items():
-            identity.enroll(name, crops)
-        for robots in (8, 16):
-            yield f"| all four, simulated | {_run(services, scripts, robots)} |"
+        runs = [_run(f"laser, {source}", services, [Script.of(readings)], each) for each in _LASER_FLEETS]
+    with ThreadPoolExecutor(2) as pool:
+        worlds = list(pool.map(_world, range(_WORLDS)))
+    scripts = [Script.of(world) for world in worlds]
+    short_scripts = [Script.of(first_seconds(world, _SHORT_SECONDS)) for world in worlds]
+    with local_services(NAMES, folder / "gallery.db") as services:
+        with IdentityClient(services["identity"].address) as identity:
+            enrol_simulated_people(identity)
+        runs.append(_run("all four, simulated", services, short_scripts, _SMALL_FLEET))
+        yield _sizing_table([runs[0], runs[-1]])
+        runs += [_run("all four, simulated", services, scripts, robots) for robots in _CAMERA_FLEETS]
+        try:
+            _enrol_faces(services["identity"].address)
+            runs.append(_run("all four, with faces enrolled", services, short_scripts, _FLEET_WITH_FACES))
+        finally:
+            # The other runs count even if the one with faces cannot be made.
+            yield _latency_table(runs)
+            yield _resource_table(runs)

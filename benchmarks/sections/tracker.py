@@ -1,22 +1,15 @@
-"""Measures the tracker's CPU time without gRPC, and its memory over an hour of scans.
-
-Run it with: python benchmarks/tracking.py
-"""
+"""Measures the tracker's CPU time for one reading, without gRPC."""
 
 import itertools
-import resource
-import sys
-import time
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-
 from support.laser_scenes import OFFICE, person, placed, times
-from whowhere.tracker import Observation, Observations
+from tables import Growth, Table, growth_table
+from timing import Cost, cost_of_each
+from whowhere.tracker import Observation, Observations, PlacedScan
 from whowhere_services.tracker.baselines.cielniak import CielniakTracker
 from whowhere_services.tracker.config import DEFAULT_CONFIG
 from whowhere_services.tracker.laser.leg_network import LegNetwork
@@ -24,50 +17,41 @@ from whowhere_services.tracker.pipeline import learned_method
 from whowhere_services.tracker.session import TrackingSession
 from whowhere_services.tracker.static_map import StaticMap
 
-METHODS = {
-    "learned": learned_method(LegNetwork.load(), StaticMap()),
-    "minima": partial(CielniakTracker, StaticMap(), DEFAULT_CONFIG),
-}
-WALKS = [(4 - 3j, 0.6j), (-4 + 3j, 0.7), (5 + 3j, -0.5j), (-3.5 - 2j, 0.5j), (3 - 4j, -0.5)]
+# Each walk is a person's start in metres and their velocity in metres a second, both as x + iy.
+_WALKS = (4 - 3j, 0.6j), (-4 + 3j, 0.7), (5 + 3j, -0.5j), (-3.5 - 2j, 0.5j), (3 - 4j, -0.5)
 
 
-def scans(beams, count):
+def new_session(method: str) -> TrackingSession:
+    if method == "minima":
+        return TrackingSession(partial(CielniakTracker, StaticMap(), DEFAULT_CONFIG), StaticMap())
+    return TrackingSession(learned_method(LegNetwork.load(), StaticMap()), StaticMap())
+
+
+def endless_scans(beams: int) -> Iterator[PlacedScan]:
     """Yield scans in which five people walk among furniture while the robot drives, forwards and back."""
-    there = [
-        placed(
-            t,
-            OFFICE + [part for walk in WALKS for part in person(*walk, t)],
-            (0.2 * t - 1, 0, 0.2 * t),
-            degrees=360 / beams,
-        )
-        for t in times(10)
-    ]
-    for index, each in zip(range(count), itertools.cycle(there + there[-2:0:-1])):
+    there = []
+    for seconds in times(10):
+        solids = OFFICE + [part for walk in _WALKS for part in person(*walk, seconds)]
+        there.append(placed(seconds, solids, (0.2 * seconds - 1, 0, 0.2 * seconds), degrees=360 / beams))
+    for index, each in enumerate(itertools.cycle(there + there[-2:0:-1])):
         yield replace(each, scan=replace(each.scan, stamp_ns=index * 10**8))
 
 
-def observations(people, count):
+def _observations(people: int) -> Iterator[Observations]:
     """Yield a camera's observations of a crowd that walks in formation."""
-    for index in range(count):
+    for index in range(100):
         crowd = [Observation(k % 15 + index / 10, k // 15, 0.01, 0, 0.01, 0.9) for k in range(people)]
         yield Observations(index * 10**8, "odom", crowd, "color")
 
 
-def report(what, method, readings):
-    """Print the mean CPU time and number of tracks for a reading, and the growth of peak memory."""
-    session, spent, tracks, peaks = TrackingSession(METHODS[method], StaticMap()), 0.0, 0, []
-    for count, reading in enumerate(readings, 1):
-        started = time.thread_time()
-        tracks += len(session.step(reading).tracks)
-        spent += time.thread_time() - started
-        if count % 200 == 0:
-            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-    print(f"{what}, {method}: {1e3 * spent / count:.2f} ms, {tracks / count:.1f} tracks, +{np.ptp(peaks)} kB")
+def _costs(method: str, inputs: Iterable[Iterable[PlacedScan | Observations]]) -> list[Cost]:
+    return [cost_of_each(new_session(method).step, readings) for readings in inputs]
 
 
-report("an hour of 720 beams", "learned", scans(720, 36_000))
-for method in METHODS:
-    for beams in (720, 7200):
-        report(f"{beams} beams", method, scans(beams, 600))
-    for people in (20, 200):
-        report(f"{people} observations", method, observations(people, 200))
+def measure(folder: Path) -> Iterator[Table]:
+    scans, growths = [list(itertools.islice(endless_scans(beams), 400)) for beams in (720, 7200)], []
+    for method in ("learned", "minima"):
+        growths.append(Growth(f"`{method}`, a scan", "720, 7,200 beams", _costs(method, scans)))
+        crowds = _costs(method, map(_observations, (20, 200)))
+        growths.append(Growth(f"`{method}`, filter and association", "20, 200 people", crowds))
+    yield growth_table("tracker", growths)

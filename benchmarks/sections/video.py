@@ -116,12 +116,7 @@ def _draw(outcomes: Sequence[Outcome], path: Path) -> None:
     figure.savefig(path)
 
 
-def measure(folder: Path) -> Iterator[Table]:
-    for network in (YOLOX, OSNET):
-        peer_network(network)
-    # The tuned peer is there for its accuracy, which is the same in every run.
-    runs = {OURS: _RUNS, PEER: _RUNS, TUNED_PEER: 1}
-    outcomes = [each for name in VIDEOS for each in compare(name, folder, runs)]
+def comparison_table(name: str, outcomes: Sequence[Outcome]) -> Table:
     peer_s = {each.video: each.cpu_s for each in outcomes if each.stack == PEER}
     columns = "video", "stack", "CPU for a frame", "share of the peer's", "HOTA", "IDF1", "of that CPU, in ms"
     rows = [
@@ -136,5 +131,12 @@ def measure(folder: Path) -> Iterator[Table]:
         )
         for each in outcomes
     ]
-    yield Table("video", columns, rows)
+    return Table(name, columns, rows)
+
+
+def measure(folder: Path) -> Iterator[Table]:
+    # The tuned peer is there for its accuracy, which is the same in every run.
+    runs = {OURS: _RUNS, PEER: _RUNS, TUNED_PEER: 1}
+    outcomes = [each for name in VIDEOS for each in compare(name, folder, runs)]
+    yield comparison_table("video", outcomes)
     _draw(outcomes, OUT / "bench.png")
