@@ -120,7 +120,7 @@ def measure(folder: Path) -> Iterator[Table]:
         worlds = list(pool.map(_world, range(_WORLDS)))
     scripts = [Script.of(world) for world in worlds]
     short_scripts = [Script.of(first_seconds(world, _SHORT_SECONDS)) for world in worlds]
-    with local_services(NAMES, folder / "gallery.db") as services:
+    with local_services(NAMES, folder / "gallery.db", for_a_fleet=True) as services:
         with IdentityClient(services["identity"].address) as identity:
             enrol_simulated_people(identity)
         runs.append(_run("all four, simulated", services, short_scripts, _SMALL_FLEET))

@@ -35,7 +35,7 @@ def up(
     lan_site = LanSite(site, robot, host) if lan else None
     access = lan_site.site if lan_site else None
     with (
-        local_services(NAMES, gallery, port, overrides, access, restarts=True) as services,
+        local_services(NAMES, gallery, port, overrides, access, restarts=True, for_a_fleet=True) as services,
         suppress(KeyboardInterrupt),
         ExitStack() as stack,
     ):

@@ -37,6 +37,9 @@ _MAX_PAUSE_S = 30.0
 _HEALTHY_AFTER_S = 60.0
 # The services that work on images run at a lower priority, so that they do not delay the scans.
 _NICENESS = {"detector": 5, "identity": 5}
+# A fleet can fill every core, and then the scans need a larger share. One robot or a replay would gain
+# nothing from this, and any other busy program would slow it.
+_NICENESS_FOR_A_FLEET = {"detector": 15, "identity": 10}
 
 
 class LocalService:
@@ -45,9 +48,9 @@ class LocalService:
     The service stops when its standard input closes, so it cannot outlive this process.
     """
 
-    def __init__(self, name: str, flags: Sequence[str] | None = ()) -> None:
+    def __init__(self, name: str, flags: Sequence[str] | None = (), niceness: int = 0) -> None:
         """Start the process. If `flags` is None, it loads its code and then waits for `configure`."""
-        self.name = name
+        self.name, self._niceness = name, niceness
         self.address = self.metrics_address = ""
         self._flags: list[str] = []
         self._port_flags: list[str] = []
@@ -71,7 +74,7 @@ class LocalService:
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + _NICENESS.get(self.name, 0))
+        os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + self._niceness)
 
     def configure(self, flags: Sequence[str]) -> None:
         """Send the service its settings, as command-line flags.
@@ -182,6 +185,7 @@ def local_services(
     *,
     fetches: bool = True,
     restarts: bool = False,
+    for_a_fleet: bool = False,
 ) -> Iterator[dict[str, LocalService]]:
     """Start the named services, yield them by name, and stop them after the block.
 
@@ -191,7 +195,7 @@ def local_services(
 
     `changes` are the values of --set. With `fetches`, missing models are downloaded first. If that fails,
     the service still starts, and refuses the calls that need the model. With `restarts`, a service that ends
-    is started again.
+    is started again. `for_a_fleet` lowers the priority of the work on images further.
     """
     override_flags = _flags_by_service(changes or (), gallery)
     if fetches:
@@ -199,10 +203,10 @@ def local_services(
     with ExitStack() as stack:
         # All processes start before any is configured, so that they load their code in parallel.
         # The gateway starts last, and so is stopped first.
-        services = {}
+        services, niceness = {}, _NICENESS_FOR_A_FLEET if for_a_fleet else _NICENESS
         for name in reversed(NAMES):
             if name in names:
-                services[name] = LocalService(name, None)
+                services[name] = LocalService(name, None, niceness.get(name, 0))
                 stack.callback(services[name].stop)
 
         def configure(name: str, *flags: str) -> None:
