@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fleet import NAMED_WITHIN_S, Script, Tally, drive_fleet
 from galleries import enrol_simulated_people
 from inputs import SEED, first_seconds, real_data, real_scans
+from live_robots import NAMED_WITHIN_S, Script, Tally, drive_fleet
 from support.helpers import succeed
 from tables import SkippedError, Table, duration, number
 from timing import cpu_s, detector_calls, memory_mb
