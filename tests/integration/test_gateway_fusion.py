@@ -63,9 +63,17 @@ def test_the_camera_finds_people_whom_the_laser_cannot_see(gateway, readings):
 
 
 def test_the_network_skips_frames_while_the_laser_holds_settled_tracks(services, gateway, readings):
-    before = metric(services["detector"], "whowhere_calls_total", method="Detector/Detect")
+    def calls_and_skips():
+        calls = metric(services["detector"], "whowhere_calls_total", method="Detector/Detect")
+        return calls, metric(services["gateway"], "whowhere_drops_total", kind="color", reason="not_needed")
+
+    before = calls_and_skips()
     results, _ = replayed(gateway, readings)
-    assert 16 <= metric(services["detector"], "whowhere_calls_total", method="Detector/Detect") - before <= 41
+    calls, skips = (after - earlier for after, earlier in zip(calls_and_skips(), before, strict=True))
+    searched = sum(isinstance(each, Frame) and each.kind is SensorKind.COLOR for each in readings) - skips
+    assert 16 <= searched <= 41
+    # A replay works ahead, and a wrong guess of the next frame costs a call.
+    assert calls <= 1.5 * searched
     assert ("laser", "color") in {person.track.sensors for each in results for person in each.people}
     assert all(any(person.track.box for person in each.people) for each in results[15:50])
 
