@@ -102,13 +102,13 @@ class FakeDetector(FakeService):
 
 
 class FakeIdentity(FakeService):
-    """Finds every crop very like Ada."""
+    """Finds every crop like Ada. By default, one crop is enough to name her."""
 
-    name = "identity"
+    name, log_ratio = "identity", 9.0
 
     async def identify(self, request, timeout_s):
         await self.receive(request)
-        answer = Identification("Ada", (Candidate("Ada", 1.0, 9.0),), None).to_proto()
+        answer = Identification("Ada", (Candidate("Ada", 1.0, self.log_ratio),), None).to_proto()
         return identity_pb2.IdentifyResponse(identifications=[answer] * len(request.crops), enrolled=1)
 
 
@@ -205,6 +205,37 @@ def test_an_uncalibrated_camera_has_every_third_frame_searched_and_flow_moves_th
     assert between.track.seen
     assert between.track.box == pytest.approx(np.add(PERSON_BOX, (2, 0, 2, 0)), abs=0.5)
     assert bench.tracker.requests[1].boxes.followed[1].x0 == pytest.approx(PERSON_BOX.x0 + 6, abs=0.5)
+
+
+def test_only_a_track_that_waits_for_its_verdict_is_cropped_between_searched_frames():
+    bench, cropped, searched, names = Bench(), [], [], []
+    bench.identity.log_ratio = 2.0
+    for tenth in range(40):
+        bench.identity.requests.clear()
+        bench.detector.requests.clear()
+        (result,) = bench.send(color(tenth))
+        cropped += [tenth] * len(bench.identity.requests)
+        searched += [tenth] * len(bench.detector.requests)
+        names.append(result.people[0].name)
+    assert searched == list(range(0, 40, 3))
+    assert cropped[:2] == [0, 2]
+    assert names[-1] == "Ada"
+    later = {tenth for tenth in cropped if tenth >= 20}
+    assert later
+    assert later < set(searched)
+
+
+def test_a_followed_frame_gives_no_result_if_a_laser_starts_while_its_crop_is_identified():
+    bench, from_laser = Bench(), []
+    bench.identity.log_ratio = 2.0
+    bench.send(color(0), color(1))
+
+    async def start_the_laser():
+        from_laser.extend(await bench.process(LASER, scan(2)))
+
+    bench.identity.during_call = start_the_laser
+    assert bench.send(color(2)) == []
+    assert len(from_laser) == 1
 
 
 @pytest.mark.parametrize("picture", [np.zeros_like(PICTURE), PICTURE[:200]], ids=["covered", "resized"])

@@ -166,8 +166,7 @@ class CameraPipeline:
             is_due = self._in_pixels.is_due(frame, epoch)
             followed = await self._in_pixels.follow(decoded if is_due else frame, turns, epoch)
             if followed and not is_due:
-                metrics.DROPS.labels(frame.kind, "not_needed").inc()
-                return self._update_without_laser(frame, followed, self._in_pixels.boxes, None)
+                return await self._use_followed(frame, turns, followed, epoch)
         period_ns = self._in_pixels.period_ns if uses_flow else 0
         detections = await self._detect(frame, as_mounted, turns, period_ns, high_resolution=uses_flow)
         found = None
@@ -231,6 +230,17 @@ class CameraPipeline:
         return (
             (kept.stamp_ns, kept.boxes) if abs(stamp_ns - kept.stamp_ns) <= FARTHEST_PREDICTION_NS else None
         )
+
+    async def _use_followed(
+        self, frame: Frame, turns: QuarterTurns, followed: Tracks, epoch: Epoch
+    ) -> TrackUpdate | None:
+        """Return the update for a frame that is not searched, because optical flow has moved the tracks."""
+        metrics.DROPS.labels(frame.kind, "not_needed").inc()
+        # Somebody who passes quickly would be gone before enough searched frames had given a verdict.
+        await self._identifier.identify_undecided(frame, turns, self._in_pixels.seen_boxes)
+        if not self._validator.lasers_are_silent() or not self._in_pixels.is_current(epoch):
+            return None
+        return self._update_without_laser(frame, followed, self._in_pixels.boxes, None)
 
     def _update_without_laser(
         self, frame: Frame, tracks: Tracks, boxes: Mapping[int, Box], camera: CameraModel | None

@@ -126,6 +126,20 @@ class CropIdentifier:
             crops = await self._identify(frame, turns, due, boxes, {number: number for number in due})
             self.add_evidence(frame, crops, views)
 
+    async def identify_undecided(self, frame: Frame, turns: QuarterTurns, boxes: Mapping[int, Box]) -> None:
+        """Identify the tracks that wait for a verdict, from boxes that optical flow has carried.
+
+        Such a box can slip to a neighbour, so it is used only while nobody stands in front of it.
+        """
+        due = [number for number in boxes if self._resolver.awaits_verdict(number, frame.stamp_ns)]
+        if due and self._can_identify(frame):
+            size = turns.size(*frame.image.size())
+            all_views = dict(zip(boxes, views_of_boxes(list(boxes.values()), *size), strict=True))
+            views = {number: view for number in due if (view := all_views[number]) and view.is_unhidden}
+            crops = await self._identify(frame, turns, views, boxes, {number: number for number in views})
+            for number, crop in crops.items():
+                self._resolver.add_evidence(number, crop.evidence(frame.stamp_ns, views[number]))
+
     def add_evidence(
         self, frame: Frame, crops: Mapping[int, IdentifiedCrop], views: Mapping[int, PersonView]
     ) -> None:

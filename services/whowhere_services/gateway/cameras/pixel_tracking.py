@@ -52,11 +52,16 @@ class PixelTracking:
         """The box of each track that results show, in the newest frame."""
         return {track.number: track.box for track in self._shown if track.box}
 
+    @property
+    def seen_boxes(self) -> dict[int, Box]:
+        """Those of `boxes` that were found in the last searched frame, and have been followed ever since."""
+        return {track.number: track.box for track in self._shown if track.seen and track.box}
+
     def is_due(self, frame: Frame, epoch: Epoch) -> bool:
         """Say whether the detector must search a frame, whatever the optical flow finds."""
         return not (
             self._answer
-            and self._is_current(epoch)
+            and self.is_current(epoch)
             and 0 < frame.stamp_ns - self._answer.stamp_ns < self.period_ns
         )
 
@@ -66,12 +71,12 @@ class PixelTracking:
         That is so if the frame cannot be compared with the last one, or if every person in it is lost.
         """
         size = turns.size(*frame.image.size())
-        before = self._grey if size == self._size and self._is_current(epoch) else None
-        seen = self._seen_boxes()
+        before = self._grey if size == self._size and self.is_current(epoch) else None
+        seen = self.seen_boxes
         work = partial(_grey_and_followed_boxes, frame, turns, before, seen)
         self._grey, followed = await in_thread(frame.image.pixel_count(), work)
         self._size = size
-        if before is None or not self._is_current(epoch):
+        if before is None or not self.is_current(epoch):
             self.forget()
         moved = (
             replace(each, seen=each.number in followed, box=followed.get(each.number, each.box))
@@ -103,7 +108,7 @@ class PixelTracking:
             reading = replace(
                 reading,
                 camera_motion=await in_thread(self._grey.size, estimate),
-                followed=self._seen_boxes(),
+                followed=self.seen_boxes,
             )
         self._answer = await self._tracker.track(reading, epoch)
         self._shown = [each for each in _cut_to_image(self._answer.tracks, *size) if _is_shown(each, *size)]
@@ -113,10 +118,7 @@ class PixelTracking:
         """Have the next frame searched, because this one has shown nothing."""
         self._answer, self._shown = None, ()
 
-    def _seen_boxes(self) -> dict[int, Box]:
-        return {track.number: track.box for track in self._shown if track.seen and track.box}
-
-    def _is_current(self, epoch: Epoch) -> bool:
+    def is_current(self, epoch: Epoch) -> bool:
         """Say whether the tracks have neither restarted nor been updated by another sensor since."""
         return self._answer is self._tracker.latest and epoch == self._tracker.epoch
 

@@ -105,6 +105,11 @@ class IdentityResolver:
         own = self._identities.get(track)
         return not own or own.is_urgent or self._label_is_urgent(track)
 
+    def awaits_verdict(self, track: int, stamp_ns: int) -> bool:
+        """Say whether a track is due for a crop that is likely to settle who it is."""
+        own = self._identities.get(track)
+        return own is not None and own.is_urgent and own.wants_crop(stamp_ns, label_is_urgent=False)
+
     def wants_face(self, track: int | None, stamp_ns: int) -> bool:
         """Say whether to look for a face in a crop of this track, or with None, of somebody new."""
         own = None if track is None else self._identities.get(track)
