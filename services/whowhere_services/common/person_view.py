@@ -40,6 +40,7 @@ _BORDER_PX = 2
 # these shares of its height and width, which is enough to follow a lens's distortion.
 MESH_ROWS = np.linspace(0, 1, 9)
 MESH_COLUMNS = np.linspace(0, 1, 2)
+_UNIT_MESH = np.stack(np.meshgrid(MESH_COLUMNS, MESH_ROWS), axis=-1)
 
 
 def _interpolation_matrix(knots: Floats, size: int) -> Floats:
@@ -147,10 +148,7 @@ def views_of_boxes(boxes: Sequence[Box], width: int, height: int) -> list[Person
     Of two people on one floor, the one whose feet are lower in the image is the nearer.
     """
     inside = [box.intersection(Box(0, 0, width, height)) for box in boxes]
-    meshes = [
-        np.stack(np.meshgrid(box.x0 + MESH_COLUMNS * box.width, box.y0 + MESH_ROWS * box.height), axis=-1)
-        for box in inside
-    ]
+    meshes = [_UNIT_MESH * (box.width, box.height) + (box.x0, box.y0) for box in inside]
     views = views_of_meshes(meshes, [-box.y1 for box in boxes], width, height)
     return [
         view and replace(view, visible=view.visible * _share_in_image(view.box, width, height))

@@ -225,6 +225,22 @@ def test_only_a_track_that_waits_for_its_verdict_is_cropped_between_searched_fra
     assert later < set(searched)
 
 
+def test_the_optical_flow_and_the_crops_share_one_decoding_of_a_frame(monkeypatch):
+    bench, decoded_stamps, decode = Bench(), [], Frame.pixels
+
+    def counted(frame, enough=None):
+        decoded_stamps.append(frame.stamp_ns)
+        return decode(frame, enough)
+
+    bench.identity.log_ratio = 2.0
+    # The sensor checks also decode a stream's first frame.
+    bench.send(color(0))
+    monkeypatch.setattr(Frame, "pixels", counted)
+    bench.send(color(1), color(2), color(3))
+    assert len(bench.identity.requests) == 2
+    assert decoded_stamps == [TENTH, 2 * TENTH, 3 * TENTH]
+
+
 def test_a_followed_frame_gives_no_result_if_a_laser_starts_while_its_crop_is_identified():
     bench, from_laser = Bench(), []
     bench.identity.log_ratio = 2.0

@@ -160,13 +160,14 @@ class CameraPipeline:
         epoch = Epoch(clock_jumps, frame_id, origin)
         has_scores = not self._finder.subtracts_background
         uses_flow = not camera and has_scores and frame.kind is SensorKind.COLOR
-        # Both the optical flow and the crops need the pixels of a frame that is searched.
+        # The optical flow and the crops share the pixels. Flow alone needs few, which are faster to decode.
         decoded = DecodedOnce.of(frame)
         if uses_flow:
             is_due = self._in_pixels.is_due(frame, epoch)
-            followed = await self._in_pixels.follow(decoded if is_due else frame, turns, epoch)
+            may_crop = is_due or self._identifier.undecided(frame, self._in_pixels.seen_boxes)
+            followed = await self._in_pixels.follow(decoded if may_crop else frame, turns, epoch)
             if followed and not is_due:
-                return await self._use_followed(frame, turns, followed, epoch)
+                return await self._use_followed(decoded, turns, followed, epoch)
         period_ns = self._in_pixels.period_ns if uses_flow else 0
         detections = await self._detect(frame, as_mounted, turns, period_ns, high_resolution=uses_flow)
         found = None

@@ -4,7 +4,7 @@ This happens before the tracker assigns the detections, so that it can use their
 then become evidence about the tracks that took them.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -126,13 +126,18 @@ class CropIdentifier:
             crops = await self._identify(frame, turns, due, boxes, {number: number for number in due})
             self.add_evidence(frame, crops, views)
 
+    def undecided(self, frame: Frame, tracks: Iterable[int]) -> list[int]:
+        """Return those of the tracks that wait for a verdict, and could be identified from this frame."""
+        if not self._can_identify(frame):
+            return []
+        return [number for number in tracks if self._resolver.awaits_verdict(number, frame.stamp_ns)]
+
     async def identify_undecided(self, frame: Frame, turns: QuarterTurns, boxes: Mapping[int, Box]) -> None:
         """Identify the tracks that wait for a verdict, from boxes that optical flow has carried.
 
         Such a box can slip to a neighbour, so it is used only while nobody stands in front of it.
         """
-        due = [number for number in boxes if self._resolver.awaits_verdict(number, frame.stamp_ns)]
-        if due and self._can_identify(frame):
+        if due := self.undecided(frame, boxes):
             size = turns.size(*frame.image.size())
             all_views = dict(zip(boxes, views_of_boxes(list(boxes.values()), *size), strict=True))
             views = {number: view for number in due if (view := all_views[number]) and view.is_unhidden}
