@@ -27,8 +27,10 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as 
 NOBODY = 65534
 
 # This program imports its modules before it changes user, since the other user may not be able to read them.
+# gRPC would otherwise import `_channel` only when the first channel opens.
 OTHER_USER = f"""
 import json, os, sys
+import grpc._channel
 from support.rpcs import RPCS
 from whowhere.transport import open_channel
 os.setuid({NOBODY})
